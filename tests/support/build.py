@@ -1,0 +1,48 @@
+"""Where the programs under test and the system's httpd are."""
+
+import functools
+import os
+import re
+import subprocess
+from pathlib import Path
+
+from support.process import find_program
+
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = ROOT / os.environ.get("AKA_BUILD", "build")
+
+
+def built(name: str) -> Path:
+    """The path of a file that make puts in the build directory."""
+    path = BUILD / name
+    if not path.exists():
+        raise FileNotFoundError(f"{path} is missing: run make, or set AKA_BUILD")
+    return path
+
+
+@functools.cache
+def apxs_query(variable: str) -> str:
+    apxs = find_program(os.environ.get("APXS") or "apxs")
+    return subprocess.check_output([apxs, "-q", variable], text=True).strip()
+
+
+def httpd_program() -> Path:
+    return Path(apxs_query("SBINDIR"), apxs_query("TARGET"))
+
+
+def httpd_modules_dir() -> Path:
+    return Path(apxs_query("LIBEXECDIR"))
+
+
+@functools.cache
+def static_modules() -> frozenset[str]:
+    """Names of the modules that are compiled in, and so must not be loaded."""
+    listing = subprocess.check_output([httpd_program(), "-l"], text=True)
+    return frozenset(re.findall(r"mod_(\w+)\.c", listing))
+
+
+@functools.cache
+def sanitizer_runtime(library: Path) -> tuple[str, ...]:
+    """What must be preloaded first for a plain program to load this library."""
+    listing = subprocess.check_output(["ldd", library], text=True)
+    return tuple(re.findall(r"=> (\S*asan[^/\s]*\.so[.\d]*) ", listing))

@@ -1,0 +1,314 @@
+"""A private httpd in a temporary directory.
+
+with Httpd(mpm="worker", host="shim", workers=32) as server:
+    urllib.request.urlopen(server.url("/index.html"))
+    print(server.state()["timeout_ms"])
+"""
+
+import contextlib
+import json
+import math
+import os
+import pwd
+import re
+import shutil
+import signal
+import subprocess
+import tempfile
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from support import build
+from support.process import ProcessGroup, reserve_port, wait_for
+
+MPMS = ("prefork", "worker", "event")
+HOSTS = ("stock", "module", "shim", "both")
+
+MODULE = "mod_adaptive_keepalive.so"
+SHIM = "libaka.so"
+
+_BASE_MODULES = ("unixd", "log_config", "authz_core", "mime", "dir")
+_READY = "resuming normal operations"
+_ROUTINE_LOG_LINE = re.compile(
+    r"^\[[^]]*\] \[\w*:(notice|info|debug|trace\d)\] (?!.*exit signal)"
+    # The MPMs' remarks on a full pool, which is what these servers are for.
+    r"|AH(00161|00286|00287|00288|00484|03490|10159):"
+)
+
+
+@dataclass(kw_only=True)
+class Httpd:
+    """Start with `with`. Fields may be changed before a graceful()."""
+
+    mpm: str = "prefork"
+    host: str = "module"
+    #: MaxRequestWorkers.
+    workers: int = 16
+    #: ThreadsPerChild; by default the largest of 8, 4, 2, 1 to divide workers.
+    threads: int | None = None
+    #: Grow the pool as Debian's settings do, instead of starting all of it.
+    on_demand: bool = False
+    #: Serve TLS on tls_port, beside plain HTTP on port.
+    tls: bool = True
+    keepalive_timeout: str | int = 5
+    #: Short names such as "status" or "php", loaded in this order.
+    modules: Sequence[str] = ()
+    #: Goes last in the main server's section, so it overrides the defaults.
+    #: It may use ${DIR}, ${DOCROOT}, ${ADDRESS}, ${PORT} and ${TLS_PORT}.
+    config: str = ""
+    env: Mapping[str, str] = field(default_factory=dict)
+    #: Must be readable by "nobody". By default, docroot holds only index.html.
+    document_root: Path | None = None
+    address: str = "127.0.0.1"
+    #: A command that execs its arguments, such as `ip netns exec NAME`.
+    prefix: Sequence[str] = ()
+
+    def __enter__(self) -> "Httpd":
+        with contextlib.ExitStack() as stack:
+            self._prepare(stack)
+            self._group = stack.enter_context(
+                ProcessGroup(self._command("-DFOREGROUND"), self.error_log_path)
+            )
+            self._await_start(1)
+            wait_for(lambda: len(self.children()) >= self._first_children, "children")
+            self._cleanup = stack.pop_all()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._cleanup.close()
+
+    @property
+    def pid(self) -> int:
+        return self._group.pid
+
+    def children(self) -> list[int]:
+        return self._group.children()
+
+    def url(self, path: str = "/", *, tls: bool = False) -> str:
+        scheme, port = ("https", self.tls_port) if tls else ("http", self.port)
+        return f"{scheme}://{self._literal_address}:{port}{path}"
+
+    def graceful(self) -> None:
+        """Write the configuration anew, restart, and wait for the parent."""
+        self._write_config()
+        starts = self.error_log().count(_READY)
+        os.kill(self.pid, signal.SIGUSR1)
+        self._await_start(starts + 1)
+
+    def stop(self) -> None:
+        """Stop the server early, keeping its directory and so its logs."""
+        self._group.stop()
+
+    def configtest(self) -> subprocess.CompletedProcess[str]:
+        """Run `httpd -t`, on a server that has not been started."""
+        with contextlib.ExitStack() as stack:
+            self._prepare(stack)
+            return subprocess.run(
+                self._command("-t"),
+                capture_output=True,
+                text=True,
+                timeout=60,
+                check=False,
+            )
+
+    def error_log(self) -> str:
+        """The error log, and whatever went to stdout or stderr before it."""
+        return self.error_log_path.read_text(errors="replace")
+
+    def unexpected_log_lines(self, *expected: str) -> list[str]:
+        """Warnings, errors, crashes and stray output that match no pattern."""
+        return [
+            line
+            for line in self.error_log().splitlines()
+            if not _ROUTINE_LOG_LINE.search(line)
+            and not any(re.search(pattern, line) for pattern in expected)
+        ]
+
+    def state(self) -> dict[str, Any]:
+        """What `akactl status --json` says of this server."""
+        command = [str(build.built("akactl")), "status", "--json", str(self.pid)]
+        state: dict[str, Any] = json.loads(subprocess.check_output(command, timeout=30))
+        return state
+
+    @property
+    def _literal_address(self) -> str:
+        return f"[{self.address}]" if ":" in self.address else self.address
+
+    @property
+    def _threads(self) -> int:
+        if self.mpm == "prefork":
+            return 1
+        return self.threads or math.gcd(self.workers, 8)
+
+    @property
+    def _first_children(self) -> int:
+        children = self.workers // self._threads
+        if self.on_demand:
+            return min(children, 5 if self.mpm == "prefork" else 2)
+        return children
+
+    def _prepare(self, stack: contextlib.ExitStack) -> None:
+        if self.mpm not in MPMS or self.host not in HOSTS:
+            raise ValueError(f"mpm is one of {MPMS}, and host one of {HOSTS}")
+        self.dir = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="aka-")))
+        self.dir.chmod(0o755)
+        self.config_path = self.dir / "httpd.conf"
+        self.error_log_path = self.dir / "error.log"
+        self.pid_file = self.dir / "httpd.pid"
+        self.certificate = self.dir / "cert.pem"
+        self.port: int = stack.enter_context(reserve_port()).getsockname()[1]
+        self.tls_port: int = stack.enter_context(reserve_port()).getsockname()[1]
+        self.docroot = self.document_root or self._make_docroot()
+        if self.tls:
+            self._make_certificate()
+        # Copies, because the children's user may not see into the checkout,
+        # and because a rebuild must not change a running server.
+        for name in self._products():
+            shutil.copy(build.built(name), self.dir)
+        self._write_config()
+
+    def _products(self) -> list[str]:
+        choices = {"module": [MODULE], "shim": [SHIM], "both": [MODULE, SHIM]}
+        return choices.get(self.host, [])
+
+    def _make_docroot(self) -> Path:
+        docroot = self.dir / "htdocs"
+        docroot.mkdir()
+        docroot.chmod(0o755)
+        (docroot / "index.html").write_text("hello\n")
+        (docroot / "index.html").chmod(0o644)
+        return docroot
+
+    def _make_certificate(self) -> None:
+        options = (
+            "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 30"
+            " -keyout key.pem -out cert.pem -subj /CN=localhost"
+            " -addext basicConstraints=critical,CA:FALSE"
+            f" -addext subjectAltName=DNS:localhost,IP:{self.address}"
+        )
+        subprocess.run(
+            ["openssl", *options.split()], cwd=self.dir, capture_output=True, check=True
+        )
+
+    def _command(self, *options: str) -> list[str]:
+        env = dict(self.env)
+        preload: list[str] = []
+        if products := self._products():
+            preload += build.sanitizer_runtime(build.built(products[0]))
+        if preload:
+            # httpd leaves its pools to exit(), which looks like a leak.
+            env.setdefault("ASAN_OPTIONS", "detect_leaks=0")
+        if SHIM in products:
+            preload.append(str(self.dir / SHIM))
+        if preload:
+            env["LD_PRELOAD"] = " ".join([*preload, *env.get("LD_PRELOAD", "").split()])
+        return [
+            *self.prefix,
+            "env",
+            *(f"{name}={value}" for name, value in env.items()),
+            *(str(build.httpd_program()), "-f", str(self.config_path), *options),
+        ]
+
+    def _await_start(self, starts: int) -> None:
+        def started() -> bool:
+            if not self._group.running():
+                raise RuntimeError(f"httpd did not start:\n{self.error_log()}")
+            return self.error_log().count(_READY) >= starts
+
+        wait_for(started, "httpd to start", 120)
+
+    def _write_config(self) -> None:
+        lines = [
+            *self._module_lines(),
+            *self._server_lines(),
+            *self._pool_lines(),
+            *(self._tls_lines() if self.tls else []),
+            self.config,
+        ]
+        self.config_path.write_text("\n".join(lines) + "\n")
+
+    def _module_lines(self) -> list[str]:
+        names = [f"mpm_{self.mpm}", *_BASE_MODULES, *self.modules]
+        if self.tls:
+            names += ["socache_shmcb", "ssl"]
+        lines = [
+            f'LoadModule {name}_module "{_module_path(name)}"'
+            for name in dict.fromkeys(names)
+            if name not in build.static_modules()
+        ]
+        if MODULE in self._products():
+            lines.append(f'LoadModule adaptive_keepalive_module "{self.dir / MODULE}"')
+        return lines
+
+    def _server_lines(self) -> list[str]:
+        lines = [
+            f'Define DIR "{self.dir}"',
+            f'Define DOCROOT "{self.docroot}"',
+            f"Define ADDRESS {self._literal_address}",
+            f"Define PORT {self.port}",
+            f"Define TLS_PORT {self.tls_port}",
+            'ServerRoot "${DIR}"',
+            'DefaultRuntimeDir "${DIR}"',
+            f'PidFile "{self.pid_file}"',
+            f'ErrorLog "{self.error_log_path}"',
+            "ServerName localhost",
+            "Listen ${ADDRESS}:${PORT}",
+            "ListenBacklog 4096",
+            'DocumentRoot "${DOCROOT}"',
+            "<Directory />\n    AllowOverride None\n</Directory>",
+            "TypesConfig /dev/null",
+            "AddType text/html .html",
+            "KeepAlive On",
+            f"KeepAliveTimeout {self.keepalive_timeout}",
+            "MaxKeepAliveRequests 0",
+        ]
+        if os.geteuid() == 0:
+            nobody = pwd.getpwnam("nobody")
+            lines += [f"User #{nobody.pw_uid}", f"Group #{nobody.pw_gid}"]
+        return lines
+
+    def _pool_lines(self) -> list[str]:
+        children = self.workers // self._threads
+        if self.mpm == "prefork":
+            low, high = (5, 10) if self.on_demand else (children, children + 1)
+            sizes = {
+                "ServerLimit": children,
+                "MinSpareServers": low,
+                "MaxSpareServers": high,
+            }
+        else:
+            full = (self.workers, self.workers + self._threads)
+            low, high = (self._threads, 3 * self._threads) if self.on_demand else full
+            sizes = {
+                # Leaves scoreboard slots for children that are stopping.
+                "ServerLimit": 2 * children + 2,
+                "ThreadLimit": self._threads,
+                "ThreadsPerChild": self._threads,
+                "MinSpareThreads": low,
+                "MaxSpareThreads": high,
+            }
+        sizes |= {"StartServers": self._first_children, "MaxRequestWorkers": self.workers}
+        return [f"{directive} {value}" for directive, value in sizes.items()]
+
+    def _tls_lines(self) -> list[str]:
+        return [
+            "Listen ${ADDRESS}:${TLS_PORT} https",
+            "SSLSessionCache shmcb:ssl-cache(512000)",
+            "<VirtualHost *:${TLS_PORT}>",
+            "    ServerName localhost",
+            "    SSLEngine on",
+            "    SSLCertificateFile cert.pem",
+            "    SSLCertificateKeyFile key.pem",
+            "</VirtualHost>",
+        ]
+
+
+def _module_path(name: str) -> Path:
+    directory = build.httpd_modules_dir()
+    # PHP's file is named after its version.
+    for path in (directory / f"mod_{name}.so", *directory.glob(f"lib{name}*.so")):
+        if path.exists():
+            return path
+    raise FileNotFoundError(f"no mod_{name} in {directory}; see scripts/install-deps")

@@ -1,0 +1,103 @@
+"""Child processes that cannot outlive the program that started them."""
+
+import contextlib
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TypeVar
+
+T = TypeVar("T")
+
+# The shell's read ends when our end of the pipe closes, as it does however we
+# die. PR_SET_PDEATHSIG would fire as soon as the starting *thread* ends.
+_GUARD = 'read -r _; kill -s TERM -- "-$0" && sleep 2; kill -s KILL -- "-$0"'
+
+
+def wait_for(probe: Callable[[], T | None], what: str, timeout_s: float = 30) -> T:
+    """Return the first true value that probe gives, or raise TimeoutError."""
+    deadline = time.monotonic() + timeout_s
+    while not (value := probe()):
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"waited {timeout_s} s for {what}")
+        time.sleep(0.02)
+    return value
+
+
+def find_program(name: str) -> str:
+    """Find a program, also in the sbin directories that a user's PATH lacks."""
+    search = os.pathsep.join([*os.get_exec_path(), "/usr/sbin", "/sbin"])
+    if path := shutil.which(name, path=search):
+        return path
+    raise FileNotFoundError(f"{name} is not installed; see scripts/install-deps")
+
+
+def reserve_port() -> socket.socket:
+    """Return a socket whose port is kept for a server until it is closed.
+
+    The kernel hands a bound port to nobody else, yet a server that sets
+    SO_REUSEADDR may listen on it, so parallel runs never race for a port.
+    """
+    holder = socket.socket()
+    holder.bind(("127.0.0.1", 0))
+    holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    return holder
+
+
+class ProcessGroup:
+    """A command and its descendants, with their output appended to a file."""
+
+    def __init__(self, command: Sequence[str], output: Path) -> None:
+        with output.open("ab") as sink:
+            self._leader = subprocess.Popen(
+                command,
+                stdin=subprocess.DEVNULL,
+                stdout=sink,
+                stderr=sink,
+                cwd=output.parent,
+                start_new_session=True,
+            )
+        self.pid = self._leader.pid
+        self._guard = subprocess.Popen(
+            ["sh", "-c", _GUARD, str(self.pid)],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+        )
+
+    def __enter__(self) -> "ProcessGroup":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+
+    def running(self) -> bool:
+        return self._leader.poll() is None
+
+    def children(self) -> list[int]:
+        """The leader's direct children, without those that have exited."""
+        found = []
+        for entry in filter(str.isdigit, os.listdir("/proc")):
+            with contextlib.suppress(OSError):
+                stat = Path("/proc", entry, "stat").read_text()
+                state, parent = stat.rpartition(")")[2].split()[:2]
+                if int(parent) == self.pid and state != "Z":
+                    found.append(int(entry))
+        return found
+
+    def stop(self) -> None:
+        if self._guard.returncode is not None:
+            return
+        self._leader.terminate()
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._leader.wait(15)
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(self.pid, signal.SIGKILL)
+        self._leader.wait()
+        self._guard.kill()
+        self._guard.communicate()
