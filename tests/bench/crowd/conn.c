@@ -1,0 +1,310 @@
+#include "conn.h"
+
+#include <stdlib.h>
+
+#include "fatal.h"
+#include "loop.h"
+#include "response.h"
+
+#define NEVER INT64_MAX
+#define PACED_READ 16384
+
+/* How long before the advertised timeout a client that cannot retry stops
+ * reusing a connection. */
+#define CAUTION_US 500000
+
+enum state {
+    UNUSED,
+    DIALLING,     /* the TCP handshake's round trip */
+    ESTABLISHING, /* the real connect and handshake, which include the wait to
+                     be accepted */
+    SENDING,      /* the request is on its way */
+    READING,
+    PACING,     /* the path is busy with the bytes just read */
+    DELIVERING, /* the outcome is on its way */
+    IDLE,
+    CLOSING, /* our FIN is on its way */
+};
+
+struct conn {
+    struct client *client;
+    struct transport transport;
+    struct callback on_socket;
+    struct timer timer;
+    enum state state;
+    bool reused;
+    int64_t server_closed_us;
+    int64_t idle_since_us;
+    int64_t path_free_us;
+
+    struct object object;
+    struct response response;
+    enum outcome outcome;
+    conn_done_fn *done;
+    void *context;
+};
+
+static char buffer[65536];
+
+static void enter(struct conn *conn, enum state state, int64_t for_us)
+{
+    conn->state = state;
+    timer_set(&conn->timer, for_us);
+}
+
+static int64_t one_way_us(const struct conn *conn)
+{
+    return conn->client->rtt_us / 2;
+}
+
+static int64_t path_busy_us(const struct conn *conn)
+{
+    int64_t left_us = conn->path_free_us - loop_now_us();
+
+    return left_us > 0 ? left_us : 0;
+}
+
+static void finish(struct conn *conn, enum outcome outcome)
+{
+    conn->outcome = outcome;
+    enter(conn, DELIVERING, path_busy_us(conn) + one_way_us(conn));
+}
+
+static void finish_unanswered(struct conn *conn)
+{
+    finish(conn, conn->reused ? OUTCOME_RACE : OUTCOME_UNANSWERED);
+}
+
+static void answer_fin_if_prompt(struct conn *conn)
+{
+    if (conn->state == IDLE && conn->server_closed_us != NEVER
+        && conn->client->options->closing != CLOSING_LAZY) {
+        timer_set(&conn->timer, conn->server_closed_us + conn->client->rtt_us
+                                    - loop_now_us());
+    }
+}
+
+/* Between responses, whatever arrives means the end: a FIN, a reset,
+ * close_notify or a 408. */
+static void watch_for_close(struct conn *conn)
+{
+    size_t length;
+
+    if (conn->server_closed_us == NEVER && conn->transport.fd >= 0
+        && transport_read(&conn->transport, buffer, sizeof buffer, &length)
+               != IO_AGAIN) {
+        conn->server_closed_us = loop_now_us();
+        answer_fin_if_prompt(conn);
+    }
+}
+
+static enum outcome judge(const struct conn *conn)
+{
+    const struct response *response = &conn->response;
+
+    if (response->part == RESPONSE_MALFORMED) {
+        return OUTCOME_MALFORMED;
+    }
+    if (response->status != 200) {
+        return response->status == 502 ? OUTCOME_BAD_GATEWAY
+                                       : OUTCOME_BAD_STATUS;
+    }
+    return conn->object.path || response->body_bytes == conn->object.size
+               ? OUTCOME_OK
+               : OUTCOME_WRONG_LENGTH;
+}
+
+static void finish_at_eof(struct conn *conn)
+{
+    conn->server_closed_us = loop_now_us();
+    if (!conn->response.started) {
+        finish_unanswered(conn);
+    }
+    else {
+        finish(conn, conn->response.part == RESPONSE_BODY_TO_EOF ? judge(conn)
+                                                                 : OUTCOME_CUT);
+    }
+}
+
+static void read_response(struct conn *conn)
+{
+    double mbit = conn->client->options->read_mbit;
+    size_t size = mbit > 0 ? PACED_READ : sizeof buffer;
+    size_t length;
+
+    conn->state = READING;
+    while (conn->state == READING) {
+        enum io io = transport_read(&conn->transport, buffer, size, &length);
+
+        if (io != IO_DONE) {
+            if (io == IO_CLOSED) {
+                finish_at_eof(conn);
+            }
+            return;
+        }
+        stats_bytes(length);
+        response_feed(&conn->response, buffer, length);
+        if (mbit > 0) {
+            conn->path_free_us =
+                loop_now_us() + (int64_t)((double)length * 8 / mbit);
+        }
+        if (conn->response.part >= RESPONSE_COMPLETE) {
+            finish(conn, judge(conn));
+            watch_for_close(conn);
+        }
+        else if (mbit > 0) {
+            enter(conn, PACING, path_busy_us(conn));
+        }
+    }
+}
+
+static void send_request(struct conn *conn)
+{
+    char request[MAX_REQUEST];
+    size_t length = site_request(request, conn->client->options,
+                                 conn->client->agent, conn->object);
+
+    if (conn->server_closed_us == NEVER
+        && transport_write(&conn->transport, request, length)) {
+        conn->state = READING;
+    }
+    else {
+        finish_unanswered(conn);
+    }
+}
+
+static void dial(struct conn *conn)
+{
+    if (!transport_open(&conn->transport, conn->client->options,
+                        &conn->client->session)) {
+        finish(conn, OUTCOME_NO_CONNECTION);
+        return;
+    }
+    conn->state = ESTABLISHING;
+    loop_watch(conn->transport.fd, &conn->on_socket);
+}
+
+static void establish(struct conn *conn)
+{
+    enum io io = transport_establish(&conn->transport);
+    int64_t handshake_us =
+        conn->client->options->tls ? conn->client->rtt_us : 0;
+
+    if (io == IO_DONE) {
+        enter(conn, SENDING, handshake_us + one_way_us(conn));
+    }
+    else if (io == IO_CLOSED) {
+        finish(conn, OUTCOME_NO_CONNECTION);
+    }
+}
+
+static void deliver(struct conn *conn)
+{
+    conn->state = IDLE;
+    conn->idle_since_us = loop_now_us();
+    answer_fin_if_prompt(conn);
+    conn->done(conn->context, conn, conn->outcome);
+}
+
+static void on_socket(void *context)
+{
+    struct conn *conn = context;
+
+    if (conn->state == ESTABLISHING) {
+        establish(conn);
+    }
+    else if (conn->state == READING) {
+        read_response(conn);
+    }
+    else if (conn->state != PACING) {
+        watch_for_close(conn);
+    }
+}
+
+static void on_timer(void *context)
+{
+    struct conn *conn = context;
+
+    switch (conn->state) {
+    case DIALLING:
+        dial(conn);
+        break;
+    case SENDING:
+        send_request(conn);
+        break;
+    case PACING:
+        read_response(conn);
+        break;
+    case DELIVERING:
+        deliver(conn);
+        break;
+    case IDLE:
+        transport_close(&conn->transport);
+        break;
+    case CLOSING:
+        transport_close(&conn->transport);
+        free(conn);
+        break;
+    default:
+        abort();
+    }
+}
+
+struct conn *conn_new(struct client *client)
+{
+    struct conn *conn = allocate(1, sizeof *conn);
+
+    conn->client = client;
+    conn->transport.fd = -1;
+    conn->on_socket = (struct callback){on_socket, conn};
+    conn->timer.callback = (struct callback){on_timer, conn};
+    conn->server_closed_us = NEVER;
+    return conn;
+}
+
+void conn_fetch(struct conn *conn, struct object object, conn_done_fn *done,
+                void *context)
+{
+    conn->object = object;
+    conn->done = done;
+    conn->context = context;
+    conn->reused = conn->state == IDLE;
+    response_init(&conn->response);
+    if (conn->reused) {
+        enter(conn, SENDING, one_way_us(conn));
+    }
+    else {
+        stats_connection();
+        enter(conn, DIALLING, conn->client->rtt_us);
+    }
+}
+
+/* A client that cannot retry has only the Keep-Alive header to keep it out of a
+ * race. */
+static bool near_advertised_timeout(const struct conn *conn, int64_t idle_us)
+{
+    return conn->client->agent != AGENT_CHROME
+           && conn->response.keep_alive_s >= 0
+           && (idle_us + conn->client->rtt_us + CAUTION_US) / SECOND_US
+                  >= conn->response.keep_alive_s;
+}
+
+bool conn_kept_alive(const struct conn *conn)
+{
+    return conn->outcome == OUTCOME_OK && !conn->response.closes
+           && !near_advertised_timeout(conn, 0);
+}
+
+bool conn_reusable(const struct conn *conn)
+{
+    int64_t now_us = loop_now_us();
+
+    return conn->transport.fd >= 0
+           && now_us - one_way_us(conn) < conn->server_closed_us
+           && !near_advertised_timeout(conn, now_us - conn->idle_since_us);
+}
+
+void conn_close(struct conn *conn)
+{
+    enter(conn, CLOSING, one_way_us(conn));
+}

@@ -1,0 +1,29 @@
+/* What the users ask for: SPECweb99's file sizes, and each kind of client's
+ * request. */
+#ifndef CROWD_SITE_H
+#define CROWD_SITE_H
+
+#include "options.h"
+
+#define MAX_REQUEST 4096
+
+enum agent {
+    AGENT_CHROME,
+    AGENT_SAFARI,
+    AGENT_SCRIPT,
+    AGENTS
+};
+
+struct object {
+    const char *path; /* NULL for the site's file of `size` bytes */
+    int size;
+};
+
+void site_write(const char *document_root);
+struct object site_draw(const struct options *options, struct rng *rng);
+
+/* Returns the request's length. */
+size_t site_request(char request[MAX_REQUEST], const struct options *options,
+                    enum agent agent, struct object object);
+
+#endif

@@ -1,0 +1,42 @@
+/* A non-blocking client socket, plain or TLS 1.3. */
+#ifndef CROWD_TRANSPORT_H
+#define CROWD_TRANSPORT_H
+
+#include <openssl/ssl.h>
+
+#include "options.h"
+
+enum io {
+    IO_DONE,
+    IO_AGAIN,
+    IO_CLOSED
+};
+
+struct transport {
+    int fd; /* -1 when closed */
+    SSL *ssl;
+};
+
+void transport_init(const struct options *options);
+
+/*
+ * Starts to connect. `*session` belongs to the user and must outlive the
+ * transport: it is resumed if set, as a browser would, and replaced by each
+ * ticket that arrives.
+ */
+bool transport_open(struct transport *transport, const struct options *options,
+                    SSL_SESSION **session);
+
+/* Goes on with the connect and the handshake. */
+enum io transport_establish(struct transport *transport);
+
+/* A request is far smaller than a socket's buffer, so it goes whole or the
+ * connection is dead. */
+bool transport_write(struct transport *transport, const char *data,
+                     size_t length);
+
+enum io transport_read(struct transport *transport, char *buffer, size_t size,
+                       size_t *length);
+void transport_close(struct transport *transport);
+
+#endif

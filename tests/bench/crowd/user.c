@@ -1,0 +1,214 @@
+#include "user.h"
+
+#include <math.h>
+
+#include "conn.h"
+#include "fatal.h"
+#include "loop.h"
+
+struct step {
+    int64_t pause_us;
+    struct object object;
+};
+
+/* Fetches one object at a time. A user has as many lanes as it may have
+ * connections. */
+struct lane {
+    struct user *user;
+    struct timer timer;
+    struct object object;
+};
+
+struct user {
+    int id;
+    struct client client;
+    const struct timing *timing;
+    struct rng rng;
+    int64_t leaves_us;
+    struct timer think_timer;
+    struct lane lanes[MAX_CONNECTIONS];
+    struct conn *idle[MAX_CONNECTIONS];
+    int idle_count;
+
+    /* A page is drawn whole, so that nothing the server does can change what is
+     * drawn next. */
+    struct step steps[MAX_OBJECTS];
+    int step_count;
+    int steps_begun;
+    int steps_done;
+    int64_t think_us;
+};
+
+static struct user *users;
+
+static void close_idle(struct user *user)
+{
+    while (user->idle_count) {
+        conn_close(user->idle[--user->idle_count]);
+    }
+}
+
+/* As in Chromium: drop the connections found dead, then take the one used last.
+ */
+static struct conn *take_connection(struct user *user)
+{
+    int kept = 0;
+
+    for (int i = 0; i < user->idle_count; i++) {
+        if (conn_reusable(user->idle[i])) {
+            user->idle[kept++] = user->idle[i];
+        }
+        else {
+            conn_close(user->idle[i]);
+        }
+    }
+    user->idle_count = kept;
+    return kept ? user->idle[--user->idle_count] : conn_new(&user->client);
+}
+
+static void begin_step(struct lane *lane)
+{
+    struct user *user = lane->user;
+
+    if (user->steps_begun < user->step_count) {
+        const struct step *step = &user->steps[user->steps_begun++];
+
+        lane->object = step->object;
+        timer_set(&lane->timer, step->pause_us);
+    }
+}
+
+static void begin_page(void *context)
+{
+    struct user *user = context;
+    const struct options *options = user->client.options;
+
+    if (loop_now_us() >= user->leaves_us) {
+        close_idle(user);
+        return;
+    }
+    user->step_count =
+        rng_between(&user->rng, options->objects[0], options->objects[1]);
+    for (int i = 0; i < user->step_count; i++) {
+        user->steps[i].pause_us =
+            i ? dist_draw_us(&user->timing->pause, &user->rng) : 0;
+        user->steps[i].object = site_draw(options, &user->rng);
+    }
+    if (options->page_path) {
+        user->steps[0].object.path = options->page_path;
+    }
+    user->think_us = dist_draw_us(&user->timing->think, &user->rng);
+    user->steps_begun = 0;
+    user->steps_done = 0;
+    stats_page_begun(user->id);
+    begin_step(&user->lanes[0]);
+}
+
+static void end_page(struct user *user)
+{
+    stats_page_finished(user->id);
+    if (user->client.options->closing == CLOSING_ORACLE) {
+        close_idle(user);
+    }
+    timer_set(&user->think_timer, user->think_us);
+}
+
+static void fetched(void *context, struct conn *conn, enum outcome outcome)
+{
+    struct lane *lane = context;
+    struct user *user = lane->user;
+
+    if (conn_kept_alive(conn)) {
+        user->idle[user->idle_count++] = conn;
+    }
+    else {
+        conn_close(conn);
+    }
+    if (outcome == OUTCOME_RACE) {
+        stats_race();
+        if (user->client.agent == AGENT_CHROME) {
+            timer_set(&lane->timer, 0);
+            return;
+        }
+    }
+    stats_request(user->id, user->client.agent, outcome);
+
+    if (++user->steps_done == user->step_count) {
+        end_page(user);
+    }
+    else if (user->steps_done > 1) {
+        begin_step(lane);
+    }
+    else {
+        /* The first object names the others, so only now can they be fetched in
+         * parallel. */
+        for (int i = 0; i < user->client.options->connections; i++) {
+            begin_step(&user->lanes[i]);
+        }
+    }
+}
+
+static void fetch(void *context)
+{
+    struct lane *lane = context;
+
+    conn_fetch(take_connection(lane->user), lane->object, fetched, lane);
+}
+
+/*
+ * Multiples of an irrational number fill 0..1 evenly. Unlike random draws, they
+ * give even a small crowd the shares that were asked for.
+ */
+static double spread(int id, double irrational)
+{
+    return fmod((id + 1) * irrational, 1);
+}
+
+static enum agent agent_of(const struct options *options, int id)
+{
+    double point = spread(id, (sqrt(5) - 1) / 2);
+
+    if (point < options->safari_share) {
+        return AGENT_SAFARI;
+    }
+    return point < options->safari_share + options->script_share ? AGENT_SCRIPT
+                                                                 : AGENT_CHROME;
+}
+
+static void start_user(struct user *user, const struct options *options, int id)
+{
+    user->id = id;
+    user->rng = rng_stream((uint64_t)options->seed, (uint64_t)id);
+    user->timing = spread(id, M_SQRT2) < options->far_share ? &options->far
+                                                            : &options->near;
+    user->think_timer.callback = (struct callback){begin_page, user};
+    for (int i = 0; i < MAX_CONNECTIONS; i++) {
+        user->lanes[i].user = user;
+        user->lanes[i].timer.callback =
+            (struct callback){fetch, &user->lanes[i]};
+    }
+
+    int64_t rtt_us = dist_draw_us(&user->timing->rtt, &user->rng);
+    user->client.options = options;
+    user->client.agent = agent_of(options, id);
+    user->client.rtt_us = options->real_link ? 0 : rtt_us;
+
+    double arrives_s = options->ramp_s * rng_unit(&user->rng);
+    user->leaves_us = INT64_MAX;
+    if (id >= options->users) {
+        arrives_s =
+            options->surge_s[0] + options->surge_ramp_s * rng_unit(&user->rng);
+        user->leaves_us = (int64_t)(options->surge_s[1] * SECOND_US);
+    }
+    timer_set(&user->think_timer, (int64_t)(arrives_s * SECOND_US));
+}
+
+void users_start(const struct options *options)
+{
+    int count = options->users + options->surge_users;
+
+    users = allocate((size_t)count, sizeof *users);
+    for (int id = 0; id < count; id++) {
+        start_user(&users[id], options, id);
+    }
+}

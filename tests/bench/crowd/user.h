@@ -1,0 +1,10 @@
+/* The users: each fetches a page, thinks, and fetches the next. */
+#ifndef CROWD_USER_H
+#define CROWD_USER_H
+
+#include "options.h"
+
+/* They live until the process ends, and so must `options`. */
+void users_start(const struct options *options);
+
+#endif
