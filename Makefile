@@ -1,0 +1,69 @@
+# Builds on a fresh clone. ./configure is optional and only writes config.mk.
+-include config.mk
+
+BUILD ?= build
+APXS ?= $(firstword $(shell command -v apxs apxs2) apxs)
+PYTHON ?= $(firstword $(wildcard /usr/bin/python3) python3)
+CFLAGS ?= -O2 -g
+WARNINGS ?= -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes
+
+VERSION := $(shell sed -n 's/.*AKA_VERSION "\(.*\)"/\1/p' include/aka/version.h)
+
+# SANITIZE=address,undefined or SANITIZE=thread, with a BUILD of its own.
+ifdef SANITIZE
+SANITIZE_FLAGS = -fsanitize=$(SANITIZE) -fno-sanitize-recover=all \
+	-fno-omit-frame-pointer
+endif
+
+AKA_CPPFLAGS = -Iinclude -D_GNU_SOURCE
+AKA_CFLAGS = -std=c11 -fPIC -fvisibility=hidden -ffunction-sections \
+	-fdata-sections $(WARNINGS) $(SANITIZE_FLAGS)
+COMPILE = $(CC) $(AKA_CPPFLAGS) $(CPPFLAGS) $(AKA_CFLAGS) $(CFLAGS) -MMD -MP
+LINK = $(CC) $(SANITIZE_FLAGS) $(CFLAGS) -Wl,--gc-sections,--as-needed $(LDFLAGS)
+
+# Expanded only where it is used, so that the shim builds without httpd.
+HTTPD_INCLUDES = $(shell $(APXS) -q INCLUDEDIR APR_INCLUDEDIR APU_INCLUDEDIR \
+	2>/dev/null | tr ';' ' ')
+HTTPD_CPPFLAGS = $(if $(HTTPD_INCLUDES),,$(error Cannot run $(APXS). Install \
+	httpd's development files (apache2-dev, httpd-devel) or set APXS)) \
+	$(addprefix -isystem ,$(sort $(HTTPD_INCLUDES))) \
+	$(filter-out -D_GNU_SOURCE,$(shell $(APXS) -q EXTRA_CPPFLAGS))
+
+objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard $(1)))
+
+CORE = $(BUILD)/libaka-core.a
+MODULE = $(BUILD)/mod_adaptive_keepalive.so
+SHIM = $(BUILD)/libaka.so
+AKACTL = $(BUILD)/akactl
+
+.PHONY: all module shim akactl clean
+.DELETE_ON_ERROR:
+all: module shim akactl
+module: $(MODULE)
+shim: $(SHIM)
+akactl: $(AKACTL)
+
+$(BUILD)/obj/%.o: %.c
+	@mkdir -p $(@D)
+	$(COMPILE) -c -o $@ $<
+
+$(BUILD)/obj/mod_adaptive_keepalive/%.o: AKA_CPPFLAGS += $(HTTPD_CPPFLAGS)
+
+$(CORE): $(call objects,core/*.c core/*/*.c)
+	rm -f $@
+	$(AR) rcs $@ $^
+
+$(MODULE): $(call objects,mod_adaptive_keepalive/*.c) $(CORE)
+	$(LINK) -shared -o $@ $^ -pthread
+
+$(SHIM): $(call objects,preload/*.c) $(CORE)
+	$(LINK) -shared -Wl,-z,now -o $@ $^ -ldl -pthread
+
+$(AKACTL): $(call objects,akactl/*.c) $(CORE)
+	$(LINK) -o $@ $^
+
+clean:
+	rm -rf $(BUILD)
+
+include $(sort $(wildcard mk/*.mk))
+-include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)

@@ -1,0 +1,207 @@
+#include "aka/reuse.h"
+
+#include "aka/ewma.h"
+
+/* The weight of one ordinary wait. */
+#define SAMPLE UINT64_C(256)
+
+/* A wait shorter than this counts in proportion to its length, so however
+ * fast a client asks, it adds at most 50 samples a second. */
+#define FULL_WEIGHT_US (20 * AKA_MS)
+
+/* After about a page's worth of waits a connection counts for little, so one
+ * that polls for ever cannot outvote those that come and go. */
+#define FULL_WEIGHT_WAITS 24U
+#define LATE_WAIT_DIVISOR 16U
+
+/* An update needs both the samples and the time. Each forgets FORGET, so the
+ * memory is 2048 samples or 6.4 s, whichever is longer, up to MEMORY_US. */
+#define UPDATE_WEIGHT (32 * SAMPLE)
+#define UPDATE_PERIOD_US (100 * AKA_MS)
+#define FORGET (1.0 / 64)
+#define MEMORY_US (600 * AKA_SECOND)
+
+/* Too short a timeout cuts pages and too long a one only costs some worker
+ * time, so it rises faster than it falls. */
+#define ALPHA_RISING 0.7
+#define ALPHA_FALLING 0.9
+
+/* An age that fewer waits than this have reached counts as unseen. */
+#define SEEN_WEIGHT (2 * SAMPLE)
+
+/* The burst is over where waiting on yields less than this share of what the
+ * wait has yielded so far, judged over FOOT_BINS (a factor of 1.3). The bar
+ * doubles by PATIENCE_US, so that traffic with no valley gets a timeout too. */
+#define FOOT_SHARE 0.2
+#define FOOT_BINS 3U
+#define PATIENCE_US (4 * AKA_SECOND)
+
+/* Reuses per second of waiting that are too few to hold a worker for. It
+ * applies from the cautious timeout on, also where there is no burst at all. */
+#define NEGLIGIBLE_YIELD 0.1
+
+/* A life table of idle waits. Entry n is for a timeout at bin n's lower edge:
+ * the share of waits that end in reuse, and their mean length in seconds. */
+struct curve {
+    double reused[AKA_BINS + 1];
+    double waited[AKA_BINS + 1];
+    unsigned seen; /* entries up to this one are valid */
+};
+
+static void trace_curve(const struct aka_reuse *reuse, struct curve *curve)
+{
+    double ended[AKA_OUTCOMES][AKA_BINS];
+    double at_risk = 0;
+    double waiting = 1;
+    unsigned bin;
+
+    for (unsigned outcome = 0; outcome < AKA_OUTCOMES; outcome++) {
+        for (bin = 0; bin < AKA_BINS; bin++) {
+            ended[outcome][bin] =
+                (double)AKA_LOAD(&reuse->waits[outcome].bins[bin]);
+            at_risk += ended[outcome][bin];
+        }
+    }
+    curve->reused[0] = 0;
+    curve->waited[0] = 0;
+    for (bin = 0; bin < AKA_BINS && at_risk >= SEEN_WEIGHT; bin++) {
+        /* A wait that was cut leaves the sample but not the population. */
+        double reused = waiting * ended[AKA_REUSED][bin] / at_risk;
+        double gone = reused + waiting * ended[AKA_ABANDONED][bin] / at_risk;
+        double width =
+            (double)(aka_bin_edge_us(bin + 1) - aka_bin_edge_us(bin)) /
+            AKA_SECOND;
+
+        curve->reused[bin + 1] = curve->reused[bin] + reused;
+        curve->waited[bin + 1] =
+            curve->waited[bin] + width * (waiting - gone / 2);
+        waiting -= gone;
+        at_risk -= ended[AKA_REUSED][bin] + ended[AKA_ABANDONED][bin] +
+                   ended[AKA_CUT][bin];
+    }
+    curve->seen = bin;
+}
+
+/* Reuses per second of waiting, between two ages. */
+static double yield(const struct curve *curve, unsigned from, unsigned to)
+{
+    double waited = curve->waited[to] - curve->waited[from];
+
+    return waited > 0 ? (curve->reused[to] - curve->reused[from]) / waited : 0;
+}
+
+/* The best yield of waiting on from `from` to any age from `first` to `last`
+ * that has been seen. */
+static double best_yield(const struct curve *curve, unsigned from,
+                         unsigned first, unsigned last)
+{
+    double best = 0;
+
+    for (unsigned to = first; to <= last && to <= curve->seen; to++) {
+        double candidate = yield(curve, from, to);
+
+        best = candidate > best ? candidate : best;
+    }
+    return best;
+}
+
+/* It looks ahead, to twice the age and at least to the cautious timeout, so
+ * that a lull after a few fast clients is not taken for the end. */
+static bool is_foot(const struct curve *curve, unsigned edge)
+{
+    aka_us age_us = aka_bin_edge_us(edge);
+    unsigned from = edge - FOOT_BINS;
+    unsigned horizon = aka_bin_of(aka_max(2 * age_us, AKA_CAUTIOUS_US));
+    double bar =
+        FOOT_SHARE * yield(curve, 0, from) * (1 + (double)age_us / PATIENCE_US);
+
+    if (age_us >= AKA_CAUTIOUS_US && bar < NEGLIGIBLE_YIELD) {
+        bar = NEGLIGIBLE_YIELD;
+    }
+    return best_yield(curve, from, edge, horizon) < bar;
+}
+
+static aka_us find_foot_us(const struct curve *curve, aka_us floor_us)
+{
+    unsigned first = (unsigned)aka_max(aka_bin_of(floor_us), FOOT_BINS + 1);
+
+    for (unsigned edge = first; edge <= curve->seen; edge++) {
+        if (is_foot(curve, edge)) {
+            return aka_bin_edge_us(edge);
+        }
+    }
+    /* The burst goes on for as far as we have looked, so look further. */
+    return aka_bin_edge_us(curve->seen) * 5 / 4;
+}
+
+static void update(struct aka_reuse *reuse, aka_us floor_us, aka_us ceiling_us,
+                   double forget)
+{
+    aka_us timeout_us = aka_reuse_timeout_us(reuse, floor_us, ceiling_us);
+    struct curve curve;
+    aka_us foot_us;
+
+    trace_curve(reuse, &curve);
+    foot_us = aka_clamp(find_foot_us(&curve, floor_us), floor_us, ceiling_us);
+    AKA_STORE(&reuse->timeout_us,
+              aka_ewma(timeout_us, foot_us,
+                       foot_us > timeout_us ? ALPHA_RISING : ALPHA_FALLING));
+
+    for (unsigned bin = 0; bin < AKA_BINS; bin++) {
+        double best = best_yield(&curve, bin, bin + FOOT_BINS, AKA_BINS);
+
+        AKA_STORE(&reuse->promise[bin],
+                  best < 1e6 ? (uint32_t)(best * 1000) : UINT32_MAX);
+    }
+    for (unsigned outcome = 0; outcome < AKA_OUTCOMES; outcome++) {
+        aka_histogram_decay(&reuse->waits[outcome], forget);
+    }
+}
+
+static uint64_t weight_of(aka_us waited_us, uint32_t nth)
+{
+    uint64_t weight =
+        nth <= FULL_WEIGHT_WAITS ? SAMPLE : SAMPLE / LATE_WAIT_DIVISOR;
+
+    return weight * (uint64_t)aka_clamp(waited_us, 0, FULL_WEIGHT_US) /
+           FULL_WEIGHT_US;
+}
+
+void aka_reuse_record(struct aka_reuse *reuse, enum aka_outcome outcome,
+                      aka_us waited_us, uint32_t nth, aka_us floor_us,
+                      aka_us ceiling_us, aka_us now_us)
+{
+    uint64_t weight = weight_of(waited_us, nth);
+    bool is_first = AKA_LOAD(&reuse->updated_us) == 0;
+    aka_us elapsed_us;
+    double forget;
+
+    if (weight == 0) {
+        return;
+    }
+    aka_histogram_add(&reuse->waits[outcome], waited_us, weight);
+    if (AKA_ADD(&reuse->fresh, weight) + weight < UPDATE_WEIGHT) {
+        return;
+    }
+    elapsed_us = aka_elect(&reuse->updated_us, UPDATE_PERIOD_US, now_us);
+    if (elapsed_us == 0) {
+        return;
+    }
+    AKA_STORE(&reuse->fresh, 0);
+    forget = is_first ? 0 : (double)elapsed_us / (double)(elapsed_us + MEMORY_US);
+    update(reuse, floor_us, ceiling_us, forget > FORGET ? forget : FORGET);
+}
+
+aka_us aka_reuse_timeout_us(const struct aka_reuse *reuse, aka_us floor_us,
+                            aka_us ceiling_us)
+{
+    aka_us timeout_us = AKA_LOAD(&reuse->timeout_us);
+
+    return aka_clamp(timeout_us > 0 ? timeout_us : AKA_CAUTIOUS_US, floor_us,
+                     ceiling_us);
+}
+
+uint32_t aka_reuse_promise(const struct aka_reuse *reuse, aka_us idle_us)
+{
+    return AKA_LOAD(&reuse->promise[aka_bin_of(idle_us)]);
+}

@@ -1,0 +1,20 @@
+/* Follows the record headers of a TLS stream. Half a record is the start of
+ * a request that the TLS library holds and nobody else can see. */
+#ifndef AKA_TLS_H
+#define AKA_TLS_H
+
+#include "aka/base.h"
+
+#define AKA_TLS_HANDSHAKE 0x16 /* the first byte of any TLS connection */
+
+/* All zeroes is the start of a stream. */
+struct aka_tls {
+    uint16_t body_left;
+    uint8_t header_seen;
+    bool lost; /* these bytes are not TLS records */
+};
+
+void aka_tls_feed(struct aka_tls *tls, const void *bytes, size_t length);
+bool aka_tls_at_boundary(const struct aka_tls *tls);
+
+#endif

@@ -1,0 +1,7 @@
+/* The product's version. The Makefile reads it from here. */
+#ifndef AKA_VERSION_H
+#define AKA_VERSION_H
+
+#define AKA_VERSION "0.1.0"
+
+#endif
