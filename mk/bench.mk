@@ -1,8 +1,16 @@
 # The load generator, the benchmarks and the demo. See docs/benchmarks.md.
 
-CROWD_SOURCES = $(wildcard tests/bench/crowd/*.c)
+$(BUILD)/crowd: $(call objects,tests/bench/crowd/*.c)
+	$(LINK) -o $@ $^ -lssl -lcrypto -lm
 
-$(BUILD)/crowd: $(CROWD_SOURCES) $(wildcard tests/bench/crowd/*.h)
-	@mkdir -p $(@D)
-	$(CC) -std=c11 -D_GNU_SOURCE $(WARNINGS) $(CPPFLAGS) $(CFLAGS) $(LDFLAGS) \
-	    -o $@ $(CROWD_SOURCES) -lssl -lcrypto -lm
+BENCH_PYTHON = AKA_BUILD=$(BUILD) APXS=$(APXS) PYTHONPATH=tests $(PYTHON) -B
+
+# make bench [WORKLOAD='busy crush'] [BENCH_FLAGS='--seed 2']
+#
+# The build is a step of the recipe because it needs the packages first.
+bench:
+	@scripts/install-deps build bench
+	@$(MAKE) --no-print-directory all $(BUILD)/crowd
+	@$(BENCH_PYTHON) -m bench $(BENCH_FLAGS) $(WORKLOAD)
+
+.PHONY: bench

@@ -34,6 +34,8 @@ void transport_init(const struct options *options)
         fatal("SSL_CTX_new");
     }
     SSL_CTX_set_min_proto_version(context, TLS1_3_VERSION);
+    /* As browsers do. The system's first choice may cost many times more. */
+    SSL_CTX_set1_groups_list(context, "X25519:P-256");
     SSL_CTX_set_read_ahead(context, 1);
     SSL_CTX_set_mode(context, SSL_MODE_RELEASE_BUFFERS);
     SSL_CTX_set_session_cache_mode(context, SSL_SESS_CACHE_CLIENT

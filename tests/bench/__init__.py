@@ -1,0 +1,1 @@
+"""Benchmarks and the demo. See docs/benchmarks.md."""

@@ -1,0 +1,137 @@
+"""Run benchmarks: all of them, or those named. Exit with 1 if a target is missed."""
+
+import argparse
+import signal
+import sys
+import time
+from pathlib import Path
+
+from bench import contenders, machine, svg
+from bench.progress import Progress
+from bench.report import Report
+from bench.settings import Settings
+from bench.workloads import WORKLOADS
+from support import build
+
+_LOAD_OPTIONS = ("users", "seed", "warmup", "duration")
+
+
+def _assignment(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not equals:
+        raise argparse.ArgumentTypeError(f"{text!r} is not NAME=VALUE")
+    return name, value
+
+
+def _contenders(text: str) -> list[str]:
+    try:
+        return [contenders.contender(name).name for name in text.split(",")]
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
+
+
+def _parse() -> argparse.Namespace:
+    listing = "".join(
+        f"\n  {name:18}{load.summary}" for name, load in WORKLOADS.items()
+    )
+    parser = argparse.ArgumentParser(
+        prog="python3 -m bench",
+        description=__doc__,
+        epilog=f"workloads:{listing}",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    add = parser.add_argument
+    add("workloads", nargs="*", metavar="WORKLOAD")
+    add("-c", "--contenders", type=_contenders, metavar="A,B", help=contenders.NAMES)
+    add("--together", type=int, metavar="N", help="contenders to run at once")
+    add("--workers", type=int, metavar="N")
+    add("--users", type=int, metavar="N")
+    add("--seed", type=int, metavar="N")
+    add("--warmup", type=float, metavar="SECONDS")
+    add("--duration", type=float, metavar="SECONDS")
+    for option, text in (
+        ("--crowd", "any option of build/crowd, such as think=exponential:3000"),
+        ("--env", "a variable for the servers with the module or the shim"),
+    ):
+        add(
+            option,
+            type=_assignment,
+            action="append",
+            default=[],
+            metavar="NAME=VALUE",
+            help=text,
+        )
+    add(
+        "--directive",
+        action="append",
+        default=[],
+        metavar="LINE",
+        help="for the module",
+    )
+    add(
+        "--out",
+        type=Path,
+        metavar="DIR",
+        help="default: build/bench, or build/bench/trial if any option above is given",
+    )
+    arguments = parser.parse_args()
+    if unknown := set(arguments.workloads) - set(WORKLOADS):
+        parser.error(f"no workload is called {min(unknown)!r}; there are:{listing}")
+    return arguments
+
+
+def _settings(arguments: argparse.Namespace) -> Settings:
+    load = {name: getattr(arguments, name) for name in _LOAD_OPTIONS}
+    load |= {name.replace("-", "_"): value for name, value in arguments.crowd}
+    return Settings(
+        contenders=arguments.contenders or (),
+        workers=arguments.workers,
+        together=arguments.together,
+        load={name: value for name, value in load.items() if value is not None},
+        config="\n".join(arguments.directive),
+        env=dict(arguments.env),
+    )
+
+
+def _run(name: str, settings: Settings, out: Path) -> Report:
+    with Progress(name) as progress:
+        report = WORKLOADS[name].measure(settings, progress)
+    report.machine = machine.describe()
+    report.save(out / f"{name}.json")
+    if report.chart:
+        (out / f"{name}.svg").write_text(svg.render(report.chart), encoding="utf-8")
+    return report
+
+
+def main() -> int:
+    arguments = _parse()
+    settings = _settings(arguments)
+    # Only runs of the workloads as they are defined may reach the documentation.
+    out = arguments.out or build.BUILD / (
+        "bench" if settings == Settings() else "bench/trial"
+    )
+    out.mkdir(parents=True, exist_ok=True)
+
+    started = time.monotonic()
+    missed = []
+    for name in arguments.workloads or WORKLOADS:
+        print(f"## {name}: {WORKLOADS[name].summary}\n", flush=True)
+        if obstacle := WORKLOADS[name].obstacle():
+            print(f"Skipped: {obstacle}.\n")
+            continue
+        report = _run(name, settings, out)
+        print(f"{report.markdown()}\n", flush=True)
+        missed += [f"{name}: {check.what}" for check in report.missed]
+
+    print(f"Took {time.monotonic() - started:.0f} s. JSON and plots are in {out}.")
+    for line in missed:
+        print(f"Missed: {line}")
+    return 1 if missed else 0
+
+
+if __name__ == "__main__":
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        sys.exit(main())
+    except KeyboardInterrupt:
+        sys.exit(130)

@@ -1,0 +1,97 @@
+"""Sends the same crowd at several servers at once."""
+
+import contextlib
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from bench import machine
+from bench.contenders import Role
+from bench.crowd import Crowd, Json
+from bench.stage import Entrant
+
+SERVED_SHARE = 0.9
+
+
+@dataclass(frozen=True)
+class Run:
+    """How one contender did."""
+
+    name: str
+    role: Role
+    #: The crowd's result.
+    crowd: Json
+    #: akactl's last word, for the module and the shim.
+    state: Json | None
+    #: The learned timeout, once a second.
+    timeouts_ms: list[float]
+    #: How busy all the CPUs were, from 0 to 1.
+    machine_cpu: float
+
+    @property
+    def rate(self) -> float:
+        return float(self.crowd["requests_per_s"])
+
+    def page_ms(self, statistic: str = "median") -> float:
+        times = self.crowd["page_ms"]
+        return float(times[statistic]) if times else float("inf")
+
+    @property
+    def starved(self) -> bool:
+        """Whether the median describes only the users who got in."""
+        lopsided = self.page_ms("mean") > 3 * self.page_ms()
+        return lopsided or bool(self.crowd["served_share"] < SERVED_SHARE)
+
+
+@dataclass(frozen=True)
+class Glimpse:
+    """One contender in mid-run."""
+
+    name: str
+    progress: list[Json]
+    state: Json | None
+
+
+def run_heat(
+    entrants: Sequence[Entrant],
+    load: Mapping[str, Any],
+    watch: Callable[[list[Glimpse]], None],
+) -> list[Run]:
+    """Run to the end, and call watch about once a second."""
+    timeouts: list[list[float]] = [[] for _ in entrants]
+    glimpses: list[Glimpse] = []
+    with contextlib.ExitStack() as stack:
+        crowds = [
+            stack.enter_context(
+                Crowd(entrant.url, entrant.prefix, **{**load, **entrant.load})
+            )
+            for entrant in entrants
+        ]
+        cpu = machine.CpuMeter()
+        started = time.monotonic()
+        while not glimpses or any(crowd.running() for crowd in crowds):
+            # Just after the crowds have printed their second.
+            time.sleep(1 - (time.monotonic() - started - 0.1) % 1)
+            glimpses = [
+                Glimpse(entrant.contender.name, crowd.progress(), entrant.state())
+                for entrant, crowd in zip(entrants, crowds, strict=True)
+            ]
+            for series, glimpse in zip(timeouts, glimpses, strict=True):
+                if glimpse.state:
+                    series.append(glimpse.state["timeout_ms"])
+            watch(glimpses)
+        busy = cpu.busy_share()
+        return [
+            Run(
+                glimpse.name,
+                entrant.contender.role,
+                crowd.result(),
+                glimpse.state,
+                series,
+                busy,
+            )
+            for entrant, crowd, glimpse, series in zip(
+                entrants, crowds, glimpses, timeouts, strict=True
+            )
+        ]

@@ -1,0 +1,110 @@
+"""A benchmark's outcome, in a form that can be stored and then shown in any way."""
+
+import dataclasses
+import json
+import math
+import operator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+_RELATIONS = {"≤": operator.le, "≥": operator.ge, "<": operator.lt, ">": operator.gt}
+
+
+@dataclass(frozen=True)
+class Check:
+    """A target, and what was measured against it."""
+
+    what: str
+    #: None when it could not be measured, which is a miss.
+    value: float | None
+    relation: str
+    limit: float
+
+    @property
+    def met(self) -> bool:
+        return self.value is not None and _RELATIONS[self.relation](
+            self.value, self.limit
+        )
+
+
+def ratio(part: float, whole: float) -> float | None:
+    if whole == 0 or not (math.isfinite(part) and math.isfinite(whole)):
+        return None
+    return part / whole
+
+
+@dataclass(frozen=True)
+class Chart:
+    #: "bars", with one point in each series, or "lines", over seconds.
+    kind: str
+    title: str
+    series: dict[str, list[tuple[float, float]]]
+    #: The series that are ours.
+    highlight: list[str]
+    #: Bars that have a word in place of their value.
+    remarks: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass
+class Report:
+    #: The first row is the header.
+    table: list[list[str]]
+    checks: list[Check] = field(default_factory=list)
+    #: Conditions that every run must meet. They are listed only when missed.
+    conditions: list[Check] = field(default_factory=list)
+    chart: Chart | None = None
+    warnings: list[str] = field(default_factory=list)
+    #: The measurements behind the table.
+    data: Any = None
+    machine: str = ""
+
+    @property
+    def missed(self) -> list[Check]:
+        return [check for check in self.checks + self.conditions if not check.met]
+
+    def save(self, path: Path) -> None:
+        members = (
+            f"{json.dumps(name)}: {json.dumps(value, ensure_ascii=False)}"
+            for name, value in dataclasses.asdict(self).items()
+        )
+        path.write_text("{" + ",\n ".join(members) + "}\n", encoding="utf-8")
+
+    @classmethod
+    def load(cls, path: Path) -> "Report":
+        stored = json.loads(path.read_text(encoding="utf-8"))
+        for name in ("checks", "conditions"):
+            stored[name] = [Check(**check) for check in stored[name]]
+        stored["chart"] = stored["chart"] and Chart(**stored["chart"])
+        return cls(**stored)
+
+    def markdown(self) -> str:
+        """Padded, so that it reads as well on a terminal."""
+        parts = [markdown_table(self.table)]
+        shown = self.checks + [check for check in self.conditions if not check.met]
+        if shown:
+            header = ["Target", "Measured", "Limit", "Met"]
+            parts.append(markdown_table([header, *map(_check_row, shown)]))
+        parts += [f"Warning: {warning}" for warning in self.warnings]
+        return "\n\n".join(parts)
+
+
+def _check_row(check: Check) -> list[str]:
+    value = "-" if check.value is None else f"{round(check.value, 3):g}"
+    return [
+        check.what,
+        value,
+        f"{check.relation} {check.limit:g}",
+        "yes" if check.met else "NO",
+    ]
+
+
+def markdown_table(rows: list[list[str]]) -> str:
+    first, *widths = (max(3, *map(len, column)) for column in zip(*rows, strict=True))
+    rule = ["-" * first, *("-" * (width - 1) + ":" for width in widths)]
+    return "\n".join(
+        "| "
+        + " | ".join([row[0].ljust(first), *map(str.rjust, row[1:], widths)])
+        + " |"
+        for row in (rows[0], rule, *rows[1:])
+    )

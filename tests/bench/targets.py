@@ -1,0 +1,82 @@
+"""Targets, each a comparison between contenders of the same run.
+
+A target has no verdict when a contender that it needs was left out.
+"""
+
+from collections.abc import Callable, Iterator, Mapping
+
+from bench.contenders import Role
+from bench.heat import SERVED_SHARE, Run
+from bench.report import Check, ratio
+
+Runs = Mapping[str, Run]
+Target = Callable[[Runs], Iterator[Check]]
+
+MEASURES: dict[str, Callable[[Run], float]] = {
+    "page time": Run.page_ms,
+    "p95 page time": lambda run: run.page_ms("p95"),
+    "throughput": lambda run: run.rate,
+    "connections": lambda run: run.crowd["connections"],
+}
+
+
+def peers(runs: Runs) -> list[Run]:
+    return [run for run in runs.values() if run.role is Role.PEER]
+
+
+def fastest(candidates: list[Run]) -> Run | None:
+    return min(candidates, key=lambda run: (run.starved, run.page_ms()), default=None)
+
+
+def versus(name: str, measure: str, relation: str, limit: float, other: str) -> Target:
+    def target(runs: Runs) -> Iterator[Check]:
+        if name in runs and other in runs:
+            value = ratio(MEASURES[measure](runs[name]), MEASURES[measure](runs[other]))
+            yield Check(f"{name}: {measure} over {other}", value, relation, limit)
+
+    return target
+
+
+def versus_best_peer(name: str, measure: str, relation: str, limit: float) -> Target:
+    def target(runs: Runs) -> Iterator[Check]:
+        if measure == "throughput":
+            best = max(peers(runs), key=lambda run: run.rate, default=None)
+        else:
+            best = fastest(peers(runs))
+        if best and name in runs:
+            value = ratio(MEASURES[measure](runs[name]), MEASURES[measure](best))
+            what = f"{name}: {measure} over the best peer ({best.name})"
+            yield Check(what, value, relation, limit)
+
+    return target
+
+
+def faster_than_peers(name: str, factor: float = 1) -> Target:
+    def target(runs: Runs) -> Iterator[Check]:
+        if name in runs and (best := fastest(peers(runs))):
+            value = ratio(best.page_ms(), runs[name].page_ms())
+            what = f"{name}: times faster than the best peer ({best.name})"
+            yield Check(what, value, "≥" if factor > 1 else ">", factor)
+
+    return target
+
+
+def no_failures(runs: Runs) -> Iterator[Check]:
+    for run in runs.values():
+        if run.role is Role.ADAPTIVE:
+            yield Check(f"{run.name}: failed requests", run.crowd["failures"], "≤", 0)
+
+
+def good_service(runs: Runs) -> Iterator[Check]:
+    yield from no_failures(runs)
+    for run in runs.values():
+        if run.role is Role.ADAPTIVE:
+            yield Check(
+                f"{run.name}: races per 1000", run.crowd["races_per_1000"], "≤", 5
+            )
+            yield Check(
+                f"{run.name}: users served",
+                run.crowd["served_share"],
+                "≥",
+                SERVED_SHARE,
+            )
