@@ -1,0 +1,139 @@
+#include "aka/framing.h"
+
+#include "aka/client.h"
+
+/* As many as `bodiless` has bits. */
+#define PIPELINE_MAX 64U
+
+/* Takes bytes up to the end of the next request head. False if there was no
+ * such end among them. */
+static bool next_request(struct aka_requests *requests, const char **bytes,
+                         size_t *length)
+{
+    struct aka_message *message = &requests->message;
+    size_t taken;
+
+    if (*length == 0) {
+        return false;
+    }
+    taken = aka_message_feed(message, AKA_REQUESTS, *bytes, *length);
+    *bytes += taken;
+    *length -= taken;
+    if (message->phase != AKA_PHASE_HEAD_READ) {
+        return false;
+    }
+    requests->traits =
+        (requests->traits & AKA_TRAITS_LASTING) | message->head.traits;
+    aka_message_proceed(message,
+                        message->head.has_length || message->head.is_chunked);
+    return true;
+}
+
+void aka_requests_feed(struct aka_requests *requests, const void *bytes,
+                       size_t length)
+{
+    const char *rest = bytes;
+
+    while (length > 0) {
+        next_request(requests, &rest, &length);
+    }
+}
+
+unsigned aka_requests_traits(const struct aka_requests *requests)
+{
+    const struct aka_message *message = &requests->message;
+
+    if (message->phase == AKA_PHASE_HEADERS || message->phase == AKA_PHASE_LOST
+        || (message->phase == AKA_PHASE_START_LINE
+            && message->line_length > 0)) {
+        return (requests->traits | message->head.traits) & AKA_TRAITS_LASTING;
+    }
+    return requests->traits;
+}
+
+void aka_framing_read(struct aka_framing *framing, const void *bytes,
+                      size_t length)
+{
+    const char *rest = bytes;
+
+    while (next_request(&framing->requests, &rest, &length)) {
+        uint64_t is_head = framing->requests.message.head.is_head_method;
+
+        if (framing->unanswered == PIPELINE_MAX) {
+            aka_framing_lose(framing);
+            return;
+        }
+        framing->bodiless |= is_head << framing->unanswered++;
+    }
+}
+
+static bool keeps_alive(const struct aka_message_head *head)
+{
+    return !head->says_close
+           && (!head->is_http_1_0 || (head->traits & AKA_TRAIT_KEEP_ALIVE));
+}
+
+/* Pairs the response head that has just ended with its request. */
+static void answer(struct aka_framing *framing)
+{
+    const struct aka_message_head *head = &framing->response.head;
+    bool has_body =
+        !(framing->bodiless & 1) && head->status != 204 && head->status != 304;
+
+    if (framing->unanswered == 0) {
+        aka_framing_lose(framing);
+        return;
+    }
+    if (head->status < 200) {
+        aka_message_proceed(&framing->response, false);
+        return;
+    }
+    framing->bodiless >>= 1;
+    framing->unanswered--;
+    framing->responses++;
+    framing->response_traits |= head->traits & AKA_TRAITS_LASTING;
+    framing->is_kept = keeps_alive(head);
+    aka_message_proceed(&framing->response, has_body);
+}
+
+void aka_framing_wrote(struct aka_framing *framing, const void *bytes,
+                       size_t length)
+{
+    for (size_t taken = 0; taken < length;) {
+        taken += aka_message_feed(&framing->response, AKA_RESPONSES,
+                                  (const char *)bytes + taken, length - taken);
+        if (framing->response.phase == AKA_PHASE_HEAD_READ) {
+            answer(framing);
+        }
+    }
+}
+
+void aka_framing_wrote_unseen(struct aka_framing *framing, uint64_t length)
+{
+    aka_message_skip(&framing->response, length);
+}
+
+void aka_framing_lose(struct aka_framing *framing)
+{
+    framing->requests.message.phase = AKA_PHASE_LOST;
+    framing->response.phase = AKA_PHASE_LOST;
+}
+
+enum aka_verdict aka_framing_verdict(const struct aka_framing *framing)
+{
+    if (framing->requests.message.phase == AKA_PHASE_LOST
+        || framing->response.phase == AKA_PHASE_LOST) {
+        return AKA_VERDICT_LOST;
+    }
+    if (framing->is_kept && framing->unanswered == 0
+        && aka_message_is_at_rest(&framing->requests.message)
+        && aka_message_is_at_rest(&framing->response)) {
+        return AKA_VERDICT_IDLE;
+    }
+    return AKA_VERDICT_BUSY;
+}
+
+unsigned aka_framing_traits(const struct aka_framing *framing)
+{
+    return aka_requests_traits(&framing->requests) | framing->response_traits;
+}

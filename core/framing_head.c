@@ -1,0 +1,183 @@
+#include "aka/framing_head.h"
+
+#include <string.h>
+
+#include "aka/client.h"
+
+#define VERSION_PREFIX "HTTP/1."
+#define VERSION_LENGTH (sizeof VERSION_PREFIX - 1 + 1)
+
+/* So many cannot overflow, in base 10 or 16. */
+#define DIGITS_MAX 15U
+
+static bool is_blank(char c)
+{
+    return c == ' ' || c == '\t';
+}
+
+static bool starts(struct aka_word text, const char *prefix)
+{
+    return text.length >= strlen(prefix)
+           && memcmp(text.text, prefix, strlen(prefix)) == 0;
+}
+
+static struct aka_word after(struct aka_word text, size_t offset)
+{
+    return (struct aka_word){text.text + offset, text.length - offset};
+}
+
+static struct aka_word trimmed(struct aka_word text)
+{
+    while (text.length > 0 && is_blank(text.text[0])) {
+        text = after(text, 1);
+    }
+    while (text.length > 0 && is_blank(text.text[text.length - 1])) {
+        text.length--;
+    }
+    return text;
+}
+
+/* 16 for what is no digit. */
+static unsigned digit_value(char c)
+{
+    if (c >= '0' && c <= '9') {
+        return (unsigned)(c - '0');
+    }
+    if (c >= 'a' && c <= 'f') {
+        return (unsigned)(c - 'a') + 10;
+    }
+    return c >= 'A' && c <= 'F' ? (unsigned)(c - 'A') + 10 : 16;
+}
+
+/* Takes the leading digits off `text`. Returns how many there were, or 0 if
+ * too many. */
+static size_t take_number(struct aka_word *text, unsigned base,
+                          uint64_t *number)
+{
+    size_t digits = 0;
+
+    *number = 0;
+    while (digits < text->length && digit_value(text->text[digits]) < base) {
+        if (digits == DIGITS_MAX) {
+            return 0;
+        }
+        *number = *number * base + digit_value(text->text[digits++]);
+    }
+    *text = after(*text, digits);
+    return digits;
+}
+
+/* `text` has at least VERSION_LENGTH bytes. */
+static bool parse_version(struct aka_message_head *head, struct aka_word text)
+{
+    char minor = text.text[VERSION_LENGTH - 1];
+
+    head->is_http_1_0 = minor == '0';
+    return starts(text, VERSION_PREFIX) && (minor == '0' || minor == '1');
+}
+
+bool aka_parse_request_line(struct aka_message_head *head, struct aka_word line)
+{
+    *head = (struct aka_message_head){.is_head_method = starts(line, "HEAD ")};
+    if (head->is_head_method || starts(line, "GET ")) {
+        head->traits = AKA_TRAIT_SAFE_METHOD;
+    }
+    return line.length > VERSION_LENGTH && !starts(line, "CONNECT ")
+           && line.text[line.length - VERSION_LENGTH - 1] == ' '
+           && parse_version(head, after(line, line.length - VERSION_LENGTH));
+}
+
+bool aka_parse_status_line(struct aka_message_head *head, struct aka_word line)
+{
+    uint64_t status;
+
+    *head = (struct aka_message_head){0};
+    if (line.length <= VERSION_LENGTH || line.text[VERSION_LENGTH] != ' '
+        || !parse_version(head, line)) {
+        return false;
+    }
+    line = after(line, VERSION_LENGTH + 1);
+    if (take_number(&line, 10, &status) != 3) {
+        return false;
+    }
+    head->status = (uint16_t)status;
+
+    /* After 101 comes another protocol. */
+    return status >= 100 && status != 101
+           && (line.length == 0 || line.text[0] == ' ');
+}
+
+static bool parse_length(struct aka_message_head *head, struct aka_word value)
+{
+    uint64_t length;
+
+    if (take_number(&value, 10, &length) == 0 || value.length > 0
+        || head->is_chunked || (head->has_length && head->length != length)) {
+        return false;
+    }
+    head->has_length = true;
+    head->length = length;
+    return true;
+}
+
+static bool parse_coding(struct aka_message_head *head, struct aka_word value)
+{
+    if (head->is_chunked || head->has_length || head->is_http_1_0) {
+        return false;
+    }
+    head->is_chunked = true;
+    return aka_word_is(value, "chunked");
+}
+
+static void parse_connection(struct aka_message_head *head,
+                             struct aka_word value)
+{
+    struct aka_word option;
+
+    while (aka_word_next(&value, &option)) {
+        head->says_close = head->says_close || aka_word_is(option, "close");
+    }
+}
+
+bool aka_parse_header(struct aka_message_head *head,
+                      enum aka_direction direction, struct aka_word line,
+                      bool is_cut)
+{
+    const char *colon = memchr(line.text, ':', line.length);
+    struct aka_word name = {line.text, colon ? (size_t)(colon - line.text) : 0};
+    struct aka_word value;
+
+    /* A folded line, or a space before the colon, is read in several ways. */
+    if (name.length == 0 || is_blank(name.text[0]) || is_blank(colon[-1])) {
+        return false;
+    }
+    value = trimmed(after(line, name.length + 1));
+
+    /* Part of a value can show that a client needs protection, but not that
+     * it needs none. */
+    head->traits |=
+        aka_header_traits(name.text, name.length, value.text, value.length)
+        & (is_cut ? AKA_TRAITS_LASTING : ~0U);
+
+    if (aka_word_is(name, "content-length")) {
+        return !is_cut && parse_length(head, value);
+    }
+    if (aka_word_is(name, "transfer-encoding")) {
+        return !is_cut && parse_coding(head, value);
+    }
+    if (aka_word_is(name, "connection")) {
+        parse_connection(head, value);
+        return !is_cut;
+    }
+    /* In a response, Upgrade is only an offer. */
+    return direction == AKA_RESPONSES || !aka_word_is(name, "upgrade");
+}
+
+bool aka_parse_chunk_size(uint64_t *size, struct aka_word line)
+{
+    if (take_number(&line, 16, size) == 0) {
+        return false;
+    }
+    line = trimmed(line);
+    return line.length == 0 || line.text[0] == ';';
+}

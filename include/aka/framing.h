@@ -1,0 +1,58 @@
+/* Follows plain HTTP/1 on one connection, to tell when it is idle and who its
+ * client is. Bytes may come in any split. Memory is fixed, and bodies are
+ * counted, never copied. */
+#ifndef AKA_FRAMING_H
+#define AKA_FRAMING_H
+
+#include "aka/framing_message.h"
+
+/* The requests alone, for a host that knows by other means when a connection
+ * is idle. All zeroes is the start of a request, so zeroing it at an idle
+ * wait recovers from anything that it did not understand. */
+struct aka_requests {
+    struct aka_message message;
+    unsigned traits;
+};
+
+void aka_requests_feed(struct aka_requests *requests, const void *bytes,
+                       size_t length);
+
+/* The traits of the last request, and the lasting ones of those before. While
+ * a head is incomplete or not understood, only lasting traits are given, so
+ * that the client counts as protected. */
+unsigned aka_requests_traits(const struct aka_requests *requests);
+
+enum aka_verdict {
+    AKA_VERDICT_BUSY, /* also before the first response, and after the last */
+    AKA_VERDICT_IDLE, /* every request is wholly read and wholly answered */
+    AKA_VERDICT_LOST  /* for good: TLS, Upgrade, CONNECT, or not understood */
+};
+
+/* Both directions. All zeroes is a new connection. */
+struct aka_framing {
+    struct aka_requests requests;
+    struct aka_message response;
+    unsigned response_traits;
+    uint64_t bodiless; /* bit N: the Nth unanswered request is a HEAD */
+    uint32_t unanswered;
+    uint32_t responses; /* final ones that have begun; it wraps */
+    bool is_kept;       /* the last of them left the connection open */
+};
+
+/* What the server read, and what it wrote. */
+void aka_framing_read(struct aka_framing *framing, const void *bytes,
+                      size_t length);
+void aka_framing_wrote(struct aka_framing *framing, const void *bytes,
+                       size_t length);
+
+/* Bytes that the server sent without their passing through its memory. */
+void aka_framing_wrote_unseen(struct aka_framing *framing, uint64_t length);
+
+void aka_framing_lose(struct aka_framing *framing);
+
+enum aka_verdict aka_framing_verdict(const struct aka_framing *framing);
+
+/* aka_requests_traits(), and the lasting traits of the responses. */
+unsigned aka_framing_traits(const struct aka_framing *framing);
+
+#endif

@@ -1,0 +1,21 @@
+/* What the lines of an HTTP/1 message mean. Each function takes one line
+ * without its CRLF, and returns false if it is not understood. */
+#ifndef AKA_FRAMING_HEAD_H
+#define AKA_FRAMING_HEAD_H
+
+#include "aka/framing_message.h"
+#include "aka/words.h"
+
+/* These two start `head` afresh. */
+bool aka_parse_request_line(struct aka_message_head *head,
+                            struct aka_word line);
+bool aka_parse_status_line(struct aka_message_head *head, struct aka_word line);
+
+/* `is_cut`: this is the line's start joined to some later part of it. */
+bool aka_parse_header(struct aka_message_head *head,
+                      enum aka_direction direction, struct aka_word line,
+                      bool is_cut);
+
+bool aka_parse_chunk_size(uint64_t *size, struct aka_word line);
+
+#endif

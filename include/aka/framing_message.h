@@ -1,0 +1,67 @@
+/* Reads one direction of an HTTP/1 connection, far enough to know where each
+ * message ends. Anything that two servers might read differently is given up
+ * on, which costs only that connection's early close. */
+#ifndef AKA_FRAMING_MESSAGE_H
+#define AKA_FRAMING_MESSAGE_H
+
+#include "aka/base.h"
+
+/* Lines may be longer. Only a User-Agent must fit, to count as a browser's. */
+#define AKA_LINE_BYTES 1024U
+
+enum aka_direction {
+    AKA_REQUESTS,
+    AKA_RESPONSES
+};
+
+enum aka_phase {
+    AKA_PHASE_START_LINE,
+    AKA_PHASE_HEADERS,
+    AKA_PHASE_HEAD_READ, /* waits for aka_message_proceed() */
+    AKA_PHASE_BODY,
+    AKA_PHASE_CHUNK_SIZE,
+    AKA_PHASE_CHUNK_DATA,
+    AKA_PHASE_CHUNK_END,
+    AKA_PHASE_TRAILERS,
+    AKA_PHASE_UNTIL_CLOSE,
+    AKA_PHASE_LOST
+};
+
+/* What a start line and its headers said. */
+struct aka_message_head {
+    uint64_t length;
+    unsigned traits;
+    uint16_t status;
+    bool is_head_method;
+    bool is_http_1_0;
+    bool has_length;
+    bool is_chunked;
+    bool says_close;
+};
+
+/* All zeroes is the start of a stream. */
+struct aka_message {
+    enum aka_phase phase;
+    struct aka_message_head head;
+    uint64_t left; /* of the body or the chunk */
+    uint16_t line_length;
+    bool line_is_cut; /* its middle was dropped */
+    char line[AKA_LINE_BYTES];
+};
+
+/* Returns how many bytes it took: all of them, unless a head ended. */
+size_t aka_message_feed(struct aka_message *message,
+                        enum aka_direction direction, const char *bytes,
+                        size_t length);
+
+/* Goes on from a head. Whether a body follows can depend on the other
+ * direction, so the caller says. */
+void aka_message_proceed(struct aka_message *message, bool has_body);
+
+/* Passes over bytes that were not seen. Only body bytes may be. */
+void aka_message_skip(struct aka_message *message, uint64_t length);
+
+/* True between two messages. */
+bool aka_message_is_at_rest(const struct aka_message *message);
+
+#endif
