@@ -289,7 +289,10 @@ class Httpd:
                 "MinSpareThreads": low,
                 "MaxSpareThreads": high,
             }
-        sizes |= {"StartServers": self._first_children, "MaxRequestWorkers": self.workers}
+        sizes |= {
+            "StartServers": self._first_children,
+            "MaxRequestWorkers": self.workers,
+        }
         return [f"{directive} {value}" for directive, value in sizes.items()]
 
     def _tls_lines(self) -> list[str]:

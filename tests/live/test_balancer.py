@@ -1,0 +1,21 @@
+"""HAProxy, reusing connections and never retrying, while the pool is short."""
+
+import pytest
+
+from support import balancer
+from support.setups import Setup
+
+PAUSES_MS = [0, 1100, 50, 200, 400, 700, 100, 500]
+
+
+@pytest.mark.parametrize(("setup", "recognition"), balancer.CASES)
+def test_a_balancer_is_never_closed_on(serve, setup, recognition):
+    server = serve(setup, **recognition.server_options())
+    _, lost = balancer.sweep(server, recognition, PAUSES_MS)
+    assert lost == []
+
+
+def test_a_balancer_that_nothing_gives_away_is_taken_for_a_browser(serve):
+    server = serve(Setup("prefork"), **balancer.UNRECOGNISED.server_options())
+    _, lost = balancer.sweep(server, balancer.UNRECOGNISED, [0, 2000, 0, 2000] * 2)
+    assert 2000 in lost

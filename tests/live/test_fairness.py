@@ -1,0 +1,60 @@
+"""With 16 workers and 20 clients of any kind, nobody waits a second."""
+
+import threading
+import time
+
+import pytest
+
+from support.client import CHROME, PROXIED, SCRIPT
+from support.parallel import in_parallel
+from support.setups import MODULE
+
+WORKERS, CLIENTS = 16, 20
+
+pytestmark = [
+    pytest.mark.parametrize(
+        "headers", [CHROME, SCRIPT, PROXIED], ids=["browser", "script", "forged_proxy"]
+    ),
+    pytest.mark.parametrize("setup", MODULE),
+]
+
+
+def assert_nobody_waits(serve, setup, longest_wait_s):
+    """Allows for a busy machine, which can add to a wait but not shorten it."""
+    waits = []
+    for _ in range(3):
+        server = serve(setup, workers=WORKERS)
+        waits.append(max(in_parallel(longest_wait_s, [server] * CLIENTS)))
+        server.stop()
+        if waits[-1] < 1:
+            return
+    pytest.fail(f"the longest waits were {waits} s")
+
+
+def test_clients_that_sit_idle(serve, setup, headers):
+    def visit(server):
+        started = time.monotonic()
+        server.visit(headers)
+        return time.monotonic() - started
+
+    assert_nobody_waits(serve, setup, visit)
+
+
+def test_clients_that_never_pause(serve, setup, headers):
+    ready = threading.Barrier(CLIENTS)
+
+    def hammer(server):
+        ready.wait()
+        client, longest_s = None, 0
+        end = time.monotonic() + 1.5
+        while (started := time.monotonic()) < end:
+            client = client or server.connect()
+            if client.request(headers=headers).announces_close:
+                client.close()
+                client = None
+            longest_s = max(longest_s, time.monotonic() - started)
+        if client:
+            client.close()
+        return longest_s
+
+    assert_nobody_waits(serve, setup, hammer)

@@ -1,0 +1,99 @@
+"""The Keep-Alive header never promises more than the connection gets."""
+
+import pytest
+
+from support.client import CHROME, PROXIED, SCRIPT, request_bytes
+from support.setups import CEILING_S, MODULE, SHIM, pinned
+
+STOCK = f"timeout={CEILING_S}"
+
+
+def advertised(server, headers=CHROME, path="/index.html"):
+    response = server.connect().request(path, headers)
+    assert not response.announces_close
+    return response.headers.get("keep-alive")
+
+
+@pytest.mark.parametrize("setup", MODULE)
+def test_it_is_rounded_down_and_honoured(serve, setup):
+    client = serve(setup, policy=pinned("1900ms")).connect()
+    assert client.request().headers["keep-alive"] == "timeout=1"
+    assert client.wait_closed() >= 1
+
+
+@pytest.mark.parametrize("setup", MODULE)
+def test_the_request_limit_is_still_counted_down(serve, setup):
+    server = serve(setup, policy=pinned("9s"), config="MaxKeepAliveRequests 7")
+    client = server.connect()
+    assert client.request().headers["keep-alive"] == "timeout=9, max=7"
+    assert client.request().headers["keep-alive"] == "timeout=9, max=6"
+
+
+# Apache HttpClient reads timeout=0 as "for ever".
+@pytest.mark.parametrize("setup", MODULE)
+def test_it_is_omitted_below_one_second(serve, setup):
+    server = serve(setup, policy=pinned("999ms"))
+    assert advertised(server) is None
+    assert advertised(server, path="/missing") is None
+
+
+@pytest.mark.parametrize("setup", MODULE)
+def test_it_is_not_sent_to_a_client_that_did_not_ask(serve, setup):
+    assert advertised(serve(setup, policy=pinned("9s")), headers={}) is None
+
+
+@pytest.mark.parametrize("setup", MODULE)
+def test_a_proxy_is_told_the_stock_timeout_under_knee(serve, setup):
+    assert advertised(serve(setup, policy=pinned("100ms")), PROXIED) == STOCK
+
+
+@pytest.mark.parametrize("setup", MODULE)
+def test_auto_makes_a_promise_to_protected_clients_only(serve, setup):
+    server = serve(setup)
+    assert advertised(server, CHROME) is None
+    assert advertised(server, SCRIPT) == STOCK
+    assert advertised(server, PROXIED) == STOCK
+
+
+@pytest.mark.parametrize("mode", ["Off", "Observe"])
+@pytest.mark.parametrize("setup", MODULE)
+def test_other_modes_leave_it_alone(serve, setup, mode):
+    assert advertised(serve(setup, mode=mode, policy=pinned("100ms"))) == STOCK
+
+
+@pytest.mark.parametrize("setup", SHIM)
+def test_the_shim_leaves_it_alone(serve, setup):
+    assert advertised(serve(setup, policy=pinned("100ms"))) == STOCK
+
+
+@pytest.mark.parametrize("setup", MODULE)
+def test_http_1_0_keep_alive_works_without_it(serve, setup):
+    client = serve(setup).connect()
+    for _ in range(2):
+        client.send(request_bytes(version="1.0"))
+        response = client.read_response()
+        assert response.headers["connection"].lower() == "keep-alive"
+        assert "keep-alive" not in response.headers
+
+
+@pytest.mark.parametrize("setup", MODULE)
+def test_http_1_0_without_keep_alive_is_closed(serve, setup):
+    client = serve(setup).connect()
+    client.send(request_bytes(headers={}, version="1.0"))
+    response = client.read_response()
+    assert response.announces_close
+    assert "keep-alive" not in response.headers
+    client.wait_closed()
+
+
+@pytest.mark.parametrize("version", ["1.0", "1.1"])
+@pytest.mark.parametrize("setup", [s for s in MODULE if s.mpm != "event"])
+def test_an_announced_close_says_nothing_else(serve, setup, version):
+    # A protected client may never keep the last worker.
+    client = serve(setup, workers=1).connect()
+    client.send(request_bytes(headers=SCRIPT, version=version))
+    response = client.read_response()
+    assert response.headers["connection"].lower() == "close"
+    assert "keep-alive" not in response.headers
+    assert response.body == b"hello\n"
+    client.wait_closed()

@@ -1,0 +1,19 @@
+"""curl, Python requests and Node, while the pool is short."""
+
+import pytest
+
+from support import real_clients
+from support.setups import EVERY
+
+PAUSES_MS = [0, 50, 1200, 200, 400, 500, 700, 100, 1400]
+
+
+@pytest.mark.parametrize("setup", EVERY)
+def test_libraries_see_no_failure(serve, backend_url, setup):
+    server = serve(setup, **real_clients.server_options(setup, keepalive_timeout_s=10))
+    programs = {
+        "curl": real_clients.curl(backend_url),
+        "requests": real_clients.python_requests(),
+        "node": real_clients.node(),
+    }
+    real_clients.assert_unharmed(server, programs, PAUSES_MS)

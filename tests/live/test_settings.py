@@ -1,0 +1,149 @@
+"""Settings that are accepted, and what happens to those that are not."""
+
+import os
+import subprocess
+import sys
+import time
+
+import pytest
+
+from support import build
+from support.httpd import SHIM, Httpd
+from support.setups import Setup, pinned
+
+# The directive, the shim's variable, the value, the part of it that is wrong,
+# and a word from the account of what is allowed.
+MODE = ("AdaptiveKeepAlive", "AKA_MODE")
+POLICY = ("AdaptiveKeepAlivePolicy", "AKA_POLICY")
+MIN = ("AdaptiveKeepAliveMin", "AKA_MIN")
+PROTECT = ("AdaptiveKeepAliveProtect", "AKA_PROTECT")
+BAD = [
+    (*MODE, "Maybe", "Maybe", "observe"),
+    (*POLICY, "elbow", "elbow", "knee"),
+    (*POLICY, "knee window=9", "9", "10"),
+    (*POLICY, "knee window=100001", "100001", "10"),
+    (*POLICY, "knee alpha=1.5", "1.5", "0"),
+    (*POLICY, "knee target=nan", "nan", "0"),
+    (*POLICY, "knee start=soon", "soon", "ms"),
+    (*POLICY, "knee depth=3", "depth", "window"),
+    (*POLICY, "auto window=100", "window=100", "knee"),
+    (*MIN, "-1s", "-1s", "ms"),
+    (*MIN, "5fortnights", "5fortnights", "ms"),
+    (*MIN, "99999999999999999999", "99999999999999999999", "ms"),
+    (*PROTECT, "10.0.0.0/33", "10.0.0.0/33", "private"),
+    (*PROTECT, "::1 balancer.example", "balancer.example", "private"),
+]
+bad_settings = pytest.mark.parametrize(
+    ("directive", "variable", "value", "culprit", "allowed"),
+    BAD,
+    ids=[f"{row[1]}={row[2]}" for row in BAD],
+)
+both_hosts = pytest.mark.parametrize(
+    "setup", [Setup("prefork", "module"), Setup("prefork", "shim")]
+)
+
+
+@bad_settings
+def test_a_bad_directive_fails_the_config_test(
+    directive, variable, value, culprit, allowed
+):
+    result = Httpd(tls=False, config=f"{directive} {value}").configtest()
+    assert result.returncode == 1
+    message = result.stderr.splitlines()[-1]
+    assert directive in message
+    assert culprit in message
+    assert allowed in message.replace(culprit, "", 1).lower()
+
+
+@bad_settings
+def test_a_bad_variable_is_reported_once_and_leaves_the_server_stock(
+    serve, directive, variable, value, culprit, allowed
+):
+    env = {"AKA_POLICY": pinned("100ms"), variable: value}
+    server = serve(Setup("prefork", "shim"), env=env, workers=2, logs=[variable])
+    client = server.visit()
+    time.sleep(0.4)
+    assert client.is_open()
+
+    (message,) = server.unexpected_log_lines()
+    assert culprit in message
+    assert allowed in message.replace(culprit, "", 1).lower()
+
+
+@pytest.mark.parametrize("directive", [MODE[0], POLICY[0], MIN[0], PROTECT[0]])
+def test_a_directive_needs_a_value(directive):
+    result = Httpd(tls=False, config=directive).configtest()
+    assert result.returncode == 1
+    assert directive in result.stderr
+
+
+def test_directives_are_refused_per_directory():
+    config = "<Location />\nAdaptiveKeepAlive Off\n</Location>"
+    result = Httpd(tls=False, config=config).configtest()
+    assert result.returncode == 1
+    assert "AdaptiveKeepAlive" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("duration", "ms"),
+    [
+        ("400ms", 400),
+        ("0.5S", 500),
+        ("3", 3000),
+        ("2min", 120_000),
+        ("2mi", 120_000),
+        ("1h", 3_600_000),
+    ],
+)
+@both_hosts
+def test_durations(serve, setup, duration, ms):
+    server = serve(setup, policy=pinned(duration), keepalive_timeout=7200, workers=2)
+    # The shim learns the ceiling from the first wait that it sees.
+    client = server.visit()
+    time.sleep(0.05)
+    client.close()
+    assert server.state()["timeout_ms"] == ms
+
+
+@both_hosts
+def test_words_ignore_case_and_lists_take_commas(serve, setup):
+    policy = "KNEE,Window=100000, START=250MS"
+    server = serve(setup, mode="oBSERVE", policy=policy, protect="PRIVATE,::1")
+    state = server.state()
+    assert (state["mode"].lower(), state["policy"]) == ("observe", "knee")
+    assert state["timeout_ms"] == 250
+
+
+@both_hosts
+def test_no_setting_is_required(serve, setup):
+    state = serve(setup).state()
+    assert (state["mode"].lower(), state["policy"]) == ("on", "auto")
+
+
+# Waits as httpd does between requests, but is not httpd.
+OTHER_PROGRAM = r"""
+import select, socket, time
+listener = socket.create_server(("127.0.0.1", 0))
+client = socket.create_connection(listener.getsockname())
+served, _ = listener.accept()
+client.sendall(b"GET / HTTP/1.1\r\nHost: localhost\r\n\r\n")
+served.recv(4096)
+served.sendall(b"HTTP/1.1 204 No Content\r\n\r\n")
+poller = select.poll()
+poller.register(served, select.POLLIN)
+started = time.monotonic()
+print(poller.poll(600), time.monotonic() - started > 0.59)
+"""
+
+
+def test_the_shim_changes_nothing_in_another_program():
+    shim = build.built(SHIM)
+    env = {
+        **os.environ,
+        "LD_PRELOAD": " ".join([*build.sanitizer_runtime(shim), str(shim)]),
+        "ASAN_OPTIONS": "detect_leaks=0",
+        "AKA_POLICY": pinned("100ms"),
+    }
+    command = [sys.executable, "-c", OTHER_PROGRAM]
+    result = subprocess.run(command, env=env, capture_output=True, check=True)
+    assert (result.stdout, result.stderr) == (b"[] True\n", b"")

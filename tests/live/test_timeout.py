@@ -1,0 +1,136 @@
+"""Which timeout a connection gets, with the knee policy held at a known value."""
+
+import time
+
+import pytest
+
+from support.client import CHROME, SCRIPT
+from support.parallel import in_parallel
+from support.process import wait_for
+from support.setups import EVERY, MODULE, SEEING_HEADERS, Setup, pinned
+
+STOCK_TIMEOUT_S = 1.5
+
+
+def assert_stock(*clients):
+    """For servers whose KeepAliveTimeout is STOCK_TIMEOUT_S."""
+    lifetimes = in_parallel(lambda client: client.wait_closed(), clients)
+    # event may expire a connection up to 100 ms early.
+    assert min(lifetimes) > STOCK_TIMEOUT_S - 0.15, lifetimes
+
+
+@pytest.fixture
+def serve_short(serve):
+    """A server that closes after 100 ms, where stock would wait far longer."""
+
+    def start(setup, **options):
+        options.setdefault("keepalive_timeout", f"{STOCK_TIMEOUT_S * 1000:.0f}ms")
+        return serve(setup, policy=pinned("100ms"), **options)
+
+    return start
+
+
+@pytest.mark.parametrize("timeout_ms", [130, 570])
+@pytest.mark.parametrize("setup", EVERY)
+def test_idle_connection_closes_on_time(serve, setup, timeout_ms):
+    server = serve(setup, policy=pinned(f"{timeout_ms}ms"))
+
+    def is_punctual():
+        lifetime_ms = server.visit().wait_closed() * 1000
+        assert lifetime_ms >= timeout_ms - 1
+        return lifetime_ms < timeout_ms + 20
+
+    # A busy machine can make a close late, but never early.
+    wait_for(is_punctual, "a close within 20 ms of the timeout")
+    assert server.state()["timeout_ms"] == timeout_ms
+
+
+@pytest.mark.parametrize("setup", EVERY)
+def test_each_request_restarts_the_timeout(serve, setup):
+    client = serve(setup, policy=pinned("1s")).visit()
+    for _ in range(6):
+        time.sleep(0.2)
+        assert client.request().status == 200
+    assert client.wait_closed() >= 0.99
+
+
+@pytest.mark.parametrize("setup", EVERY)
+def test_knee_closes_on_scripts_and_after_a_post(serve, setup):
+    server = serve(setup, policy=pinned("100ms"))
+    script, poster = server.visit(SCRIPT), server.connect()
+    assert poster.request("/echo", body=b"form").body == b"form"
+    script.wait_closed()
+    poster.wait_closed()
+    wait_for(lambda: server.state()["closed_early_total"] == 2, "both to be counted")
+
+
+@pytest.mark.parametrize("setup", EVERY)
+def test_keepalivetimeout_is_the_ceiling(serve, setup):
+    server = serve(setup, policy=pinned("50s"), keepalive_timeout="300ms")
+    assert server.visit().wait_closed() < 10
+
+
+@pytest.mark.parametrize("setup", EVERY)
+def test_min_is_the_floor(serve_short, setup):
+    server = serve_short(setup, minimum="700ms", keepalive_timeout=60)
+    assert server.visit().wait_closed() >= 0.699
+    assert server.state()["timeout_ms"] == 700
+
+
+@pytest.mark.parametrize("setup", EVERY)
+def test_the_ceiling_wins_over_the_floor(serve_short, setup):
+    server = serve_short(setup, minimum="50s", keepalive_timeout="300ms")
+    assert server.visit().wait_closed() < 10
+
+
+@pytest.mark.parametrize("setup", EVERY)
+def test_keepalive_off_stays_off(serve, setup):
+    client = serve(setup, config="KeepAlive Off").connect()
+    assert client.request().announces_close
+    client.wait_closed()
+
+
+@pytest.mark.parametrize("mode", ["Off", "Observe"])
+@pytest.mark.parametrize("setup", EVERY)
+def test_other_modes_keep_the_stock_timeout(serve_short, setup, mode):
+    assert_stock(serve_short(setup, mode=mode).visit())
+
+
+@pytest.mark.parametrize("setup", SEEING_HEADERS)
+def test_proxies_and_connection_bound_logins_keep_the_stock_timeout(serve_short, setup):
+    server = serve_short(setup)
+    marks = [
+        {"Via": "1.1 cache"},
+        {"Forwarded": "for=192.0.2.1"},
+        {"x-forwarded-for": "192.0.2.1"},
+        {"Authorization": "NTLM TlRMTVNTUAAB"},
+        {"Authorization": "negotiate YIIB"},
+    ]
+    assert_stock(*(server.visit({**CHROME, **mark}) for mark in marks))
+
+
+@pytest.mark.parametrize("setup", SEEING_HEADERS)
+def test_basic_authentication_is_not_bound_to_its_connection(serve_short, setup):
+    server = serve_short(setup, keepalive_timeout=60)
+    assert server.visit({**CHROME, "Authorization": "Basic dTpw"}).wait_closed() < 10
+
+
+@pytest.mark.parametrize("setup", EVERY)
+def test_only_listed_addresses_are_protected(serve_short, setup):
+    protect = "2001:db8::/32, 127.0.0.9 127.0.1.0/24"
+    server = serve_short(setup, protect=protect, keepalive_timeout=60)
+    listed = [server.visit(source=peer) for peer in ("127.0.0.9", "127.0.1.255")]
+    for peer in ("127.0.0.8", "127.0.2.0"):
+        server.visit(source=peer).wait_closed()
+    assert all(client.is_open() for client in listed)
+
+
+@pytest.mark.parametrize("setup", MODULE)
+def test_no_adaptive_keepalive_gives_the_stock_timeout(serve_short, setup):
+    config = "SetEnvIf X-Exempt . no-adaptive-keepalive"
+    server = serve_short(setup, modules=["setenvif"], config=config)
+    assert_stock(server.visit({**CHROME, "X-Exempt": "yes"}))
+
+
+def test_the_shim_leaves_event_alone(serve_short):
+    assert_stock(serve_short(Setup("event", "shim")).visit())

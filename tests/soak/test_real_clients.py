@@ -1,0 +1,31 @@
+"""Five HTTP libraries sweep their pauses up to the advertised timeout."""
+
+import random
+
+import pytest
+
+from support import real_clients
+from support.setups import EVERY
+
+ADVERTISED_S = 5
+# Closest together where the learned timeout falls.
+PAUSES_MS = [*range(50, 700, 25), *range(700, 1500, 100), 2000, 3000, 4000, 4600]
+
+
+@pytest.fixture(scope="session")
+def programs(tmp_path_factory, backend_url):
+    scratch = tmp_path_factory.mktemp("clients")
+    return {
+        "curl": real_clients.curl(backend_url),
+        "requests": real_clients.python_requests(),
+        "node": real_clients.node(),
+        "go": real_clients.go(scratch),
+        "java": real_clients.java(scratch),
+    }
+
+
+@pytest.mark.parametrize("setup", EVERY)
+def test_libraries_see_no_failure(serve, programs, setup):
+    server = serve(setup, **real_clients.server_options(setup, ADVERTISED_S))
+    pauses_ms = random.Random(1).sample(PAUSES_MS, len(PAUSES_MS))
+    real_clients.assert_unharmed(server, programs, [0, *pauses_ms])

@@ -1,0 +1,73 @@
+"""Ways to make a server run out of workers."""
+
+import contextlib
+import random
+import threading
+import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+from support.client import Client
+from support.process import wait_for
+from support.setups import Server
+
+#: Not 127.0.0.1, so that a test can protect its own clients and not these.
+CROWD_ADDRESS = "127.0.0.2"
+
+
+def capacity(server: Server) -> int:
+    """How many idle connections a stock server takes before newcomers queue."""
+    # AsyncRequestWorkerFactor's default lets event hold two more per thread.
+    return server.workers * (3 if server.mpm == "event" else 1)
+
+
+def overfill(server: Server, **options: Any) -> list[Client]:
+    """Serve twice as many browsers as fit, of which none leaves by itself.
+
+    A stock server stalls half-way until its KeepAliveTimeout, which outlasts a
+    client's patience. So returning at all shows that room was made.
+    """
+    return [server.visit(**options) for _ in range(2 * capacity(server))]
+
+
+@contextlib.contextmanager
+def pressure(server: Server) -> Iterator[None]:
+    """Browse in the background with more users than the server has room for.
+
+    Begins once the server has had to take a connection back.
+    """
+    done = threading.Event()
+    users = capacity(server) * 3 // 2
+    with ThreadPoolExecutor(users) as pool:
+        browsing = [pool.submit(_browse, server, seed, done) for seed in range(users)]
+        try:
+            wait_for(lambda: _has_made_room(server), "the pool to run out")
+            yield
+        finally:
+            done.set()
+        for user in browsing:
+            user.result()
+
+
+def _has_made_room(server: Server) -> bool:
+    time.sleep(0.2)
+    state = server.state()
+    return bool(state["closed_early_total"] + state["closed_announced_total"])
+
+
+def _browse(server: Server, seed: int, done: threading.Event) -> None:
+    chance = random.Random(seed)
+    done.wait(chance.uniform(0, 0.5))
+    while not done.is_set():
+        with server.new_client(source=CROWD_ADDRESS) as client:
+            response = client.request()
+            assert response.status == 200, response
+            # Only a request on a reused connection may cross a close.
+            with contextlib.suppress(ConnectionError):
+                for _ in range(chance.randint(2, 6)):
+                    if response.announces_close:
+                        break
+                    time.sleep(chance.uniform(0.01, 0.08))
+                    response = client.request()
+            done.wait(chance.uniform(1.5, 3))

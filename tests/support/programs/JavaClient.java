@@ -1,0 +1,48 @@
+// Apache HttpClient 5, as support/real_clients.py describes.
+
+import java.io.FileInputStream;
+import java.io.InputStream;
+import java.security.KeyStore;
+import java.security.cert.CertificateFactory;
+import java.util.Arrays;
+import javax.net.ssl.SSLContext;
+import org.apache.hc.client5.http.impl.classic.CloseableHttpClient;
+import org.apache.hc.client5.http.impl.classic.HttpClients;
+import org.apache.hc.core5.http.HttpResponse;
+import org.apache.hc.core5.http.io.support.ClassicRequestBuilder;
+import org.apache.hc.core5.ssl.SSLContexts;
+
+public final class JavaClient {
+    public static void main(String[] args) throws Exception {
+        String certificate = args[0], agent = args[1], method = args[2], url = args[3];
+        if (url.startsWith("https:")) {
+            SSLContext.setDefault(trusting(certificate));
+        }
+        // A retry would hide the very failure that the test looks for.
+        try (CloseableHttpClient client = HttpClients.custom()
+                .useSystemProperties()
+                .disableAutomaticRetries()
+                .setUserAgent("Apache-HttpClient/5 " + agent)
+                .build()) {
+            for (String pauseMs : Arrays.copyOfRange(args, 4, args.length)) {
+                Thread.sleep(Long.parseLong(pauseMs));
+                ClassicRequestBuilder request = ClassicRequestBuilder.create(method).setUri(url);
+                if (method.equals("POST")) {
+                    request.setEntity("form");
+                }
+                int status = client.execute(request.build(), HttpResponse::getCode);
+                System.out.println(status);
+            }
+        }
+    }
+
+    private static SSLContext trusting(String certificate) throws Exception {
+        KeyStore store = KeyStore.getInstance(KeyStore.getDefaultType());
+        store.load(null, null);
+        try (InputStream pem = new FileInputStream(certificate)) {
+            CertificateFactory factory = CertificateFactory.getInstance("X.509");
+            store.setCertificateEntry("server", factory.generateCertificate(pem));
+        }
+        return SSLContexts.custom().loadTrustMaterial(store, null).build();
+    }
+}

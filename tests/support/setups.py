@@ -1,0 +1,127 @@
+"""The matrix of MPM, host and transport, and a server configured for one cell."""
+
+import contextlib
+import random
+from dataclasses import dataclass
+from typing import Any
+
+from support.client import CHROME, Client, Headers
+from support.httpd import MPMS, Httpd
+from support.process import wait_for
+
+#: So long that a connection which closes during a test was closed by us.
+CEILING_S = 60
+
+#: Larger than a slow reader's window, smaller than the server's send buffer.
+LARGE_BODY = random.Random(1).randbytes(300_000)
+
+
+@dataclass(frozen=True)
+class Setup:
+    mpm: str
+    host: str = "module"
+    tls: bool = False
+
+    @property
+    def name(self) -> str:
+        return f"{self.host}-{self.mpm}-{'tls' if self.tls else 'plain'}"
+
+    @property
+    def sees_headers(self) -> bool:
+        return not (self.host == "shim" and self.tls)
+
+
+MODULE = [Setup(mpm, "module", tls) for mpm in MPMS for tls in (False, True)]
+SHIM = [Setup(s.mpm, "shim", s.tls) for s in MODULE if s.mpm != "event"]
+EVERY = MODULE + SHIM
+#: Where an idle connection holds a worker.
+BLOCKING = [setup for setup in EVERY if setup.mpm != "event"]
+BLOCKING_MODULE = [setup for setup in BLOCKING if setup.host == "module"]
+SEEING_HEADERS = [setup for setup in EVERY if setup.sees_headers]
+PLAIN = [setup for setup in EVERY if not setup.tls]
+
+_SETTINGS = {
+    "mode": ("AdaptiveKeepAlive", "AKA_MODE"),
+    "policy": ("AdaptiveKeepAlivePolicy", "AKA_POLICY"),
+    "minimum": ("AdaptiveKeepAliveMin", "AKA_MIN"),
+    "protect": ("AdaptiveKeepAliveProtect", "AKA_PROTECT"),
+}
+
+_SITE = """
+SendBufferSize 1048576
+<Location /echo>
+    SetHandler reflector
+</Location>
+"""
+
+
+def pinned(timeout: str) -> str:
+    """A policy whose window never fills, so that its timeout stays put."""
+    return f"knee start={timeout} window=100000"
+
+
+class Server(Httpd):
+    """An Httpd that serves /index.html, /large, and /echo for POST.
+
+    mode, policy, minimum and protect become directives or variables, as the
+    host requires. Other options are Httpd's.
+    """
+
+    def __init__(self, setup: Setup, **options: Any) -> None:
+        directives, env = [], dict(options.pop("env", {}))
+        for key, (directive, variable) in _SETTINGS.items():
+            if (value := options.pop(key, None)) is None or setup.host == "stock":
+                continue
+            if setup.host == "shim":
+                env[variable] = value
+            else:
+                directives.append(f"{directive} {value}")
+        options.setdefault("keepalive_timeout", CEILING_S)
+        options["config"] = "\n".join([_SITE, *directives, options.get("config", "")])
+        options["modules"] = ["reflector", *options.get("modules", ())]
+        super().__init__(
+            mpm=setup.mpm, host=setup.host, tls=setup.tls, env=env, **options
+        )
+        self._clients = contextlib.ExitStack()
+
+    def __enter__(self) -> "Server":
+        super().__enter__()
+        self.publish("large", LARGE_BODY)
+        return self
+
+    def stop(self) -> None:
+        # Open connections would make the children linger over them.
+        self._clients.close()
+        super().stop()
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+        super().__exit__()
+
+    @property
+    def endpoint(self) -> tuple[str, int]:
+        return self.address, self.tls_port if self.tls else self.port
+
+    def await_exit(self, children: set[int]) -> None:
+        wait_for(lambda: children.isdisjoint(self.children()), "old children to exit")
+
+    def publish(self, name: str, content: bytes | str, mode: int = 0o644) -> None:
+        path = self.docroot / name
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        path.chmod(mode)
+
+    def new_client(self, **options: Any) -> Client:
+        """A connection that the caller closes. The options are Client's."""
+        options.setdefault("address", self.endpoint)
+        return Client(certificate=self.certificate if self.tls else None, **options)
+
+    def connect(self, **options: Any) -> Client:
+        """A connection that stays open, at our end, until the server stops."""
+        return self._clients.enter_context(self.new_client(**options))
+
+    def visit(self, headers: Headers = CHROME, **options: Any) -> Client:
+        """A connection that has been served once, and is now idle."""
+        client = self.connect(**options)
+        response = client.request(headers=headers)
+        assert response.status == 200, response
+        return client
