@@ -8,6 +8,8 @@ import java.util.Arrays;
 import javax.net.ssl.SSLContext;
 import org.apache.hc.client5.http.impl.classic.CloseableHttpClient;
 import org.apache.hc.client5.http.impl.classic.HttpClients;
+import org.apache.hc.client5.http.impl.io.PoolingHttpClientConnectionManagerBuilder;
+import org.apache.hc.client5.http.ssl.SSLConnectionSocketFactory;
 import org.apache.hc.core5.http.HttpResponse;
 import org.apache.hc.core5.http.io.support.ClassicRequestBuilder;
 import org.apache.hc.core5.ssl.SSLContexts;
@@ -15,12 +17,14 @@ import org.apache.hc.core5.ssl.SSLContexts;
 public final class JavaClient {
     public static void main(String[] args) throws Exception {
         String certificate = args[0], agent = args[1], method = args[2], url = args[3];
+        PoolingHttpClientConnectionManagerBuilder pool =
+                PoolingHttpClientConnectionManagerBuilder.create();
         if (url.startsWith("https:")) {
-            SSLContext.setDefault(trusting(certificate));
+            pool.setSSLSocketFactory(new SSLConnectionSocketFactory(trusting(certificate)));
         }
         // A retry would hide the very failure that the test looks for.
         try (CloseableHttpClient client = HttpClients.custom()
-                .useSystemProperties()
+                .setConnectionManager(pool.build())
                 .disableAutomaticRetries()
                 .setUserAgent("Apache-HttpClient/5 " + agent)
                 .build()) {
