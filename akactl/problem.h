@@ -1,0 +1,12 @@
+/* Why something failed, kept until the terminal is ready to show it. */
+#ifndef AKACTL_PROBLEM_H
+#define AKACTL_PROBLEM_H
+
+struct problem {
+    char text[512];
+};
+
+void problem_set(struct problem *problem, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
+
+#endif

@@ -1,0 +1,218 @@
+#include "process.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "aka/os/region.h"
+
+#define REGION_LINK "/memfd:" AKA_REGION_NAME " (deleted)"
+
+struct path {
+    char text[64];
+};
+
+static struct path proc_path(pid_t pid, const char *name)
+{
+    struct path path;
+
+    snprintf(path.text, sizeof path.text, "/proc/%d/%s", (int)pid, name);
+    return path;
+}
+
+/* `missing` is what it means that the file is gone. */
+static struct holding failure(int error, enum finding missing)
+{
+    if (error == EACCES || error == EPERM) {
+        return (struct holding){.finding = FOUND_NO_PERMISSION};
+    }
+    if (error == ENOENT || error == ESRCH) {
+        return (struct holding){.finding = missing};
+    }
+    return (struct holding){.finding = FOUND_ERROR, .error = error};
+}
+
+/* False with errno set. */
+static bool links_to_region(int directory, const char *name)
+{
+    char target[sizeof REGION_LINK + 1] = {0};
+
+    if (readlinkat(directory, name, target, sizeof target - 1) < 0) {
+        return false;
+    }
+    errno = ENOENT;
+    return strcmp(target, REGION_LINK) == 0;
+}
+
+/* The process may swap the descriptor at any moment, and root must not open a
+ * device by mistake. So the file is pinned, checked again, and then opened. */
+static int open_region(int directory, const char *name)
+{
+    struct path own;
+    int pinned;
+    int fd = -1;
+    int error;
+
+    if (!links_to_region(directory, name)) {
+        return -1;
+    }
+    pinned = openat(directory, name, O_PATH | O_CLOEXEC);
+    if (pinned < 0) {
+        return -1;
+    }
+    snprintf(own.text, sizeof own.text, "/proc/self/fd/%d", pinned);
+    if (links_to_region(AT_FDCWD, own.text)) {
+        fd = open(own.text, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+    }
+    error = errno;
+    close(pinned);
+    errno = error;
+    return fd;
+}
+
+static enum finding attach(struct holding *holding)
+{
+    const struct aka_header *header = holding->memory;
+
+    switch (
+        aka_state_attach(&holding->state, holding->memory, holding->bytes)) {
+    case AKA_STATE_OK:
+        return AKA_LOAD(&header->inactive) == AKA_INACTIVE_MODULE
+                   ? FOUND_SPARE_STATE
+                   : FOUND_STATE;
+    case AKA_STATE_OTHER_LAYOUT:
+        holding->layout = header->layout;
+        return FOUND_OTHER_LAYOUT;
+    default:
+        return FOUND_DAMAGED;
+    }
+}
+
+/* A mapping is safe to read only if the file cannot shrink, and the size is
+ * final only once that is known. */
+static struct holding map_region(int fd)
+{
+    struct holding holding = {.finding = FOUND_DAMAGED};
+    int seals = fcntl(fd, F_GET_SEALS);
+    struct stat file;
+
+    if (seals < 0 || !(seals & F_SEAL_SHRINK) || fstat(fd, &file) != 0
+        || file.st_size <= 0 || file.st_size > INT32_MAX) {
+        return holding;
+    }
+    holding.inode = file.st_ino;
+    holding.bytes = (size_t)file.st_size;
+    holding.memory = mmap(NULL, holding.bytes, PROT_READ, MAP_SHARED, fd, 0);
+    if (holding.memory == MAP_FAILED) {
+        return failure(errno, FOUND_DAMAGED);
+    }
+    holding.finding = attach(&holding);
+    return holding;
+}
+
+static struct holding inspect_descriptor(int directory, const char *name)
+{
+    int fd = open_region(directory, name);
+    struct holding holding;
+
+    if (fd < 0) {
+        return failure(errno, FOUND_NOTHING);
+    }
+    holding = map_region(fd);
+    close(fd);
+    return holding;
+}
+
+struct holding process_open_state(pid_t pid)
+{
+    DIR *directory = opendir(proc_path(pid, "fd").text);
+    struct holding best = {.finding = FOUND_NOTHING};
+    const struct dirent *entry;
+
+    if (!directory) {
+        return failure(errno, FOUND_NO_PROCESS);
+    }
+    while (best.finding != FOUND_STATE && (entry = readdir(directory))) {
+        struct holding next;
+
+        if (entry->d_name[0] == '.') {
+            continue;
+        }
+        next = inspect_descriptor(dirfd(directory), entry->d_name);
+        if (next.finding < best.finding) {
+            holding_close(&best);
+            best = next;
+        }
+        else {
+            holding_close(&next);
+        }
+    }
+    closedir(directory);
+    return best;
+}
+
+void holding_close(struct holding *holding)
+{
+    if (holding->memory) {
+        munmap(holding->memory, holding->bytes);
+        holding->memory = NULL;
+    }
+}
+
+/* Finds the first line of a file under /proc/PID that has `wanted` in it. */
+static bool find_line(pid_t pid, const char *name, const char *wanted,
+                      char *line, int size)
+{
+    FILE *file = fopen(proc_path(pid, name).text, "re");
+    bool found = false;
+
+    if (!file) {
+        return false;
+    }
+    while (!found && fgets(line, size, file)) {
+        found = strstr(line, wanted) != NULL;
+    }
+    fclose(file);
+    return found;
+}
+
+bool process_has_host(pid_t pid, enum aka_host_kind *host)
+{
+    char line[PATH_MAX];
+
+    *host = AKA_HOST_MODULE;
+    if (find_line(pid, "maps", "/mod_adaptive_keepalive.so", line, PATH_MAX)) {
+        return true;
+    }
+    *host = AKA_HOST_SHIM;
+    return find_line(pid, "maps", "/libaka.so", line, PATH_MAX);
+}
+
+pid_t process_parent(pid_t pid)
+{
+    static const char field[] = "PPid:\t";
+    char line[256];
+
+    return find_line(pid, "status", field, line, sizeof line)
+               ? parse_pid(line + strlen(field))
+               : 0;
+}
+
+pid_t parse_pid(const char *text)
+{
+    size_t digits = strspn(text, "0123456789");
+    const char *rest = text + digits;
+    long long number = strtoll(text, NULL, 10);
+
+    if (digits == 0 || rest[strspn(rest, " \t\r\n")] || number > INT_MAX) {
+        return 0;
+    }
+    return (pid_t)number;
+}

@@ -1,0 +1,50 @@
+/* One process, as /proc shows it, and the shared state that it holds. */
+#ifndef AKACTL_PROCESS_H
+#define AKACTL_PROCESS_H
+
+#include <sys/types.h>
+
+#include "aka/report/snapshot.h"
+
+/* Of several regions in one process, the one with the lowest value counts. */
+enum finding {
+    FOUND_STATE,
+    FOUND_OTHER_LAYOUT,
+    FOUND_SPARE_STATE, /* a shim's that left the work to the module */
+    FOUND_DAMAGED,
+    FOUND_NO_PERMISSION,
+    FOUND_ERROR,
+    FOUND_NOTHING,
+    FOUND_NO_PROCESS
+};
+
+/* A read-only mapping of a process's region. */
+struct holding {
+    enum finding finding;
+    int error;              /* an errno value, with FOUND_ERROR */
+    uint32_t layout;        /* with FOUND_OTHER_LAYOUT */
+    ino_t inode;            /* the same in all of a server's processes */
+    struct aka_state state; /* if holds_state() */
+    void *memory;
+    size_t bytes;
+};
+
+struct holding process_open_state(pid_t pid);
+void holding_close(struct holding *holding);
+
+static inline bool holds_state(const struct holding *holding)
+{
+    return holding->finding == FOUND_STATE
+           || holding->finding == FOUND_SPARE_STATE;
+}
+
+/* Whether the module or the shim is loaded, and if so, which. */
+bool process_has_host(pid_t pid, enum aka_host_kind *host);
+
+/* 0 if it cannot be told. */
+pid_t process_parent(pid_t pid);
+
+/* A positive number and at most white space after it, or else 0. */
+pid_t parse_pid(const char *text);
+
+#endif

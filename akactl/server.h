@@ -1,0 +1,16 @@
+/* From what the user named to a snapshot of that server. */
+#ifndef AKACTL_SERVER_H
+#define AKACTL_SERVER_H
+
+#include <sys/types.h>
+
+#include "aka/report/snapshot.h"
+#include "problem.h"
+
+/* `target` is a pid, a pid file, or NULL for the only server. 0 on failure. */
+pid_t server_find(const char *target, struct problem *problem);
+
+/* The caller frees it. NULL on failure. */
+struct aka_snapshot *server_snapshot(pid_t pid, struct problem *problem);
+
+#endif

@@ -1,0 +1,183 @@
+#include "aka/report/activity.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "aka/report/output.h"
+
+/* As long a wait as makes the server log its warning. */
+#define SATURATED_US AKA_SECOND
+
+static enum aka_activity activity_of_auto(const struct aka_snapshot *snapshot)
+{
+    const struct aka_workers *workers = &snapshot->workers;
+
+    /* The shim cannot add a header, whatever share the pool asks for. */
+    if (workers->announce_ppm > 0 && snapshot->host == AKA_HOST_MODULE) {
+        return AKA_ACTIVITY_ANNOUNCING;
+    }
+    return workers->is_short ? AKA_ACTIVITY_RECLAIMING : AKA_ACTIVITY_RESTING;
+}
+
+enum aka_activity aka_activity_of(const struct aka_snapshot *snapshot,
+                                  const struct aka_site *site)
+{
+    const struct aka_workers *workers = &snapshot->workers;
+
+    if (snapshot->stateless || snapshot->inactive != AKA_ACTIVE) {
+        return AKA_ACTIVITY_INACTIVE;
+    }
+    if (site->mode == AKA_MODE_OFF) {
+        return AKA_ACTIVITY_OFF;
+    }
+    if (site->counters[AKA_COUNT_REQUESTS] == 0) {
+        return AKA_ACTIVITY_READY;
+    }
+    if (site->ceiling_us == 0) {
+        return AKA_ACTIVITY_OFF;
+    }
+    if (site->mode == AKA_MODE_OBSERVE) {
+        return AKA_ACTIVITY_OBSERVING;
+    }
+    if (workers->delay_us >= SATURATED_US && workers->idle == 0) {
+        return AKA_ACTIVITY_SATURATED;
+    }
+    return site->policy == AKA_POLICY_KNEE ? AKA_ACTIVITY_EXPIRING
+                                           : activity_of_auto(snapshot);
+}
+
+const char *aka_activity_name(enum aka_activity activity)
+{
+    static const char *const names[] = {
+        [AKA_ACTIVITY_INACTIVE] = "inactive",
+        [AKA_ACTIVITY_OFF] = "off",
+        [AKA_ACTIVITY_READY] = "ready",
+        [AKA_ACTIVITY_OBSERVING] = "observing",
+        [AKA_ACTIVITY_EXPIRING] = "expiring",
+        [AKA_ACTIVITY_RESTING] = "resting",
+        [AKA_ACTIVITY_RECLAIMING] = "reclaiming",
+        [AKA_ACTIVITY_ANNOUNCING] = "announcing",
+        [AKA_ACTIVITY_SATURATED] = "saturated",
+    };
+
+    return names[activity];
+}
+
+__attribute__((format(printf, 1, 2))) static struct aka_sentence
+say(const char *format, ...)
+{
+    struct aka_sentence sentence;
+    va_list arguments;
+
+    va_start(arguments, format);
+    vsnprintf(sentence.text, sizeof sentence.text, format, arguments);
+    va_end(arguments);
+    return sentence;
+}
+
+static const char *why_inactive(const struct aka_snapshot *snapshot)
+{
+    switch (snapshot->inactive) {
+    case AKA_INACTIVE_SETTINGS:
+        return "an AKA_ variable has a bad value, which was named on the "
+               "server's standard error when it started";
+    case AKA_INACTIVE_EVENT_MPM:
+        return "it cannot work under httpd's event MPM; load "
+               "mod_adaptive_keepalive instead";
+    case AKA_INACTIVE_EVENT_LOOP:
+        return "this server runs an event loop, where an idle connection "
+               "holds no worker";
+    case AKA_INACTIVE_MODULE:
+        return "mod_adaptive_keepalive is loaded too, and does the work";
+    case AKA_INACTIVE_NO_WAIT:
+        return "it has not recognised a keep-alive wait in this server yet";
+    default:
+        return snapshot->host == AKA_HOST_MODULE
+                   ? "it could not set up its shared memory; see the error log"
+                   : "this program is not httpd and AKA_SERVER=http1 is not "
+                     "set, or else shared memory was refused";
+    }
+}
+
+static struct aka_sentence say_observing(const struct aka_snapshot *snapshot,
+                                         const struct aka_site *site)
+{
+    uint64_t reconnects = site->counters[AKA_COUNT_WOULD_RECONNECT];
+
+    return say("Only observing: idle connections have %s for %s in all, and "
+               "closing them after %s%s would have made %s of requests (%s) "
+               "reconnect.",
+               snapshot->model == AKA_MODEL_EVENT ? "stayed open"
+                                                  : "held workers",
+               aka_duration(site->counters[AKA_COUNT_IDLE_US]).text,
+               aka_duration((uint64_t)site->timeout_us).text,
+               site->policy == AKA_POLICY_AUTO ? " when workers ran short" : "",
+               aka_percent(reconnects, site->counters[AKA_COUNT_REQUESTS]).text,
+               aka_grouped(reconnects).text);
+}
+
+static struct aka_sentence say_acting(const struct aka_snapshot *snapshot,
+                                      const struct aka_site *site,
+                                      enum aka_activity activity)
+{
+    struct aka_figure timeout = aka_duration((uint64_t)site->timeout_us);
+    struct aka_figure ceiling = aka_duration((uint64_t)site->ceiling_us);
+    const char *kind = site->learned ? "the learned" : "a cautious";
+
+    switch (activity) {
+    case AKA_ACTIVITY_EXPIRING:
+        return site->learned
+                   ? say("Idle connections are closed after %s instead of %s, "
+                         "since the knee policy applies its timeout at any "
+                         "load.",
+                         timeout.text, ceiling.text)
+                   : say("Idle connections keep the full %s, since the knee "
+                         "policy has found no shorter timeout yet.",
+                         ceiling.text);
+    case AKA_ACTIVITY_RECLAIMING:
+        return say("Workers are short, so connections idle for longer than %s "
+                   "%s are closed as newcomers need their place%s.",
+                   kind, timeout.text,
+                   snapshot->workers.crowded
+                           && snapshot->host == AKA_HOST_MODULE
+                       ? ", and protected clients get Connection: close"
+                       : "");
+    case AKA_ACTIVITY_ANNOUNCING:
+        return say("Closing connections idle for longer than %s %s frees too "
+                   "few workers, so %s of responses also say Connection: "
+                   "close.",
+                   kind, timeout.text,
+                   aka_percent(snapshot->workers.announce_ppm, AKA_PPM).text);
+    default:
+        return say("There are workers to spare, so idle connections keep the "
+                   "full %s; in a shortage they could be closed after %s %s.",
+                   ceiling.text, kind, timeout.text);
+    }
+}
+
+struct aka_sentence aka_explain(const struct aka_snapshot *snapshot,
+                                const struct aka_site *site)
+{
+    enum aka_activity activity = aka_activity_of(snapshot, site);
+
+    switch (activity) {
+    case AKA_ACTIVITY_INACTIVE:
+        return say("The %s is loaded but inactive, because %s.",
+                   aka_host_name(snapshot->host), why_inactive(snapshot));
+    case AKA_ACTIVITY_OFF:
+        return say("%s is off, so connections are left as the server has them.",
+                   site->mode == AKA_MODE_OFF ? "Adaptation"
+                                              : "Keep-alive itself");
+    case AKA_ACTIVITY_READY:
+        return say("No request has been answered yet, so there is nothing to "
+                   "learn from.");
+    case AKA_ACTIVITY_OBSERVING:
+        return say_observing(snapshot, site);
+    case AKA_ACTIVITY_SATURATED:
+        return say("Newcomers wait %s and no idle connection is left to close, "
+                   "so only more workers or faster responses will help.",
+                   aka_duration((uint64_t)snapshot->workers.delay_us).text);
+    default:
+        return say_acting(snapshot, site, activity);
+    }
+}

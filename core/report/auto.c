@@ -1,0 +1,61 @@
+/* The keys follow mod_status's own: CamelCase, and [N] for one of several. */
+#include "aka/report/formats.h"
+
+#include <inttypes.h>
+
+#include "aka/report/activity.h"
+#include "aka/report/metrics.h"
+
+static void put_key(const struct aka_output *out, uint32_t site,
+                    const char *key)
+{
+    aka_put(out, "AdaptiveKeepAlive");
+    if (site > 0) {
+        aka_putf(out, "Vhost[%" PRIu32 "]", site - 1);
+    }
+    for (const char *c = key; *c; c++) {
+        bool starts_word = c == key || c[-1] == '_';
+
+        if (*c != '_') {
+            aka_putf(out, "%c", starts_word ? *c - 'a' + 'A' : *c);
+        }
+    }
+}
+
+static void put_word(const struct aka_output *out, uint32_t site,
+                     const char *key, const char *value)
+{
+    put_key(out, site, key);
+    aka_putf(out, ": %s\n", value);
+}
+
+static void put_site(const struct aka_output *out,
+                     const struct aka_snapshot *snapshot, uint32_t index)
+{
+    const struct aka_site *site = &snapshot->sites[index];
+
+    put_word(out, index, "name", site->name);
+    put_word(out, index, "mode", aka_mode_name(site->mode));
+    put_word(out, index, "policy", aka_policy_name(site->policy));
+    put_word(out, index, "activity",
+             aka_activity_name(aka_activity_of(snapshot, site)));
+    for (size_t i = 0; i < aka_metric_count; i++) {
+        const struct aka_metric *metric = &aka_metrics[i];
+        uint64_t value = aka_metric_value(snapshot, site, i);
+
+        if (index == 0 || metric->scope == AKA_SCOPE_SITE) {
+            put_key(out, index, metric->key);
+            aka_putf(out, "%s: %s\n",
+                     metric->unit == AKA_UNIT_DURATION ? "Ms" : "",
+                     aka_metric_exact(metric, value, AKA_MS).text);
+        }
+    }
+}
+
+void aka_render_auto(const struct aka_output *out,
+                     const struct aka_snapshot *snapshot)
+{
+    for (uint32_t i = 0; i < snapshot->site_count; i++) {
+        put_site(out, snapshot, i);
+    }
+}

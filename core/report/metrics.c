@@ -1,0 +1,88 @@
+#include "aka/report/metrics.h"
+
+/* Every gauge, declared once: its key, unit, scope, value and meaning. */
+#define GAUGE_TABLE(X)                                                         \
+    X("active", FLAG, SITE, aka_site_is_active(snapshot, site),                \
+      "Whether connections are being watched")                                 \
+    X("learned", FLAG, SITE, site->learned,                                    \
+      "Whether the timeout has been learned from traffic")                     \
+    X("timeout", DURATION, SITE, site->timeout_us,                             \
+      "Idle time after which a connection may be closed early")                \
+    X("floor", DURATION, SITE, site->floor_us, "Shortest timeout allowed")     \
+    X("ceiling", DURATION, SITE, site->ceiling_us,                             \
+      "The server's own keep-alive timeout")                                   \
+    X("workers", COUNT, SERVER, workers->capacity,                             \
+      "Most workers that the server can have, or 0 if not known")              \
+    X("workers_occupied", COUNT, SERVER, workers->occupied,                    \
+      "Workers that have a connection")                                        \
+    X("workers_idle", COUNT, SERVER, workers->idle,                            \
+      "Workers held by an idle connection")                                    \
+    X("workers_short", FLAG, SERVER, workers->is_short,                        \
+      "Whether a newcomer had to wait in the last few seconds")                \
+    X("queue_length", COUNT, SERVER, workers->waiting,                         \
+      "Newcomers waiting for a worker")                                        \
+    X("queue_delay", DURATION, SERVER, workers->delay_us,                      \
+      "Time that a newcomer waits for a worker")                               \
+    X("announce_ratio", PPM, SERVER, workers->announce_ppm,                    \
+      "Share of responses that auto would give Connection: close")             \
+    X("age", DURATION, SERVER, snapshot->age_us, "Time since counting began")
+
+#define GAUGE(key, unit, scope, value, help)                                   \
+    {key, help, AKA_UNIT_##unit, AKA_SCOPE_##scope, false},
+#define GAUGE_VALUE(key, unit, scope, value, help) (uint64_t)(value),
+
+#define COUNTER(id, key, scale, help)                                          \
+    {key, help, (scale) == 1 ? AKA_UNIT_COUNT : AKA_UNIT_TOTAL_US,             \
+     AKA_SCOPE_SITE, true},
+#define CHECK_SCALE(id, key, scale, help)                                      \
+    _Static_assert((scale) == 1 || (scale) == AKA_SECOND, "unit of " key);
+
+AKA_COUNTER_TABLE(CHECK_SCALE)
+
+const struct aka_metric aka_metrics[] = {GAUGE_TABLE(GAUGE)
+                                             AKA_COUNTER_TABLE(COUNTER)};
+const size_t aka_metric_count = AKA_COUNT_OF(aka_metrics);
+
+uint64_t aka_metric_value(const struct aka_snapshot *snapshot,
+                          const struct aka_site *site, size_t index)
+{
+    const struct aka_workers *workers = &snapshot->workers;
+    const uint64_t gauges[] = {GAUGE_TABLE(GAUGE_VALUE)};
+
+    return index < AKA_COUNT_OF(gauges)
+               ? gauges[index]
+               : site->counters[index - AKA_COUNT_OF(gauges)];
+}
+
+struct aka_figure aka_metric_exact(const struct aka_metric *metric,
+                                   uint64_t value, aka_us duration_unit_us)
+{
+    switch (metric->unit) {
+    case AKA_UNIT_PPM:
+        return aka_decimal(value, AKA_PPM);
+    case AKA_UNIT_DURATION:
+        /* Whole milliseconds, so that all formats agree. */
+        return aka_decimal(value / AKA_MS,
+                           (uint64_t)(duration_unit_us / AKA_MS));
+    case AKA_UNIT_TOTAL_US:
+        return aka_decimal(value, AKA_SECOND);
+    default:
+        return aka_decimal(value, 1);
+    }
+}
+
+struct aka_figure aka_metric_readable(const struct aka_metric *metric,
+                                      uint64_t value)
+{
+    switch (metric->unit) {
+    case AKA_UNIT_FLAG:
+        return value ? (struct aka_figure){"yes"} : (struct aka_figure){"no"};
+    case AKA_UNIT_PPM:
+        return aka_percent(value, AKA_PPM);
+    case AKA_UNIT_DURATION:
+    case AKA_UNIT_TOTAL_US:
+        return aka_duration(value);
+    default:
+        return aka_grouped(value);
+    }
+}

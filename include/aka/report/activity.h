@@ -1,0 +1,31 @@
+/* What the server is doing now and why: as a word, and as one sentence. */
+#ifndef AKA_REPORT_ACTIVITY_H
+#define AKA_REPORT_ACTIVITY_H
+
+#include "aka/report/snapshot.h"
+
+enum aka_activity {
+    AKA_ACTIVITY_INACTIVE,
+    AKA_ACTIVITY_OFF,
+    AKA_ACTIVITY_READY, /* no request yet */
+    AKA_ACTIVITY_OBSERVING,
+    AKA_ACTIVITY_EXPIRING, /* knee, which acts at any load */
+    AKA_ACTIVITY_RESTING,
+    AKA_ACTIVITY_RECLAIMING,
+    AKA_ACTIVITY_ANNOUNCING,
+    AKA_ACTIVITY_SATURATED
+};
+
+/* Printable ASCII. */
+struct aka_sentence {
+    char text[384];
+};
+
+enum aka_activity aka_activity_of(const struct aka_snapshot *snapshot,
+                                  const struct aka_site *site);
+const char *aka_activity_name(enum aka_activity activity);
+
+struct aka_sentence aka_explain(const struct aka_snapshot *snapshot,
+                                const struct aka_site *site);
+
+#endif

@@ -1,0 +1,75 @@
+/* A private copy of what there is to report. Every value in it has been
+ * checked or bounded, so a renderer needs to trust nothing else. */
+#ifndef AKA_REPORT_SNAPSHOT_H
+#define AKA_REPORT_SNAPSHOT_H
+
+#include "aka/state.h"
+
+/* No count in a snapshot is larger, so that none overflows when it is summed
+ * over the bins or turned into a share. */
+#define AKA_REPORT_BIN_MAX (UINT64_C(1) << 44)
+#define AKA_REPORT_WORKERS_MAX (1U << 24)
+
+/* The main server, or a virtual host that learns apart. */
+struct aka_site {
+    char name[AKA_NAME_SIZE + 8]; /* printable ASCII; unique among vhosts */
+    enum aka_mode mode;
+    enum aka_policy policy;
+    bool learned;
+    aka_us timeout_us;
+    aka_us floor_us;
+    aka_us ceiling_us;
+    uint64_t counters[AKA_COUNTERS];
+    uint64_t gaps[AKA_BINS];
+    uint32_t history_timeout_ms[AKA_HISTORY_POINTS]; /* 0: none */
+};
+
+/* All pools together. Shares and delays are those of the worst pool. */
+struct aka_workers {
+    uint32_t capacity; /* 0 if not known */
+    uint32_t occupied;
+    uint32_t idle; /* no more than `occupied` */
+    uint32_t waiting;
+    uint32_t announce_ppm;
+    aka_us delay_us;
+    bool is_short;
+    bool crowded;
+};
+
+struct aka_moment {
+    bool known; /* false while there was no traffic */
+    uint32_t occupied;
+    uint32_t idle;
+};
+
+/* Histories run from the oldest step to the present one. */
+struct aka_snapshot {
+    enum aka_host_kind host;
+    enum aka_model model;
+    enum aka_inactive inactive;
+    bool stateless; /* the host is loaded, but has no shared state */
+    aka_us age_us;
+    struct aka_workers workers;
+    struct aka_moment history[AKA_HISTORY_POINTS];
+    uint32_t site_count; /* at least 1: site 0 is the main server */
+    struct aka_site sites[];
+};
+
+/* The memory that a snapshot of `state` needs. Here and below, `state` is NULL
+ * for a host that is loaded but has none. */
+size_t aka_snapshot_bytes(const struct aka_state *state);
+
+/* Fills aka_snapshot_bytes() of memory, and writes nothing to the state.
+ * `host` counts only if there is no state to name one. */
+void aka_snapshot_take(struct aka_snapshot *snapshot,
+                       const struct aka_state *state, enum aka_host_kind host,
+                       aka_us now_us);
+
+/* Whether the site's connections are being watched at all. */
+bool aka_site_is_active(const struct aka_snapshot *snapshot,
+                        const struct aka_site *site);
+
+const char *aka_host_name(enum aka_host_kind host);
+const char *aka_model_name(enum aka_model model);
+
+#endif

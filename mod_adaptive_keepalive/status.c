@@ -1,0 +1,115 @@
+/* The status handler, and our section in mod_status. */
+#include "module.h"
+
+#include <apr_strings.h>
+#include <http_protocol.h>
+#include <http_request.h>
+#include <mod_status.h>
+
+#include "aka/os/clock.h"
+#include "aka/report/formats.h"
+
+#define HANDLER "adaptive-keepalive-status"
+
+struct format {
+    const char *parameter;
+    const char *content_type;
+    aka_render_fn *render;
+};
+
+/* The first is the default. */
+static const struct format formats[] = {
+    {"json", "application/json", aka_render_json},
+    {"prometheus", "text/plain; version=0.0.4; charset=utf-8",
+     aka_render_prometheus},
+};
+
+/* The value of a query parameter, "" if it has none, or NULL if absent. */
+static const char *parameter(request_rec *r, const char *name)
+{
+    const char *query = r->args ? r->args : "";
+
+    while (*query) {
+        const char *pair = ap_getword(r->pool, &query, '&');
+
+        if (strcmp(ap_getword_nulls(r->pool, &pair, '='), name) == 0) {
+            return pair;
+        }
+    }
+    return NULL;
+}
+
+static const struct format *format_for(request_rec *r)
+{
+    for (size_t i = 1; i < AKA_COUNT_OF(formats); i++) {
+        if (parameter(r, formats[i].parameter)) {
+            return &formats[i];
+        }
+    }
+    return &formats[0];
+}
+
+static void write_to_client(void *request, const char *text, size_t length)
+{
+    ap_rwrite(text, (int)length, request);
+}
+
+static void send_report(request_rec *r, aka_render_fn *render)
+{
+    const struct aka_state *state = aka_module_state();
+    struct aka_snapshot *snapshot =
+        apr_palloc(r->pool, aka_snapshot_bytes(state));
+
+    aka_snapshot_take(snapshot, state, AKA_HOST_MODULE, aka_now_us());
+    render(&(struct aka_output){write_to_client, r}, snapshot);
+}
+
+static void set_headers(request_rec *r, const struct format *format)
+{
+    const char *refresh = parameter(r, "refresh");
+    apr_int64_t seconds = refresh ? apr_atoi64(refresh) : 0;
+
+    ap_set_content_type(r, format->content_type);
+    apr_table_setn(r->headers_out, "Cache-Control", "no-store");
+    apr_table_setn(r->headers_out, "X-Content-Type-Options", "nosniff");
+    apr_table_setn(r->headers_out, "Content-Security-Policy",
+                   "default-src 'none'; style-src 'unsafe-inline'; "
+                   "img-src data:");
+    if (seconds > 0) {
+        apr_table_setn(r->headers_out, "Refresh",
+                       apr_psprintf(r->pool, "%" APR_INT64_T_FMT, seconds));
+    }
+}
+
+static int handle_status(request_rec *r)
+{
+    const struct format *format;
+
+    if (!r->handler || strcmp(r->handler, HANDLER) != 0) {
+        return DECLINED;
+    }
+    r->allowed = AP_METHOD_BIT << M_GET;
+    if (r->method_number != M_GET) {
+        return r->method_number == M_OPTIONS ? DECLINED
+                                             : HTTP_METHOD_NOT_ALLOWED;
+    }
+    format = format_for(r);
+    set_headers(r, format);
+    send_report(r, format->render);
+    return OK;
+}
+
+static int extend_mod_status(request_rec *r, int flags)
+{
+    if (flags & AP_STATUS_SHORT) {
+        send_report(r, aka_render_auto);
+    }
+    return OK;
+}
+
+void aka_status_register(void)
+{
+    ap_hook_handler(handle_status, NULL, NULL, APR_HOOK_MIDDLE);
+    APR_OPTIONAL_HOOK(ap, status_hook, extend_mod_status, NULL, NULL,
+                      APR_HOOK_MIDDLE);
+}
