@@ -59,6 +59,13 @@ class Crowd:
         lines = self._output.read_text().split("\n")[:-1]
         return [json.loads(line) for line in lines if line.startswith('{"elapsed_s"')]
 
+    def pages(self) -> int:
+        """Pages finished so far, warm-up included."""
+        return sum(second["pages"] for second in self.progress())
+
+    def failures(self) -> int:
+        return max((second["failures"] for second in self.progress()), default=0)
+
     def result(self, timeout_s: float = 3600) -> Json:
         wait_for(lambda: not self.running(), "the crowd to finish", timeout_s)
         output = self._output.read_text()

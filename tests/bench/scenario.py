@@ -10,12 +10,11 @@ from bench.contenders import Role, contender
 from bench.crowd import site
 from bench.heat import Run, run_heat
 from bench.progress import Progress
-from bench.report import Chart, Report
+from bench.report import Report
 from bench.settings import Settings
 from bench.stage import Stage
-from bench.targets import MEASURES, Runs, Target, good_service
-
-_CPU_LIMIT = 0.8
+from bench.summary import summarise
+from bench.targets import Runs, Target, good_service
 
 
 @dataclass(frozen=True)
@@ -26,7 +25,7 @@ class Scenario:
     load: Mapping[str, Any]
     targets: Sequence[Target] = ()
     stage: Stage = field(default_factory=Stage)
-    conditions: Target = good_service
+    conditions: Target | None = good_service
     plotted: str = "page time"
 
     def __call__(self, settings: Settings, progress: Progress) -> Report:
@@ -56,14 +55,7 @@ class Scenario:
         }
 
     def report(self, runs: Runs) -> Report:
-        return Report(
-            table(runs),
-            checks=[check for target in self.targets for check in target(runs)],
-            conditions=list(self.conditions(runs)),
-            chart=_bars(runs, self.plotted),
-            warnings=cpu_warnings(runs),
-            data=list(runs.values()),
-        )
+        return summarise(runs, self.targets, self.conditions, self.plotted)
 
     def _plan(self, settings: Settings) -> list[Sequence[str]]:
         if not settings.contenders and not settings.together:
@@ -71,52 +63,3 @@ class Scenario:
         names = settings.contenders or " ".join(self.heats).split()
         size = settings.together or len(names)
         return [names[start : start + size] for start in range(0, len(names), size)]
-
-
-def cpu_warnings(runs: Runs) -> list[str]:
-    names = [run.name for run in runs.values() if run.machine_cpu > _CPU_LIMIT]
-    if not names:
-        return []
-    return [
-        f"the CPUs were over {_CPU_LIMIT:.0%} busy while measuring {', '.join(names)}."
-    ]
-
-
-def table(runs: Runs) -> list[list[str]]:
-    header = "Server|Requests/s|Page ms|Mean|p95|Served|Connections|Races/1000|Failed|Learned ms"
-    return [header.split("|"), *map(_row, runs.values())]
-
-
-def _row(run: Run) -> list[str]:
-    return [
-        run.name,
-        f"{run.rate:.0f}",
-        f"({run.page_ms():.0f})" if run.starved else f"{run.page_ms():.0f}",
-        f"{run.page_ms('mean'):.0f}",
-        f"{run.page_ms('p95'):.0f}",
-        f"{run.crowd['served_share']:.0%}",
-        str(run.crowd["connections"]),
-        f"{run.crowd['races_per_1000']:.1f}",
-        str(run.crowd["failures"]),
-        f"{run.state['timeout_ms']:.0f}" if run.state else "",
-    ]
-
-
-def _bars(runs: Runs, measure: str) -> Chart:
-    titles = {
-        "page time": "Median page time, ms (less is better)",
-        "p95 page time": "95th-percentile page time, ms (less is better)",
-        "throughput": "Requests a second (more is better)",
-        "connections": "Connections opened (fewer is better)",
-    }
-    starved = {run.name for run in runs.values() if run.starved and "page" in measure}
-    return Chart(
-        "bars",
-        titles[measure],
-        {
-            name: [(0, 0 if name in starved else MEASURES[measure](run))]
-            for name, run in runs.items()
-        },
-        highlight=[run.name for run in runs.values() if run.role is Role.ADAPTIVE],
-        remarks=dict.fromkeys(sorted(starved), "starves its users"),
-    )

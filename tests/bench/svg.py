@@ -16,8 +16,9 @@ def render(chart: Chart) -> str:
     height, shapes = _bars(chart) if chart.kind == "bars" else _lines(chart)
     return "\n".join(
         [
-            f'<svg xmlns="http://www.w3.org/2000/svg" width="{_WIDTH}" height="{height}"'
-            f' viewBox="0 0 {_WIDTH} {height}" font-family="sans-serif" font-size="13">',
+            '<svg xmlns="http://www.w3.org/2000/svg" font-family="sans-serif"'
+            f' font-size="13" width="{_WIDTH}" height="{height}"'
+            f' viewBox="0 0 {_WIDTH} {height}">',
             f"<title>{escape(chart.title)}</title>",
             '<rect width="100%" height="100%" fill="white"/>',
             _text(12, 24, chart.title, 'font-weight="bold"'),
@@ -42,7 +43,8 @@ def _bars(chart: Chart) -> tuple[int, list[str]]:
         colour = _OURS if name in chart.highlight else _OTHERS[0]
         shapes += [
             _text(left - 8, y + 13, name, 'text-anchor="end"'),
-            f'<rect x="{left}" y="{y}" width="{value * scale:.1f}" height="17" fill="{colour}"/>',
+            f'<rect x="{left}" y="{y}" width="{value * scale:.1f}" height="17"'
+            f' fill="{colour}"/>',
             _text(
                 left + value * scale + 6,
                 y + 13,
@@ -83,7 +85,8 @@ def _lines(chart: Chart) -> tuple[int, list[str]]:
         colour, width = (_OURS, 3) if name in chart.highlight else (next(others), 1.5)
         path = " ".join(f"{across(x):.1f},{up(y):.1f}" for x, y in series)
         shapes += [
-            f'<polyline points="{path}" fill="none" stroke="{colour}" stroke-width="{width}"/>',
+            f'<polyline points="{path}" fill="none" stroke="{colour}"'
+            f' stroke-width="{width}"/>',
             _text(right + 12, _TOP + 12 + 20 * row, name, f'fill="{colour}"'),
         ]
     return bottom + 32, shapes

@@ -86,6 +86,12 @@ class DelayedLink:
     def _start(self, stack: contextlib.ExitStack, *command: str) -> int:
         return stack.enter_context(ProcessGroup(command, self._dir / "log")).pid
 
+    def _start_vde(self, stack: contextlib.ExitStack, command: str) -> None:
+        # These programs exit at the end of their input.
+        self._start(
+            stack, *self.server_prefix, "sh", "-c", f"sleep infinity | {command}"
+        )
+
     def _make_namespace(self, stack: contextlib.ExitStack) -> int:
         pid = self._start(stack, "unshare", "--net", "sleep", "infinity")
         ours = os.readlink("/proc/thread-self/ns/net")
@@ -97,20 +103,9 @@ class DelayedLink:
         hub = self._dir / "hub"
         for tap in _TAPS:
             _ip(self._server_pid, f"tuntap add {tap} mode tap")
-        switch = [
-            "vde_switch",
-            "--nostdin",
-            "--hub",
-            "--tap",
-            "server",
-            "--sock",
-            str(hub),
-        ]
-        self._start(stack, *self.server_prefix, *switch)
+        self._start_vde(stack, f"vde_switch --hub --tap server --sock {hub}")
         wait_for((hub / "ctl").exists, "vde_switch")
-        # wirefilter exits at the end of its input.
-        wire = f"sleep infinity | wirefilter -v {hub}:tap://client -d {self.rtt_ms / 2}"
-        self._start(stack, *self.server_prefix, "sh", "-c", wire)
+        self._start_vde(stack, f"wirefilter -v {hub}:tap://client -d {self.rtt_ms / 2}")
         _ip(self._server_pid, "link set client up")
         wait_for(
             lambda: "LOWER_UP" in _ip(self._server_pid, "link show client"),

@@ -2,10 +2,21 @@
 
 from collections.abc import Iterator
 
-from bench.report import Check
+from bench.heat import Run
+from bench.report import Check, ratio
 from bench.scenario import Scenario
 from bench.stage import PHP_PAGE, Stage
-from bench.targets import Runs, faster_than_peers, versus, versus_best_peer
+from bench.targets import (
+    Runs,
+    faster_than_peers,
+    fastest,
+    no_failures,
+    peers,
+    versus,
+    versus_best_peer,
+)
+
+_NOISE = 0.02
 
 FIXED = "5s 1s 400ms 100ms"
 PEERS = f"{FIXED} off mod_qos"
@@ -93,4 +104,82 @@ EVENT = Scenario(
     [versus("auto", "p95 page time", "≤", 0.35, "stock")],
     Stage(mpm="event"),
     plotted="p95 page time",
+)
+
+
+def _behind_balancer(runs: Runs) -> Iterator[Check]:
+    def dropped(run: Run) -> int:
+        # HAProxy passes some of httpd's closes on to the user, in place of a 502.
+        return int(run.crowd["failures"] + run.crowd["races"])
+
+    if "auto" in runs:
+        yield Check("auto: 502s and dropped requests", dropped(runs["auto"]), "≤", 0)
+        if best := fastest([run for run in peers(runs) if not dropped(run)]):
+            value = ratio(runs["auto"].page_ms(), best.page_ms())
+            what = f"auto: page time over the best peer with none ({best.name})"
+            # Reconnecting costs a balancer nothing, so at best this is a tie.
+            yield Check(what, value, "≤", 1 + _NOISE)
+
+
+def _balancer(reuse: str) -> Scenario:
+    return Scenario(
+        ["auto 650s 5s 400ms off mod_qos"],
+        {"users": 150},
+        [_behind_balancer],
+        Stage(tls=False, timeout="650s", balancer=reuse),
+    )
+
+
+BALANCER = _balancer("safe")
+BALANCER_UNSHARED = _balancer("never")
+
+BUSY_LINK = Scenario(
+    ["auto shim 5s off mod_qos oracle"],
+    BUSY.load,
+    [no_failures],
+    Stage(link_rtt_ms=40),
+    conditions=None,
+)
+
+CRUSH_LINK = Scenario(
+    ["auto 5s", "off oracle"],
+    CRUSH.load,
+    [no_failures],
+    Stage(link_rtt_ms=40),
+    conditions=None,
+    plotted="throughput",
+)
+
+VARIED_BUSY = Scenario(
+    ["auto shim 5s 400ms off mod_qos oracle"],
+    {"users": 38, "seed": 2, "think": "uniform:1000,10000", "pause": "exponential:50"},
+    BUSY.targets,
+    Stage(workers=16),
+)
+
+VARIED_OVERLOAD = Scenario(
+    ["auto 5s 400ms off mod_qos oracle"],
+    {
+        "users": 230,
+        "seed": 3,
+        "rtt": "uniform:20,100",
+        "pause": "lognormal:60,1",
+        "think": "lognormal:6000,0.8",
+    },
+    OVERLOAD.targets,
+    Stage(mpm="worker", workers=48),
+)
+
+VARIED_CRUSH = Scenario(
+    ["auto 5s off mod_qos oracle"],
+    {
+        "users": 240,
+        "seed": 4,
+        "objects": "2,25",
+        "closing": "prompt",
+        "think": "exponential:4000",
+    },
+    CRUSH.targets,
+    Stage(workers=20),
+    plotted="throughput",
 )
