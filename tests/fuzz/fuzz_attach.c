@@ -1,0 +1,41 @@
+/* Any file can pass for the state. A view is made only of one whose parts all
+ * lie inside it. The input gives a size, then the file's first bytes. */
+#include "fuzz.h"
+
+#include "aka/state.h"
+
+#define FILE_BYTES_MAX (1U << 20)
+
+/* Chance would never hit on the size that a header claims, so the input says
+ * by how much to exceed that. */
+static size_t take_size(struct input *input)
+{
+    size_t excess = take(input, 2);
+    struct aka_header header = {0};
+
+    memcpy(&header, input->data,
+           input->size < sizeof header ? input->size : sizeof header);
+    return (aka_state_bytes(header.shape) + excess) % FILE_BYTES_MAX;
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    struct input input = {data, size};
+    size_t bytes = take_size(&input);
+    struct aka_state state;
+    void *memory = NULL;
+
+    REQUIRE(posix_memalign(&memory, 64, bytes) == 0);
+    memset(memory, 0, bytes);
+    memcpy(memory, input.data, input.size < bytes ? input.size : bytes);
+    if (aka_state_attach(&state, memory, bytes) == AKA_STATE_OK) {
+        struct aka_pool last;
+
+        REQUIRE(state.shape.learners > 0 && state.shape.pools > 0);
+        last = aka_state_pool(&state, state.shape.pools - 1);
+        REQUIRE((char *)(state.learners + state.shape.learners) <= state.pools);
+        REQUIRE((char *)(last.slots + last.size) <= (char *)memory + bytes);
+    }
+    free(memory);
+    return 0;
+}
