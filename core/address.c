@@ -95,8 +95,9 @@ bool aka_range_contains(const struct aka_range *range,
     if (memcmp(range->base.bytes, address->bytes, whole) != 0) {
         return false;
     }
-    return rest == 0 ||
-           (range->base.bytes[whole] ^ address->bytes[whole]) >> (8 - rest) == 0;
+    return rest == 0
+           || (range->base.bytes[whole] ^ address->bytes[whole]) >> (8 - rest)
+                  == 0;
 }
 
 bool aka_address_is_private(const struct aka_address *address)

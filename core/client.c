@@ -5,8 +5,8 @@
 #include "aka/words.h"
 
 #define BROWSER_TRAITS                                                         \
-    ((unsigned)(AKA_TRAIT_SAFE_METHOD | AKA_TRAIT_KEEP_ALIVE |                 \
-                AKA_TRAIT_BROWSER_AGENT))
+    ((unsigned)(AKA_TRAIT_SAFE_METHOD | AKA_TRAIT_KEEP_ALIVE                   \
+                | AKA_TRAIT_BROWSER_AGENT))
 
 static bool contains(struct aka_word text, const char *part)
 {
@@ -28,33 +28,64 @@ static bool lists(struct aka_word list, const char *lower)
 /* Every browser on iOS is Safari underneath, which may not resend a POST. */
 static bool is_resending_browser(struct aka_word agent)
 {
-    return (contains(agent, "Chrome/") || contains(agent, "Firefox/")) &&
-           !contains(agent, "iPhone") && !contains(agent, "iPad");
+    return (contains(agent, "Chrome/") || contains(agent, "Firefox/"))
+           && !contains(agent, "iPhone") && !contains(agent, "iPad");
 }
+
+static unsigned agent_traits(struct aka_word agent)
+{
+    return is_resending_browser(agent) ? AKA_TRAIT_BROWSER_AGENT : 0;
+}
+
+static unsigned connection_traits(struct aka_word options)
+{
+    return lists(options, "keep-alive") ? AKA_TRAIT_KEEP_ALIVE : 0;
+}
+
+static unsigned proxy_traits(struct aka_word value)
+{
+    (void)value;
+    return AKA_TRAIT_PROXIED;
+}
+
+/* These schemes authenticate the connection, not the request. */
+static unsigned auth_traits(struct aka_word value)
+{
+    return lists(value, "ntlm") || lists(value, "negotiate") ? AKA_TRAIT_STOCK
+                                                             : 0;
+}
+
+#define HEADER(name, traits_of)                                                \
+    {                                                                          \
+        name, sizeof(name) - 1, traits_of                                      \
+    }
+
+static const struct {
+    const char *name;
+    size_t length;
+    unsigned (*traits_of)(struct aka_word value);
+} headers[] = {
+    HEADER("user-agent", agent_traits),
+    HEADER("connection", connection_traits),
+    HEADER("via", proxy_traits),
+    HEADER("forwarded", proxy_traits),
+    HEADER("x-forwarded-for", proxy_traits),
+    HEADER("authorization", auth_traits),
+    HEADER("proxy-authorization", auth_traits),
+    HEADER("www-authenticate", auth_traits),
+    HEADER("proxy-authenticate", auth_traits),
+};
 
 unsigned aka_header_traits(const char *name, size_t name_length,
                            const char *value, size_t value_length)
 {
     struct aka_word key = {name, name_length};
-    struct aka_word text = {value, value_length};
 
-    if (aka_word_is(key, "user-agent")) {
-        return is_resending_browser(text) ? AKA_TRAIT_BROWSER_AGENT : 0;
-    }
-    if (aka_word_is(key, "connection")) {
-        return lists(text, "keep-alive") ? AKA_TRAIT_KEEP_ALIVE : 0;
-    }
-    if (aka_word_is(key, "via") || aka_word_is(key, "forwarded") ||
-        aka_word_is(key, "x-forwarded-for")) {
-        return AKA_TRAIT_PROXIED;
-    }
-    /* These schemes authenticate the connection, not the request. */
-    if (aka_word_is(key, "authorization") ||
-        aka_word_is(key, "proxy-authorization") ||
-        aka_word_is(key, "www-authenticate") ||
-        aka_word_is(key, "proxy-authenticate")) {
-        return lists(text, "ntlm") || lists(text, "negotiate") ? AKA_TRAIT_STOCK
-                                                               : 0;
+    for (size_t i = 0; i < AKA_COUNT_OF(headers); i++) {
+        if (name_length == headers[i].length
+            && aka_word_starts(key, headers[i].name)) {
+            return headers[i].traits_of((struct aka_word){value, value_length});
+        }
     }
     return 0;
 }
@@ -80,8 +111,8 @@ enum aka_client aka_classify(const struct aka_settings *settings,
 
 bool aka_client_is_closable(enum aka_client client, enum aka_policy policy)
 {
-    return client == AKA_CLIENT_BROWSER || client == AKA_CLIENT_OPAQUE ||
-           (client == AKA_CLIENT_OTHER && policy == AKA_POLICY_KNEE);
+    return client == AKA_CLIENT_BROWSER || client == AKA_CLIENT_OPAQUE
+           || (client == AKA_CLIENT_OTHER && policy == AKA_POLICY_KNEE);
 }
 
 const char *aka_client_name(enum aka_client client)

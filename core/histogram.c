@@ -45,7 +45,8 @@ void aka_histogram_decay(struct aka_histogram *histogram, double share)
             uint64_t bounded = weight > UINT32_MAX ? UINT32_MAX : weight;
 
             kept = (uint64_t)((double)bounded * (1 - share));
-        } while (weight != 0 && !atomic_compare_exchange_weak(
-                                    &histogram->bins[bin], &weight, kept));
+        } while (weight != 0
+                 && !atomic_compare_exchange_weak(&histogram->bins[bin],
+                                                  &weight, kept));
     }
 }

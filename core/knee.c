@@ -32,8 +32,8 @@ static aka_us next_timeout_us(struct aka_knee *knee,
     double ratio = 1;
 
     for (unsigned bin = 0; bin < AKA_KNEE_BINS; bin++) {
-        uint32_t count = atomic_exchange_explicit(&knee->bins[bin], 0,
-                                                  memory_order_relaxed);
+        uint32_t count =
+            atomic_exchange_explicit(&knee->bins[bin], 0, memory_order_relaxed);
         aka_us top_us = (bin + 1) * params->bin_us;
 
         sum += count;

@@ -25,8 +25,8 @@ void aka_learner_configure(struct aka_learner *learner, const char *name,
     AKA_STORE(&learner->policy, settings->policy);
     AKA_STORE(&learner->floor_us, settings->floor_us);
     AKA_STORE(&learner->ceiling_us, ceiling_us);
-    if (settings->policy == AKA_POLICY_KNEE &&
-        atomic_exchange(&learner->knee_digest, digest) != digest) {
+    if (settings->policy == AKA_POLICY_KNEE
+        && atomic_exchange(&learner->knee_digest, digest) != digest) {
         aka_knee_reset(&learner->knee, &settings->knee);
     }
     AKA_STORE(&learner->in_use, 1);

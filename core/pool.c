@@ -15,8 +15,8 @@ static size_t sets_bytes(uint32_t size)
 size_t aka_pool_bytes(uint32_t size)
 {
     const size_t line = _Alignof(struct aka_pool_head);
-    size_t bytes = sizeof(struct aka_pool_head) + sets_bytes(size) +
-                   size * sizeof(struct aka_slot);
+    size_t bytes = sizeof(struct aka_pool_head) + sets_bytes(size)
+                   + size * sizeof(struct aka_slot);
 
     return (bytes + line - 1) / line * line;
 }
@@ -58,30 +58,32 @@ void aka_pool_add(const struct aka_pool *pool, enum aka_set set, uint32_t slot)
 
 bool aka_pool_has(const struct aka_pool *pool, enum aka_set set, uint32_t slot)
 {
-    return slot < pool->size &&
-           (atomic_load(word_of(pool, set, slot)) & bit_of(slot));
+    return slot < pool->size
+           && (atomic_load(word_of(pool, set, slot)) & bit_of(slot));
 }
 
 bool aka_pool_remove(const struct aka_pool *pool, enum aka_set set,
                      uint32_t slot)
 {
-    return aka_pool_has(pool, set, slot) &&
-           (atomic_fetch_and(word_of(pool, set, slot), ~bit_of(slot)) &
-            bit_of(slot));
+    return aka_pool_has(pool, set, slot)
+           && (atomic_fetch_and(word_of(pool, set, slot), ~bit_of(slot))
+               & bit_of(slot));
 }
 
 static bool own(const struct aka_pool *pool, uint32_t slot, int32_t owner,
                 int32_t pid)
 {
-    return atomic_compare_exchange_strong(&pool->slots[slot].owner, &owner, pid);
+    return atomic_compare_exchange_strong(&pool->slots[slot].owner, &owner,
+                                          pid);
 }
 
 static void extend_reach(const struct aka_pool *pool, uint32_t slot)
 {
     uint32_t reach = AKA_LOAD(&pool->head->reach);
 
-    while (reach <= slot &&
-           !atomic_compare_exchange_weak(&pool->head->reach, &reach, slot + 1)) {
+    while (reach <= slot
+           && !atomic_compare_exchange_weak(&pool->head->reach, &reach,
+                                            slot + 1)) {
     }
 }
 
@@ -184,8 +186,8 @@ uint32_t aka_pool_sample_ripe(const struct aka_pool *pool, uint32_t *slots,
         uint32_t step = 1;
 
         slot = slot < reach ? slot : 0;
-        rest = atomic_load(word_of(pool, AKA_SET_RIPE, slot)) >>
-               (slot % WORD_BITS);
+        rest = atomic_load(word_of(pool, AKA_SET_RIPE, slot))
+               >> (slot % WORD_BITS);
         if (rest & 1) {
             slots[found++] = slot;
         }
@@ -218,7 +220,8 @@ bool aka_pool_watch(const struct aka_pool *pool, uint32_t slot)
     if (post - 1 < pool->size) {
         return post - 1 == slot;
     }
-    return atomic_compare_exchange_strong(&pool->head->watcher, &post, slot + 1);
+    return atomic_compare_exchange_strong(&pool->head->watcher, &post,
+                                          slot + 1);
 }
 
 void aka_pool_unwatch(const struct aka_pool *pool, uint32_t slot)

@@ -55,7 +55,7 @@ static aka_us measure_delay_us(struct aka_pressure *pressure, uint32_t waiting,
     }
     else if (timing && ahead_of(pressure, AKA_LOAD(&pressure->timed_place))) {
         delay_us = aka_max(delay_us, timed_us);
-        AKA_STORE(&pressure->short_us, now_us);
+        aka_pressure_note_shortage(pressure, now_us);
     }
     else {
         /* It was served at some point since the last tick. */
@@ -151,7 +151,7 @@ uint32_t aka_pressure_need(struct aka_pressure *pressure,
              !is_known_full(pressure, load, now_us)) {
         return 0;
     }
-    AKA_STORE(&pressure->short_us, now_us);
+    aka_pressure_note_shortage(pressure, now_us);
     return load->waiting - coming;
 }
 

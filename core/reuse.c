@@ -68,16 +68,15 @@ static void trace_curve(const struct aka_reuse *reuse, struct curve *curve)
         /* A wait that was cut leaves the sample but not the population. */
         double reused = waiting * ended[AKA_REUSED][bin] / at_risk;
         double gone = reused + waiting * ended[AKA_ABANDONED][bin] / at_risk;
-        double width =
-            (double)(aka_bin_edge_us(bin + 1) - aka_bin_edge_us(bin)) /
-            AKA_SECOND;
+        double width = (double)(aka_bin_edge_us(bin + 1) - aka_bin_edge_us(bin))
+                       / AKA_SECOND;
 
         curve->reused[bin + 1] = curve->reused[bin] + reused;
         curve->waited[bin + 1] =
             curve->waited[bin] + width * (waiting - gone / 2);
         waiting -= gone;
-        at_risk -= ended[AKA_REUSED][bin] + ended[AKA_ABANDONED][bin] +
-                   ended[AKA_CUT][bin];
+        at_risk -= ended[AKA_REUSED][bin] + ended[AKA_ABANDONED][bin]
+                   + ended[AKA_CUT][bin];
     }
     curve->seen = bin;
 }
@@ -163,8 +162,8 @@ static uint64_t weight_of(aka_us waited_us, uint32_t nth)
     uint64_t weight =
         nth <= FULL_WEIGHT_WAITS ? SAMPLE : SAMPLE / LATE_WAIT_DIVISOR;
 
-    return weight * (uint64_t)aka_clamp(waited_us, 0, FULL_WEIGHT_US) /
-           FULL_WEIGHT_US;
+    return weight * (uint64_t)aka_clamp(waited_us, 0, FULL_WEIGHT_US)
+           / FULL_WEIGHT_US;
 }
 
 void aka_reuse_record(struct aka_reuse *reuse, enum aka_outcome outcome,
@@ -188,7 +187,8 @@ void aka_reuse_record(struct aka_reuse *reuse, enum aka_outcome outcome,
         return;
     }
     AKA_STORE(&reuse->fresh, 0);
-    forget = is_first ? 0 : (double)elapsed_us / (double)(elapsed_us + MEMORY_US);
+    forget =
+        is_first ? 0 : (double)elapsed_us / (double)(elapsed_us + MEMORY_US);
     update(reuse, floor_us, ceiling_us, forget > FORGET ? forget : FORGET);
 }
 

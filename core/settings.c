@@ -86,9 +86,8 @@ static bool parse_window(struct aka_word word, uint32_t *window)
 {
     double number;
 
-    if (memchr(word.text, '.', word.length) ||
-        !aka_word_number(word, &number) || number < WINDOW_MIN ||
-        number > WINDOW_MAX) {
+    if (memchr(word.text, '.', word.length) || !aka_word_number(word, &number)
+        || number < WINDOW_MIN || number > WINDOW_MAX) {
         return false;
     }
     *window = (uint32_t)number;
@@ -110,8 +109,8 @@ static const char *parse_knee_option(struct aka_knee_params *knee,
         return aka_word_duration(word, &knee->start_us) ? NULL : DURATION;
     }
     if (strip_prefix(&word, "target=")) {
-        return aka_word_number(word, &knee->target) && knee->target > 0 &&
-                       knee->target < 1
+        return aka_word_number(word, &knee->target) && knee->target > 0
+                       && knee->target < 1
                    ? NULL
                    : "a number above 0 and below 1";
     }
@@ -261,9 +260,10 @@ void aka_refusal_format(const struct aka_refusal *refusal, const char *name,
                        whole_length, whole.text, refusal->allowed);
     }
     else {
-        (void)snprintf(line, size, "%s: bad value '%.*s' in '%.*s': expected %s",
-                       name, word_length, refusal->word, whole_length,
-                       whole.text, refusal->allowed);
+        (void)snprintf(line, size,
+                       "%s: bad value '%.*s' in '%.*s': expected %s", name,
+                       word_length, refusal->word, whole_length, whole.text,
+                       refusal->allowed);
     }
     for (char *c = line; *c != '\0'; c++) {
         if ((unsigned char)*c < ' ') {

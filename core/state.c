@@ -17,13 +17,13 @@ size_t aka_state_bytes(struct aka_shape shape)
 {
     uint64_t bytes;
 
-    if (shape.learners - 1 >= LEARNERS_MAX || shape.pools - 1 >= POOLS_MAX ||
-        shape.slots - 1 >= SLOTS_MAX) {
+    if (shape.learners - 1 >= LEARNERS_MAX || shape.pools - 1 >= POOLS_MAX
+        || shape.slots - 1 >= SLOTS_MAX) {
         return 0;
     }
-    bytes = header_bytes() +
-            (uint64_t)shape.learners * sizeof(struct aka_learner) +
-            (uint64_t)shape.pools * aka_pool_bytes(shape.slots);
+    bytes = header_bytes()
+            + (uint64_t)shape.learners * sizeof(struct aka_learner)
+            + (uint64_t)shape.pools * aka_pool_bytes(shape.slots);
     return bytes <= BYTES_MAX ? (size_t)bytes : 0;
 }
 
@@ -61,8 +61,8 @@ enum aka_state_check aka_state_attach(struct aka_state *state, void *memory,
     const volatile struct aka_header *header = memory;
     struct aka_shape shape;
 
-    if (bytes < offsetof(struct aka_header, shape) ||
-        header->magic != AKA_MAGIC) {
+    if (bytes < offsetof(struct aka_header, shape)
+        || header->magic != AKA_MAGIC) {
         return AKA_STATE_FOREIGN;
     }
     if (header->layout != AKA_LAYOUT) {
@@ -98,12 +98,13 @@ struct aka_pool aka_state_join(const struct aka_state *state, uint64_t key)
             struct aka_pool pool = aka_state_pool(state, (home + i) % count);
             uint64_t found = atomic_load(&pool.head->key);
             bool vacant =
-                (pass == 1 && found == 0) ||
-                (pass == 2 && aka_pool_count(&pool, AKA_SET_TAKEN) == 0);
+                (pass == 1 && found == 0)
+                || (pass == 2 && aka_pool_count(&pool, AKA_SET_TAKEN) == 0);
 
-            if ((vacant && atomic_compare_exchange_strong(&pool.head->key,
-                                                          &found, key)) ||
-                found == key) {
+            if ((vacant
+                 && atomic_compare_exchange_strong(&pool.head->key, &found,
+                                                   key))
+                || found == key) {
                 return pool;
             }
         }

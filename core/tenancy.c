@@ -52,8 +52,8 @@ static bool hold_worker(struct aka_tenancy *tenancy)
         return true;
     }
     aka_pool_add(pool, AKA_SET_HELD, tenancy->slot);
-    return aka_pool_count(pool, AKA_SET_HELD) <=
-           aka_protected_limit(tenancy->capacity);
+    return aka_pool_count(pool, AKA_SET_HELD)
+           <= aka_protected_limit(tenancy->capacity);
 }
 
 static bool must_announce(struct aka_tenancy *tenancy, enum aka_room room)
@@ -61,8 +61,8 @@ static bool must_announce(struct aka_tenancy *tenancy, enum aka_room room)
     if (room != AKA_ROOM_BY_POOL) {
         return room == AKA_ROOM_NONE && !is_closable(tenancy);
     }
-    return aka_pressure_announces(&tenancy->pool.head->pressure) ||
-           (!is_closable(tenancy) && !hold_worker(tenancy));
+    return aka_pressure_announces(&tenancy->pool.head->pressure)
+           || (!is_closable(tenancy) && !hold_worker(tenancy));
 }
 
 static enum aka_plan choose_plan(struct aka_tenancy *tenancy,
@@ -71,8 +71,8 @@ static enum aka_plan choose_plan(struct aka_tenancy *tenancy,
     const struct aka_settings *settings = response->settings;
     bool is_auto = settings->policy == AKA_POLICY_AUTO;
 
-    if (settings->mode != AKA_MODE_ON || !response->keeps_alive ||
-        tenancy->client == AKA_CLIENT_STOCK) {
+    if (settings->mode != AKA_MODE_ON || !response->keeps_alive
+        || tenancy->client == AKA_CLIENT_STOCK) {
         return AKA_PLAN_STOCK;
     }
     if (is_auto && must_announce(tenancy, response->room)) {
@@ -111,9 +111,9 @@ static bool is_scout(const struct aka_tenancy *tenancy, uint64_t number)
 {
     const uint64_t golden_ratio = UINT64_C(0x9e3779b97f4a7c15);
 
-    return tenancy->plan == AKA_PLAN_ON_DEMAND &&
-           number * golden_ratio < UINT64_MAX / SCOUT_EVERY &&
-           AKA_LOAD(&tenancy->learner->reuse.timeout_us) != 0;
+    return tenancy->plan == AKA_PLAN_ON_DEMAND
+           && number * golden_ratio < UINT64_MAX / SCOUT_EVERY
+           && AKA_LOAD(&tenancy->learner->reuse.timeout_us) != 0;
 }
 
 enum aka_plan aka_tenancy_respond(struct aka_tenancy *tenancy,
@@ -140,8 +140,8 @@ enum aka_plan aka_tenancy_respond(struct aka_tenancy *tenancy,
     if (tenancy->plan == AKA_PLAN_ANNOUNCE) {
         tenancy->timeout_us = 0;
     }
-    if (settings->mode != AKA_MODE_OFF &&
-        is_scout(tenancy, count_response(tenancy, is_first))) {
+    if (settings->mode != AKA_MODE_OFF
+        && is_scout(tenancy, count_response(tenancy, is_first))) {
         tenancy->timeout_us = aka_clamp(2 * tenancy->timeout_us,
                                         AKA_CAUTIOUS_US, tenancy->ceiling_us);
     }
@@ -167,8 +167,9 @@ void aka_tenancy_postpone(struct aka_tenancy *tenancy, aka_us busy_us)
 
 aka_us aka_tenancy_due_us(const struct aka_tenancy *tenancy)
 {
-    if (tenancy->started_us == 0 || (tenancy->plan != AKA_PLAN_EXPIRE &&
-                                     tenancy->plan != AKA_PLAN_ON_DEMAND)) {
+    if (tenancy->started_us == 0
+        || (tenancy->plan != AKA_PLAN_EXPIRE
+            && tenancy->plan != AKA_PLAN_ON_DEMAND)) {
         return AKA_NEVER;
     }
     return tenancy->idle_since_us + tenancy->timeout_us;
@@ -178,14 +179,15 @@ aka_us aka_tenancy_due_us(const struct aka_tenancy *tenancy)
 static bool would_have_closed(const struct aka_tenancy *tenancy, aka_us now_us)
 {
     const struct aka_settings *settings = tenancy->settings;
-    aka_us due_us =
-        tenancy->idle_since_us +
-        aka_learner_timeout_us(tenancy->learner, settings, tenancy->ceiling_us);
+    aka_us due_us = tenancy->idle_since_us
+                    + aka_learner_timeout_us(tenancy->learner, settings,
+                                             tenancy->ceiling_us);
 
-    return now_us > due_us &&
-           (settings->policy == AKA_POLICY_KNEE ||
-            aka_since(AKA_LOAD(&tenancy->pool.head->pressure.short_us),
-                      now_us) < now_us - due_us);
+    return now_us > due_us
+           && (settings->policy == AKA_POLICY_KNEE
+               || aka_since(AKA_LOAD(&tenancy->pool.head->pressure.short_us),
+                            now_us)
+                      < now_us - due_us);
 }
 
 static void count_outcome(const struct aka_tenancy *tenancy,
@@ -198,8 +200,8 @@ static void count_outcome(const struct aka_tenancy *tenancy,
     if (outcome == AKA_REUSED) {
         aka_count(learner, AKA_COUNT_GAPS, 1);
         aka_histogram_add(&learner->gaps, now_us - tenancy->idle_since_us, 1);
-        if (tenancy->settings->mode == AKA_MODE_OBSERVE &&
-            is_closable(tenancy) && would_have_closed(tenancy, now_us)) {
+        if (tenancy->settings->mode == AKA_MODE_OBSERVE && is_closable(tenancy)
+            && would_have_closed(tenancy, now_us)) {
             aka_count(learner, AKA_COUNT_WOULD_RECONNECT, 1);
         }
     }
@@ -239,8 +241,8 @@ uint64_t aka_keep_rank(const struct aka_learner *learner, aka_us idle_us)
         (uint64_t)(aka_clamp(idle_us, 0, AKA_DURATION_MAX) / AKA_MS);
 
     /* Of two that promise the same, the older goes. */
-    return (uint64_t)aka_reuse_promise(&learner->reuse, idle_us) << 32 |
-           (UINT32_MAX - idle_ms);
+    return (uint64_t)aka_reuse_promise(&learner->reuse, idle_us) << 32
+           | (UINT32_MAX - idle_ms);
 }
 
 static uint64_t rank_of(const struct aka_state *state,

@@ -4,6 +4,7 @@
 #define HEADER_BYTES 5U
 #define LENGTH_OFFSET 3U
 #define TYPE_FIRST 20U
+#define TYPE_HANDSHAKE 22U
 #define TYPE_LAST 24U
 
 void aka_tls_feed(struct aka_tls *tls, const void *bytes, size_t length)
@@ -19,7 +20,9 @@ void aka_tls_feed(struct aka_tls *tls, const void *bytes, size_t length)
         }
         else {
             if (tls->header_seen == 0) {
-                tls->lost = *next < TYPE_FIRST || *next > TYPE_LAST;
+                tls->begun = tls->begun || *next == TYPE_HANDSHAKE;
+                tls->lost =
+                    !tls->begun || *next < TYPE_FIRST || *next > TYPE_LAST;
             }
             if (tls->header_seen >= LENGTH_OFFSET) {
                 tls->body_left = (uint16_t)(tls->body_left << 8 | *next);

@@ -31,8 +31,8 @@ static struct aka_word take(struct aka_word *text, bool (*test)(char),
 {
     struct aka_word taken = {text->text, 0};
 
-    while (taken.length < text->length &&
-           test(text->text[taken.length]) == passing) {
+    while (taken.length < text->length
+           && test(text->text[taken.length]) == passing) {
         taken.length++;
     }
     text->text += taken.length;
@@ -112,8 +112,8 @@ bool aka_word_duration(struct aka_word word, aka_us *duration_us)
     for (size_t i = 0; i < AKA_COUNT_OF(units); i++) {
         double rounded_us = number * (double)units[i].length_us + 0.5;
 
-        if (aka_word_is(word, units[i].name) && rounded_us >= AKA_MS &&
-            rounded_us < (double)(AKA_DURATION_MAX + 1)) {
+        if (aka_word_is(word, units[i].name) && rounded_us >= AKA_MS
+            && rounded_us < (double)(AKA_DURATION_MAX + 1)) {
             *duration_us = (aka_us)rounded_us;
             return true;
         }

@@ -59,8 +59,9 @@ bool aka_bell_ring(int from, const struct aka_state *state,
     if (sender < 0) {
         return false;
     }
-    rung = sendto(sender, "", 1, MSG_NOSIGNAL, (struct sockaddr *)&address,
-                  size) == 1;
+    rung =
+        sendto(sender, "", 1, MSG_NOSIGNAL, (struct sockaddr *)&address, size)
+        == 1;
     if (sender != from) {
         close(sender);
     }
@@ -71,6 +72,7 @@ void aka_bell_silence(int bell)
 {
     char ring;
 
-    for (int i = 0; i < RINGS_PER_SILENCE && recv(bell, &ring, 1, 0) >= 0; i++) {
+    for (int i = 0; i < RINGS_PER_SILENCE && recv(bell, &ring, 1, 0) >= 0;
+         i++) {
     }
 }

@@ -65,9 +65,9 @@ void aka_host_alert(const struct aka_host *host, const struct aka_pool *pool)
 static bool is_exhausted(const struct aka_pool *pool,
                          const struct aka_load *load)
 {
-    return load->ripe == 0 &&
-           AKA_LOAD(&pool->head->pressure.delay_us) >= WARN_DELAY_US &&
-           aka_pool_count_idle(pool) == 0;
+    return load->ripe == 0
+           && AKA_LOAD(&pool->head->pressure.delay_us) >= WARN_DELAY_US
+           && aka_pool_count_idle(pool) == 0;
 }
 
 bool aka_host_tick(struct aka_host *host, const struct aka_tenancy *tenancy,
@@ -84,12 +84,13 @@ bool aka_host_tick(struct aka_host *host, const struct aka_tenancy *tenancy,
     if (elapsed_us == 0) {
         return false;
     }
-    aka_pool_sweep(pool,
-                   (uint32_t)aka_clamp(AKA_LOAD(&pool->head->reach) *
-                                           aka_min(elapsed_us, SWEEP_PERIOD_US) /
-                                           SWEEP_PERIOD_US,
-                                       1, SWEEP_MAX),
-                   AKA_LOAD(&host->pid), is_alive);
+    aka_pool_sweep(
+        pool,
+        (uint32_t)aka_clamp(AKA_LOAD(&pool->head->reach)
+                                * aka_min(elapsed_us, SWEEP_PERIOD_US)
+                                / SWEEP_PERIOD_US,
+                            1, SWEEP_MAX),
+        AKA_LOAD(&host->pid), is_alive);
     aka_host_post_watcher(host, pool, -1);
     aka_state_chronicle(&host->state, now_us);
 
@@ -101,6 +102,6 @@ bool aka_host_tick(struct aka_host *host, const struct aka_tenancy *tenancy,
     load = aka_pool_load(pool, tenancy->capacity, backlog.waiting);
     aka_pressure_update(pressure, &load, aka_learner_reported_us(learner),
                         elapsed_us, now_us);
-    return is_exhausted(pool, &load) &&
-           aka_elect(&host->state.header->warned_us, WARN_PERIOD_US, now_us);
+    return is_exhausted(pool, &load)
+           && aka_elect(&host->state.header->warned_us, WARN_PERIOD_US, now_us);
 }

@@ -11,8 +11,8 @@ static int64_t queue_of(int fd)
     struct tcp_info info;
     socklen_t size = sizeof info;
 
-    if (getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &size) != 0 ||
-        info.tcpi_state != TCP_LISTEN) {
+    if (getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &size) != 0
+        || info.tcpi_state != TCP_LISTEN) {
         return -1;
     }
     return info.tcpi_unacked;
@@ -40,8 +40,8 @@ bool aka_listeners_add(struct aka_listeners *listeners, int fd)
         int entry = 0;
 
         if (atomic_compare_exchange_strong(&listeners->entries[i], &entry,
-                                           fd + 1) ||
-            entry == fd + 1) {
+                                           fd + 1)
+            || entry == fd + 1) {
             return true;
         }
     }

@@ -26,15 +26,15 @@ static bool is_affordable(int fd)
 {
     struct rlimit limit;
 
-    return getrlimit(RLIMIT_NOFILE, &limit) == 0 &&
-           (rlim_t)fd < limit.rlim_cur / 4 * 3;
+    return getrlimit(RLIMIT_NOFILE, &limit) == 0
+           && (rlim_t)fd < limit.rlim_cur / 4 * 3;
 }
 
 static bool is_done(struct aka_bay *bay, int fd, bool leaving, aka_us now_us)
 {
     /* MSG_TRUNC makes TCP drop the bytes without copying them. */
-    ssize_t got = recvfrom(fd, NULL, DISCARD_BYTES, MSG_DONTWAIT | MSG_TRUNC,
-                           NULL, NULL);
+    ssize_t got =
+        recvfrom(fd, NULL, DISCARD_BYTES, MSG_DONTWAIT | MSG_TRUNC, NULL, NULL);
     bool is_silent;
 
     if (got > 0) {
@@ -48,8 +48,9 @@ static bool is_done(struct aka_bay *bay, int fd, bool leaving, aka_us now_us)
     if (leaving) {
         return is_silent || !aka_socket_has_unacknowledged(fd);
     }
-    return is_silent && (now_us - bay->parked_us >= LINGER_MAX_US ||
-                         !aka_socket_has_unacknowledged(fd));
+    return is_silent
+           && (now_us - bay->parked_us >= LINGER_MAX_US
+               || !aka_socket_has_unacknowledged(fd));
 }
 
 static void sweep(struct aka_parking *parking, bool leaving, aka_us now_us)
@@ -58,8 +59,8 @@ static void sweep(struct aka_parking *parking, bool leaving, aka_us now_us)
         struct aka_bay *bay = &parking->bays[i];
         int entry = AKA_LOAD(&bay->entry);
 
-        if (entry <= 0 ||
-            !atomic_compare_exchange_strong(&bay->entry, &entry, BUSY)) {
+        if (entry <= 0
+            || !atomic_compare_exchange_strong(&bay->entry, &entry, BUSY)) {
             continue;
         }
         if (is_done(bay, entry - 1, leaving, now_us)) {
@@ -73,8 +74,8 @@ static void sweep(struct aka_parking *parking, bool leaving, aka_us now_us)
 
 void aka_parking_sweep(struct aka_parking *parking, aka_us now_us)
 {
-    if (AKA_LOAD(&parking->parked) > 0 &&
-        aka_elect(&parking->swept_us, SWEEP_PERIOD_US, now_us)) {
+    if (AKA_LOAD(&parking->parked) > 0
+        && aka_elect(&parking->swept_us, SWEEP_PERIOD_US, now_us)) {
         sweep(parking, false, now_us);
     }
 }
@@ -84,9 +85,9 @@ static struct aka_bay *reserve_bay(struct aka_parking *parking)
     for (uint32_t i = 0; i < parking->size; i++) {
         int entry = 0;
 
-        if (AKA_LOAD(&parking->bays[i].entry) == 0 &&
-            atomic_compare_exchange_strong(&parking->bays[i].entry, &entry,
-                                           BUSY)) {
+        if (AKA_LOAD(&parking->bays[i].entry) == 0
+            && atomic_compare_exchange_strong(&parking->bays[i].entry, &entry,
+                                              BUSY)) {
             return &parking->bays[i];
         }
     }

@@ -37,9 +37,9 @@ static bool seal(int fd)
     if (geteuid() != 0) {
         (void)fcntl(fd, F_ADD_SEALS, F_SEAL_FUTURE_WRITE);
     }
-    return fchmod(fd, S_IRUSR) == 0 &&
-           fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) ==
-               0;
+    return fchmod(fd, S_IRUSR) == 0
+           && fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL)
+                  == 0;
 }
 
 static uint64_t new_id(void)

@@ -122,9 +122,10 @@ static void watch(struct aka_wait *wait, struct aka_host *host,
     struct aka_load load =
         aka_pool_load(pool, tenancy->capacity, backlog.waiting);
 
-    reclaim(wait, host, tenancy,
-            aka_pressure_need(&pool->head->pressure, &wait->watch, &load, now_us),
-            now_us);
+    reclaim(
+        wait, host, tenancy,
+        aka_pressure_need(&pool->head->pressure, &wait->watch, &load, now_us),
+        now_us);
     if (load.waiting > 0) {
         round->until_us = aka_min(round->until_us, now_us + LOOK_PERIOD_US);
     }
@@ -153,8 +154,8 @@ static bool tend_ripe(struct aka_wait *wait, struct aka_host *host,
             return true;
         }
     }
-    else if (aka_pool_has(pool, AKA_SET_RIPE, tenancy->slot) &&
-             aka_pool_watch(pool, tenancy->slot)) {
+    else if (aka_pool_has(pool, AKA_SET_RIPE, tenancy->slot)
+             && aka_pool_watch(pool, tenancy->slot)) {
         watch(wait, host, tenancy, backlog, round, now_us);
     }
     return !aka_pool_has(pool, AKA_SET_RIPE, tenancy->slot);
@@ -165,8 +166,8 @@ static bool plan_round(struct aka_wait *wait, struct aka_host *host,
                        struct aka_tenancy *tenancy, int fd, struct round *round,
                        aka_us now_us)
 {
-    if (!wait->ripe && aka_tenancy_due_us(tenancy) <= now_us &&
-        aka_idle_confirm(tenancy, fd, now_us)) {
+    if (!wait->ripe && aka_tenancy_due_us(tenancy) <= now_us
+        && aka_idle_confirm(tenancy, fd, now_us)) {
         if (tenancy->plan == AKA_PLAN_EXPIRE) {
             return true;
         }
@@ -217,9 +218,9 @@ enum aka_wake aka_wait_poll(struct aka_wait *wait, struct aka_host *host,
             return AKA_WAKE_END;
         }
         timeout = aka_timespec(aka_max(round.until_us - *now_us, 0));
-        ready = host->ppoll(round.fds, wait->ripe ? round.count : request->count,
-                            round.until_us == AKA_NEVER ? NULL : &timeout,
-                            request->mask);
+        ready = host->ppoll(
+            round.fds, wait->ripe ? round.count : request->count,
+            round.until_us == AKA_NEVER ? NULL : &timeout, request->mask);
         *now_us = aka_now_us();
         if (ready < 0) {
             return AKA_WAKE_ERROR;

@@ -62,8 +62,8 @@ static inline aka_us aka_elect(_Atomic aka_us *stamp_us, aka_us period_us,
     aka_us last_us = AKA_LOAD(stamp_us);
     aka_us elapsed_us = aka_since(last_us, now_us);
 
-    if (elapsed_us < period_us ||
-        !atomic_compare_exchange_strong(stamp_us, &last_us, now_us)) {
+    if (elapsed_us < period_us
+        || !atomic_compare_exchange_strong(stamp_us, &last_us, now_us)) {
         return 0;
     }
     return elapsed_us;

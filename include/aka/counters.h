@@ -10,8 +10,7 @@
     X(GAPS, "gaps_total", 1, "Idle waits that ended in another request")       \
     X(IDLE_US, "idle_seconds_total", 1000000,                                  \
       "Time that connections spent idle between requests")                     \
-    X(CONNECTIONS, "connections_total", 1,                                     \
-      "Connections that made a request")                                       \
+    X(CONNECTIONS, "connections_total", 1, "Connections that made a request")  \
     X(CLOSED_EARLY, "closed_early_total", 1,                                   \
       "Idle connections closed before the stock timeout")                      \
     X(CLOSED_ANNOUNCED, "closed_announced_total", 1,                           \

@@ -48,6 +48,18 @@ struct aka_watch {
     uint32_t occupied;
 };
 
+/* Notes that a connection has left the queue for a worker. */
+static inline void aka_pressure_served(struct aka_pressure *pressure)
+{
+    AKA_ADD(&pressure->served, 1);
+}
+
+static inline void aka_pressure_note_shortage(struct aka_pressure *pressure,
+                                              aka_us now_us)
+{
+    AKA_STORE(&pressure->short_us, now_us);
+}
+
 /* Call once a tick, with the time since the last and the learned timeout. */
 void aka_pressure_update(struct aka_pressure *pressure,
                          const struct aka_load *load, aka_us timeout_us,

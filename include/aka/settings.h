@@ -7,9 +7,19 @@
 
 #define AKA_RANGES_MAX 256U
 
-enum aka_mode { AKA_MODE_ON, AKA_MODE_OBSERVE, AKA_MODE_OFF };
-enum aka_policy { AKA_POLICY_AUTO, AKA_POLICY_KNEE };
-enum aka_server { AKA_SERVER_HTTPD, AKA_SERVER_HTTP1 };
+enum aka_mode {
+    AKA_MODE_ON,
+    AKA_MODE_OBSERVE,
+    AKA_MODE_OFF
+};
+enum aka_policy {
+    AKA_POLICY_AUTO,
+    AKA_POLICY_KNEE
+};
+enum aka_server {
+    AKA_SERVER_HTTPD,
+    AKA_SERVER_HTTP1
+};
 
 enum aka_setting {
     AKA_SETTING_MODE,

@@ -14,7 +14,10 @@
 
 #define AKA_HISTORY_STEP_US (2 * AKA_SECOND)
 
-enum aka_host_kind { AKA_HOST_MODULE, AKA_HOST_SHIM };
+enum aka_host_kind {
+    AKA_HOST_MODULE,
+    AKA_HOST_SHIM
+};
 
 enum aka_model {
     AKA_MODEL_UNKNOWN,

@@ -5,16 +5,21 @@
 
 #include "aka/base.h"
 
-#define AKA_TLS_HANDSHAKE 0x16 /* the first byte of any TLS connection */
-
 /* All zeroes is the start of a stream. */
 struct aka_tls {
     uint16_t body_left;
     uint8_t header_seen;
-    bool lost; /* these bytes are not TLS records */
+    bool begun; /* the first byte was that of a handshake */
+    bool lost;  /* these bytes are not TLS records */
 };
 
 void aka_tls_feed(struct aka_tls *tls, const void *bytes, size_t length);
 bool aka_tls_at_boundary(const struct aka_tls *tls);
+
+/* Whether the stream began as something other than TLS. */
+static inline bool aka_tls_is_absent(const struct aka_tls *tls)
+{
+    return tls->lost && !tls->begun;
+}
 
 #endif

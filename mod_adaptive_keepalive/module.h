@@ -1,0 +1,55 @@
+/* What the module's files share. */
+#ifndef AKA_MODULE_H
+#define AKA_MODULE_H
+
+#include <httpd.h>
+
+#include <http_config.h>
+#include <http_log.h>
+
+#include "aka/os/host.h"
+
+#if !AP_MODULE_MAGIC_AT_LEAST(20120211, 88)                                    \
+    || AP_SERVER_MINORVERSION_NUMBER != 4
+#error "mod_adaptive_keepalive needs Apache httpd 2.4, from 2.4.41 on"
+#endif
+
+#pragma GCC visibility push(default)
+APLOG_USE_MODULE(adaptive_keepalive);
+#pragma GCC visibility pop
+
+/* Virtual hosts with no directive of ours share the main server's. */
+struct aka_server_config {
+    struct aka_settings settings;
+    uint32_t learner; /* an index into the state, from post_config on */
+};
+
+static inline struct aka_server_config *aka_config_of(const server_rec *s)
+{
+    return ap_get_module_config(s->module_config, &adaptive_keepalive_module);
+}
+
+/* config.c: the directives. */
+extern const command_rec aka_directives[];
+void *aka_config_create(apr_pool_t *p, server_rec *s);
+void *aka_config_merge(apr_pool_t *p, void *base, void *own);
+
+/* learners.c: which server learns where. The state must have room for as many
+ * learners as are needed. */
+uint32_t aka_learners_needed(const server_rec *main_server);
+void aka_learners_place(const struct aka_state *state, apr_pool_t *ptemp,
+                        const server_rec *main_server);
+
+/* startup.c: the parent sets up the state, and each child joins it. */
+void aka_startup_register(void);
+
+/* NULL if the state could not be made, and httpd runs as stock. */
+const struct aka_state *aka_module_state(void);
+
+/* NULL also when every server is Off. */
+struct aka_host *aka_module_host(void);
+
+/* status.c: the status handler and the section in mod_status. */
+void aka_status_register(void);
+
+#endif
