@@ -1,0 +1,94 @@
+/* The calls that begin and end a descriptor's life. */
+#include <errno.h>
+
+#include "fds.h"
+#include "real.h"
+
+#ifndef CLOSE_RANGE_CLOEXEC
+#define CLOSE_RANGE_CLOEXEC 4
+#endif
+
+/* A child may never accept from some of its listeners before it needs to see
+ * their queues. */
+AKA_EXPORT int listen(int fd, int backlog)
+{
+    int result = REAL(listen)(fd, backlog);
+    int saved_errno = errno;
+    struct aka_host *host = &aka_shim.host;
+
+    if (result == 0 && host->state.header) {
+        aka_listeners_look(&host->listeners, NULL);
+        if (aka_listeners_add(&host->listeners, fd)) {
+            AKA_STORE(&host->state.header->listening, 1);
+        }
+    }
+    errno = saved_errno;
+    return result;
+}
+
+static int accepted(int listener, int fd)
+{
+    if (fd >= 0 && aka_shim.recogniser) {
+        aka_conn_accepted(listener, fd);
+    }
+    return fd;
+}
+
+AKA_EXPORT int accept(int listener, __SOCKADDR_ARG peer, socklen_t *size)
+{
+    return accepted(listener, REAL(accept)(listener, peer, size));
+}
+
+AKA_EXPORT int accept4(int listener, __SOCKADDR_ARG peer, socklen_t *size,
+                       int flags)
+{
+    return accepted(listener, REAL(accept4)(listener, peer, size, flags));
+}
+
+AKA_EXPORT int shutdown(int fd, int how)
+{
+    aka_conn_shut_down(fd);
+    return REAL(shutdown)(fd, how);
+}
+
+AKA_EXPORT int close(int fd)
+{
+    aka_fd_forget((unsigned)fd, (unsigned)fd);
+    return REAL(close)(fd);
+}
+
+AKA_EXPORT int close_range(unsigned first, unsigned last, int flags)
+{
+    if (!REAL(close_range)) {
+        errno = ENOSYS;
+        return -1;
+    }
+    if (!(flags & CLOSE_RANGE_CLOEXEC)) {
+        aka_fd_forget(first, last);
+    }
+    return REAL(close_range)(first, last, flags);
+}
+
+AKA_EXPORT void closefrom(int first)
+{
+    aka_fd_forget((unsigned)aka_max(first, 0), UINT32_MAX);
+    if (REAL(closefrom)) {
+        REAL(closefrom)(first);
+    }
+}
+
+AKA_EXPORT int dup2(int from, int to)
+{
+    if (from != to) {
+        aka_fd_forget((unsigned)to, (unsigned)to);
+    }
+    return REAL(dup2)(from, to);
+}
+
+AKA_EXPORT int dup3(int from, int to, int flags)
+{
+    if (from != to) {
+        aka_fd_forget((unsigned)to, (unsigned)to);
+    }
+    return REAL(dup3)(from, to, flags);
+}

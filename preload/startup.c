@@ -1,0 +1,161 @@
+/* Reads the environment and makes the shared state, once, before main(). That
+ * way it outlasts daemonising, a change of user and graceful restarts. */
+#include <errno.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "aka/os/region.h"
+#include "aka/words.h"
+#include "fds.h"
+#include "real.h"
+
+/* Set after a complaint, so that what the program starts does not repeat it. */
+#define COMPLAINED_VARIABLE "LIBAKA_COMPLAINED"
+
+#define MESSAGE_SIZE 512
+
+/* Until a wait shows the server's own timeout: httpd's default. */
+#define ASSUMED_CEILING_US (5 * AKA_SECOND)
+
+/* The server's size is not known yet. Only the pages in use take memory. */
+static const struct aka_shape shape = {
+    .learners = 1, .pools = 32, .slots = 32768};
+
+static const char *const variables[AKA_SETTINGS] = {
+    [AKA_SETTING_MODE] = "AKA_MODE",     [AKA_SETTING_POLICY] = "AKA_POLICY",
+    [AKA_SETTING_MIN] = "AKA_MIN",       [AKA_SETTING_PROTECT] = "AKA_PROTECT",
+    [AKA_SETTING_SERVER] = "AKA_SERVER",
+};
+
+enum role {
+    ROLE_UNDECIDED,
+    ROLE_SERVING,
+    ROLE_INACTIVE
+};
+
+struct aka_shim aka_shim;
+static _Atomic enum role role;
+
+static void complain(const char *message)
+{
+    if (!getenv(COMPLAINED_VARIABLE)) {
+        (void)fprintf(stderr, "libaka: %s; keep-alive stays as stock\n",
+                      message);
+        (void)setenv(COMPLAINED_VARIABLE, "1", 1);
+    }
+}
+
+/* A variable that is empty counts as unset, as it does for the shell. */
+static bool read_settings(struct aka_settings *settings)
+{
+    bool is_valid = true;
+
+    aka_settings_init(settings);
+    for (unsigned which = 0; which < AKA_SETTINGS; which++) {
+        const char *value = getenv(variables[which]);
+        struct aka_refusal refusal;
+        char message[MESSAGE_SIZE];
+
+        if (value && aka_word_trimmed(value).length > 0
+            && !aka_settings_parse(settings, (enum aka_setting)which, value,
+                                   &refusal)) {
+            aka_refusal_format(&refusal, variables[which], value, message,
+                               sizeof message);
+            complain(message);
+            is_valid = false;
+        }
+    }
+    return is_valid;
+}
+
+/* Publishes why the shim is inactive, if it is. */
+static bool survey(uint32_t *pool_capacity)
+{
+    _Atomic uint32_t *published = &aka_shim.host.state.header->inactive;
+    enum aka_inactive reason = aka_shim.recogniser->survey(pool_capacity);
+    uint32_t before = AKA_LOAD(published);
+
+    if (reason != AKA_ACTIVE) {
+        AKA_STORE(published, reason);
+    }
+    else if (before == AKA_INACTIVE_EVENT_MPM
+             || before == AKA_INACTIVE_MODULE) {
+        AKA_STORE(published, AKA_INACTIVE_NO_WAIT);
+    }
+    return reason == AKA_ACTIVE && aka_shim.settings.mode != AKA_MODE_OFF;
+}
+
+/* Surveying here lets akactl explain a server that has had no request yet. */
+static void after_fork(void)
+{
+    uint32_t capacity = 0;
+    int saved_errno = errno;
+
+    aka_fd_disown_all();
+    if (atomic_exchange(&role, ROLE_UNDECIDED) == ROLE_UNDECIDED) {
+        survey(&capacity);
+    }
+    errno = saved_errno;
+}
+
+bool aka_shim_serves(int listener)
+{
+    struct aka_host *host = &aka_shim.host;
+    uint32_t capacity = 0;
+
+    if (AKA_LOAD(&role) == ROLE_INACTIVE
+        || (!aka_listeners_has(&host->listeners, listener)
+            && !aka_listeners_add(&host->listeners, listener))) {
+        return false;
+    }
+    /* Two threads may both get here. They come to the same result. */
+    if (atomic_load(&role) == ROLE_UNDECIDED) {
+        bool is_active = survey(&capacity);
+
+        AKA_STORE(&host->state.header->listening, 1);
+        aka_host_start(host, capacity);
+        atomic_store(&role, is_active ? ROLE_SERVING : ROLE_INACTIVE);
+    }
+    return atomic_load(&role) == ROLE_SERVING;
+}
+
+static bool make_state(struct aka_state *state, bool is_valid)
+{
+    struct aka_region region;
+    char message[MESSAGE_SIZE];
+    int error = aka_region_create(&region, state, shape);
+
+    if (error != 0) {
+        (void)snprintf(message, sizeof message,
+                       "cannot create shared memory: %s", strerror(error));
+        complain(message);
+        return false;
+    }
+    AKA_STORE(&state->header->host, AKA_HOST_SHIM);
+    AKA_STORE(&state->header->inactive,
+              is_valid ? AKA_INACTIVE_NO_WAIT : AKA_INACTIVE_SETTINGS);
+    aka_learner_configure(state->learners, program_invocation_short_name,
+                          &aka_shim.settings, ASSUMED_CEILING_US);
+    return true;
+}
+
+__attribute__((constructor)) static void start(void)
+{
+    const struct aka_recogniser *recogniser;
+    int saved_errno = errno;
+    bool is_valid;
+
+    aka_real_find_all();
+    is_valid = read_settings(&aka_shim.settings);
+    recogniser = aka_httpd_recogniser();
+    if (recogniser && make_state(&aka_shim.host.state, is_valid) && is_valid
+        && pthread_atfork(NULL, NULL, after_fork) == 0) {
+        aka_shim.host.ppoll = REAL(ppoll);
+        aka_shim.host.stops_with_listeners =
+            aka_shim.settings.server == AKA_SERVER_HTTPD;
+        aka_shim.recogniser = recogniser;
+    }
+    errno = saved_errno;
+}
