@@ -5,7 +5,7 @@ import pytest
 from support import balancer
 from support.setups import Setup
 
-PAUSES_MS = [0, 1100, 50, 200, 400, 700, 100, 500]
+PAUSES_MS = [0, 700, 50, 1200, 200, 500, 100, 400]
 
 
 @pytest.mark.parametrize(("setup", "recognition"), balancer.CASES)

@@ -34,7 +34,9 @@ def test_the_close_is_silent_and_orderly(serve, setup):
 
 @pytest.mark.parametrize("setup", EVERY)
 def test_a_stray_crlf_draws_no_response(serve, setup):
-    client = serve(setup, policy=pinned("1s"), keepalive_timeout=2).visit()
+    client = serve(
+        setup, policy=pinned("1s"), keepalive_timeout=2, config="Timeout 2"
+    ).visit()
     time.sleep(0.1)
     client.send(b"\r\n")
     time.sleep(0.1)

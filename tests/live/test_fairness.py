@@ -43,13 +43,22 @@ def test_clients_that_sit_idle(serve, setup, headers):
 def test_clients_that_never_pause(serve, setup, headers):
     ready = threading.Barrier(CLIENTS)
 
+    def is_kept(client):
+        try:
+            return not client.request(headers=headers).announces_close
+        except ConnectionError:
+            # With no thread free, event itself drops its idle connections.
+            if setup.mpm != "event":
+                raise
+            return False
+
     def hammer(server):
         ready.wait()
         client, longest_s = None, 0
-        end = time.monotonic() + 1.5
+        end = time.monotonic() + 1.2
         while (started := time.monotonic()) < end:
             client = client or server.connect()
-            if client.request(headers=headers).announces_close:
+            if not is_kept(client):
                 client.close()
                 client = None
             longest_s = max(longest_s, time.monotonic() - started)

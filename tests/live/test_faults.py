@@ -54,7 +54,8 @@ def test_graceful_restarts_in_quick_succession(serve, setup):
 
 @pytest.mark.parametrize("setup", PLAIN)
 def test_graceful_restarts_that_resize_the_pool(serve, setup):
-    server = serve(setup, **SMALL_POOL)
+    # AH00167: prefork forgets the children beyond its new limit.
+    server = serve(setup, logs=["AH00167"], **SMALL_POOL)
     for workers in (4, 8):
         old_children = set(server.children())
         server.config += f"\nMaxRequestWorkers {workers}"

@@ -11,13 +11,14 @@ class _Handler(socketserver.StreamRequestHandler):
     def handle(self) -> None:
         with contextlib.suppress(ConnectionError):
             while request_line := self.rfile.readline():
-                while self.rfile.readline().strip():
-                    pass
+                headers = b"".join(iter(lambda: self.rfile.readline().strip(), b""))
                 path, _, query = request_line.split()[1].partition(b"?")
                 if path == b"/websocket":
                     self._echo()
                 else:
                     self._dawdle(float(query))
+                if b"connection: close" in headers.lower():
+                    return
 
     def _dawdle(self, seconds: float) -> None:
         time.sleep(seconds / 2)

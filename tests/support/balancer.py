@@ -42,7 +42,9 @@ class Recognition:
 UNRECOGNISED = Recognition("unrecognised")
 _BY_HEADER = Recognition("header", "option forwardfor")
 _BY_REMOTEIP = Recognition(
-    "remoteip", "option forwardfor header X-Client-IP", "RemoteIPHeader X-Client-IP"
+    "remoteip",
+    "option forwardfor header X-Client-IP",
+    f"RemoteIPHeader X-Client-IP\nRemoteIPInternalProxy {SOURCE}",
 )
 _BY_ADDRESS = Recognition("address", protect=SOURCE)
 

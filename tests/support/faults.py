@@ -4,6 +4,7 @@ import contextlib
 import os
 import resource
 import signal
+import subprocess
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -21,16 +22,28 @@ def kill(pid: int) -> None:
 @contextlib.contextmanager
 def descriptors_left(server: Httpd, spare: int) -> Iterator[None]:
     """Let each of the present children open only this many more files."""
-    limits = {}
-    for child in server.children():
-        with contextlib.suppress(ProcessLookupError, FileNotFoundError):
+    children = server.children()
+    for child in children:
+        with contextlib.suppress(FileNotFoundError):
             used = {int(fd.name) for fd in Path(f"/proc/{child}/fd").iterdir()}
             free = [fd for fd in range(len(used) + spare + 1) if fd not in used]
-            _, hard = limits[child] = resource.prlimit(child, resource.RLIMIT_NOFILE)
-            resource.prlimit(child, resource.RLIMIT_NOFILE, (free[spare], hard))
+            _limit_descriptors(server, child, free[spare])
     try:
         yield
     finally:
-        for child in set(limits) & set(server.children()):
-            with contextlib.suppress(ProcessLookupError):
-                resource.prlimit(child, resource.RLIMIT_NOFILE, limits[child])
+        inherited, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
+        for child in set(children) & set(server.children()):
+            _limit_descriptors(server, child, inherited)
+
+
+def _limit_descriptors(server: Httpd, child: int, limit: int) -> None:
+    # In a container, even root may only set the limits of its own user.
+    user = server.user
+    result = subprocess.run(
+        ["prlimit", f"--pid={child}", f"--nofile={limit}:"],
+        user=user.pw_uid if user else None,
+        group=user.pw_gid if user else None,
+        capture_output=True,
+        check=False,
+    )
+    assert result.returncode == 0 or child not in server.children(), result.stderr

@@ -33,8 +33,9 @@ _BASE_MODULES = ("unixd", "log_config", "authz_core", "mime", "dir")
 _READY = "resuming normal operations"
 _ROUTINE_LOG_LINE = re.compile(
     r"^\[[^]]*\] \[\w*:(notice|info|debug|trace\d)\] (?!.*exit signal)"
-    # The MPMs' remarks on a full pool, which is what these servers are for.
+    # Remarks on a full pool, which is what these servers are for.
     r"|AH(00161|00286|00287|00288|00484|03490|10159):"
+    r"|\[adaptive_keepalive:warn\].* consider raising MaxRequestWorkers"
 )
 
 
@@ -82,6 +83,11 @@ class Httpd:
     @property
     def pid(self) -> int:
         return self._group.pid
+
+    @property
+    def user(self) -> pwd.struct_passwd | None:
+        """Whom the children run as, if not as ourselves."""
+        return pwd.getpwnam("nobody") if os.geteuid() == 0 else None
 
     def children(self) -> list[int]:
         return self._group.children()
@@ -264,9 +270,8 @@ class Httpd:
             f"KeepAliveTimeout {self.keepalive_timeout}",
             "MaxKeepAliveRequests 0",
         ]
-        if os.geteuid() == 0:
-            nobody = pwd.getpwnam("nobody")
-            lines += [f"User #{nobody.pw_uid}", f"Group #{nobody.pw_gid}"]
+        if user := self.user:
+            lines += [f"User #{user.pw_uid}", f"Group #{user.pw_gid}"]
         return lines
 
     def _pool_lines(self) -> list[str]:

@@ -81,14 +81,9 @@ class ProcessGroup:
 
     def children(self) -> list[int]:
         """The leader's direct children, without those that have exited."""
-        found = []
-        for entry in filter(str.isdigit, os.listdir("/proc")):
-            with contextlib.suppress(OSError):
-                stat = Path("/proc", entry, "stat").read_text()
-                state, parent = stat.rpartition(")")[2].split()[:2]
-                if int(parent) == self.pid and state != "Z":
-                    found.append(int(entry))
-        return found
+        lists = Path(f"/proc/{self.pid}/task").glob("*/children")
+        pids = [pid for path in lists for pid in path.read_text().split()]
+        return [int(pid) for pid in pids if _is_alive(pid)]
 
     def stop(self) -> None:
         if self._guard.returncode is not None:
@@ -101,3 +96,11 @@ class ProcessGroup:
         self._leader.wait()
         self._guard.kill()
         self._guard.communicate()
+
+
+def _is_alive(pid: str) -> bool:
+    try:
+        stat = Path("/proc", pid, "stat").read_text()
+    except OSError:
+        return False
+    return stat.rpartition(")")[2].split()[0] != "Z"
