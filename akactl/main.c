@@ -1,31 +1,75 @@
 /* akactl: shows what adaptive keep-alive is doing in a running server. */
-#include <stdio.h>
+#include <errno.h>
+#include <locale.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "aka/report/formats.h"
+#include "aka/version.h"
 #include "server.h"
+#include "terminal.h"
+#include "watch.h"
 
-static void write_to_file(void *file, const char *text, size_t length)
+#define EXIT_USAGE 2
+
+static bool status(const struct options *options, struct problem *problem)
 {
-    fwrite(text, 1, length, file);
+    pid_t pid = server_find(options->target, problem);
+    struct aka_snapshot *snapshot =
+        pid > 0 ? server_snapshot(pid, problem) : NULL;
+    struct aka_output out = output_to(stdout);
+    struct aka_text_style style = terminal_style();
+
+    if (!snapshot) {
+        return false;
+    }
+    if (options->render) {
+        options->render(&out, snapshot);
+    }
+    else {
+        aka_text_report(&out, snapshot, &style);
+    }
+    free(snapshot);
+    return true;
+}
+
+static bool run(const struct options *options, struct problem *problem)
+{
+    switch (options->command) {
+    case COMMAND_STATUS:
+        return status(options, problem);
+    case COMMAND_WATCH:
+        return watch(options, problem);
+    case COMMAND_VERSION:
+        printf("akactl " AKA_VERSION " (state layout %u)\n", AKA_LAYOUT);
+        return true;
+    default:
+        fputs(usage, stdout);
+        return true;
+    }
+}
+
+static bool finish_output(struct problem *problem)
+{
+    if (fflush(stdout) != 0 || ferror(stdout)) {
+        problem_set(problem, "cannot write the output: %s", strerror(errno));
+        return false;
+    }
+    return true;
 }
 
 int main(int argc, char **argv)
 {
-    struct aka_snapshot *snapshot = NULL;
-    struct problem problem = {"usage: akactl status --json|--prometheus [PID]"};
-    pid_t pid = argc < 3 ? 0 : server_find(argv[3], &problem);
+    struct options options;
+    struct problem problem;
 
-    if (pid > 0) {
-        snapshot = server_snapshot(pid, &problem);
+    setlocale(LC_CTYPE, "");
+    if (!options_parse(&options, argc, argv, &problem)) {
+        fprintf(stderr, "akactl: %s\nTry 'akactl --help'.\n", problem.text);
+        return EXIT_USAGE;
     }
-    if (!snapshot) {
+    if (!run(&options, &problem) || !finish_output(&problem)) {
         fprintf(stderr, "akactl: %s\n", problem.text);
         return EXIT_FAILURE;
     }
-    (strcmp(argv[2], "--json") == 0 ? aka_render_json : aka_render_prometheus)(
-        &(struct aka_output){write_to_file, stdout}, snapshot);
-    free(snapshot);
     return EXIT_SUCCESS;
 }

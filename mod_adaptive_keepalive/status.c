@@ -19,6 +19,7 @@ struct format {
 
 /* The first is the default. */
 static const struct format formats[] = {
+    {"html", "text/html; charset=utf-8", aka_render_html},
     {"json", "application/json", aka_render_json},
     {"prometheus", "text/plain; version=0.0.4; charset=utf-8",
      aka_render_prometheus},
@@ -101,9 +102,8 @@ static int handle_status(request_rec *r)
 
 static int extend_mod_status(request_rec *r, int flags)
 {
-    if (flags & AP_STATUS_SHORT) {
-        send_report(r, aka_render_auto);
-    }
+    send_report(r,
+                flags & AP_STATUS_SHORT ? aka_render_auto : aka_render_section);
     return OK;
 }
 

@@ -7,7 +7,7 @@
 /* Only traffic refreshes a pool's pressure, so an old reading means none. */
 #define PRESSURE_VALID_US (2 * AKA_SECOND)
 
-#define REPEAT_MARK '#'
+#define REPEAT_MARK '~'
 
 static uint32_t bounded_workers(int64_t count)
 {
@@ -101,9 +101,9 @@ static void copy_name(char *name, const volatile char *shared)
     }
 }
 
-/* Prometheus refuses two series of one name, and virtual hosts on different
- * addresses can share theirs. A name that has the mark already is numbered as
- * well, so that it cannot equal one that was given a number. */
+/* Prometheus refuses two series of one name, and names that differ in the
+ * state may be equal once they are printable. One that has the mark already is
+ * numbered as well, so that it cannot equal one that was given a number. */
 static void make_name_unique(struct aka_snapshot *snapshot, uint32_t index)
 {
     char *name = snapshot->sites[index].name;

@@ -11,7 +11,14 @@ typedef void aka_render_fn(const struct aka_output *out,
 aka_render_fn aka_render_json;
 aka_render_fn aka_render_prometheus;
 
-/* "Key: value" lines for mod_status's ?auto. */
+/* A page that needs no script and no other file. */
+aka_render_fn aka_render_html;
+
+/* ASCII, for 80 columns. aka/report/text.h has the parts, for other sizes. */
+aka_render_fn aka_render_text;
+
+/* For mod_status: a piece of HTML, and "Key: value" lines for its ?auto. */
+aka_render_fn aka_render_section;
 aka_render_fn aka_render_auto;
 
 #endif

@@ -1,0 +1,186 @@
+#include "watch.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "aka/os/clock.h"
+#include "server.h"
+#include "terminal.h"
+
+#define BAR_ROWS_MIN 2
+#define BAR_ROWS_MAX 16
+
+struct view {
+    pid_t pid;
+    uint32_t site; /* the one on the screen */
+    struct aka_snapshot *now;
+    struct aka_snapshot *before; /* NULL at first */
+};
+
+/* The state is opened anew each time, since a restart may replace it. */
+static bool refresh(struct view *view, struct problem *problem)
+{
+    free(view->before);
+    view->before = view->now;
+    view->now = server_snapshot(view->pid, problem);
+    if (view->now && view->site >= view->now->site_count) {
+        view->site = 0;
+    }
+    return view->now != NULL;
+}
+
+static struct aka_figure rate(const struct aka_site *before,
+                              const struct aka_site *now,
+                              enum aka_counter counter, aka_us elapsed_us)
+{
+    uint64_t from = before->counters[counter];
+    uint64_t to = now->counters[counter];
+    uint64_t count = to > from && to - from < UINT32_MAX ? to - from : 0;
+
+    return aka_grouped((count * AKA_SECOND + (uint64_t)elapsed_us / 2)
+                       / (uint64_t)elapsed_us);
+}
+
+static void put_rates(const struct aka_output *out, const struct view *view,
+                      uint32_t site)
+{
+    const struct aka_site *now = &view->now->sites[site];
+    const struct aka_site *before;
+    aka_us elapsed_us;
+
+    aka_put(out, "Per second:");
+    if (!view->before || view->before->site_count != view->now->site_count
+        || view->before->age_us >= view->now->age_us) {
+        aka_put(out, " measuring\n");
+        return;
+    }
+    before = &view->before->sites[site];
+    elapsed_us = view->now->age_us - view->before->age_us;
+    aka_putf(out, " %s requests, %s connections, %s reclaimed, %s announced\n",
+             rate(before, now, AKA_COUNT_REQUESTS, elapsed_us).text,
+             rate(before, now, AKA_COUNT_CONNECTIONS, elapsed_us).text,
+             rate(before, now, AKA_COUNT_CLOSED_EARLY, elapsed_us).text,
+             rate(before, now, AKA_COUNT_CLOSED_ANNOUNCED, elapsed_us).text);
+}
+
+static void put_site(const struct aka_output *out, const struct view *view,
+                     uint32_t index, const struct aka_text_style *style)
+{
+    const struct aka_site *site = &view->now->sites[index];
+
+    aka_text_summary(out, view->now, site, style);
+    if (aka_site_is_active(view->now, site)) {
+        put_rates(out, view, index);
+        aka_text_gaps(out, site, style);
+    }
+}
+
+static void count_lines(void *count, const char *text, size_t length)
+{
+    for (size_t i = 0; i < length; i++) {
+        *(unsigned *)count += text[i] == '\n';
+    }
+}
+
+/* The bars get the rows that the title, the footer and the rest leave. */
+static struct aka_text_style fitted_style(const struct view *view)
+{
+    struct aka_text_style style = terminal_style();
+    unsigned lines = 2;
+
+    style.bar_rows = 0;
+    put_site(&(struct aka_output){count_lines, &lines}, view, view->site,
+             &style);
+    style.bar_rows = (unsigned)aka_clamp((int64_t)terminal_rows() - lines,
+                                         BAR_ROWS_MIN, BAR_ROWS_MAX);
+    return style;
+}
+
+static void draw(const struct view *view)
+{
+    struct aka_text_style style = fitted_style(view);
+    char footer[96];
+    char *lines = NULL;
+    size_t length;
+    FILE *frame = open_memstream(&lines, &length);
+    struct aka_output out = output_to(frame);
+
+    if (!frame) {
+        return;
+    }
+    aka_text_title(&out, view->now);
+    put_site(&out, view, view->site, &style);
+    snprintf(footer, sizeof footer, "pid %d   q: quit%s", (int)view->pid,
+             view->now->site_count > 1 ? "   n, p: other virtual hosts" : "");
+    if (fclose(frame) == 0) {
+        terminal_show(lines, footer);
+    }
+    free(lines);
+}
+
+/* False if the user has had enough. */
+static bool show_until(struct view *view, aka_us due_us)
+{
+    uint32_t sites = view->now->site_count;
+    enum key key = KEY_NONE;
+
+    while (key != KEY_QUIT && aka_now_us() < due_us) {
+        draw(view);
+        key = terminal_wait(aka_max(due_us - aka_now_us(), 0));
+        if (key == KEY_NEXT || key == KEY_PREVIOUS) {
+            view->site =
+                (view->site + (key == KEY_NEXT ? 1 : sites - 1)) % sites;
+        }
+    }
+    return key != KEY_QUIT;
+}
+
+static bool watch_on_screen(struct view *view, aka_us interval_us,
+                            struct problem *problem)
+{
+    bool alive = true;
+
+    terminal_enter();
+    while (alive && show_until(view, aka_now_us() + interval_us)) {
+        alive = refresh(view, problem);
+    }
+    terminal_leave();
+    return alive;
+}
+
+/* For a pipe or a file: one report after another. */
+static bool watch_as_log(struct view *view, aka_us interval_us,
+                         struct problem *problem)
+{
+    struct aka_output out = output_to(stdout);
+    struct aka_text_style style = terminal_style();
+    struct timespec interval = aka_timespec(interval_us);
+
+    do {
+        aka_text_title(&out, view->now);
+        for (uint32_t site = 0; site < view->now->site_count; site++) {
+            put_site(&out, view, site, &style);
+            aka_put(&out, "\n");
+        }
+        if (fflush(stdout) != 0) {
+            return true; /* main() reports errors in the output */
+        }
+        nanosleep(&interval, NULL);
+    } while (refresh(view, problem));
+    return false;
+}
+
+bool watch(const struct options *options, struct problem *problem)
+{
+    const char *term = getenv("TERM");
+    bool on_screen = isatty(STDOUT_FILENO) && term && strcmp(term, "dumb") != 0;
+    struct view view = {.pid = server_find(options->target, problem)};
+    bool ok = view.pid > 0 && refresh(&view, problem)
+              && (on_screen ? watch_on_screen : watch_as_log)(
+                  &view, options->interval_us, problem);
+
+    free(view.before);
+    free(view.now);
+    return ok;
+}

@@ -1,0 +1,10 @@
+/* akactl watch: a report that is kept up to date. */
+#ifndef AKACTL_WATCH_H
+#define AKACTL_WATCH_H
+
+#include "options.h"
+
+/* Runs until it is told to stop, or, with false, until the server is gone. */
+bool watch(const struct options *options, struct problem *problem);
+
+#endif

@@ -1,0 +1,15 @@
+/* The status page's charts, as inline SVG. The page's style sheet has their
+ * colours. */
+#ifndef AKA_REPORT_CHARTS_H
+#define AKA_REPORT_CHARTS_H
+
+#include "aka/report/output.h"
+#include "aka/report/snapshot.h"
+
+void aka_chart_gaps(const struct aka_output *out, const struct aka_site *site);
+void aka_chart_timeout(const struct aka_output *out,
+                       const struct aka_site *site);
+void aka_chart_workers(const struct aka_output *out,
+                       const struct aka_snapshot *snapshot);
+
+#endif

@@ -1,0 +1,131 @@
+#include "aka/report/highlights.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "aka/version.h"
+
+__attribute__((format(printf, 4, 5))) static void
+add(struct aka_highlights *list, const char *label, struct aka_figure value,
+    const char *note, ...)
+{
+    struct aka_highlight *item = &list->items[list->count++];
+    va_list arguments;
+
+    item->label = label;
+    item->value = value;
+    va_start(arguments, note);
+    vsnprintf(item->note, sizeof item->note, note, arguments);
+    va_end(arguments);
+}
+
+static void add_share(struct aka_highlights *list, const char *label,
+                      uint64_t part, uint64_t whole, const char *of_what)
+{
+    add(list, label, aka_grouped(part), "%s of %s",
+        aka_percent(part, whole).text, of_what);
+}
+
+static void add_timeout(struct aka_highlights *list,
+                        const struct aka_site *site)
+{
+    add(list, site->mode == AKA_MODE_OBSERVE ? "Timeout if on" : "Timeout",
+        aka_duration((uint64_t)site->timeout_us), "%s; the server's own is %s",
+        site->learned ? "learned" : "not learned yet",
+        aka_duration((uint64_t)site->ceiling_us).text);
+}
+
+static void add_effects(struct aka_highlights *list, const uint64_t *counters,
+                        bool holds_workers)
+{
+    add_share(list, "Reclaimed", counters[AKA_COUNT_CLOSED_EARLY],
+              counters[AKA_COUNT_CONNECTIONS],
+              "connections, closed while idle");
+    add_share(list, "Announced", counters[AKA_COUNT_CLOSED_ANNOUNCED],
+              counters[AKA_COUNT_REQUESTS], "responses said Connection: close");
+    add(list, holds_workers ? "Worker time saved" : "Idle time saved",
+        aka_duration(counters[AKA_COUNT_SAVED_US]),
+        "at most; %s was still spent idle",
+        aka_duration(counters[AKA_COUNT_IDLE_US]).text);
+}
+
+static void add_estimates(struct aka_highlights *list,
+                          const struct aka_snapshot *snapshot,
+                          const uint64_t *counters)
+{
+    const uint64_t idle_us = counters[AKA_COUNT_IDLE_US];
+    uint64_t capacity = snapshot->workers.capacity;
+
+    add_share(list, "Would reconnect", counters[AKA_COUNT_WOULD_RECONNECT],
+              counters[AKA_COUNT_REQUESTS], "requests, if it were on");
+    if (snapshot->model == AKA_MODEL_EVENT) {
+        add(list, "Time spent idle", aka_duration(idle_us),
+            "which holds no worker under the event MPM");
+    }
+    else if (capacity == 0) {
+        add(list, "Worker time idle", aka_duration(idle_us),
+            "held by connections between requests");
+    }
+    else {
+        add(list, "Worker time idle", aka_duration(idle_us),
+            "%s of all the time that workers had",
+            aka_percent(idle_us / capacity, (uint64_t)snapshot->age_us).text);
+    }
+}
+
+struct aka_highlights aka_highlights_of(const struct aka_snapshot *snapshot,
+                                        const struct aka_site *site)
+{
+    const uint64_t *counters = site->counters;
+    struct aka_highlights list = {0};
+
+    add_timeout(&list, site);
+    add_share(&list, "Reused", counters[AKA_COUNT_GAPS],
+              counters[AKA_COUNT_REQUESTS],
+              "requests needed no new connection");
+    add_share(&list, "Protected", counters[AKA_COUNT_PROTECTED],
+              counters[AKA_COUNT_CONNECTIONS],
+              "connections, never closed early");
+    if (site->mode == AKA_MODE_OBSERVE) {
+        add_estimates(&list, snapshot, counters);
+    }
+    else {
+        add_effects(&list, counters, snapshot->model != AKA_MODEL_EVENT);
+    }
+    return list;
+}
+
+void aka_put_host(const struct aka_output *out,
+                  const struct aka_snapshot *snapshot)
+{
+    static const char *const models[] = {
+        [AKA_MODEL_UNKNOWN] = "",
+        [AKA_MODEL_BLOCKING] = ", prefork or worker MPM",
+        [AKA_MODEL_EVENT] = ", event MPM",
+        [AKA_MODEL_HTTP1] = ", HTTP/1 server",
+    };
+
+    aka_putf(out, "%s " AKA_VERSION "%s", aka_host_name(snapshot->host),
+             models[snapshot->model]);
+    if (!snapshot->stateless) {
+        aka_putf(out, ", counting for %s",
+                 aka_duration((uint64_t)snapshot->age_us).text);
+    }
+}
+
+void aka_put_workers(const struct aka_output *out,
+                     const struct aka_workers *workers)
+{
+    int64_t spare = aka_max((int64_t)workers->capacity - workers->occupied, 0);
+
+    aka_putf(out, "%s busy, %s idle",
+             aka_grouped(workers->occupied - workers->idle).text,
+             aka_grouped(workers->idle).text);
+    if (workers->capacity > 0) {
+        aka_putf(out, ", %s free of %s", aka_grouped((uint64_t)spare).text,
+                 aka_grouped(workers->capacity).text);
+    }
+    if (workers->waiting > 0) {
+        aka_putf(out, "; %s waiting", aka_grouped(workers->waiting).text);
+    }
+}

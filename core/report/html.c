@@ -1,0 +1,208 @@
+/* The status page, and the plainer section that goes into mod_status's. */
+#include "aka/report/formats.h"
+
+#include "aka/report/activity.h"
+#include "aka/report/gaps.h"
+#include "aka/report/highlights.h"
+#include "aka/report/metrics.h"
+#include "charts.h"
+
+static const char style[] =
+    ":root{color-scheme:light dark;--page:#f4f5f7;--card:#fff;--ink:#1b2330;"
+    "--soft:#586374;--rule:#e1e5ea;--blue:#2b6cb8;--pale:#9fb0c4;"
+    "--mark:#b4341f;--amber:#e0a02e;--green:#27804f}\n"
+    "@media(prefers-color-scheme:dark){:root{--page:#12161c;--card:#1b212a;"
+    "--ink:#e5e9ef;--soft:#9ba7b7;--rule:#2e3745;--blue:#62a0e8;"
+    "--pale:#5b6a7e;--mark:#ff8d78;--green:#56bd85}}\n"
+    "*{box-sizing:border-box;margin:0;min-width:0}\n"
+    "body{max-width:68rem;margin:auto;padding:1.25rem;background:var(--page);"
+    "color:var(--ink);font:15px/1.45 system-ui,sans-serif;"
+    "overflow-wrap:anywhere}\n"
+    "header{display:flex;flex-wrap:wrap;gap:.1rem .9rem;align-items:baseline}\n"
+    "h1{font-size:1.4rem}h2{font-size:1.1rem}h3{font-size:1em}\n"
+    "nav{margin-left:auto;display:flex;gap:1rem}a,summary{color:var(--blue)}\n"
+    "header p,dt,.note,td:last-child{color:var(--soft)}\n"
+    ".note,td:last-child{font-size:.87em}\n"
+    "section{margin-top:1rem;padding:1.25rem;background:var(--card);"
+    "border:1px solid var(--rule);border-radius:8px}\n"
+    ".now{margin-top:.8rem;padding:.1rem .8rem;font-size:1.13em;"
+    "border-left:4px solid var(--pale)}\n"
+    ".resting,.expiring,.observing{border-color:var(--green)}\n"
+    ".reclaiming,.announcing{border-color:var(--amber)}\n"
+    ".saturated,.inactive{border-color:var(--mark)}\n"
+    "dl,.charts{display:grid;gap:1.1rem 2rem;margin:1.25rem 0}\n"
+    "dl{grid-template-columns:repeat(3,1fr)}\n"
+    ".value{font-size:1.6em;font-weight:600;line-height:1.2}\n"
+    ".charts{grid-template-columns:1fr 1fr}\n"
+    "figure:first-child{grid-column:1/-1}\n"
+    ".vhost figure:first-child{grid-column:auto}\n"
+    ".chart{display:block;overflow:visible}\n"
+    "text{font-size:12px;fill:var(--soft);paint-order:stroke;"
+    "stroke:var(--card);stroke-width:3px}\n"
+    ".middle{text-anchor:middle}.end{text-anchor:end}.empty{font-size:14px}\n"
+    ".grid{stroke:var(--rule)}.axis{stroke:var(--soft)}\n"
+    ".ceiling{stroke:var(--soft);stroke-dasharray:4 4}\n"
+    "line,rect,.busy,.idle{shape-rendering:crispEdges}\n"
+    "line.timeout,path.timeout{fill:none;stroke:var(--mark);stroke-width:2;"
+    "vector-effect:non-scaling-stroke}\n"
+    "text.timeout{fill:var(--mark);font-weight:600;font-size:13px}\n"
+    ".within,.busy{fill:var(--blue);background:var(--blue)}\n"
+    ".beyond{fill:var(--pale)}rect:hover{fill:var(--ink)}\n"
+    ".idle{fill:var(--amber);background:var(--amber)}\n"
+    "i{display:inline-block;width:.7em;height:.7em;margin:0 .3em 0 .7em}\n"
+    "h3 span{font-weight:400;font-size:.87em;color:var(--soft)}\n"
+    "summary{cursor:pointer}table{border-collapse:collapse;margin-top:.5rem}\n"
+    "th,td{padding:.25rem 1rem .25rem 0;border-top:1px solid var(--rule);"
+    "text-align:left;vertical-align:baseline}\n"
+    "th{font:.87em ui-monospace,monospace}\n"
+    "th+td{text-align:right;white-space:nowrap}\n"
+    "@media(max-width:44rem){body{padding:.6rem}section{padding:.9rem}"
+    "dl{grid-template-columns:1fr 1fr;gap:1rem}.minor{display:none}"
+    ".charts{grid-template-columns:1fr}nav{margin-left:0;width:100%}}\n";
+
+static void put_table(const struct aka_output *out,
+                      const struct aka_snapshot *snapshot,
+                      const struct aka_site *site)
+{
+    aka_put(out, "<table>\n");
+    for (size_t i = 0; i < aka_metric_count; i++) {
+        const struct aka_metric *metric = &aka_metrics[i];
+        uint64_t value = aka_metric_value(snapshot, site, i);
+
+        if (site == snapshot->sites || metric->scope == AKA_SCOPE_SITE) {
+            aka_putf(out,
+                     "<tr><th align=\"left\">%s</th><td align=\"right\">%s</td>"
+                     "<td>%s</td></tr>\n",
+                     metric->key, aka_metric_readable(metric, value).text,
+                     metric->help);
+        }
+    }
+    aka_put(out, "</table>\n");
+}
+
+static void put_highlights(const struct aka_output *out,
+                           const struct aka_snapshot *snapshot,
+                           const struct aka_site *site)
+{
+    struct aka_highlights list = aka_highlights_of(snapshot, site);
+
+    aka_put(out, "<dl>\n");
+    for (unsigned i = 0; i < list.count; i++) {
+        aka_putf(out,
+                 "<div><dt>%s</dt><dd class=\"value\">%s</dd>"
+                 "<dd class=\"note\">%s</dd></div>\n",
+                 list.items[i].label, list.items[i].value.text,
+                 list.items[i].note);
+    }
+    aka_put(out, "</dl>\n");
+}
+
+static void put_gap_figure(const struct aka_output *out,
+                           const struct aka_site *site)
+{
+    uint64_t total = aka_gaps_total(site);
+
+    aka_put(out, "<figure><h3>Gaps between requests</h3>\n");
+    aka_chart_gaps(out, site);
+    aka_put(out, "<figcaption class=\"note\">");
+    if (total > 0) {
+        aka_putf(out, "%s of %s gaps were shorter than the timeout. ",
+                 aka_percent(aka_gaps_within(site), total).text,
+                 aka_grouped(total).text);
+    }
+    aka_put(out, "The dashed line is the server's own timeout."
+                 "</figcaption></figure>\n");
+}
+
+static void put_worker_figure(const struct aka_output *out,
+                              const struct aka_snapshot *snapshot)
+{
+    aka_put(out, "<figure><h3>Workers <span><i class=\"busy\"></i>busy"
+                 "<i class=\"idle\"></i>held by an idle connection</span>"
+                 "</h3>\n");
+    aka_chart_workers(out, snapshot);
+    aka_put(out, "<figcaption class=\"note\">Now ");
+    aka_put_workers(out, &snapshot->workers);
+    aka_put(out, ".</figcaption></figure>\n");
+}
+
+static void put_details(const struct aka_output *out,
+                        const struct aka_snapshot *snapshot,
+                        const struct aka_site *site)
+{
+    put_highlights(out, snapshot, site);
+    aka_put(out, "<div class=\"charts\">\n");
+    put_gap_figure(out, site);
+    aka_put(out, "<figure><h3>Timeout</h3>\n");
+    aka_chart_timeout(out, site);
+    aka_put(out, "</figure>\n");
+    if (site == snapshot->sites) {
+        put_worker_figure(out, snapshot);
+    }
+    aka_put(out, "</div>\n<details><summary>All figures</summary>\n");
+    put_table(out, snapshot, site);
+    aka_put(out, "</details>\n");
+}
+
+static void put_site(const struct aka_output *out,
+                     const struct aka_snapshot *snapshot,
+                     const struct aka_site *site)
+{
+    bool is_main = site == snapshot->sites;
+
+    aka_putf(out, "<section class=\"%s\">\n<header><h2>",
+             is_main ? "main" : "vhost");
+    aka_put_html(out, site->name);
+    aka_putf(out, "</h2><p>%s, mode %s, policy %s</p></header>\n",
+             is_main ? "main server" : "virtual host",
+             aka_mode_name(site->mode), aka_policy_name(site->policy));
+    aka_putf(out, "<p class=\"now %s\">",
+             aka_activity_name(aka_activity_of(snapshot, site)));
+    aka_put_html(out, aka_explain(snapshot, site).text);
+    aka_put(out, "</p>\n");
+    if (aka_site_is_active(snapshot, site)) {
+        put_details(out, snapshot, site);
+    }
+    aka_put(out, "</section>\n");
+}
+
+void aka_render_html(const struct aka_output *out,
+                     const struct aka_snapshot *snapshot)
+{
+    /* The empty icon spares the server a request for /favicon.ico. */
+    aka_put(out, "<!DOCTYPE html>\n<html lang=\"en\">\n<head>\n"
+                 "<meta charset=\"utf-8\">\n"
+                 "<meta name=\"viewport\" content=\"width=device-width\">\n"
+                 "<link rel=\"icon\" href=\"data:,\">\n"
+                 "<title>Adaptive keep-alive: ");
+    aka_put_html(out, snapshot->sites[0].name);
+    aka_put(out, "</title>\n<style>\n");
+    aka_put(out, style);
+    aka_put(out, "</style>\n</head>\n<body>\n"
+                 "<header><h1>Adaptive keep-alive</h1><p>");
+    aka_put_host(out, snapshot);
+    aka_put(out, "</p>\n<nav><a href=\"?refresh=2\">Live</a>"
+                 "<a href=\"?json\">JSON</a>"
+                 "<a href=\"?prometheus\">Prometheus</a></nav></header>\n");
+    for (uint32_t i = 0; i < snapshot->site_count; i++) {
+        put_site(out, snapshot, &snapshot->sites[i]);
+    }
+    aka_put(out, "</body>\n</html>\n");
+}
+
+void aka_render_section(const struct aka_output *out,
+                        const struct aka_snapshot *snapshot)
+{
+    aka_put(out, "<hr />\n<h2>Adaptive keep-alive</h2>\n");
+    for (uint32_t i = 0; i < snapshot->site_count; i++) {
+        const struct aka_site *site = &snapshot->sites[i];
+
+        aka_put(out, "<h3>");
+        aka_put_html(out, site->name);
+        aka_putf(out, ": mode %s, policy %s</h3>\n<p>",
+                 aka_mode_name(site->mode), aka_policy_name(site->policy));
+        aka_put_html(out, aka_explain(snapshot, site).text);
+        aka_put(out, "</p>\n");
+        put_table(out, snapshot, site);
+    }
+}

@@ -1,0 +1,34 @@
+/* What the status page and the terminal both put first, in the same words. */
+#ifndef AKA_REPORT_HIGHLIGHTS_H
+#define AKA_REPORT_HIGHLIGHTS_H
+
+#include "aka/report/output.h"
+#include "aka/report/snapshot.h"
+
+#define AKA_HIGHLIGHTS_MAX 6U
+
+/* All of it is our own text, with nothing in it that HTML must escape. */
+struct aka_highlight {
+    const char *label;
+    struct aka_figure value;
+    char note[96];
+};
+
+struct aka_highlights {
+    unsigned count;
+    struct aka_highlight items[AKA_HIGHLIGHTS_MAX];
+};
+
+/* The figures that matter in the site's mode. */
+struct aka_highlights aka_highlights_of(const struct aka_snapshot *snapshot,
+                                        const struct aka_site *site);
+
+/* "module 0.1.0, event MPM, counting for 3 min" */
+void aka_put_host(const struct aka_output *out,
+                  const struct aka_snapshot *snapshot);
+
+/* "20 busy, 10 idle and 2 free of 32; 3 waiting" */
+void aka_put_workers(const struct aka_output *out,
+                     const struct aka_workers *workers);
+
+#endif

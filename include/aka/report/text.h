@@ -1,0 +1,32 @@
+/* The parts of the report for a terminal. None writes an escape sequence. */
+#ifndef AKA_REPORT_TEXT_H
+#define AKA_REPORT_TEXT_H
+
+#include "aka/report/output.h"
+#include "aka/report/snapshot.h"
+
+struct aka_text_style {
+    unsigned columns;
+    unsigned bar_rows;
+    bool unicode; /* draw with block elements, in UTF-8 */
+};
+
+void aka_text_title(const struct aka_output *out,
+                    const struct aka_snapshot *snapshot);
+
+/* The site's name and sentence and, if it is active, its figures. */
+void aka_text_summary(const struct aka_output *out,
+                      const struct aka_snapshot *snapshot,
+                      const struct aka_site *site,
+                      const struct aka_text_style *style);
+
+/* The histogram, with the timeout marked. */
+void aka_text_gaps(const struct aka_output *out, const struct aka_site *site,
+                   const struct aka_text_style *style);
+
+/* All of the above, for every site. */
+void aka_text_report(const struct aka_output *out,
+                     const struct aka_snapshot *snapshot,
+                     const struct aka_text_style *style);
+
+#endif
