@@ -13,4 +13,14 @@ bench:
 	@$(MAKE) --no-print-directory all $(BUILD)/crowd
 	@$(BENCH_PYTHON) -m bench $(BENCH_FLAGS) $(WORKLOAD)
 
-.PHONY: bench
+# Puts the results of make bench into the documentation.
+bench-docs:
+	@$(BENCH_PYTHON) -m bench.publish
+
+demo:
+	@scripts/install-deps build
+	@echo 'Building...'
+	@$(MAKE) --silent all $(BUILD)/crowd
+	@$(BENCH_PYTHON) -m bench.demo
+
+.PHONY: bench bench-docs demo

@@ -29,10 +29,14 @@ class Entrant:
     load: Mapping[str, Any] = field(default_factory=dict)
 
     def state(self) -> Json | None:
-        """What akactl says, where there is anything to say."""
+        """akactl's counters, where there are any."""
         if self.read_state and self.contender.role is Role.ADAPTIVE:
             with contextlib.suppress(FileNotFoundError, subprocess.CalledProcessError):
-                return self.read_state()
+                return {
+                    name: value
+                    for name, value in self.read_state().items()
+                    if not isinstance(value, list | dict)
+                }
         return None
 
 
