@@ -98,7 +98,7 @@ def test_protection_survives_an_internal_redirect(serve, setup):
 @pytest.mark.parametrize("setup", MODULE)
 def test_no_adaptive_keepalive_is_exempt_even_from_announced_closes(serve, setup):
     config = "SetEnvIf X-Exempt . no-adaptive-keepalive"
-    server = serve(setup, workers=8, modules=["setenvif"], config=config)
+    server = serve(setup, threads=16, modules=["setenvif"], config=config)
     exempt = {**CHROME, "X-Exempt": "yes"}
     with pressure(server):
         client = server.visit(exempt)
@@ -111,7 +111,7 @@ def test_no_adaptive_keepalive_is_exempt_even_from_announced_closes(serve, setup
 @pytest.mark.parametrize("setup", SEEING_HEADERS)
 def test_a_connection_bound_login_keeps_its_connection(serve, setup, scheme):
     config = "AddHandler send-as-is .asis"
-    server = serve(setup, workers=8, modules=["asis"], config=config)
+    server = serve(setup, threads=16, modules=["asis"], config=config)
     server.publish(
         "challenge.asis",
         f"Status: 401 Unauthorized\nWWW-Authenticate: {scheme} Y2hhbGxlbmdl\n\n",

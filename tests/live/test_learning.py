@@ -37,7 +37,11 @@ def train(server, gap_s, learned):
 @pytest.mark.parametrize("setup", EVERY)
 def test_knee_comes_down_from_the_ceiling(serve, setup):
     server = serve(setup, policy=QUICK_KNEE)
-    assert server.state()["timeout_ms"] == CEILING_S * 1000
+    # The shim learns the ceiling from the first wait that it sees.
+    with server.visit():
+        wait_for(
+            lambda: server.state()["timeout_ms"] == CEILING_S * 1000, "the ceiling"
+        )
 
     train(server, 0.02, lambda timeout_ms: timeout_ms < 500)
 

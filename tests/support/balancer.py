@@ -32,6 +32,7 @@ class Recognition:
 
     def server_options(self) -> dict[str, Any]:
         return {
+            "threads": 16,
             "keepalive_timeout": 650,
             "modules": ["remoteip"],
             "config": f"{access_log.CONFIG}\n{self.httpd_directive}",

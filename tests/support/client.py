@@ -1,5 +1,6 @@
 """An HTTP/1 client that controls every byte, and never retries or reconnects."""
 
+import functools
 import select
 import socket
 import ssl
@@ -68,6 +69,17 @@ def request_bytes(
     return "\r\n".join([*lines, "", ""]).encode() + (body or b"")
 
 
+@functools.lru_cache(maxsize=8)
+def _tls_context(certificate: Path, alpn: str) -> ssl.SSLContext:
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.check_hostname = False
+    context.load_verify_locations(certificate)
+    context.set_alpn_protocols([alpn])
+    # A system's openssl.cnf may prefer a curve that is many times slower.
+    context.set_ecdh_curve("prime256v1")
+    return context
+
+
 class Client:
     """One connection. Given a certificate it speaks TLS, from the first send.
 
@@ -101,10 +113,7 @@ class Client:
         self._tls = None
         self._shaken = False
         if certificate:
-            context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-            context.check_hostname = False
-            context.load_verify_locations(certificate)
-            context.set_alpn_protocols([alpn])
+            context = _tls_context(certificate, alpn)
             self._tls = context.wrap_bio(self._incoming, self._outgoing)
 
     def __enter__(self) -> "Client":

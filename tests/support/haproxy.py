@@ -10,6 +10,8 @@ from support.setups import Server
 #: Where its connections to httpd come from.
 SOURCE = "127.0.0.3"
 
+# Checks use plain HTTP, because "inter" is also all the time that a TLS
+# handshake would get, however long "timeout check" is.
 _CONFIG = """
 global
     nbthread 1
@@ -27,7 +29,8 @@ listen site
     option httpchk GET /index.html
     source {source}
     {directives}
-    server httpd {address}:{httpd_port} check inter 500ms fall 1 {options}
+    default-server check port {plain_port} no-check-ssl inter 500ms fall 1
+    server httpd {address}:{httpd_port} {options}
 """
 
 
@@ -51,6 +54,7 @@ def haproxy(server: Server, directives: str = "") -> Iterator[tuple[str, int]]:
                 directives=directives,
                 address=server.address,
                 httpd_port=server.endpoint[1],
+                plain_port=server.port,
                 options=options,
             )
         )

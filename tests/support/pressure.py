@@ -39,8 +39,11 @@ def pressure(server: Server) -> Iterator[None]:
     """
     done = threading.Event()
     users = capacity(server) * 3 // 2
+    # With no thread free, even a stock event child drops all its idle
+    # connections. So keep it short of room, but not of threads.
+    turn = threading.Semaphore(server.workers // 4 if server.mpm == "event" else users)
     with ThreadPoolExecutor(users) as pool:
-        browsing = [pool.submit(_browse, server, seed, done) for seed in range(users)]
+        browsing = [pool.submit(_browse, server, n, turn, done) for n in range(users)]
         try:
             wait_for(lambda: _has_made_room(server), "the pool to run out")
             yield
@@ -56,12 +59,15 @@ def _has_made_room(server: Server) -> bool:
     return bool(state["closed_early_total"] + state["closed_announced_total"])
 
 
-def _browse(server: Server, seed: int, done: threading.Event) -> None:
+def _browse(
+    server: Server, seed: int, turn: threading.Semaphore, done: threading.Event
+) -> None:
     chance = random.Random(seed)
     done.wait(chance.uniform(0, 0.5))
     while not done.is_set():
         with server.new_client(source=CROWD_ADDRESS) as client:
-            response = client.request()
+            with turn:
+                response = client.request()
             assert response.status == 200, response
             # Only a request on a reused connection may cross a close.
             with contextlib.suppress(ConnectionError):
@@ -69,5 +75,8 @@ def _browse(server: Server, seed: int, done: threading.Event) -> None:
                     if response.announces_close:
                         break
                     time.sleep(chance.uniform(0.01, 0.08))
-                    response = client.request()
+                    with turn:
+                        response = client.request()
             done.wait(chance.uniform(1.5, 3))
+            with turn:
+                client.close()
