@@ -10,9 +10,9 @@
 
 #include "aka/os/clock.h"
 
-/* The alternate screen, with no cursor, and long lines cut, not wrapped. */
-#define ENTER "\033[?1049h\033[?25l\033[?7l"
-#define LEAVE "\033[?7h\033[?25h\033[?1049l"
+/* The alternate screen, with no cursor. */
+#define ENTER "\033[?1049h\033[?25l"
+#define LEAVE "\033[?25h\033[?1049l"
 #define CLEAR_LINE "\033[2K"
 #define DIM "\033[2m"
 #define PLAIN "\033[m"
@@ -111,17 +111,34 @@ void terminal_leave(void)
     sigprocmask(SIG_SETMASK, &saved_mask, NULL);
 }
 
+/* The bytes of a line that fit. Each of our characters is one column wide. */
+static int fitting(const char *line, unsigned columns)
+{
+    int length = 0;
+
+    for (; line[length] != '\0' && line[length] != '\n'; length++) {
+        bool starts_character = ((unsigned char)line[length] & 0xc0) != 0x80;
+
+        if (starts_character && columns-- == 0) {
+            break;
+        }
+    }
+    return length;
+}
+
 void terminal_show(const char *lines, const char *footer)
 {
-    unsigned rows = terminal_rows();
+    struct winsize size = window_size();
 
-    for (unsigned row = 1; row < rows; row++) {
+    for (unsigned row = 1; row < size.ws_row; row++) {
         size_t length = strcspn(lines, "\n");
 
-        printf("\033[%uH" CLEAR_LINE "%.*s", row, (int)length, lines);
+        printf("\033[%uH" CLEAR_LINE "%.*s", row, fitting(lines, size.ws_col),
+               lines);
         lines += length + (lines[length] != '\0');
     }
-    printf("\033[%uH" CLEAR_LINE DIM "%s" PLAIN, rows, footer);
+    printf("\033[%uH" CLEAR_LINE DIM "%.*s" PLAIN, (unsigned)size.ws_row,
+           fitting(footer, size.ws_col), footer);
     fflush(stdout);
 }
 

@@ -104,9 +104,10 @@ static struct aka_sentence say_observing(const struct aka_snapshot *snapshot,
 {
     uint64_t reconnects = site->counters[AKA_COUNT_WOULD_RECONNECT];
 
-    return say("Only observing: idle connections have %s for %s in all, and "
+    return say("Only observing%s: idle connections have %s for %s in all, and "
                "closing them after %s%s would have made %s of requests (%s) "
                "reconnect.",
+               snapshot->workers.is_short ? ", while newcomers wait" : "",
                snapshot->model == AKA_MODEL_EVENT ? "stayed open"
                                                   : "held workers",
                aka_duration(site->counters[AKA_COUNT_IDLE_US]).text,
@@ -114,6 +115,17 @@ static struct aka_sentence say_observing(const struct aka_snapshot *snapshot,
                site->policy == AKA_POLICY_AUTO ? " when workers ran short" : "",
                aka_percent(reconnects, site->counters[AKA_COUNT_REQUESTS]).text,
                aka_grouped(reconnects).text);
+}
+
+/* Only traffic looks at the queue, so a full pool may have one unseen. */
+static const char *why_resting(const struct aka_workers *workers)
+{
+    if (workers->capacity == 0) {
+        return "No newcomer has been seen waiting";
+    }
+    return workers->occupied < workers->capacity
+               ? "There are workers to spare"
+               : "Every worker is taken, but no newcomer has been seen waiting";
 }
 
 static struct aka_sentence say_acting(const struct aka_snapshot *snapshot,
@@ -149,9 +161,10 @@ static struct aka_sentence say_acting(const struct aka_snapshot *snapshot,
                    kind, timeout.text,
                    aka_percent(snapshot->workers.announce_ppm, AKA_PPM).text);
     default:
-        return say("There are workers to spare, so idle connections keep the "
+        return say("%s, so idle connections keep the "
                    "full %s; in a shortage they could be closed after %s %s.",
-                   ceiling.text, kind, timeout.text);
+                   why_resting(&snapshot->workers), ceiling.text, kind,
+                   timeout.text);
     }
 }
 

@@ -67,14 +67,14 @@ static void close_chart(const struct aka_output *out, const char *if_empty)
 {
     put_level(out, "axis", PLOT_BOTTOM);
     if (if_empty) {
-        put_label(out, "empty middle", across(1, 2), row_of(3, 4), if_empty);
+        put_label(out, "empty", across(1, 50), row_of(1, 4), if_empty);
     }
     aka_put(out, "</svg>\n");
 }
 
 static void put_gap_axis(const struct aka_output *out, unsigned end)
 {
-    put_label(out, "start", across(0, end), LABEL_LINE, "0");
+    put_label(out, "minor", across(0, end), LABEL_LINE, "0");
     for (size_t i = 0; i < aka_gap_tick_count; i++) {
         const struct aka_tick *tick = &aka_gap_ticks[i];
         unsigned position = aka_gap_position(tick->at_us);
@@ -159,7 +159,7 @@ void aka_chart_gaps(const struct aka_output *out, const struct aka_site *site)
     put_gap_axis(out, end);
     put_gap_bars(out, site, end);
     put_timeout_mark(out, site, end);
-    close_chart(out, aka_gaps_total(site) ? NULL : "No connection reused yet");
+    close_chart(out, aka_gaps_total(site) ? NULL : "None seen yet");
 }
 
 static void put_time_axis(const struct aka_output *out)

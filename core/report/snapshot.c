@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 /* Only traffic refreshes a pool's pressure, so an old reading means none. */
@@ -185,6 +186,12 @@ static void copy_header(struct aka_snapshot *snapshot,
     }
 }
 
+static int by_name(const void *left, const void *right)
+{
+    return strcmp(((const struct aka_site *)left)->name,
+                  ((const struct aka_site *)right)->name);
+}
+
 size_t aka_snapshot_bytes(const struct aka_state *state)
 {
     size_t sites = state ? state->shape.learners : 1;
@@ -211,6 +218,8 @@ void aka_snapshot_take(struct aka_snapshot *snapshot,
             add_site(snapshot, &state->learners[i], now_us);
         }
     }
+    qsort(snapshot->sites + 1, snapshot->site_count - 1,
+          sizeof *snapshot->sites, by_name);
 }
 
 bool aka_site_is_active(const struct aka_snapshot *snapshot,

@@ -51,7 +51,7 @@ struct aka_snapshot {
     aka_us age_us;
     struct aka_workers workers;
     struct aka_moment history[AKA_HISTORY_POINTS];
-    uint32_t site_count; /* at least 1: site 0 is the main server */
+    uint32_t site_count; /* the main server, then the others by name */
     struct aka_site sites[];
 };
 

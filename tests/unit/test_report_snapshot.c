@@ -1,0 +1,296 @@
+/* From shared state, sound or not, to a snapshot and its reports. */
+#include "unit.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "aka/report/activity.h"
+#include "aka/report/formats.h"
+
+#define NOW_US (UNIT_EPOCH_US + 600 * AKA_SECOND)
+
+static const struct aka_shape shape = {.learners = 5, .pools = 2, .slots = 16};
+
+static aka_render_fn *const renderers[] = {
+    aka_render_json, aka_render_prometheus, aka_render_html,
+    aka_render_text, aka_render_section,    aka_render_auto,
+};
+
+static struct aka_state state;
+static struct aka_snapshot *snapshot;
+
+static void configure(uint32_t learner, const char *name)
+{
+    struct aka_settings settings;
+
+    aka_settings_init(&settings);
+    aka_learner_configure(&state.learners[learner], name, &settings,
+                          5 * AKA_SECOND);
+}
+
+static int set_up(void **unused)
+{
+    void *memory = aligned_alloc(64, aka_state_bytes(shape));
+
+    (void)unused;
+    if (!memory) {
+        return -1;
+    }
+    memset(memory, 0, aka_state_bytes(shape));
+    aka_state_init(&state, memory, shape, 1, UNIT_EPOCH_US);
+    state.header->capacity = 8;
+    configure(0, "main");
+    snapshot = malloc(aka_snapshot_bytes(&state));
+    return snapshot ? 0 : -1;
+}
+
+static int tear_down(void **unused)
+{
+    (void)unused;
+    free(snapshot);
+    free(state.header);
+    return 0;
+}
+
+static void take(void)
+{
+    aka_snapshot_take(snapshot, &state, AKA_HOST_MODULE, NOW_US);
+}
+
+static void write_to_file(void *file, const char *text, size_t length)
+{
+    fwrite(text, 1, length, file);
+}
+
+/* The caller frees it. */
+static char *render(aka_render_fn *renderer)
+{
+    char *text = NULL;
+    size_t length;
+    FILE *file = open_memstream(&text, &length);
+
+    renderer(&(struct aka_output){write_to_file, file}, snapshot);
+    fclose(file);
+    assert_int_equal(strlen(text), length);
+    return text;
+}
+
+static void assert_renders(aka_render_fn *renderer, const char *part)
+{
+    char *text = render(renderer);
+
+    if (!strstr(text, part)) {
+        fail_msg("no '%s' in:\n%s", part, text);
+    }
+    free(text);
+}
+
+static void assert_doing(enum aka_activity activity, const char *words)
+{
+    take();
+    assert_int_equal(aka_activity_of(snapshot, snapshot->sites), activity);
+    assert_renders(aka_render_json, words);
+}
+
+static void occupy(uint32_t pool_index, uint32_t busy, uint32_t idle)
+{
+    struct aka_pool pool = aka_state_pool(&state, pool_index);
+
+    for (uint32_t i = 0; i < busy + idle; i++) {
+        aka_pool_set_idle(&pool, aka_pool_take(&pool, 1), 0,
+                          i < idle ? NOW_US : 0);
+    }
+}
+
+static struct aka_pressure *pressure_of(uint32_t pool_index)
+{
+    return &aka_state_pool(&state, pool_index).head->pressure;
+}
+
+static void pools_are_added_up_and_old_pressure_is_dropped(void **unused)
+{
+    (void)unused;
+    occupy(0, 1, 2);
+    occupy(1, 3, 1);
+    for (uint32_t i = 0; i < shape.pools; i++) {
+        pressure_of(i)->waiting = 10 + i;
+        pressure_of(i)->delay_us = (1 + i) * AKA_SECOND;
+        pressure_of(i)->ticked_us = NOW_US - 3 * AKA_SECOND * i;
+    }
+    take();
+    assert_int_equal(snapshot->workers.occupied, 7);
+    assert_int_equal(snapshot->workers.idle, 3);
+    assert_int_equal(snapshot->workers.waiting, 10);
+    assert_int_equal(snapshot->workers.delay_us, AKA_SECOND);
+}
+
+static void history_has_only_points_from_its_own_span(void **unused)
+{
+    const unsigned recent = AKA_HISTORY_POINTS - 1 - 5;
+
+    (void)unused;
+    occupy(0, 1, 2);
+    aka_state_chronicle(
+        &state, NOW_US - (AKA_HISTORY_POINTS + 1) * AKA_HISTORY_STEP_US);
+    aka_state_chronicle(&state, NOW_US - 5 * AKA_HISTORY_STEP_US);
+    take();
+    for (unsigned i = 0; i < AKA_HISTORY_POINTS; i++) {
+        assert_int_equal(snapshot->history[i].known, i == recent);
+        assert_int_equal(snapshot->sites[0].history_timeout_ms[i],
+                         i == recent ? AKA_CAUTIOUS_US / AKA_MS : 0);
+    }
+    assert_int_equal(snapshot->history[recent].occupied, 3);
+    assert_int_equal(snapshot->history[recent].idle, 2);
+}
+
+static void vhosts_in_use_get_printable_unique_names(void **unused)
+{
+    (void)unused;
+    configure(1, "b\033[2J");
+    configure(2, "b\xff[2J");
+    configure(4, "");
+    memset(state.learners[4].name, 'a', AKA_NAME_SIZE);
+    take();
+    assert_int_equal(snapshot->site_count, 4);
+    assert_int_equal(strlen(snapshot->sites[1].name), AKA_NAME_SIZE - 1);
+    assert_string_equal(snapshot->sites[2].name, "b?[2J");
+    assert_string_equal(snapshot->sites[3].name, "b?[2J~2");
+}
+
+static void the_sentence_follows_the_pressure(void **unused)
+{
+    struct aka_pressure *pressure = pressure_of(1);
+
+    (void)unused;
+    assert_doing(AKA_ACTIVITY_READY, "No request");
+    aka_count(state.learners, AKA_COUNT_REQUESTS, 1);
+    assert_doing(AKA_ACTIVITY_RESTING, "workers to spare");
+    occupy(0, 8, 0);
+    assert_doing(AKA_ACTIVITY_RESTING, "Every worker is taken");
+    pressure->ticked_us = NOW_US;
+    pressure->short_us = NOW_US;
+    assert_doing(AKA_ACTIVITY_RECLAIMING, "a cautious 500 ms");
+    state.learners[0].reuse.timeout_us = 320 * AKA_MS;
+    assert_doing(AKA_ACTIVITY_RECLAIMING, "the learned 320 ms");
+    pressure->announce_ppm = AKA_PPM / 4;
+    assert_doing(AKA_ACTIVITY_ANNOUNCING, "25% of responses");
+    state.header->host = AKA_HOST_SHIM;
+    assert_doing(AKA_ACTIVITY_RECLAIMING, "Workers are short");
+    pressure->delay_us = 2 * AKA_SECOND;
+    assert_doing(AKA_ACTIVITY_SATURATED, "Newcomers wait 2 s");
+}
+
+static void the_sentence_follows_the_settings(void **unused)
+{
+    (void)unused;
+    aka_count(state.learners, AKA_COUNT_REQUESTS, 200);
+    aka_count(state.learners, AKA_COUNT_WOULD_RECONNECT, 6);
+    state.learners[0].policy = AKA_POLICY_KNEE;
+    assert_doing(AKA_ACTIVITY_EXPIRING, "no shorter timeout yet");
+    state.learners[0].knee.timeout_us = 450 * AKA_MS;
+    assert_doing(AKA_ACTIVITY_EXPIRING, "after 450 ms instead of 5 s");
+    state.learners[0].mode = AKA_MODE_OBSERVE;
+    assert_doing(AKA_ACTIVITY_OBSERVING, "3% of requests (6) reconnect");
+    state.learners[0].mode = AKA_MODE_OFF;
+    assert_doing(AKA_ACTIVITY_OFF, "Adaptation is off");
+    state.header->inactive = AKA_INACTIVE_EVENT_LOOP;
+    assert_doing(AKA_ACTIVITY_INACTIVE, "event loop");
+}
+
+static void each_format_has_its_own_units(void **unused)
+{
+    (void)unused;
+    configure(1, "v");
+    aka_count(&state.learners[1], AKA_COUNT_IDLE_US, 1500000);
+    aka_histogram_add(&state.learners[1].gaps, 100 * AKA_MS, 3);
+    take();
+    assert_renders(aka_render_json, "\"timeout_ms\": 500,");
+    assert_renders(aka_render_json, "\"idle_seconds_total\": 1.5,");
+    assert_renders(aka_render_json,
+                   "{\"from_ms\": 96, \"to_ms\": 104, \"count\": 3}");
+    assert_renders(aka_render_prometheus, "\naka_timeout_seconds 0.5\n");
+    assert_renders(aka_render_prometheus, "{vhost=\"v\",le=\"0.064\"} 0\n");
+    assert_renders(aka_render_prometheus, "{vhost=\"v\",le=\"0.128\"} 3\n");
+    assert_renders(aka_render_prometheus, "_sum{vhost=\"v\"} 0.3\n");
+    assert_renders(aka_render_auto, "\nAdaptiveKeepAliveTimeoutMs: 500\n");
+    assert_renders(aka_render_auto, "Vhost[0]IdleSecondsTotal: 1.5\n");
+}
+
+static void assert_all_printable(void)
+{
+    for (size_t i = 0; i < AKA_COUNT_OF(renderers); i++) {
+        char *text = render(renderers[i]);
+        const char *c = text;
+
+        while (*c == '\n' || (*c >= ' ' && *c <= '~')) {
+            c++;
+        }
+        assert_int_equal(*c, '\0');
+        assert_true(c > text && c[-1] == '\n');
+        free(text);
+    }
+}
+
+static void a_host_without_state_says_so(void **unused)
+{
+    (void)unused;
+    aka_snapshot_take(snapshot, NULL, AKA_HOST_MODULE, NOW_US);
+    assert_renders(aka_render_prometheus, "\naka_active 0\n");
+    assert_renders(aka_render_html, "could not set up its shared memory");
+    assert_all_printable();
+}
+
+/* Garbage alone would read as Off and out of date, and be left unread. */
+static void make_garbage_count(void)
+{
+    state.header->inactive = AKA_ACTIVE;
+    state.learners[0].mode = AKA_MODE_ON;
+    state.learners[1].mode = AKA_MODE_OBSERVE;
+    pressure_of(0)->ticked_us = NOW_US;
+    for (uint32_t i = 0; i < AKA_HISTORY_POINTS; i++) {
+        uint32_t step = NOW_US / AKA_HISTORY_STEP_US - i;
+
+        state.header->history[step % AKA_HISTORY_POINTS].step = step;
+    }
+}
+
+static void garbage_gives_bounded_printable_reports(void **unused)
+{
+    static const unsigned char fills[] = {0xff, 0x7f, 0x80, 0x1b};
+    unsigned char *bytes = (unsigned char *)state.header;
+    const size_t size = aka_state_bytes(shape);
+    uint64_t seed = 1;
+
+    (void)unused;
+    for (size_t round = 0; round < 24; round++) {
+        for (size_t i = 0; i < size; i++) {
+            bytes[i] = round < sizeof fills ? fills[round]
+                                            : (unsigned char)unit_random(&seed);
+        }
+        make_garbage_count();
+        take();
+        assert_in_range(snapshot->sites[0].timeout_us, 0, AKA_DURATION_MAX);
+        assert_in_range(snapshot->workers.announce_ppm, 0, AKA_PPM);
+        assert_in_range(snapshot->workers.idle, 0, snapshot->workers.occupied);
+        assert_all_printable();
+    }
+}
+
+#define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        TEST(pools_are_added_up_and_old_pressure_is_dropped),
+        TEST(history_has_only_points_from_its_own_span),
+        TEST(vhosts_in_use_get_printable_unique_names),
+        TEST(the_sentence_follows_the_pressure),
+        TEST(the_sentence_follows_the_settings),
+        TEST(each_format_has_its_own_units),
+        TEST(a_host_without_state_says_so),
+        TEST(garbage_gives_bounded_printable_reports),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
