@@ -1,0 +1,99 @@
+"""The status page, as Chromium lays it out."""
+
+import html
+import itertools
+import json
+import os
+import re
+import subprocess
+import time
+from pathlib import Path
+
+from live.operator.tools import (
+    AWKWARD_NAME,
+    AWKWARD_VHOST,
+    SHIPPED_CONFIG,
+    STATUS,
+    STATUS_MODULES,
+    report,
+)
+from support.client import PROXIED
+from support.process import find_program
+from support.setups import Setup, pinned
+
+CHROMIUM_FLAGS = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--no-proxy-server", "--disable-background-networking", "--disable-component-update", "--disable-sync"]
+WIDTHS = (1200, 340)
+
+
+def lay_out(server, paths, profile):
+    """What measure.html finds, by path and width. One launch does for all."""
+    server.publish("measure.html", Path(__file__).with_name("measure.html").read_text())
+    frames = [f"{path}@{width}" for path in paths for width in WIDTHS]
+    dom = subprocess.check_output(
+        [
+            find_program(os.environ.get("CHROMIUM", "chromium")),
+            *CHROMIUM_FLAGS,
+            *(["--no-sandbox"] if os.geteuid() == 0 else []),
+            f"--user-data-dir={profile}",
+            "--dump-dom",
+            server.url("/measure.html?" + ",".join(frames)),
+        ],
+        text=True,
+        timeout=120,
+    )
+    return json.loads(html.unescape(re.search(r'"result">(.*?)</pre>', dom)[1]))
+
+
+def overlap(a, b):
+    across = a["left"] < b["right"] and b["left"] < a["right"]
+    return across and a["top"] < b["bottom"] and b["top"] < a["bottom"]
+
+
+def check_legible(page):
+    assert page["overflow"] == 0
+    assert page["fetched"] == []
+    assert page["names"] == ["localhost", f"{AWKWARD_NAME}:1"]
+    assert len(page["labels"]) > 10
+    for label in page["labels"]:
+        assert label["height"] >= 11, label
+        assert 0 <= label["left"] < label["right"] <= page["width"], label
+    for a, b in itertools.combinations(page["labels"], 2):
+        assert not overlap(a, b), (a, b)
+
+
+def check_quiet(page):
+    assert page["sentences"][0].startswith("No request has been answered")
+    assert page["bars"] == []
+
+
+def check_busy(page):
+    assert "closed after 1 s" in page["sentences"][0]
+    (mark,) = page["marks"]
+    (tick,) = [x for x in page["labels"] if x["text"] == "1 s"][:1]
+    assert abs(mark["left"] - (tick["left"] + tick["right"]) / 2) < 3
+    assert page["bars"][0]["right"] < mark["left"] < page["bars"][-1]["left"]
+    assert page["lines"][0]["width"] > 0
+    assert page["idle"][0]["height"] > 10
+
+
+def test_the_page_is_legible_when_quiet_and_busy_and_wide_and_narrow(serve, tmp_path):
+    server = serve(
+        Setup("worker"),
+        policy=pinned("1s"),
+        modules=STATUS_MODULES,
+        config=SHIPPED_CONFIG + AWKWARD_VHOST,
+    )
+    server.publish("quiet.html", report(server))
+    clients = [server.visit(PROXIED) for _ in range(4)]
+    # The last pause is longer than the timeout, and than a step of the history.
+    for pause_s in (0, 0, 0.1, 2.1):
+        time.sleep(pause_s)
+        clients[0].request(headers=PROXIED)
+
+    pages = lay_out(server, ["/quiet.html", STATUS], tmp_path)
+    for width in WIDTHS:
+        quiet, busy = pages[f"/quiet.html@{width}"], pages[f"{STATUS}@{width}"]
+        check_legible(quiet)
+        check_quiet(quiet)
+        check_legible(busy)
+        check_busy(busy)

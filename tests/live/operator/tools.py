@@ -1,0 +1,48 @@
+"""What the operator's tests share."""
+
+import subprocess
+import urllib.request
+from collections.abc import Sequence
+from pathlib import Path
+
+from support import build
+from support.httpd import Httpd
+
+#: The file that operators copy, so that the tests cover it too.
+SHIPPED_CONFIG = (build.ROOT / "conf/adaptive_keepalive.conf").read_text()
+STATUS_MODULES = ("authz_host",)
+STATUS = "/adaptive-keepalive-status"
+
+#: Breaks out of an HTML element, a JSON string or a label, if it can.
+AWKWARD_NAME = "<b>\"x'&amp;\\n%s"
+AWKWARD_VHOST = f"""
+<VirtualHost 127.0.0.9:1>
+    ServerName {AWKWARD_NAME}
+    AdaptiveKeepAlive Observe
+</VirtualHost>
+"""
+
+_DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+
+def get(url: str) -> str:
+    with _DIRECT.open(url, timeout=30) as response:
+        body: bytes = response.read()
+    return body.decode()
+
+
+def report(server: Httpd, query: str = "") -> str:
+    return get(server.url(f"{STATUS}?{query}"))
+
+
+def akactl(
+    *arguments: object, prefix: Sequence[str] = (), program: Path | None = None
+) -> subprocess.CompletedProcess[str]:
+    command = [*prefix, program or build.built("akactl"), *arguments]
+    return subprocess.run(
+        [str(word) for word in command],
+        capture_output=True,
+        text=True,
+        timeout=60,
+        check=False,
+    )
