@@ -2,13 +2,7 @@
 #include <errno.h>
 
 #include "aka/os/clock.h"
-#include "aka/os/socket.h"
 #include "fds.h"
-#include "real.h"
-
-/* The longest stock timeout seen stands for this long, as the server may have
- * several, and a restart may change them. */
-#define CEILING_VALID_US (10 * AKA_SECOND)
 
 /* A TLS alert is a record of this type, or in TLS 1.3 one of this size: too
  * small for a request. */
@@ -16,6 +10,25 @@
 #define TLS13_ALERT_BYTES 24
 
 static struct aka_host *const host = &aka_shim.host;
+
+/* A server may accept far more than it has workers for. Those it has not got
+ * to yet are as much a queue as the listener's. */
+static void enqueue(struct aka_conn *conn)
+{
+    conn->is_queued = true;
+    aka_pool_add(&conn->tenancy.pool, AKA_SET_QUEUED, conn->tenancy.slot);
+    aka_host_alert(host, &conn->tenancy.pool);
+}
+
+static void dequeue(struct aka_conn *conn)
+{
+    if (conn->is_queued) {
+        conn->is_queued = false;
+        aka_pool_remove(&conn->tenancy.pool, AKA_SET_QUEUED,
+                        conn->tenancy.slot);
+        aka_pressure_served(&conn->tenancy.pool.head->pressure, aka_now_us());
+    }
+}
 
 void aka_conn_accepted(int listener, int fd)
 {
@@ -28,14 +41,47 @@ void aka_conn_accepted(int listener, int fd)
         getpeername(fd, (struct sockaddr *)&peer, &size);
         aka_host_admit(host, &conn->tenancy, (struct sockaddr *)&peer);
         aka_tenancy_occupy(&conn->tenancy, AKA_LOAD(&host->pid));
-        aka_pressure_served(&conn->tenancy.pool.head->pressure);
+        if (aka_shim_needs_every_call()) {
+            enqueue(conn);
+        }
+        else {
+            aka_pressure_served(&conn->tenancy.pool.head->pressure, aka_now_us());
+        }
         aka_host_tick(host, &conn->tenancy, aka_now_us());
         aka_fd_release(conn);
     }
     errno = saved_errno;
 }
 
-static void respond(struct aka_conn *conn, aka_us ceiling_us)
+struct aka_conn *aka_conn_hold(int fd)
+{
+    struct aka_conn *conn = aka_fd_hold(fd);
+
+    if (conn) {
+        dequeue(conn);
+    }
+    return conn;
+}
+
+/* Does `act` to the descriptor's connection, if it has one. */
+static void apply(int fd, void (*act)(struct aka_conn *conn))
+{
+    struct aka_conn *conn = aka_conn_hold(fd);
+    int saved_errno = errno;
+
+    if (conn) {
+        act(conn);
+        aka_fd_release(conn);
+        errno = saved_errno;
+    }
+}
+
+void aka_conn_touched(int fd)
+{
+    apply(fd, dequeue);
+}
+
+void aka_conn_count_response(struct aka_conn *conn, aka_us ceiling_us)
 {
     const struct aka_response response = {
         .settings = &aka_shim.settings,
@@ -49,28 +95,87 @@ static void respond(struct aka_conn *conn, aka_us ceiling_us)
     conn->has_request = false;
 }
 
-static void end_wait(struct aka_conn *conn, enum aka_outcome outcome,
-                     bool early, aka_us now_us)
-{
-    aka_wait_leave(&conn->wait, host, &conn->tenancy);
-    aka_idle_settle(&conn->tenancy, conn->fd, outcome, early, now_us);
-    conn->stage = AKA_STAGE_BUSY;
-}
-
-static bool is_waiting(const struct aka_conn *conn)
-{
-    return conn->stage == AKA_STAGE_WAITING || conn->stage == AKA_STAGE_WOKEN;
-}
-
 void aka_conn_retire(struct aka_conn *conn)
 {
-    if (is_waiting(conn)) {
-        end_wait(conn, AKA_CUT, false, aka_now_us());
+    dequeue(conn);
+    aka_idle_end(conn, AKA_CUT, false);
+    if (aka_shim_needs_every_call()) {
+        aka_shim.recogniser->closing(conn);
     }
     if (conn->has_request) {
-        respond(conn, 0);
+        aka_conn_count_response(conn, 0);
     }
     aka_tenancy_vacate(&conn->tenancy);
+}
+
+/* One that we ended stays so, or it could be read from again. */
+static void stand_back(struct aka_conn *conn)
+{
+    aka_idle_end(conn, AKA_CUT, false);
+    if (conn->stage != AKA_STAGE_ENDED) {
+        conn->stage = AKA_STAGE_ALONE;
+    }
+}
+
+void aka_conn_shut_down(int fd)
+{
+    apply(fd, stand_back);
+}
+
+void aka_conn_give_up(struct aka_conn *conn)
+{
+    stand_back(conn);
+    /* The tenancy has counted a stock client already. */
+    if (!conn->is_given_up && conn->tenancy.client != AKA_CLIENT_STOCK) {
+        aka_count(host->state.learners, AKA_COUNT_LEFT_ALONE, 1);
+    }
+    conn->is_given_up = true;
+    conn->has_request = false;
+}
+
+void aka_conn_lost(int fd)
+{
+    apply(fd, aka_conn_give_up);
+}
+
+/* The first idle wait, in any process, takes the verdict back. */
+static void yield_to_loop(struct aka_conn *conn)
+{
+    _Atomic uint32_t *inactive = &host->state.header->inactive;
+    uint32_t undecided = AKA_INACTIVE_NO_WAIT;
+
+    aka_conn_give_up(conn);
+    if (conn->tenancy.slot != AKA_NO_SLOT) {
+        aka_tenancy_vacate(&conn->tenancy);
+        atomic_compare_exchange_strong(inactive, &undecided,
+                                       AKA_INACTIVE_EVENT_LOOP);
+    }
+}
+
+void aka_conn_multiplexed(int fd)
+{
+    apply(fd, yield_to_loop);
+}
+
+/* Linux goes on delivering after shutdown(SHUT_RD). A request that crossed our
+ * close would reach the application up to its first pause, as if that were its
+ * end. */
+bool aka_conn_is_at_end(int fd)
+{
+    struct aka_conn *conn =
+        aka_shim_needs_every_call() ? aka_conn_hold(fd) : NULL;
+    int saved_errno = errno;
+    bool is_at_end;
+
+    if (!conn) {
+        return false;
+    }
+    /* A read may block, and nobody could then wake this worker. */
+    aka_wait_leave(&conn->wait, host, &conn->tenancy);
+    is_at_end = conn->stage == AKA_STAGE_ENDED;
+    aka_fd_release(conn);
+    errno = saved_errno;
+    return is_at_end;
 }
 
 static bool is_goodbye(const struct aka_conn *conn, const unsigned char *bytes,
@@ -83,7 +188,7 @@ static bool is_goodbye(const struct aka_conn *conn, const unsigned char *bytes,
 
 void aka_conn_read(int fd, const void *bytes, ssize_t result)
 {
-    struct aka_conn *conn = aka_fd_hold(fd);
+    struct aka_conn *conn = aka_conn_hold(fd);
     int saved_errno = errno;
     bool found_nothing = result < 0 && (errno == EAGAIN || errno == EINTR);
 
@@ -93,141 +198,29 @@ void aka_conn_read(int fd, const void *bytes, ssize_t result)
     if (conn->stage < AKA_STAGE_ENDED && !found_nothing) {
         bool is_request = !is_goodbye(conn, bytes, result);
 
-        if (is_waiting(conn)) {
-            end_wait(conn, is_request ? AKA_REUSED : AKA_ABANDONED, false,
-                     conn->stage == AKA_STAGE_WOKEN ? conn->woke_us
-                                                    : aka_now_us());
-        }
+        aka_idle_end(conn, is_request ? AKA_REUSED : AKA_ABANDONED, false);
         conn->has_request = conn->has_request || is_request;
     }
-    if (result > 0 || (found_nothing && saved_errno == EAGAIN)) {
+    if (!conn->is_given_up
+        && (result > 0 || (found_nothing && saved_errno == EAGAIN))) {
         aka_shim.recogniser->read(conn, bytes, (size_t)aka_max(result, 0));
     }
     aka_fd_release(conn);
     errno = saved_errno;
 }
 
-void aka_conn_shut_down(int fd)
+void aka_conn_wrote(int fd, const void *bytes, ssize_t result)
 {
-    struct aka_conn *conn = aka_fd_hold(fd);
+    struct aka_conn *conn =
+        result > 0 && aka_shim_needs_every_call() ? aka_conn_hold(fd) : NULL;
     int saved_errno = errno;
 
     if (!conn) {
         return;
     }
-    if (is_waiting(conn)) {
-        end_wait(conn, AKA_CUT, false, aka_now_us());
-    }
-    if (conn->stage != AKA_STAGE_ENDED) {
-        conn->stage = AKA_STAGE_ALONE;
+    if (!conn->is_given_up) {
+        aka_shim.recogniser->wrote(conn, bytes, (size_t)result);
     }
     aka_fd_release(conn);
     errno = saved_errno;
-}
-
-static void note_ceiling(aka_us ceiling_us, aka_us now_us)
-{
-    static _Atomic aka_us seen_us;
-    _Atomic aka_us *shared_us = &host->state.learners->ceiling_us;
-    aka_us known_us = AKA_LOAD(shared_us);
-
-    if (ceiling_us >= known_us
-        || aka_since(AKA_LOAD(&seen_us), now_us) > CEILING_VALID_US) {
-        AKA_STORE(&seen_us, now_us);
-        if (ceiling_us != known_us) {
-            AKA_STORE(shared_us, ceiling_us);
-        }
-    }
-}
-
-static void begin_wait(struct aka_conn *conn, aka_us timeout_us, aka_us now_us)
-{
-    _Atomic uint32_t *inactive = &host->state.header->inactive;
-
-    if (AKA_LOAD(inactive) == AKA_INACTIVE_NO_WAIT) {
-        AKA_STORE(inactive, AKA_ACTIVE);
-    }
-    note_ceiling(timeout_us, now_us);
-    aka_host_tick(host, &conn->tenancy, now_us);
-    aka_tenancy_occupy(&conn->tenancy, AKA_LOAD(&host->pid));
-    respond(conn, timeout_us);
-    aka_tenancy_idle(&conn->tenancy, now_us);
-    conn->until_us = now_us + timeout_us;
-    conn->stage = AKA_STAGE_WAITING;
-}
-
-static bool may_skip_linger(const struct aka_conn *conn)
-{
-    return aka_shim.settings.mode == AKA_MODE_ON
-           && conn->tenancy.client != AKA_CLIENT_STOCK
-           && !aka_socket_has_unacknowledged(conn->fd);
-}
-
-/* Returns what poll() should. To httpd, 0 is its own timeout come early. */
-static int wait_idle(struct aka_conn *conn, struct pollfd *fds, aka_us now_us)
-{
-    const struct aka_poll request = {
-        .fd = conn->fd, .fds = fds, .count = 1, .until_us = conn->until_us};
-    enum aka_wake wake =
-        aka_wait_poll(&conn->wait, host, &conn->tenancy, &request, &now_us);
-
-    if (wake == AKA_WAKE_ERROR) {
-        return -1;
-    }
-    if (wake == AKA_WAKE_READY) {
-        aka_wait_leave(&conn->wait, host, &conn->tenancy);
-        conn->stage = AKA_STAGE_WOKEN;
-        conn->woke_us = now_us;
-        return 1;
-    }
-    fds->revents = 0;
-    end_wait(conn, AKA_CUT, wake == AKA_WAKE_END, now_us);
-    conn->stage = AKA_STAGE_ALONE;
-    if (may_skip_linger(conn)) {
-        aka_count(conn->tenancy.learner, AKA_COUNT_LINGERS_SKIPPED, 1);
-        conn->stage = AKA_STAGE_ENDED;
-    }
-    return 0;
-}
-
-static bool poll_held(struct aka_conn *conn, struct pollfd *fds,
-                      aka_us timeout_us, int *result)
-{
-    aka_us now_us;
-
-    /* The lingering close: it takes in what has come, and waits for no more. */
-    if (conn->stage == AKA_STAGE_ENDED) {
-        *result = REAL(poll)(fds, 1, 0);
-        return true;
-    }
-    if (conn->stage > AKA_STAGE_WAITING || aka_fd_was_disturbed(conn)
-        || !aka_shim.recogniser->is_idle(conn, timeout_us)) {
-        return false;
-    }
-    /* A wait that a signal interrupted goes on where it was. */
-    now_us = aka_now_us();
-    if (conn->stage == AKA_STAGE_BUSY) {
-        begin_wait(conn, timeout_us, now_us);
-    }
-    *result = wait_idle(conn, fds, now_us);
-    return true;
-}
-
-bool aka_conn_poll(struct pollfd *fds, nfds_t count, aka_us timeout_us,
-                   int *result)
-{
-    int saved_errno = errno;
-    struct aka_conn *conn;
-    bool is_done;
-
-    if (count != 1 || (fds->events & (POLLIN | POLLOUT)) != POLLIN
-        || !(conn = aka_fd_hold(fds->fd))) {
-        return false;
-    }
-    is_done = poll_held(conn, fds, timeout_us, result);
-    aka_fd_release(conn);
-    if (!is_done || *result >= 0) {
-        errno = saved_errno;
-    }
-    return is_done;
 }

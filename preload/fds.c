@@ -89,6 +89,13 @@ struct aka_conn *aka_fd_hold(int fd)
     return conn && hold_or_mark(conn, DISTURBED) ? conn : NULL;
 }
 
+bool aka_fd_is_tracked(int fd)
+{
+    const struct aka_conn *conn = entry_of((unsigned)fd);
+
+    return conn && is_tracked(atomic_load(&conn->status));
+}
+
 bool aka_fd_was_disturbed(const struct aka_conn *conn)
 {
     return atomic_load(&conn->status) & (DISTURBED | CLOSED);

@@ -14,6 +14,9 @@ struct aka_conn *aka_fd_hold(int fd);
 
 void aka_fd_release(struct aka_conn *conn);
 
+/* Whether it is a connection. The answer may be out of date at once. */
+bool aka_fd_is_tracked(int fd);
+
 /* Whether someone else has used or closed the descriptor. */
 bool aka_fd_was_disturbed(const struct aka_conn *conn);
 

@@ -73,7 +73,7 @@ int apr_socket_timeout_set(struct apr_socket *socket, int64_t timeout_us)
     int fd;
 
     if (socket && socket == half_marked && aka_shim.recogniser
-        && aka_shim.settings.server == AKA_SERVER_HTTPD
+        && !aka_shim_needs_every_call()
         && ((os_sock_get_fn *)find(OS_SOCK_GET))(&fd, socket) == 0) {
         aka_httpd_marked(fd, timeout_us);
     }

@@ -77,18 +77,23 @@ AKA_EXPORT void closefrom(int first)
     }
 }
 
-AKA_EXPORT int dup2(int from, int to)
+/* A server that serves through the copy may never use the original again. */
+static void duplicating(int from, int to)
 {
     if (from != to) {
+        aka_conn_touched(from);
         aka_fd_forget((unsigned)to, (unsigned)to);
     }
+}
+
+AKA_EXPORT int dup2(int from, int to)
+{
+    duplicating(from, to);
     return REAL(dup2)(from, to);
 }
 
 AKA_EXPORT int dup3(int from, int to, int flags)
 {
-    if (from != to) {
-        aka_fd_forget((unsigned)to, (unsigned)to);
-    }
+    duplicating(from, to);
     return REAL(dup3)(from, to, flags);
 }

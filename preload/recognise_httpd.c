@@ -7,6 +7,8 @@
  * nothing. The linger sets the same marker, but after a shutdown. */
 #include <dlfcn.h>
 
+#include "aka/os/clock.h"
+#include "aka/os/socket.h"
 #include "fds.h"
 #include "real.h"
 
@@ -14,6 +16,10 @@
 #define MPMQ_MAX_THREADS 6
 #define MPMQ_MAX_DAEMONS 12
 #define MPMQ_IS_ASYNC 14
+
+/* The longest stock timeout seen stands for this long, as the server may have
+ * several, and a restart may change them. */
+#define CEILING_VALID_US (10 * AKA_SECOND)
 
 static int (*mpm_query)(int query, int *answer);
 static void *(*find_linked_module)(const char *name);
@@ -84,6 +90,71 @@ static bool is_idle(const struct aka_conn *conn, aka_us timeout_us)
            && timeout_us < marked_us + AKA_MS;
 }
 
+static void note_ceiling(aka_us ceiling_us, aka_us now_us)
+{
+    static _Atomic aka_us seen_us;
+    _Atomic aka_us *shared_us = &aka_shim.host.state.learners->ceiling_us;
+    aka_us known_us = AKA_LOAD(shared_us);
+
+    if (ceiling_us >= known_us
+        || aka_since(AKA_LOAD(&seen_us), now_us) > CEILING_VALID_US) {
+        AKA_STORE(&seen_us, now_us);
+        if (ceiling_us != known_us) {
+            AKA_STORE(shared_us, ceiling_us);
+        }
+    }
+}
+
+static bool may_skip_linger(const struct aka_conn *conn)
+{
+    return aka_shim.settings.mode == AKA_MODE_ON
+           && conn->tenancy.client != AKA_CLIENT_STOCK
+           && !aka_socket_has_unacknowledged(conn->fd);
+}
+
+/* To httpd, a result of 0 is its own timeout come early. */
+static int wait_idle(struct aka_conn *conn, const struct aka_call *call)
+{
+    struct aka_httpd_view *view = &conn->view.httpd;
+    aka_us now_us = aka_now_us();
+    enum aka_wake wake;
+    int result;
+
+    /* A wait that a signal interrupted goes on where it was. */
+    if (conn->stage == AKA_STAGE_BUSY) {
+        note_ceiling(call->timeout_us, now_us);
+        aka_idle_begin(conn, call->timeout_us, now_us);
+        view->until_us = now_us + call->timeout_us;
+    }
+    wake = aka_idle_wait(conn, call, view->until_us, &now_us, &result);
+    if (result != 0) {
+        return result;
+    }
+    aka_idle_end(conn, AKA_CUT, wake == AKA_WAKE_END);
+    conn->stage = AKA_STAGE_ALONE;
+    if (may_skip_linger(conn)) {
+        aka_count(conn->tenancy.learner, AKA_COUNT_LINGERS_SKIPPED, 1);
+        conn->stage = AKA_STAGE_ENDED;
+    }
+    return 0;
+}
+
+static bool on_wait(struct aka_conn *conn, const struct aka_call *call,
+                    int *result)
+{
+    /* The lingering close: it takes in what has come, and waits for no more. */
+    if (conn->stage == AKA_STAGE_ENDED) {
+        *result = REAL(poll)(call->fds, call->count, 0);
+        return true;
+    }
+    if (conn->stage > AKA_STAGE_WAITING || aka_fd_was_disturbed(conn)
+        || !is_idle(conn, call->timeout_us)) {
+        return false;
+    }
+    *result = wait_idle(conn, call);
+    return true;
+}
+
 static unsigned traits(const struct aka_conn *conn)
 {
     const struct aka_httpd_view *view = &conn->view.httpd;
@@ -94,8 +165,8 @@ static unsigned traits(const struct aka_conn *conn)
 
 const struct aka_recogniser *aka_httpd_recogniser(void)
 {
-    static const struct aka_recogniser recogniser = {survey, on_read, is_idle,
-                                                     traits};
+    static const struct aka_recogniser recogniser = {
+        .survey = survey, .read = on_read, .wait = on_wait, .traits = traits};
 
     mpm_query =
         (int (*)(int, int *))aka_find_function(RTLD_DEFAULT, "ap_mpm_query");

@@ -1,14 +1,18 @@
 /* What the shim's files share.
  *
  * There are three layers: the interposed calls (hook_*.c), what is common to
- * every server (conn.c), and a recogniser, which knows when one kind of server
- * is waiting between requests. */
+ * every server (conn.c and idle.c), and a recogniser, which knows when one kind
+ * of server is waiting between requests, and how to make it stop. */
 #ifndef AKA_SHIM_H
 #define AKA_SHIM_H
 
 #include "aka/framing.h"
 #include "aka/os/wait.h"
 #include "aka/tls.h"
+#include "tally.h"
+
+/* Until a wait shows the server's own timeout: httpd's default. */
+#define AKA_ASSUMED_CEILING_US (5 * AKA_SECOND)
 
 enum aka_stage {
     AKA_STAGE_BUSY,
@@ -24,6 +28,14 @@ struct aka_httpd_view {
     struct aka_requests requests;
     bool drained;      /* the last read found nothing */
     aka_us timeout_us; /* from httpd's marker until the next read; else 0 */
+    aka_us until_us;   /* when httpd itself would end the wait */
+};
+
+/* What the http1 recogniser knows of a connection. */
+struct aka_http1_view {
+    struct aka_tally seen;
+    uint32_t counted; /* responses */
+    struct aka_framing framing;
 };
 
 /* An accepted TCP connection. */
@@ -32,16 +44,31 @@ struct aka_conn {
     int fd;
     enum aka_stage stage;
     bool has_request; /* read, and not yet counted */
-    aka_us until_us;  /* when the server itself would end the wait */
+    bool is_queued;   /* no worker has touched it yet */
+    bool is_given_up; /* and counted as left alone */
     aka_us woke_us;
     struct aka_tenancy tenancy;
     struct aka_wait wait;
     union {
         struct aka_httpd_view httpd;
+        struct aka_http1_view http1;
     } view;
 };
 
+/* A wait of the server's, whichever call it made. */
+struct aka_call {
+    struct pollfd *fds;
+    nfds_t count;
+    aka_us timeout_us;    /* or AKA_NEVER */
+    const sigset_t *mask; /* or NULL */
+};
+
+/* Each function that takes a connection is called with it held. */
 struct aka_recogniser {
+    /* The server marks nothing, so every call on a connection is evidence, and
+     * an accepted connection has no worker until the first of them. */
+    bool needs_every_call;
+
     /* Looks the process over before it serves, and says whether to act. It
      * may run in the child of a fork. */
     enum aka_inactive (*survey)(uint32_t *pool_capacity);
@@ -49,8 +76,15 @@ struct aka_recogniser {
     /* `length` is 0 for a read that would have blocked. */
     void (*read)(struct aka_conn *conn, const void *bytes, size_t length);
 
-    /* Whether a poll for input with this timeout is an idle wait. */
-    bool (*is_idle)(const struct aka_conn *conn, aka_us timeout_us);
+    /* `bytes` is NULL if they did not pass through the server's memory. Both
+     * are called only if `needs_every_call`. */
+    void (*wrote)(struct aka_conn *conn, const void *bytes, size_t length);
+    void (*closing)(struct aka_conn *conn);
+
+    /* If this call, which waits for input on `conn`, is an idle wait: makes it,
+     * and returns true with what poll() would have. */
+    bool (*wait)(struct aka_conn *conn, const struct aka_call *call,
+                 int *result);
 
     unsigned (*traits)(const struct aka_conn *conn);
 };
@@ -64,6 +98,11 @@ struct aka_shim {
 /* startup.c. It is constant after the constructor, but for the atomics. */
 extern struct aka_shim aka_shim;
 
+static inline bool aka_shim_needs_every_call(void)
+{
+    return aka_shim.recogniser && aka_shim.recogniser->needs_every_call;
+}
+
 /* Readies this process on its first accept. False if the shim is inactive. */
 bool aka_shim_serves(int listener);
 
@@ -73,16 +112,44 @@ const struct aka_recogniser *aka_httpd_recogniser(void);
 /* httpd is about to wait on `fd` for a request, or for the client's close. */
 void aka_httpd_marked(int fd, aka_us timeout_us);
 
-/* conn.c. All of them keep errno. */
+/* recognise_http1.c. */
+const struct aka_recogniser *aka_http1_recogniser(void);
+
+/* conn.c, for the hooks. All keep errno, and ignore other descriptors. */
 void aka_conn_accepted(int listener, int fd);
+void aka_conn_touched(int fd);
 void aka_conn_read(int fd, const void *bytes, ssize_t result);
+void aka_conn_wrote(int fd, const void *bytes, ssize_t result);
 void aka_conn_shut_down(int fd);
+
+/* Call before a read. If true, do not make it, and report the end of file. */
+bool aka_conn_is_at_end(int fd);
+
+/* It was used in a way that cannot be followed. */
+void aka_conn_lost(int fd);
+
+/* It waits among others, and so holds no worker. */
+void aka_conn_multiplexed(int fd);
+
+/* conn.c, for the rest. aka_conn_hold() is aka_fd_hold() by a worker. */
+struct aka_conn *aka_conn_hold(int fd);
+void aka_conn_give_up(struct aka_conn *conn);
+void aka_conn_count_response(struct aka_conn *conn, aka_us ceiling_us);
 
 /* Ends the tenancy of a connection that was closed. For fds.c. */
 void aka_conn_retire(struct aka_conn *conn);
 
-/* Does the poll, and returns true, if it is one that the shim has a say in. */
-bool aka_conn_poll(struct pollfd *fds, nfds_t count, aka_us timeout_us,
-                   int *result);
+/* idle.c. Makes the call, and returns true, if it is an idle wait. It changes
+ * errno only with a result of -1. */
+bool aka_idle_intercept(const struct aka_call *call, int *result);
+
+/* The parts of an idle wait, for the recognisers. aka_idle_wait() sets
+ * `result` as poll() would, and to 0 for AKA_WAKE_END. */
+void aka_idle_begin(struct aka_conn *conn, aka_us ceiling_us, aka_us now_us);
+enum aka_wake aka_idle_wait(struct aka_conn *conn, const struct aka_call *call,
+                            aka_us until_us, aka_us *now_us, int *result);
+
+/* Does nothing unless a wait is under way. */
+void aka_idle_end(struct aka_conn *conn, enum aka_outcome outcome, bool early);
 
 #endif

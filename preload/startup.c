@@ -16,9 +16,6 @@
 
 #define MESSAGE_SIZE 512
 
-/* Until a wait shows the server's own timeout: httpd's default. */
-#define ASSUMED_CEILING_US (5 * AKA_SECOND)
-
 /* The server's size is not known yet. Only the pages in use take memory. */
 static const struct aka_shape shape = {
     .learners = 1, .pools = 32, .slots = 32768};
@@ -137,8 +134,19 @@ static bool make_state(struct aka_state *state, bool is_valid)
     AKA_STORE(&state->header->inactive,
               is_valid ? AKA_INACTIVE_NO_WAIT : AKA_INACTIVE_SETTINGS);
     aka_learner_configure(state->learners, program_invocation_short_name,
-                          &aka_shim.settings, ASSUMED_CEILING_US);
+                          &aka_shim.settings, AKA_ASSUMED_CEILING_US);
     return true;
+}
+
+/* httpd gets its own whatever was asked for, as that one also sees TLS. */
+static const struct aka_recogniser *choose_recogniser(enum aka_server server)
+{
+    const struct aka_recogniser *recogniser = aka_httpd_recogniser();
+
+    if (!recogniser && server == AKA_SERVER_HTTP1) {
+        return aka_http1_recogniser();
+    }
+    return recogniser;
 }
 
 __attribute__((constructor)) static void start(void)
@@ -149,12 +157,11 @@ __attribute__((constructor)) static void start(void)
 
     aka_real_find_all();
     is_valid = read_settings(&aka_shim.settings);
-    recogniser = aka_httpd_recogniser();
+    recogniser = choose_recogniser(aka_shim.settings.server);
     if (recogniser && make_state(&aka_shim.host.state, is_valid) && is_valid
         && pthread_atfork(NULL, NULL, after_fork) == 0) {
         aka_shim.host.ppoll = REAL(ppoll);
-        aka_shim.host.stops_with_listeners =
-            aka_shim.settings.server == AKA_SERVER_HTTPD;
+        aka_shim.host.stops_with_listeners = !recogniser->needs_every_call;
         aka_shim.recogniser = recogniser;
     }
     errno = saved_errno;

@@ -1,0 +1,140 @@
+/* A connection's waits between requests, whichever server makes them. */
+#include <errno.h>
+#include <pthread.h>
+
+#include "aka/os/clock.h"
+#include "fds.h"
+
+static struct aka_host *const host = &aka_shim.host;
+
+void aka_idle_begin(struct aka_conn *conn, aka_us ceiling_us, aka_us now_us)
+{
+    _Atomic uint32_t *inactive = &host->state.header->inactive;
+    uint32_t reason = AKA_LOAD(inactive);
+
+    if (reason == AKA_INACTIVE_NO_WAIT || reason == AKA_INACTIVE_EVENT_LOOP) {
+        AKA_STORE(inactive, AKA_ACTIVE);
+    }
+    aka_host_tick(host, &conn->tenancy, now_us);
+    aka_tenancy_occupy(&conn->tenancy, AKA_LOAD(&host->pid));
+    aka_conn_count_response(conn, ceiling_us);
+    aka_tenancy_idle(&conn->tenancy, now_us);
+    conn->stage = AKA_STAGE_WAITING;
+}
+
+enum aka_wake aka_idle_wait(struct aka_conn *conn, const struct aka_call *call,
+                            aka_us until_us, aka_us *now_us, int *result)
+{
+    const struct aka_poll request = {.fd = conn->fd,
+                                     .fds = call->fds,
+                                     .count = call->count,
+                                     .until_us = until_us,
+                                     .mask = call->mask};
+    enum aka_wake wake =
+        aka_wait_poll(&conn->wait, host, &conn->tenancy, &request, now_us);
+
+    *result = wake == AKA_WAKE_ERROR ? -1 : 0;
+    for (struct pollfd *next = call->fds; next < call->fds + call->count;
+         next++) {
+        if (wake != AKA_WAKE_READY) {
+            next->revents = 0;
+        }
+        *result += next->revents != 0;
+        if (next->revents != 0 && next->fd == conn->fd) {
+            conn->stage = AKA_STAGE_WOKEN;
+            conn->woke_us = *now_us;
+        }
+    }
+    if (wake == AKA_WAKE_READY) {
+        aka_wait_leave(&conn->wait, host, &conn->tenancy);
+    }
+    return wake;
+}
+
+void aka_idle_end(struct aka_conn *conn, enum aka_outcome outcome, bool early)
+{
+    if (conn->stage != AKA_STAGE_WAITING && conn->stage != AKA_STAGE_WOKEN) {
+        return;
+    }
+    aka_wait_leave(&conn->wait, host, &conn->tenancy);
+    aka_idle_settle(&conn->tenancy, conn->fd, outcome, early,
+                    conn->stage == AKA_STAGE_WOKEN ? conn->woke_us
+                                                   : aka_now_us());
+    conn->stage = AKA_STAGE_BUSY;
+}
+
+static bool has_listener(const struct aka_call *call)
+{
+    for (nfds_t i = 0; i < call->count; i++) {
+        if (aka_listeners_has(&host->listeners, call->fds[i].fd)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* The one connection that the call waits for, if there is just one. A worker
+ * may wait on a few other things too, such as a pipe that tells it to stop. */
+static const struct pollfd *sole_connection(const struct aka_call *call)
+{
+    const struct pollfd *found = NULL;
+    nfds_t connections = 0;
+
+    if (call->count == 1 || !aka_shim_needs_every_call()) {
+        return call->count == 1 ? call->fds : NULL;
+    }
+    for (nfds_t i = 0; i < call->count; i++) {
+        if (aka_fd_is_tracked(call->fds[i].fd)) {
+            found = &call->fds[i];
+            connections++;
+        }
+    }
+    if (connections == 0
+        || (connections == 1 && call->count <= AKA_WAIT_FDS_MAX
+            && !has_listener(call))) {
+        return found;
+    }
+    for (nfds_t i = 0; i < call->count; i++) {
+        aka_conn_multiplexed(call->fds[i].fd);
+    }
+    return NULL;
+}
+
+/* A thread that is cancelled in its wait may be the one that watches the queue
+ * for all the others. */
+static void cancelled(void *held)
+{
+    aka_conn_give_up(held);
+    aka_fd_release(held);
+}
+
+static bool wait_cancellably(struct aka_conn *conn, const struct aka_call *call,
+                             int *result)
+{
+    volatile bool is_done;
+
+    pthread_cleanup_push(cancelled, conn);
+    is_done = aka_shim.recogniser->wait(conn, call, result);
+    pthread_cleanup_pop(false);
+    return is_done;
+}
+
+bool aka_idle_intercept(const struct aka_call *call, int *result)
+{
+    const struct pollfd *entry = sole_connection(call);
+    struct aka_conn *conn = entry ? aka_conn_hold(entry->fd) : NULL;
+    int saved_errno = errno;
+    bool is_done;
+
+    if (!conn) {
+        return false;
+    }
+    is_done = call->timeout_us > 0
+              && (entry->events & (POLLIN | POLLOUT)) == POLLIN
+              && wait_cancellably(conn, call, result);
+    aka_fd_release(conn);
+    if (!is_done || *result >= 0) {
+        errno = saved_errno;
+    }
+    return is_done;
+}

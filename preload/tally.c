@@ -1,0 +1,17 @@
+#include "tally.h"
+
+#include <netinet/in.h>
+#include <sys/socket.h>
+
+/* libc's struct tcp_info stops short of these counts. */
+#include <linux/tcp.h>
+
+struct aka_tally aka_tally_of(int fd)
+{
+    struct tcp_info info = {0};
+    socklen_t size = sizeof info;
+
+    (void)getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &size);
+    return (struct aka_tally){.in = info.tcpi_bytes_received,
+                              .out = info.tcpi_bytes_acked};
+}
