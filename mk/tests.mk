@@ -1,7 +1,7 @@
 # Tests against real servers. docs/promises.md says what each is there to show.
 
 # These tests mostly wait, so far more of them than cores can run at once.
-TEST_JOBS ?= 8
+TEST_JOBS ?= 12
 PYTEST = AKA_BUILD=$(abspath $(BUILD)) APXS=$(APXS) $(PYTHON) -m pytest -q $(PYTEST_FLAGS)
 
 .PHONY: test check check-live soak check-soak

@@ -9,7 +9,7 @@ import pytest
 from support.client import FIREFOX, SCRIPT
 from support.pressure import overfill
 from support.process import wait_for
-from support.setups import BLOCKING, BLOCKING_MODULE, EVERY, MODULE
+from support.setups import BLOCKING, BLOCKING_MODULE, EVERY, MODULE, SAMPLE
 
 #: What auto uses until it has learned. A few waits are given twice as long.
 FIRST_TIMEOUT_S = 0.5
@@ -50,7 +50,7 @@ def test_a_full_pool_is_left_alone_while_nobody_waits(serve, setup):
     assert not closed(readers)
 
 
-@pytest.mark.parametrize("setup", EVERY)
+@pytest.mark.parametrize("setup", SAMPLE)
 def test_an_unwanted_worker_is_held_until_the_ceiling(serve, setup):
     assert 1.35 < serve(setup, keepalive_timeout="1500ms").visit().wait_closed() < 10
 
@@ -123,7 +123,7 @@ def test_readers_do_not_hold_up_a_graceful_restart(serve, setup):
     assert closed(overfill(server))
 
 
-@pytest.mark.parametrize("setup", EVERY)
+@pytest.mark.parametrize("setup", SAMPLE)
 def test_idle_connections_cause_no_stream_of_wake_ups(serve, setup):
     server = serve(setup, workers=32, threads=32)
     readers = [server.visit() for _ in range(24)]

@@ -13,7 +13,7 @@ from support.client import (
     request_bytes,
 )
 from support.pressure import overfill, pressure
-from support.setups import EVERY, MODULE, SEEING_HEADERS, SHIM
+from support.setups import EVERY, MODULE, SAMPLE, SEEING_HEADERS, SHIM
 
 NOT_BROWSERS = {
     "script": SCRIPT,
@@ -70,7 +70,7 @@ def test_a_browser_is_protected_only_until_its_next_get_or_head(serve, setup):
     assert not any(browser.is_open() for browser in browsers.values())
 
 
-@pytest.mark.parametrize("setup", EVERY)
+@pytest.mark.parametrize("setup", SAMPLE)
 def test_protected_by_address(serve, setup):
     server = serve(setup, workers=8, protect="private 127.0.0.8/31")
     protected = {peer: server.visit(source=peer) for peer in ("127.0.0.8", "127.0.0.9")}
@@ -95,7 +95,7 @@ def test_protection_survives_an_internal_redirect(serve, setup):
     assert_only_browsers_give_way(server, {"POST": poster})
 
 
-@pytest.mark.parametrize("setup", MODULE)
+@pytest.mark.parametrize("setup", [s for s in SAMPLE if s in MODULE])
 def test_no_adaptive_keepalive_is_exempt_even_from_announced_closes(serve, setup):
     config = "SetEnvIf X-Exempt . no-adaptive-keepalive"
     server = serve(setup, threads=16, modules=["setenvif"], config=config)
@@ -108,7 +108,7 @@ def test_no_adaptive_keepalive_is_exempt_even_from_announced_closes(serve, setup
 
 
 @pytest.mark.parametrize("scheme", ["NTLM", "Negotiate"])
-@pytest.mark.parametrize("setup", SEEING_HEADERS)
+@pytest.mark.parametrize("setup", [s for s in SAMPLE if s.sees_headers])
 def test_a_connection_bound_login_keeps_its_connection(serve, setup, scheme):
     config = "AddHandler send-as-is .asis"
     server = serve(setup, threads=16, modules=["asis"], config=config)

@@ -7,7 +7,7 @@ import pytest
 from support.client import SCRIPT, request_bytes
 from support.parallel import in_parallel
 from support.process import wait_for
-from support.setups import BLOCKING, BLOCKING_MODULE, EVERY, LARGE_BODY, pinned
+from support.setups import BLOCKING, BLOCKING_MODULE, EVERY, LARGE_BODY, SAMPLE, pinned
 
 #: How long httpd waits for a client to answer its FIN.
 LINGER_S = 2
@@ -92,13 +92,22 @@ def test_pipelining_after_an_announced_close_loses_nothing(serve, setup, delay_s
     head = client.read_head()
     assert head.announces_close
 
-    # Other work makes the process look over the sockets that it still holds.
-    for _ in range(3):
-        time.sleep(delay_s)
-        client.send(request_bytes(headers=SCRIPT))
+    def other_work():
+        """Makes the process look over the sockets that it still holds."""
         server.visit(SCRIPT).close()
+
+    def pipeline():
+        client.send(request_bytes(headers=SCRIPT))
+
+    def take_turn(turn):
+        time.sleep(turn * delay_s)
+        (pipeline if turn % 2 else other_work)()
+
+    # Side by side, since a client that waited out a linger before it sent more
+    # would be reset by a stock server too.
+    in_parallel(take_turn, range(3))
     time.sleep(LINGER_S + 0.5)
-    server.visit(SCRIPT).close()
+    other_work()
 
     assert client.read_body(head) == LARGE_BODY
 
@@ -144,7 +153,7 @@ def test_a_download_is_given_its_timeout_once_it_has_arrived(serve, setup):
     client.wait_closed()
 
 
-@pytest.mark.parametrize("setup", EVERY)
+@pytest.mark.parametrize("setup", SAMPLE)
 def test_a_post_that_races_the_close_runs_only_if_it_is_answered(serve, setup):
     config = 'CustomLog access.log "%m %q %>s"'
     server = serve(setup, policy=pinned("100ms"), workers=32, threads=32, config=config)

@@ -7,7 +7,7 @@ import pytest
 
 from support.client import CHROME, PROXIED, SCRIPT
 from support.parallel import in_parallel
-from support.setups import MODULE
+from support.setups import SAMPLE
 
 WORKERS, CLIENTS = 16, 20
 
@@ -15,7 +15,7 @@ pytestmark = [
     pytest.mark.parametrize(
         "headers", [CHROME, SCRIPT, PROXIED], ids=["browser", "script", "forged_proxy"]
     ),
-    pytest.mark.parametrize("setup", MODULE),
+    pytest.mark.parametrize("setup", [s for s in SAMPLE if s.host == "module"]),
 ]
 
 

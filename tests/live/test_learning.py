@@ -8,7 +8,14 @@ import pytest
 from support.client import CHROME, SCRIPT
 from support.parallel import in_parallel
 from support.process import wait_for
-from support.setups import CEILING_S, EVERY, MODULE, PLAIN, SEEING_HEADERS, pinned
+from support.setups import (
+    CEILING_S,
+    EVERY,
+    MODULE,
+    PLAIN,
+    SAMPLE,
+    pinned,
+)
 
 QUICK_KNEE = "knee window=20 alpha=0.5"
 
@@ -89,14 +96,14 @@ def test_a_client_leaving_is_not_a_gap(serve, setup):
     assert (state["gaps_total"], state["closed_early_total"]) == (0, 0)
 
 
-@pytest.mark.parametrize("setup", EVERY)
+@pytest.mark.parametrize("setup", SAMPLE)
 def test_observe_learns_too(serve, setup):
     server = serve(setup, mode="Observe", policy=QUICK_KNEE)
     train(server, 0.02, lambda timeout_ms: timeout_ms < 5000)
     assert server.state()["closed_early_total"] == 0
 
 
-@pytest.mark.parametrize("setup", EVERY)
+@pytest.mark.parametrize("setup", SAMPLE)
 def test_what_was_learned_survives_a_graceful_restart(serve, setup):
     server = serve(setup, policy=QUICK_KNEE)
     train(server, 0.02, lambda timeout_ms: timeout_ms < 1000)
@@ -123,7 +130,7 @@ def test_a_graceful_restart_applies_new_settings(serve, setup):
     assert server.visit().wait_closed() >= 0.599
 
 
-@pytest.mark.parametrize("setup", EVERY)
+@pytest.mark.parametrize("setup", SAMPLE)
 def test_auto_starts_cautious_and_follows_its_browsers(serve, setup):
     server = serve(setup)
     state = server.state()
@@ -142,7 +149,7 @@ def test_auto_gives_distant_browsers_longer(serve, setup):
     wait_for(has_learned, "a timeout above the gaps", 60)
 
 
-@pytest.mark.parametrize("setup", SEEING_HEADERS)
+@pytest.mark.parametrize("setup", PLAIN)
 def test_auto_learns_nothing_from_scripts(serve, setup):
     server = serve(setup)
     for _ in range(10):

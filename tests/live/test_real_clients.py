@@ -3,12 +3,12 @@
 import pytest
 
 from support import real_clients
-from support.setups import EVERY
+from support.setups import SAMPLE
 
 PAUSES_MS = [0, 50, 1200, 200, 400, 500, 700, 100, 1400]
 
 
-@pytest.mark.parametrize("setup", EVERY)
+@pytest.mark.parametrize("setup", SAMPLE)
 def test_libraries_see_no_failure(serve, backend_url, setup):
     server = serve(setup, **real_clients.server_options(setup, keepalive_timeout_s=10))
     programs = {

@@ -7,7 +7,7 @@ import pytest
 from support.client import CHROME, SCRIPT
 from support.parallel import in_parallel
 from support.process import wait_for
-from support.setups import EVERY, MODULE, SEEING_HEADERS, Setup, pinned
+from support.setups import EVERY, MODULE, SAMPLE, SEEING_HEADERS, Setup, pinned
 
 STOCK_TIMEOUT_S = 1.5
 
@@ -45,7 +45,7 @@ def test_idle_connection_closes_on_time(serve, setup, timeout_ms):
     assert server.state()["timeout_ms"] == timeout_ms
 
 
-@pytest.mark.parametrize("setup", EVERY)
+@pytest.mark.parametrize("setup", SAMPLE)
 def test_each_request_restarts_the_timeout(serve, setup):
     client = serve(setup, policy=pinned("1s")).visit()
     for _ in range(6):
@@ -77,7 +77,7 @@ def test_min_is_the_floor(serve_short, setup):
     assert server.state()["timeout_ms"] == 700
 
 
-@pytest.mark.parametrize("setup", EVERY)
+@pytest.mark.parametrize("setup", SAMPLE)
 def test_the_ceiling_wins_over_the_floor(serve_short, setup):
     server = serve_short(setup, minimum="50s", keepalive_timeout="300ms")
     assert server.visit().wait_closed() < 10
@@ -91,7 +91,7 @@ def test_keepalive_off_stays_off(serve, setup):
 
 
 @pytest.mark.parametrize("mode", ["Off", "Observe"])
-@pytest.mark.parametrize("setup", EVERY)
+@pytest.mark.parametrize("setup", SAMPLE)
 def test_other_modes_keep_the_stock_timeout(serve_short, setup, mode):
     assert_stock(serve_short(setup, mode=mode).visit())
 

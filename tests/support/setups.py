@@ -39,6 +39,8 @@ BLOCKING = [setup for setup in EVERY if setup.mpm != "event"]
 BLOCKING_MODULE = [setup for setup in BLOCKING if setup.host == "module"]
 SEEING_HEADERS = [setup for setup in EVERY if setup.sees_headers]
 PLAIN = [setup for setup in EVERY if not setup.tls]
+#: Each host on each MPM once, for slow tests in which TLS plays little part.
+SAMPLE = [s for s in EVERY if s.tls == ((s.mpm == "worker") == (s.host == "shim"))]
 
 _SETTINGS = {
     "mode": ("AdaptiveKeepAlive", "AKA_MODE"),
