@@ -1,8 +1,10 @@
 /* A connection's life, whichever server has it. */
 #include <errno.h>
+#include <sys/stat.h>
 
 #include "aka/os/clock.h"
 #include "fds.h"
+#include "real.h"
 
 /* A TLS alert is a record of this type, or in TLS 1.3 one of this size: too
  * small for a request. */
@@ -45,7 +47,8 @@ void aka_conn_accepted(int listener, int fd)
             enqueue(conn);
         }
         else {
-            aka_pressure_served(&conn->tenancy.pool.head->pressure, aka_now_us());
+            aka_pressure_served(&conn->tenancy.pool.head->pressure,
+                                aka_now_us());
         }
         aka_host_tick(host, &conn->tenancy, aka_now_us());
         aka_fd_release(conn);
@@ -157,6 +160,22 @@ void aka_conn_multiplexed(int fd)
     apply(fd, yield_to_loop);
 }
 
+static uint64_t inode_of(int fd)
+{
+    struct stat status;
+
+    return fstat(fd, &status) == 0 && S_ISSOCK(status.st_mode) ? status.st_ino
+                                                               : 0;
+}
+
+void aka_conn_hang_up(struct aka_conn *conn)
+{
+    aka_idle_end(conn, AKA_CUT, true);
+    conn->stage = AKA_STAGE_ENDED;
+    conn->inode = inode_of(conn->fd);
+    REAL(shutdown)(conn->fd, SHUT_RD);
+}
+
 /* Linux goes on delivering after shutdown(SHUT_RD). A request that crossed our
  * close would reach the application up to its first pause, as if that were its
  * end. */
@@ -173,6 +192,12 @@ bool aka_conn_is_at_end(int fd)
     /* A read may block, and nobody could then wake this worker. */
     aka_wait_leave(&conn->wait, host, &conn->tenancy);
     is_at_end = conn->stage == AKA_STAGE_ENDED;
+    /* After a close that we did not see, such as fclose(), the number may be
+     * another file's. */
+    if (is_at_end && inode_of(fd) != conn->inode) {
+        is_at_end = false;
+        aka_fd_forget((unsigned)fd, (unsigned)fd);
+    }
     aka_fd_release(conn);
     errno = saved_errno;
     return is_at_end;

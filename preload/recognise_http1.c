@@ -96,9 +96,7 @@ static bool hang_up(struct aka_conn *conn)
         || aka_fd_was_disturbed(conn)) {
         return false;
     }
-    aka_idle_end(conn, AKA_CUT, true);
-    conn->stage = AKA_STAGE_ENDED;
-    REAL(shutdown)(conn->fd, SHUT_RD);
+    aka_conn_hang_up(conn);
     return true;
 }
 

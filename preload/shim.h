@@ -47,6 +47,7 @@ struct aka_conn {
     bool is_queued;   /* no worker has touched it yet */
     bool is_given_up; /* and counted as left alone */
     aka_us woke_us;
+    uint64_t inode; /* of the socket, once we have hung up */
     struct aka_tenancy tenancy;
     struct aka_wait wait;
     union {
@@ -133,6 +134,7 @@ void aka_conn_multiplexed(int fd);
 
 /* conn.c, for the rest. aka_conn_hold() is aka_fd_hold() by a worker. */
 struct aka_conn *aka_conn_hold(int fd);
+void aka_conn_hang_up(struct aka_conn *conn);
 void aka_conn_give_up(struct aka_conn *conn);
 void aka_conn_count_response(struct aka_conn *conn, aka_us ceiling_us);
 
