@@ -20,8 +20,8 @@ static int upload(struct mg_connection *connection, void *unused)
     }
     dprintf(STDERR_FILENO, "upload %ld\n", length);
     count = snprintf(text, sizeof text, "%ld", length);
-    mg_send_http_ok(connection, "text/plain", count);
-    mg_write(connection, text, (size_t)count);
+    mg_printf(connection, "HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n%s",
+              count, text);
     return 200;
 }
 
