@@ -67,12 +67,12 @@ aka_us aka_learner_reported_us(const struct aka_learner *learner)
 void aka_learner_record(struct aka_learner *learner,
                         const struct aka_settings *settings,
                         enum aka_outcome outcome, aka_us waited_us,
-                        uint32_t nth, aka_us now_us)
+                        uint32_t *say_used, aka_us now_us)
 {
     aka_us ceiling_us = shared_duration_us(&learner->ceiling_us);
 
     if (settings->policy == AKA_POLICY_AUTO) {
-        aka_reuse_record(&learner->reuse, outcome, waited_us, nth,
+        aka_reuse_record(&learner->reuse, outcome, waited_us, say_used,
                          settings->floor_us, ceiling_us, now_us);
     }
     else if (outcome != AKA_ABANDONED) {

@@ -1,5 +1,7 @@
 #include "aka/pressure.h"
 
+#include "aka/ewma.h"
+
 /* How long a pool counts as short after a newcomer had to wait. */
 #define SHORT_US (5 * AKA_SECOND)
 
@@ -13,16 +15,39 @@
 /* How long a reclaimed worker is given to take a newcomer. */
 #define HANDOVER_US (50 * AKA_MS)
 
-/* No listener's queue is longer. A larger distance has wrapped or is garbage. */
+/* No listener's queue is longer. A larger distance has wrapped or is garbage.
+ */
 #define QUEUE_MAX (1U << 20)
 
-#include <stdlib.h>
-static double P(const char *n, double d) { const char *v = getenv(n); return v ? atof(v) : d; }
+/* The delay in the queue that is worth reconnects to avoid. Both go with the
+ * round trip, for which the learned timeout stands in. */
+#define TOLERANCE_DIVISOR 5
+#define TOLERANCE_MIN_US (40 * AKA_MS)
+#define TOLERANCE_MAX_US (160 * AKA_MS)
 
-/* The delay that is worth a reconnect to avoid. Both go with the round trip,
- * for which the learned timeout stands in. */
-#define TOLERANCE_MIN_US (100 * AKA_MS)
-#define TOLERANCE_MAX_US (400 * AKA_MS)
+/* The more responses close, the more often a page goes through the queue, so
+ * the less delay it can bear: this many times less when all do. */
+#define FULL_SHARE_STRICTNESS 4
+
+/* The share of announced closes follows the excess delay, in tolerances. The
+ * gains are low, since a page takes seconds to feel a change. */
+#define ERROR_MAX 3
+#define ERROR_AT_EASE (-10) /* with half the pool to spare, let go quickly */
+#define PROPORTIONAL_GAIN 0.05
+#define INTEGRAL_GAIN_PER_S 0.1
+#define STEP_MAX_S 0.5
+
+/* With every response closing, nothing could be learned. A few are spared,
+ * unless so few workers are turning over that each one kept would be felt. */
+#define SHARE_MAX 0.97
+#define LEARNING_WORKERS 4
+
+/* Where closing frees no worker time, this share still lets the queue move. */
+#define FAIR_SHARE 0.1
+
+/* The weight of the past in the means of idle and set-up times. */
+#define COST_ALPHA 0.98
+#define COST_MARGIN_US (20 * AKA_MS)
 
 static double clip(double value, double low, double high)
 {
@@ -40,6 +65,16 @@ static uint32_t ahead_of(const struct aka_pressure *pressure, uint32_t place)
     return ahead <= QUEUE_MAX ? ahead : 0;
 }
 
+void aka_pressure_served(struct aka_pressure *pressure, aka_us now_us)
+{
+    if (AKA_ADD(&pressure->served, 1) + 1 == AKA_LOAD(&pressure->timed_place)) {
+        aka_us timed_us =
+            aka_since(AKA_LOAD(&pressure->timed_since_us), now_us);
+
+        AKA_STORE(&pressure->delay_us, timed_us < SHORT_US ? timed_us : 0);
+    }
+}
+
 /* The time that a newcomer spends in the queue: as long as the last one timed
  * took, or as the one being timed has taken so far. */
 static aka_us measure_delay_us(struct aka_pressure *pressure, uint32_t waiting,
@@ -47,55 +82,115 @@ static aka_us measure_delay_us(struct aka_pressure *pressure, uint32_t waiting,
 {
     aka_us timed_us = aka_since(AKA_LOAD(&pressure->timed_since_us), now_us);
     aka_us delay_us = aka_clamp(AKA_LOAD(&pressure->delay_us), 0, SHORT_US);
-    bool timing = timed_us < SHORT_US;
 
-    if (waiting == 0) {
+    if (waiting == 0 || timed_us >= AKA_DURATION_MAX) {
         delay_us = 0;
-        AKA_STORE(&pressure->timed_since_us, 0);
     }
-    else if (timing && ahead_of(pressure, AKA_LOAD(&pressure->timed_place))) {
-        delay_us = aka_max(delay_us, timed_us);
+    else if (ahead_of(pressure, AKA_LOAD(&pressure->timed_place)) > 0) {
+        delay_us = aka_clamp(timed_us, delay_us, SHORT_US);
         aka_pressure_note_shortage(pressure, now_us);
+        AKA_STORE(&pressure->delay_us, delay_us);
+        return delay_us;
     }
-    else {
-        /* It was served at some point since the last tick. */
-        delay_us = timing ? aka_max(timed_us - AKA_TICK_US / 2, 0) : 0;
-        AKA_STORE(&pressure->timed_since_us, now_us);
-        AKA_STORE(&pressure->timed_place,
-                  AKA_LOAD(&pressure->served) + waiting);
+    else if (timed_us > delay_us + AKA_SECOND) {
+        delay_us = 0; /* it was served too long ago to tell of the present */
     }
+    AKA_STORE(&pressure->timed_since_us, waiting > 0 ? now_us : 0);
+    AKA_STORE(&pressure->timed_place, AKA_LOAD(&pressure->served) + waiting);
     AKA_STORE(&pressure->delay_us, delay_us);
     return delay_us;
+}
+
+static aka_us cost_of(const struct aka_pressure *pressure, enum aka_cost cost)
+{
+    return aka_clamp(AKA_LOAD(&pressure->costs_us[cost]), 0, AKA_DURATION_MAX);
+}
+
+void aka_pressure_note_cost(struct aka_pressure *pressure, enum aka_cost cost,
+                            aka_us spent_us, aka_us now_us)
+{
+    if (aka_pressure_is_short(pressure, now_us)) {
+        AKA_STORE(&pressure->costs_us[cost],
+                  aka_ewma(cost_of(pressure, cost), spent_us, COST_ALPHA));
+    }
+}
+
+/* A close trades an idle wait for a new connection's handshake. When the CPU
+ * is what is short, handshakes slow down, and more of them make it worse. */
+static bool closing_pays(const struct aka_pressure *pressure)
+{
+    aka_us idle_us = cost_of(pressure, AKA_COST_IDLE);
+
+    return cost_of(pressure, AKA_COST_SETUP)
+           < idle_us + idle_us / 4 + COST_MARGIN_US;
+}
+
+static bool is_at_capacity(const struct aka_load *load)
+{
+    return load->capacity > 0 && load->occupied >= load->capacity;
+}
+
+/* The workers that are free, or can be made so. */
+static int64_t slack_of(const struct aka_load *load)
+{
+    return (int64_t)load->capacity - load->occupied + load->ripe;
+}
+
+/* From -1, for no delay at all, to ERROR_MAX. */
+static double excess_delay(aka_us delay_us, aka_us timeout_us, double share)
+{
+    aka_us tolerance_us = aka_clamp(timeout_us / TOLERANCE_DIVISOR,
+                                    TOLERANCE_MIN_US, TOLERANCE_MAX_US);
+    double felt_us =
+        (double)delay_us * (1 + (FULL_SHARE_STRICTNESS - 1) * share);
+
+    return clip(felt_us / (double)tolerance_us - 1, -1, ERROR_MAX);
 }
 
 static void steer_announcements(struct aka_pressure *pressure,
                                 const struct aka_load *load, aka_us delay_us,
                                 aka_us timeout_us, aka_us elapsed_us)
 {
-    double tolerance_us = P("TOL",0.5) * (double)aka_clamp(timeout_us, 2*TOLERANCE_MIN_US, 2*TOLERANCE_MAX_US);
-    double integral = clip((double)AKA_LOAD(&pressure->integral_ppm) / AKA_PPM, 0, 1);
-    double error = clip((double)delay_us * (1 + P("KS",2)*integral) / tolerance_us - 1, -1, P("EMAX",3));
-    double usable = (double)aka_max((int64_t)load->occupied - load->held, 1);
+    double integral =
+        clip((double)AKA_LOAD(&pressure->integral_ppm) / AKA_PPM, 0, 1);
+    double error = excess_delay(delay_us, timeout_us, integral);
     double seconds = (double)elapsed_us / AKA_SECOND;
+    int64_t usable = aka_max((int64_t)load->occupied - load->held, 1);
+    bool pays = closing_pays(pressure);
     double share;
 
-    if (error > 0) seconds = clip(seconds, 0, 0.5);
-    integral = clip(integral + (error > 0 ? P("KI",0.1) : P("KD",0.1)) * error * seconds, 0, 1);
-    share = integral + P("KP",0.05) * error;
-    if (delay_us > 0 && load->waiting >= usable * P("QR",1)) {
+    if (!pays && integral > FAIR_SHARE) {
+        error = -1;
+    }
+    if (load->waiting == 0 && slack_of(load) > load->capacity / 2) {
+        error = ERROR_AT_EASE;
+    }
+    /* A silence counts in full toward letting go, but not toward closing. */
+    if (error > 0 && seconds > STEP_MAX_S) {
+        seconds = STEP_MAX_S;
+    }
+    integral = clip(integral + INTEGRAL_GAIN_PER_S * error * seconds, 0, 1);
+    share = clip(integral + PROPORTIONAL_GAIN * error, 0, 1);
+
+    /* With a queue as long as the workers that can turn over, the last in it
+     * would wait out a whole page. That cannot wait for the integral. */
+    if (pays && (error > 0 || is_at_capacity(load))
+        && load->waiting >= usable) {
         share = 1;
     }
+    if (usable >= LEARNING_WORKERS) {
+        share = clip(share, 0, SHARE_MAX);
+    }
     AKA_STORE(&pressure->integral_ppm, (int32_t)(integral * AKA_PPM));
-    AKA_STORE(&pressure->announce_ppm, (uint32_t)(clip(share, 0, 1) * AKA_PPM));
+    AKA_STORE(&pressure->announce_ppm, (uint32_t)(share * AKA_PPM));
 }
 
 /* A protected connection cannot be taken back. So in a pool that has been
  * short, it may stay only while this much is free or can be reclaimed. */
 static bool is_crowded(const struct aka_load *load, aka_us delay_us)
 {
-    int64_t slack = (int64_t)load->capacity - load->occupied + load->ripe;
-
-    return delay_us > 0 || slack < aka_max((int64_t)(load->capacity * P("SL",0.125)), 2);
+    return delay_us >= TOLERANCE_MIN_US
+           || slack_of(load) < aka_max(load->capacity / 8, 2);
 }
 
 void aka_pressure_update(struct aka_pressure *pressure,
@@ -103,11 +198,16 @@ void aka_pressure_update(struct aka_pressure *pressure,
                          aka_us elapsed_us, aka_us now_us)
 {
     aka_us delay_us = measure_delay_us(pressure, load->waiting, now_us);
+    bool is_short = aka_pressure_is_short(pressure, now_us);
 
+    /* Each shortage starts from the guess that closing pays. */
+    if (!is_short || cost_of(pressure, AKA_COST_IDLE) == 0) {
+        AKA_STORE(&pressure->costs_us[AKA_COST_IDLE], timeout_us / 2);
+        AKA_STORE(&pressure->costs_us[AKA_COST_SETUP], 0);
+    }
     steer_announcements(pressure, load, delay_us, timeout_us, elapsed_us);
     AKA_STORE(&pressure->waiting, load->waiting);
-    AKA_STORE(&pressure->crowded, aka_pressure_is_short(pressure, now_us) &&
-                                      is_crowded(load, delay_us));
+    AKA_STORE(&pressure->crowded, is_short && is_crowded(load, delay_us));
 }
 
 static uint32_t on_their_way(const struct aka_pressure *pressure, aka_us now_us)
@@ -123,9 +223,10 @@ static uint32_t on_their_way(const struct aka_pressure *pressure, aka_us now_us)
 static bool is_known_full(const struct aka_pressure *pressure,
                           const struct aka_load *load, aka_us now_us)
 {
-    return (load->capacity > 0 && load->occupied >= load->capacity) ||
-           (load->occupied == AKA_LOAD(&pressure->full_at) &&
-            aka_since(AKA_LOAD(&pressure->full_us), now_us) < FULL_AT_VALID_US);
+    return is_at_capacity(load)
+           || (load->occupied == AKA_LOAD(&pressure->full_at)
+               && aka_since(AKA_LOAD(&pressure->full_us), now_us)
+                      < FULL_AT_VALID_US);
 }
 
 uint32_t aka_pressure_need(struct aka_pressure *pressure,
@@ -147,8 +248,8 @@ uint32_t aka_pressure_need(struct aka_pressure *pressure,
         AKA_STORE(&pressure->full_at, watch->occupied);
         AKA_STORE(&pressure->full_us, now_us);
     }
-    else if (stood_us < PROOF_WHEN_FULL_US ||
-             !is_known_full(pressure, load, now_us)) {
+    else if (stood_us < PROOF_WHEN_FULL_US
+             || !is_known_full(pressure, load, now_us)) {
         return 0;
     }
     aka_pressure_note_shortage(pressure, now_us);
@@ -158,9 +259,9 @@ uint32_t aka_pressure_need(struct aka_pressure *pressure,
 void aka_pressure_reclaimed(struct aka_pressure *pressure, uint32_t count,
                             aka_us now_us)
 {
-    AKA_STORE(&pressure->reclaimed_until, AKA_LOAD(&pressure->served) +
-                                              on_their_way(pressure, now_us) +
-                                              count);
+    AKA_STORE(&pressure->reclaimed_until, AKA_LOAD(&pressure->served)
+                                              + on_their_way(pressure, now_us)
+                                              + count);
     AKA_STORE(&pressure->reclaimed_us, now_us);
 }
 
@@ -170,8 +271,8 @@ bool aka_pressure_announces(struct aka_pressure *pressure)
 
     /* Spaced evenly: a run of closes would put its clients all in the queue
      * at once. */
-    return share_ppm > 0 &&
-           AKA_ADD(&pressure->dither_ppm, share_ppm) % AKA_PPM < share_ppm;
+    return share_ppm > 0
+           && AKA_ADD(&pressure->dither_ppm, share_ppm) % AKA_PPM < share_ppm;
 }
 
 bool aka_pressure_is_short(const struct aka_pressure *pressure, aka_us now_us)

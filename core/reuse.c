@@ -9,13 +9,15 @@
  * fast a client asks, it adds at most 50 samples a second. */
 #define FULL_WEIGHT_US (20 * AKA_MS)
 
-/* After about a page's worth of waits a connection counts for little, so one
- * that polls for ever cannot outvote those that come and go. */
-#define FULL_WEIGHT_WAITS 24U
+/* A connection's say runs out after about a page's worth of waits, or after a
+ * few in the tail, where they move the timeout most. From then on it counts
+ * for little, so those that poll cannot outvote those that come and go. */
+#define FULL_SAY 24U
+#define TAIL_WAIT_SAY 8U
 #define LATE_WAIT_DIVISOR 16U
 
-/* An update needs both the samples and the time. Each forgets FORGET, so the
- * memory is 2048 samples or 6.4 s, whichever is longer, up to MEMORY_US. */
+/* An update needs both the waits and the time. Each forgets up to FORGET, so
+ * the memory is 2048 samples or 6.4 s, whichever is longer, up to MEMORY_US. */
 #define UPDATE_WEIGHT (32 * SAMPLE)
 #define UPDATE_PERIOD_US (100 * AKA_MS)
 #define FORGET (1.0 / 64)
@@ -157,39 +159,47 @@ static void update(struct aka_reuse *reuse, aka_us floor_us, aka_us ceiling_us,
     }
 }
 
-static uint64_t weight_of(aka_us waited_us, uint32_t nth)
+/* In proportion to what has come in, so that light waits do not push heavy
+ * ones out, but at least in proportion to the time. */
+static double share_to_forget(uint64_t added, aka_us elapsed_us)
 {
-    uint64_t weight =
-        nth <= FULL_WEIGHT_WAITS ? SAMPLE : SAMPLE / LATE_WAIT_DIVISOR;
+    double by_weight = added < UPDATE_WEIGHT
+                           ? FORGET * (double)added / (double)UPDATE_WEIGHT
+                           : FORGET;
+    double by_time = (double)elapsed_us / (double)(elapsed_us + MEMORY_US);
 
-    return weight * (uint64_t)aka_clamp(waited_us, 0, FULL_WEIGHT_US)
-           / FULL_WEIGHT_US;
+    return by_weight > by_time ? by_weight : by_time;
 }
 
 void aka_reuse_record(struct aka_reuse *reuse, enum aka_outcome outcome,
-                      aka_us waited_us, uint32_t nth, aka_us floor_us,
+                      aka_us waited_us, uint32_t *say_used, aka_us floor_us,
                       aka_us ceiling_us, aka_us now_us)
 {
-    uint64_t weight = weight_of(waited_us, nth);
+    aka_us tail_us = aka_reuse_timeout_us(reuse, floor_us, ceiling_us) * 3 / 4;
+    uint64_t full = SAMPLE * (uint64_t)aka_clamp(waited_us, 0, FULL_WEIGHT_US)
+                    / FULL_WEIGHT_US;
+    uint64_t weight = *say_used < FULL_SAY ? full : full / LATE_WAIT_DIVISOR;
     bool is_first = AKA_LOAD(&reuse->updated_us) == 0;
     aka_us elapsed_us;
-    double forget;
 
+    if (*say_used < FULL_SAY) {
+        *say_used += waited_us > tail_us ? TAIL_WAIT_SAY : 1;
+    }
     if (weight == 0) {
         return;
     }
     aka_histogram_add(&reuse->waits[outcome], waited_us, weight);
-    if (AKA_ADD(&reuse->fresh, weight) + weight < UPDATE_WEIGHT) {
+    AKA_ADD(&reuse->added, weight);
+    if (AKA_ADD(&reuse->fresh, full) + full < UPDATE_WEIGHT) {
         return;
     }
     elapsed_us = aka_elect(&reuse->updated_us, UPDATE_PERIOD_US, now_us);
-    if (elapsed_us == 0) {
-        return;
+    if (elapsed_us != 0) {
+        AKA_STORE(&reuse->fresh, 0);
+        update(reuse, floor_us, ceiling_us,
+               share_to_forget(atomic_exchange(&reuse->added, 0),
+                               is_first ? 0 : elapsed_us));
     }
-    AKA_STORE(&reuse->fresh, 0);
-    forget =
-        is_first ? 0 : (double)elapsed_us / (double)(elapsed_us + MEMORY_US);
-    update(reuse, floor_us, ceiling_us, forget > FORGET ? forget : FORGET);
 }
 
 aka_us aka_reuse_timeout_us(const struct aka_reuse *reuse, aka_us floor_us,

@@ -152,7 +152,6 @@ void aka_tenancy_idle(struct aka_tenancy *tenancy, aka_us now_us)
 {
     if (tenancy->settings && tenancy->settings->mode != AKA_MODE_OFF) {
         tenancy->started_us = now_us;
-        tenancy->waits++;
         aka_tenancy_postpone(tenancy, now_us);
     }
 }
@@ -225,10 +224,12 @@ void aka_tenancy_settle(struct aka_tenancy *tenancy, enum aka_outcome outcome,
         return;
     }
     count_outcome(tenancy, outcome, early, now_us);
+    aka_pressure_note_cost(&tenancy->pool.head->pressure, AKA_COST_IDLE,
+                           now_us - tenancy->started_us, now_us);
     /* The timeout is learned from the clients that it applies to. */
     if (is_closable(tenancy)) {
         aka_learner_record(tenancy->learner, tenancy->settings, outcome,
-                           now_us - tenancy->idle_since_us, tenancy->waits,
+                           now_us - tenancy->idle_since_us, &tenancy->say_used,
                            now_us);
     }
     aka_pool_set_idle(&tenancy->pool, tenancy->slot, 0, 0);

@@ -75,13 +75,14 @@ static void open_connection(conn_rec *c, struct aka_host *host,
     aka_host_admit(host, &conn->tenancy,
                    (const struct sockaddr *)&c->client_addr->sa);
     aka_tenancy_occupy(&conn->tenancy, AKA_LOAD(&host->pid));
-    aka_pressure_served(&conn->tenancy.pool.head->pressure);
+    conn->opened_us = aka_now_us();
+    aka_pressure_served(&conn->tenancy.pool.head->pressure, conn->opened_us);
     ap_set_module_config(c->conn_config, &adaptive_keepalive_module, conn);
     apr_pool_cleanup_register(c->pool, conn, forget_connection,
                               apr_pool_cleanup_null);
     aka_input_attach(c, conn);
     aka_event_open(conn);
-    aka_connection_tick(c, conn, aka_now_us());
+    aka_connection_tick(c, conn, conn->opened_us);
 }
 
 static int process_connection(conn_rec *c)
@@ -141,7 +142,7 @@ static int pre_close_connection(conn_rec *c)
         return OK;
     }
     /* The event MPM lingers without a thread. */
-    if (aka_event_is_running()) {
+    if (aka_reaper_is_running()) {
         aka_event_close(conn);
     }
     else if (!c->aborted && tenancy->settings

@@ -27,6 +27,7 @@ struct aka_connection {
     apr_socket_t *socket;
     int fd;
     struct aka_tls tls;
+    aka_us opened_us;
 
     /* The current request. */
     unsigned traits;
@@ -78,12 +79,22 @@ bool aka_input_is_empty(const conn_rec *c, const struct aka_connection *conn);
 /* response.c: the plan for a connection, made as each response starts. */
 void aka_response_register(void);
 
-/* event.c: the event MPM, where an idle connection has no thread to wait. */
+/* event.c: the event MPM's hooks. The last two do nothing under other MPMs. */
 void aka_event_register(void);
-bool aka_event_start(apr_pool_t *pchild, server_rec *s, uint32_t threads);
-bool aka_event_is_running(void);
 void aka_event_open(struct aka_connection *conn);
 void aka_event_close(struct aka_connection *conn);
-enum aka_room aka_event_room(struct aka_connection *conn);
+
+/* reaper.c: one thread in each child of the event MPM. */
+bool aka_reaper_start(apr_pool_t *pchild, server_rec *s, uint32_t threads);
+bool aka_reaper_is_running(void);
+void aka_reaper_count(struct aka_connection *conn, bool is_open);
+void aka_reaper_count_thread(struct aka_connection *conn, bool has_thread);
+
+/* Reclaims what the child needs, and says whether that was enough. */
+enum aka_room aka_reaper_room(struct aka_connection *conn);
+
+/* The second returns true if the reaper has ended it in between. */
+void aka_reaper_give(struct aka_connection *conn);
+bool aka_reaper_take_back(struct aka_connection *conn);
 
 #endif

@@ -114,7 +114,7 @@ static bool should_wait(ap_filter_t *f, apr_bucket_brigade *bb)
 {
     const struct aka_connection *conn = f->ctx;
 
-    return !aka_event_is_running()
+    return !aka_reaper_is_running()
            && !(conn->after_blank && follows_at_once(f, bb))
            && aka_input_is_empty(f->c, conn);
 }

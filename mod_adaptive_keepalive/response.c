@@ -42,6 +42,17 @@ static apr_status_t body_filter(ap_filter_t *f, apr_bucket_brigade *bb,
     return rv;
 }
 
+/* Browsers open connections ahead of need. Those count as no slower than the
+ * slowest handshake. */
+static void note_setup(struct aka_connection *conn)
+{
+    aka_us now_us = aka_now_us();
+
+    aka_pressure_note_cost(&conn->tenancy.pool.head->pressure, AKA_COST_SETUP,
+                           aka_min(now_us - conn->opened_us, AKA_SECOND),
+                           now_us);
+}
+
 /* This also runs for each internal redirect, which drops the body filter. */
 static int post_read_request(request_rec *r)
 {
@@ -49,6 +60,9 @@ static int post_read_request(request_rec *r)
 
     if (!conn) {
         return DECLINED;
+    }
+    if (!r->prev && r->connection->keepalives == 0) {
+        note_setup(conn);
     }
     if (!r->prev) {
         conn->traits =
@@ -158,7 +172,7 @@ static void make_plan(request_rec *r, struct aka_connection *conn)
         .ceiling_us = stock_timeout_us(r),
         .keeps_alive = keeps_alive(r, conn->traits),
         .room =
-            aka_event_is_running() ? aka_event_room(conn) : AKA_ROOM_BY_POOL,
+            aka_reaper_is_running() ? aka_reaper_room(conn) : AKA_ROOM_BY_POOL,
     };
     enum aka_plan plan;
 

@@ -210,7 +210,7 @@ static void child_init(apr_pool_t *pchild, server_rec *s)
         find_listeners();
         aka_linger_start(pchild, threads_per_child());
     }
-    else if (!aka_event_start(pchild, s, threads_per_child())) {
+    else if (!aka_reaper_start(pchild, s, threads_per_child())) {
         is_wanted = false;
     }
     aka_host_start(&host, workers() / buckets());

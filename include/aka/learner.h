@@ -48,10 +48,10 @@ aka_us aka_learner_timeout_us(const struct aka_learner *learner,
 /* The timeout by the shared copy of the settings, for reports. */
 aka_us aka_learner_reported_us(const struct aka_learner *learner);
 
-/* Teaches the policy in force a connection's `nth` wait. */
+/* Teaches the policy in force one wait. See aka_reuse_record(). */
 void aka_learner_record(struct aka_learner *learner,
                         const struct aka_settings *settings,
                         enum aka_outcome outcome, aka_us waited_us,
-                        uint32_t nth, aka_us now_us);
+                        uint32_t *say_used, aka_us now_us);
 
 #endif

@@ -16,6 +16,13 @@ struct aka_load {
     uint32_t waiting;  /* connections with no worker yet */
 };
 
+/* The worker time that a request takes besides being answered. */
+enum aka_cost {
+    AKA_COST_IDLE,  /* on a connection kept alive: the wait for it */
+    AKA_COST_SETUP, /* on a new one: from the accept until it is read */
+    AKA_COSTS
+};
+
 /* Shared. All zeroes is a pool at rest. */
 struct aka_pressure {
     _Atomic aka_us ticked_us;
@@ -40,6 +47,7 @@ struct aka_pressure {
 
     _Alignas(64) _Atomic uint32_t served; /* connections, wrapping */
     _Atomic uint64_t dither_ppm;
+    _Atomic aka_us costs_us[AKA_COSTS]; /* means */
 };
 
 /* Private to whoever watches the queue. All zeroes: nobody is waiting. */
@@ -49,10 +57,11 @@ struct aka_watch {
 };
 
 /* Notes that a connection has left the queue for a worker. */
-static inline void aka_pressure_served(struct aka_pressure *pressure)
-{
-    AKA_ADD(&pressure->served, 1);
-}
+void aka_pressure_served(struct aka_pressure *pressure, aka_us now_us);
+
+/* Adds a sample of what a worker spent. Ignored unless the pool is short. */
+void aka_pressure_note_cost(struct aka_pressure *pressure, enum aka_cost cost,
+                            aka_us spent_us, aka_us now_us);
 
 static inline void aka_pressure_note_shortage(struct aka_pressure *pressure,
                                               aka_us now_us)

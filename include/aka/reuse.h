@@ -20,7 +20,8 @@ enum aka_outcome {
 struct aka_reuse {
     _Atomic aka_us timeout_us;
     _Atomic aka_us updated_us;
-    _Atomic uint64_t fresh; /* weight added since the last update */
+    _Atomic uint64_t added; /* weight, since the last update */
+    _Atomic uint64_t fresh; /* the same, had every wait a full say */
     struct aka_histogram waits[AKA_OUTCOMES];
     _Atomic uint32_t promise[AKA_BINS];
 };
@@ -28,9 +29,10 @@ struct aka_reuse {
 aka_us aka_reuse_timeout_us(const struct aka_reuse *reuse, aka_us floor_us,
                             aka_us ceiling_us);
 
-/* Adds a connection's `nth` wait, and updates the estimates when due. */
+/* Adds a wait, and updates the estimates when due. `say_used` belongs to the
+ * connection, starts at 0, and limits how much that one can teach. */
 void aka_reuse_record(struct aka_reuse *reuse, enum aka_outcome outcome,
-                      aka_us waited_us, uint32_t nth, aka_us floor_us,
+                      aka_us waited_us, uint32_t *say_used, aka_us floor_us,
                       aka_us ceiling_us, aka_us now_us);
 
 /* The reuses to expect per 1000 s of keeping a connection of this age. */

@@ -53,7 +53,7 @@ struct aka_tenancy {
 
     aka_us started_us;    /* of the wait; 0 if none is under way */
     aka_us idle_since_us; /* later, if the response was still on its way */
-    uint32_t waits;
+    uint32_t say_used;
     bool was_protected;
 };
 

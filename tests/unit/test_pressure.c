@@ -1,0 +1,153 @@
+#include "unit.h"
+
+#include <string.h>
+
+static struct aka_pressure pressure;
+static struct aka_watch watch;
+
+static int rest(void **state)
+{
+    (void)state;
+    memset(&pressure, 0, sizeof pressure);
+    watch = (struct aka_watch){0};
+    return 0;
+}
+
+static uint32_t need(uint32_t occupied, uint32_t waiting, aka_us at_ms)
+{
+    const struct aka_load load = {32, occupied, 8, 0, waiting};
+
+    return aka_pressure_need(&pressure, &watch, &load,
+                             UNIT_EPOCH_US + at_ms * AKA_MS);
+}
+
+static void tick(uint32_t occupied, uint32_t held, uint32_t waiting,
+                 aka_us at_ms)
+{
+    const struct aka_load load = {32, occupied, 0, held, waiting};
+
+    aka_pressure_update(&pressure, &load, 300 * AKA_MS, AKA_TICK_US,
+                        UNIT_EPOCH_US + at_ms * AKA_MS);
+}
+
+static void a_full_pool_reclaims_as_many_as_wait_and_no_more(void **state)
+{
+    (void)state;
+    assert_int_equal(need(32, 0, 0), 0);
+    assert_int_equal(need(32, 3, 1), 0);
+    assert_int_equal(need(32, 3, 2), 3);
+    aka_pressure_reclaimed(&pressure, 3, UNIT_EPOCH_US + 2 * AKA_MS);
+    assert_int_equal(need(32, 3, 3), 0);
+    aka_pressure_served(&pressure, UNIT_EPOCH_US + 3 * AKA_MS);
+    assert_int_equal(need(32, 3, 4), 0);
+    assert_int_equal(need(32, 3, 5), 1);
+    /* The other two never turned up. */
+    assert_int_equal(need(32, 3, 100), 3);
+}
+
+static void
+a_queue_that_free_workers_are_draining_reclaims_nothing(void **state)
+{
+    (void)state;
+    for (uint32_t i = 0; i < 20; i++) {
+        assert_int_equal(need(8 + i, 20 - i, 10 * (aka_us)i), 0);
+    }
+}
+
+static void a_pool_still_forking_is_full_once_it_stalls(void **state)
+{
+    (void)state;
+    assert_int_equal(need(10, 1, 0), 0);
+    assert_int_equal(need(10, 1, 20), 0);
+    assert_int_equal(need(10, 1, 30), 1);
+    assert_int_equal(need(10, 0, 31), 0);
+    assert_int_equal(need(10, 2, 200), 0);
+    assert_int_equal(need(10, 2, 201), 2);
+}
+
+static void bursts_that_are_served_at_once_announce_nothing(void **state)
+{
+    (void)state;
+    for (aka_us at_ms = 0; at_ms < 60000; at_ms += 700) {
+        tick(1, 0, 5, at_ms);
+        for (int i = 0; i < 5; i++) {
+            aka_pressure_served(&pressure,
+                                UNIT_EPOCH_US + (at_ms + i) * AKA_MS);
+        }
+        assert_int_equal(pressure.announce_ppm, 0);
+    }
+    assert_false(
+        aka_pressure_is_short(&pressure, UNIT_EPOCH_US + 60 * AKA_SECOND));
+}
+
+static void a_queue_that_stands_still_raises_the_share(void **state)
+{
+    uint32_t before = 0;
+
+    (void)state;
+    tick(32, 0, 2, 0);
+    for (aka_us at_ms = 100; at_ms < 1000; at_ms += 50) {
+        tick(32, 0, 2, at_ms);
+        assert_true(pressure.announce_ppm > before);
+        before = pressure.announce_ppm;
+    }
+    assert_true(pressure.crowded);
+}
+
+static void the_last_worker_is_not_kept_from_the_queue(void **state)
+{
+    (void)state;
+    tick(32, 31, 1, 0);
+    assert_int_equal(pressure.announce_ppm, AKA_PPM);
+    tick(32, 31, 0, 50);
+    assert_int_equal(pressure.announce_ppm, 0);
+}
+
+static void announcements_are_spread_evenly(void **state)
+{
+    (void)state;
+    pressure.announce_ppm = AKA_PPM / 4;
+    for (int i = 0; i < 100; i++) {
+        assert_int_equal(aka_pressure_announces(&pressure), i % 4 == 0);
+    }
+}
+
+static void some_workers_are_always_kept_from_protected_clients(void **state)
+{
+    (void)state;
+    assert_int_equal(aka_protected_limit(1), 0);
+    assert_int_equal(aka_protected_limit(16), 15);
+    assert_int_equal(aka_protected_limit(400), 375);
+}
+
+static void an_event_child_sheds_before_it_stops_accepting(void **state)
+{
+    (void)state;
+    assert_int_equal(aka_event_excess(60, 32, 1, 2), 0);
+    assert_in_range(aka_event_excess(93, 32, 1, 2), 1, 10);
+    assert_int_equal(aka_event_excess(93, 32, 1, 16), 0);
+    assert_int_equal(aka_event_excess(32, 32, 32, 2), 0);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test_setup(a_full_pool_reclaims_as_many_as_wait_and_no_more,
+                               rest),
+        cmocka_unit_test_setup(
+            a_queue_that_free_workers_are_draining_reclaims_nothing, rest),
+        cmocka_unit_test_setup(a_pool_still_forking_is_full_once_it_stalls,
+                               rest),
+        cmocka_unit_test_setup(bursts_that_are_served_at_once_announce_nothing,
+                               rest),
+        cmocka_unit_test_setup(a_queue_that_stands_still_raises_the_share,
+                               rest),
+        cmocka_unit_test_setup(the_last_worker_is_not_kept_from_the_queue,
+                               rest),
+        cmocka_unit_test_setup(announcements_are_spread_evenly, rest),
+        cmocka_unit_test(some_workers_are_always_kept_from_protected_clients),
+        cmocka_unit_test(an_event_child_sheds_before_it_stops_accepting),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,196 @@
+#include "unit.h"
+
+#include <arpa/inet.h>
+#include <stdio.h>
+#include <string.h>
+
+static bool protects(const struct aka_settings *settings, const char *text)
+{
+    struct sockaddr_in v4 = {.sin_family = AF_INET};
+    struct sockaddr_in6 v6 = {.sin6_family = AF_INET6};
+    bool is_v4 = inet_pton(AF_INET, text, &v4.sin_addr) == 1;
+    struct aka_address peer;
+
+    assert_true(is_v4 || inet_pton(AF_INET6, text, &v6.sin6_addr) == 1);
+    assert_true(aka_address_from(&peer, is_v4 ? (struct sockaddr *)&v4
+                                              : (struct sockaddr *)&v6));
+    return aka_settings_protects(settings, &peer);
+}
+
+static void durations_are_read_as_people_write_them(void **state)
+{
+    static const struct {
+        const char *text;
+        aka_us ms;
+    } cases[] = {
+        {"400ms", 400},   {"0.5s", 500},     {".5", 500},     {"2", 2000},
+        {"2min", 120000}, {"2mi", 120000},   {"1h", 3600000}, {"400MS", 400},
+        {"400 ms", 400},  {" 1s\r\n", 1000}, {"0.001", 1},    {"24h", 86400000},
+    };
+
+    (void)state;
+    for (size_t i = 0; i < AKA_COUNT_OF(cases); i++) {
+        assert_int_equal(unit_settings(AKA_SETTING_MIN, cases[i].text).floor_us,
+                         cases[i].ms * AKA_MS);
+    }
+}
+
+static void knee_takes_its_options_in_any_case_and_order(void **state)
+{
+    struct aka_settings settings = unit_settings(
+        AKA_SETTING_POLICY,
+        "KNEE Start=2s, alpha=0.5\twindow=100000,bin=20MS target=.1");
+
+    (void)state;
+    assert_int_equal(settings.policy, AKA_POLICY_KNEE);
+    assert_int_equal(settings.knee.window, 100000);
+    assert_int_equal(settings.knee.bin_us, 20 * AKA_MS);
+    assert_int_equal(settings.knee.start_us, 2 * AKA_SECOND);
+    assert_true(settings.knee.alpha == 0.5 && settings.knee.target == 0.1);
+}
+
+static void bad_values_are_refused_and_change_nothing(void **state)
+{
+    static const char *const bad[AKA_SETTINGS][16] = {
+        [AKA_SETTING_MODE] = {"", "yes", "on off", "o"},
+        [AKA_SETTING_POLICY] = {"", "fast", "auto window=10", "knee window=9",
+                                "knee window=100001", "knee window=10.5",
+                                "knee window=", "knee target=0",
+                                "knee target=1", "knee alpha=1",
+                                "knee alpha=-0.1", "knee bin=0",
+                                "knee alpha=0,9", "knee size=3", "knee knee"},
+        [AKA_SETTING_MIN] = {"", "0", "-1", "ms", ".", "1.2.3", "0,5s", "1e3",
+                             "5 parsecs", "25h", "0.5ms", "1s 2s", "nan",
+                             "99999999999999999999"},
+        [AKA_SETTING_PROTECT] = {"", ",", "example.org", "10.0.0.0/33",
+                                 "::/129", "10.0.0.0/", "10.0.0", "10.0.0.0/-1",
+                                 "/8", "none private", "10.0.0.1 bad",
+                                 "1.2.3.4:80"},
+        [AKA_SETTING_SERVER] = {"", "nginx"},
+    };
+    static struct aka_settings before;
+    static struct aka_settings after;
+
+    (void)state;
+    aka_settings_init(&before);
+    for (unsigned which = 0; which < AKA_SETTINGS; which++) {
+        for (const char *const *value = bad[which]; *value; value++) {
+            struct aka_refusal refusal;
+
+            after = before;
+            if (aka_settings_parse(&after, (enum aka_setting)which, *value,
+                                   &refusal)) {
+                fail_msg("accepted '%s'", *value);
+            }
+            assert_memory_equal(&after, &before, sizeof after);
+        }
+    }
+}
+
+static void a_refusal_names_the_setting_the_value_and_the_fix(void **state)
+{
+    const char *value = "knee\nwindow=5";
+    struct aka_settings settings;
+    struct aka_refusal refusal;
+    char line[200];
+
+    (void)state;
+    aka_settings_init(&settings);
+    assert_false(
+        aka_settings_parse(&settings, AKA_SETTING_POLICY, value, &refusal));
+    aka_refusal_format(&refusal, "AKA_POLICY", value, line, sizeof line);
+    assert_string_equal(line,
+                        "AKA_POLICY: bad value 'window=5' in 'knee window=5': "
+                        "expected a whole number from 10 to 100000");
+}
+
+static void private_is_the_default_under_auto_only(void **state)
+{
+    static const char *const inside[] = {
+        "10.255.0.1",  "172.31.255.255", "192.168.0.1",     "100.127.0.1",
+        "169.254.1.1", "fe80::1",        "::ffff:10.0.0.1", "fd12::1"};
+    static const char *const outside[] = {
+        "127.0.0.1",   "::1",       "172.32.0.0",  "172.15.255.255",
+        "100.128.0.0", "192.0.2.1", "2001:db8::1", "a00::1"};
+    struct aka_settings automatic = unit_settings(AKA_SETTING_POLICY, "auto");
+    struct aka_settings knee = unit_settings(AKA_SETTING_POLICY, "knee");
+    struct aka_settings none = unit_settings(AKA_SETTING_PROTECT, "None");
+
+    (void)state;
+    for (size_t i = 0; i < AKA_COUNT_OF(inside); i++) {
+        assert_true(protects(&automatic, inside[i]));
+        assert_false(protects(&automatic, outside[i]));
+        assert_false(protects(&knee, inside[i]));
+        assert_false(protects(&none, inside[i]));
+    }
+}
+
+static void lists_replace_the_default_and_add_to_each_other(void **state)
+{
+    struct aka_settings settings = unit_settings(
+        AKA_SETTING_PROTECT, "127.0.0.1, 192.0.2.128/25 2001:DB8::/33 [::1]");
+    struct aka_refusal refusal;
+
+    (void)state;
+    assert_true(protects(&settings, "127.0.0.1") && protects(&settings, "::1"));
+    assert_true(protects(&settings, "192.0.2.255"));
+    assert_true(protects(&settings, "2001:db8:7fff::1"));
+    assert_false(protects(&settings, "127.0.0.2"));
+    assert_false(protects(&settings, "192.0.2.127"));
+    assert_false(protects(&settings, "2001:db8:8000::1"));
+    assert_false(protects(&settings, "10.0.0.1"));
+
+    assert_true(aka_settings_parse(&settings, AKA_SETTING_PROTECT, "private",
+                                   &refusal));
+    assert_true(protects(&settings, "10.0.0.1") && protects(&settings, "::1"));
+}
+
+static void a_list_that_is_too_long_is_refused_not_cut(void **state)
+{
+    struct aka_settings settings = unit_settings(AKA_SETTING_PROTECT, "none");
+    struct aka_refusal refusal;
+    char address[32];
+
+    (void)state;
+    for (unsigned i = 0; i <= AKA_RANGES_MAX; i++) {
+        (void)snprintf(address, sizeof address, "2001:db8::%x", i);
+        assert_int_equal(aka_settings_parse(&settings, AKA_SETTING_PROTECT,
+                                            address, &refusal),
+                         i < AKA_RANGES_MAX);
+    }
+    assert_non_null(strstr(refusal.allowed, "256"));
+}
+
+static void a_vhost_inherits_what_it_does_not_set(void **state)
+{
+    struct aka_settings base =
+        unit_settings(AKA_SETTING_POLICY, "knee window=10");
+    struct aka_settings vhost = unit_settings(AKA_SETTING_MODE, "observe");
+    struct aka_refusal refusal;
+
+    (void)state;
+    assert_true(aka_settings_parse(&base, AKA_SETTING_MODE, "off", &refusal));
+    assert_true(
+        aka_settings_parse(&base, AKA_SETTING_PROTECT, "::1", &refusal));
+    aka_settings_inherit(&vhost, &base);
+    assert_int_equal(vhost.mode, AKA_MODE_OBSERVE);
+    assert_int_equal(vhost.policy, AKA_POLICY_KNEE);
+    assert_int_equal(vhost.knee.window, 10);
+    assert_true(protects(&vhost, "::1"));
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(durations_are_read_as_people_write_them),
+        cmocka_unit_test(knee_takes_its_options_in_any_case_and_order),
+        cmocka_unit_test(bad_values_are_refused_and_change_nothing),
+        cmocka_unit_test(a_refusal_names_the_setting_the_value_and_the_fix),
+        cmocka_unit_test(private_is_the_default_under_auto_only),
+        cmocka_unit_test(lists_replace_the_default_and_add_to_each_other),
+        cmocka_unit_test(a_list_that_is_too_long_is_refused_not_cut),
+        cmocka_unit_test(a_vhost_inherits_what_it_does_not_set),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,221 @@
+/* Who is closed, how, and what is counted. */
+#include "unit.h"
+
+#include <string.h>
+
+#define WORKERS 16U
+#define CEILING_US (5 * AKA_SECOND)
+
+static struct aka_settings settings;
+static struct aka_state shared;
+static struct aka_tenancy tenancies[WORKERS];
+
+static void start(enum aka_setting which, const char *value)
+{
+    unit_state_free(&shared);
+    settings = unit_settings(which, value);
+    shared = unit_state(WORKERS, &settings, CEILING_US);
+    for (unsigned i = 0; i < WORKERS; i++) {
+        aka_tenancy_open(&tenancies[i], &shared, aka_state_pool(&shared, 0),
+                         WORKERS, NULL);
+        aka_tenancy_occupy(&tenancies[i], 1);
+    }
+}
+
+static enum aka_plan respond(unsigned which, unsigned traits)
+{
+    const struct aka_response response = {&settings,  0,    traits,
+                                          CEILING_US, true, AKA_ROOM_BY_POOL};
+
+    return aka_tenancy_respond(&tenancies[which], &response);
+}
+
+static uint64_t counted(enum aka_counter counter)
+{
+    return shared.learners->counters[counter];
+}
+
+static unsigned traits_of(const char *name, const char *value)
+{
+    return aka_header_traits(name, strlen(name), value, strlen(value));
+}
+
+static void headers_show_their_traits(void **state)
+{
+    (void)state;
+    assert_int_equal(
+        traits_of("User-Agent", "Mozilla/5.0 Chrome/120 Safari/537"),
+        AKA_TRAIT_BROWSER_AGENT);
+    assert_int_equal(traits_of("user-agent", "Gecko/20100101 Firefox/128.0"),
+                     AKA_TRAIT_BROWSER_AGENT);
+    assert_int_equal(traits_of("User-Agent", "Version/17 Safari/605"), 0);
+    assert_int_equal(traits_of("User-Agent", "(iPhone) CriOS/120 Chrome/120"),
+                     0);
+    assert_int_equal(traits_of("Connection", "Upgrade,Keep-Alive"),
+                     AKA_TRAIT_KEEP_ALIVE);
+    assert_int_equal(traits_of("Connection", "not-keep-alive"), 0);
+    assert_int_equal(traits_of("X-FORWARDED-FOR", ""), AKA_TRAIT_PROXIED);
+    assert_int_equal(traits_of("Authorization", "NTLM TlRM"), AKA_TRAIT_STOCK);
+    assert_int_equal(traits_of("WWW-Authenticate", "Basic realm=x, Negotiate"),
+                     AKA_TRAIT_STOCK);
+    assert_int_equal(traits_of("Authorization", "Basic bnRsbQ=="), 0);
+    assert_int_equal(traits_of("Referer", "Chrome/1 keep-alive ntlm"), 0);
+}
+
+static void auto_reclaims_browsers_only(void **state)
+{
+    (void)state;
+    start(AKA_SETTING_POLICY, "auto");
+    assert_int_equal(respond(0, UNIT_BROWSER), AKA_PLAN_ON_DEMAND);
+    assert_int_equal(tenancies[0].timeout_us, AKA_CAUTIOUS_US);
+    assert_int_equal(respond(0, UNIT_BROWSER & ~AKA_TRAIT_SAFE_METHOD),
+                     AKA_PLAN_STOCK);
+    assert_int_equal(tenancies[0].timeout_us, CEILING_US);
+    assert_int_equal(respond(0, UNIT_BROWSER), AKA_PLAN_ON_DEMAND);
+    assert_int_equal(respond(1, UNIT_SCRIPT), AKA_PLAN_STOCK);
+}
+
+static void knee_spares_proxies_and_authentication_for_good(void **state)
+{
+    (void)state;
+    start(AKA_SETTING_POLICY, "knee start=1s");
+    assert_int_equal(respond(0, 0), AKA_PLAN_EXPIRE);
+    assert_int_equal(respond(1, AKA_TRAIT_PROXIED), AKA_PLAN_STOCK);
+    assert_int_equal(respond(2, AKA_TRAIT_STOCK), AKA_PLAN_STOCK);
+    assert_int_equal(respond(1, UNIT_BROWSER), AKA_PLAN_STOCK);
+    assert_int_equal(respond(2, UNIT_BROWSER), AKA_PLAN_STOCK);
+    assert_int_equal(counted(AKA_COUNT_PROTECTED), 1);
+    assert_int_equal(counted(AKA_COUNT_LEFT_ALONE), 1);
+    assert_int_equal(counted(AKA_COUNT_CONNECTIONS), 3);
+    assert_int_equal(counted(AKA_COUNT_REQUESTS), 5);
+}
+
+static void protected_connections_cannot_fill_the_pool(void **state)
+{
+    (void)state;
+    start(AKA_SETTING_POLICY, "auto");
+    for (unsigned i = 0; i < WORKERS - 1; i++) {
+        assert_int_equal(respond(i, AKA_TRAIT_PROXIED), AKA_PLAN_STOCK);
+    }
+    assert_int_equal(respond(WORKERS - 1, UNIT_SCRIPT), AKA_PLAN_ANNOUNCE);
+    assert_int_equal(respond(0, UNIT_SCRIPT), AKA_PLAN_STOCK);
+    assert_int_equal(counted(AKA_COUNT_CLOSED_ANNOUNCED), 1);
+
+    aka_tenancy_vacate(&tenancies[0]);
+    assert_int_equal(respond(WORKERS - 1, UNIT_SCRIPT), AKA_PLAN_STOCK);
+}
+
+static void pressure_reaches_all_but_authenticated_connections(void **state)
+{
+    (void)state;
+    start(AKA_SETTING_POLICY, "auto");
+    tenancies[0].pool.head->pressure.announce_ppm = AKA_PPM;
+    assert_int_equal(respond(0, UNIT_BROWSER), AKA_PLAN_ANNOUNCE);
+    assert_int_equal(respond(1, AKA_TRAIT_PROXIED), AKA_PLAN_ANNOUNCE);
+    assert_int_equal(respond(2, AKA_TRAIT_STOCK), AKA_PLAN_STOCK);
+}
+
+static void wait_for(unsigned which, enum aka_outcome outcome, aka_us from_us,
+                     aka_us to_us)
+{
+    respond(which, UNIT_BROWSER);
+    aka_tenancy_idle(&tenancies[which], UNIT_EPOCH_US + from_us);
+    aka_tenancy_settle(&tenancies[which], outcome, false,
+                       UNIT_EPOCH_US + to_us);
+}
+
+static void observe_changes_nothing_and_estimates(void **state)
+{
+    (void)state;
+    start(AKA_SETTING_MODE, "observe");
+    tenancies[0].pool.head->pressure.announce_ppm = AKA_PPM;
+    wait_for(0, AKA_REUSED, 0, AKA_SECOND);
+    assert_int_equal(tenancies[0].plan, AKA_PLAN_STOCK);
+    assert_int_equal(counted(AKA_COUNT_WOULD_RECONNECT), 0);
+
+    aka_pressure_note_shortage(&tenancies[0].pool.head->pressure,
+                               UNIT_EPOCH_US + 1900 * AKA_MS);
+    wait_for(0, AKA_REUSED, AKA_SECOND, 2 * AKA_SECOND);
+    wait_for(1, AKA_REUSED, 1800 * AKA_MS, 2 * AKA_SECOND);
+    assert_int_equal(counted(AKA_COUNT_WOULD_RECONNECT), 1);
+    assert_int_equal(counted(AKA_COUNT_IDLE_US), 2200 * AKA_MS);
+}
+
+static void off_counts_nothing(void **state)
+{
+    (void)state;
+    start(AKA_SETTING_MODE, "off");
+    wait_for(0, AKA_REUSED, 0, AKA_SECOND);
+    for (unsigned counter = 0; counter < AKA_COUNTERS; counter++) {
+        assert_int_equal(counted((enum aka_counter)counter), 0);
+    }
+}
+
+static void a_download_postpones_the_timeout_and_the_gap(void **state)
+{
+    struct aka_tenancy *tenancy = &tenancies[0];
+
+    (void)state;
+    start(AKA_SETTING_POLICY, "auto");
+    respond(0, UNIT_BROWSER);
+    aka_tenancy_idle(tenancy, UNIT_EPOCH_US);
+    aka_tenancy_postpone(tenancy, UNIT_EPOCH_US + AKA_SECOND);
+    assert_int_equal(aka_tenancy_due_us(tenancy),
+                     UNIT_EPOCH_US + 1500 * AKA_MS);
+    aka_tenancy_settle(tenancy, AKA_REUSED, false,
+                       UNIT_EPOCH_US + 1100 * AKA_MS);
+    assert_int_equal(shared.learners->gaps.bins[aka_bin_of(100 * AKA_MS)], 1);
+}
+
+static void the_least_promising_goes_first_and_then_the_oldest(void **state)
+{
+    const aka_us ages_ms[] = {700, 2000, 800, 4000};
+    const uint32_t expected[] = {2, 0, 3, 1, AKA_NO_SLOT};
+    const struct aka_pool *pool = &tenancies[0].pool;
+
+    (void)state;
+    start(AKA_SETTING_POLICY, "auto");
+    shared.learners->reuse.promise[aka_bin_of(2000 * AKA_MS)] = 700;
+    shared.learners->reuse.promise[aka_bin_of(4000 * AKA_MS)] = 300;
+    for (unsigned i = 0; i < AKA_COUNT_OF(ages_ms); i++) {
+        respond(i, UNIT_BROWSER);
+        aka_tenancy_idle(&tenancies[i], UNIT_EPOCH_US - ages_ms[i] * AKA_MS);
+        aka_pool_add(pool, AKA_SET_RIPE, tenancies[i].slot);
+    }
+    for (size_t i = 0; i < AKA_COUNT_OF(expected); i++) {
+        assert_int_equal(aka_pick_victim(&shared, pool, UNIT_EPOCH_US),
+                         expected[i]);
+    }
+}
+
+static void a_restart_keeps_knee_unless_its_options_change(void **state)
+{
+    struct aka_settings changed =
+        unit_settings(AKA_SETTING_POLICY, "knee start=2s");
+
+    (void)state;
+    start(AKA_SETTING_POLICY, "knee start=1s");
+    shared.learners->knee.timeout_us = 300 * AKA_MS;
+    aka_learner_configure(shared.learners, "test", &settings, CEILING_US);
+    assert_int_equal(aka_learner_reported_us(shared.learners), 300 * AKA_MS);
+    aka_learner_configure(shared.learners, "test", &changed, CEILING_US);
+    assert_int_equal(aka_learner_reported_us(shared.learners), 2 * AKA_SECOND);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(headers_show_their_traits),
+        cmocka_unit_test(auto_reclaims_browsers_only),
+        cmocka_unit_test(knee_spares_proxies_and_authentication_for_good),
+        cmocka_unit_test(protected_connections_cannot_fill_the_pool),
+        cmocka_unit_test(pressure_reaches_all_but_authenticated_connections),
+        cmocka_unit_test(observe_changes_nothing_and_estimates),
+        cmocka_unit_test(off_counts_nothing),
+        cmocka_unit_test(a_download_postpones_the_timeout_and_the_gap),
+        cmocka_unit_test(the_least_promising_goes_first_and_then_the_oldest),
+        cmocka_unit_test(a_restart_keeps_knee_unless_its_options_change),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
