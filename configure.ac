@@ -3,6 +3,16 @@ AC_INIT([adaptive-keepalive],
   m4_esyscmd_s([sed -n 's/.*AKA_VERSION "\(.*\)"/\1/p' include/aka/version.h]))
 AC_CONFIG_SRCDIR([include/aka/version.h])
 
+dnl Autoconf clears up after its checks with "rm -f core", for core dumps. Here
+dnl that is a directory, so rm would complain and the rest would be left behind.
+rm () {
+  for rm_word; do
+    shift
+    test "$rm_word" = core || set -- "$@" "$rm_word"
+  done
+  command rm "$@"
+}
+
 AS_IF([test ! -f config.mk.in],
   [AC_MSG_ERROR([run configure in the source directory; make BUILD=DIR builds elsewhere])])
 

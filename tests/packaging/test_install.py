@@ -80,7 +80,7 @@ def test_the_man_pages_are_sound_and_complete(clone):
     shim = clone / "build/libaka.so"
     usage = run(clone / "build/akactl", "--help")
     options = set(re.findall(r"--\w+", usage))
-    variables = set(re.findall(r"AKA_\w+", run("strings", "--data", shim)))
+    variables = set(re.findall(r"\bAKA_\w+", run("strings", "--data", shim)))
     assert len(options) >= 5 and len(variables) >= 5
     assert [name for name in options if name not in akactl] == []
     assert [name for name in variables if name not in libaka] == []
