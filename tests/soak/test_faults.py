@@ -1,6 +1,5 @@
 """Faults under the busy workload. Within 15 s its figures are back."""
 
-import dataclasses
 import random
 import statistics
 import time
@@ -12,15 +11,10 @@ from bench.crowd import Crowd, site
 from support import build, faults
 from support.httpd import MPMS
 from support.process import reserve_port
-from support.setups import EVERY, Setup
+from support.setups import SAMPLE, Setup
 
-TLS = [setup for setup in EVERY if setup.tls]
-
-# Seconds from the crowd's start.
-BEFORE = (7, 19)
-FAULTS_FROM, FAULTS_TO = 20, 28
-AFTER = (FAULTS_TO + 15, FAULTS_TO + 27)
-END = AFTER[1] + 3
+WARM_UP_S, SAMPLE_S, RECOVERY_S = 7, 12, 15
+ROUNDS = 8
 
 # Two samples of a healthy server differ by less than this. Closing every
 # connection costs 1.7 times, and reclaiming none far more.
@@ -44,30 +38,31 @@ def serve_busy(serve, document_root):
     return start
 
 
-def assert_recovers(server, fault, url=None):
-    """Call fault(round) again and again, then compare the figures. Return all."""
-    url = url or server.url(tls=server.tls)
-    with Crowd(url, users=75, warmup=0, duration=END, list_pages=True) as crowd:
+def assert_recovers(server, fault):
+    """Compare the pages before fault(round) with those after the recovery."""
+    url = server.url(tls=server.tls)
+    with Crowd(url, users=75, warmup=0, duration=600, list_pages=True) as crowd:
         started = time.monotonic()
-
-        def sleep_until(moment_s):
-            time.sleep(max(0, started + moment_s - time.monotonic()))
-
-        for round_, moment_s in enumerate(range(FAULTS_FROM, FAULTS_TO)):
-            sleep_until(moment_s)
+        time.sleep(WARM_UP_S + SAMPLE_S)
+        for round_ in range(ROUNDS):
+            time.sleep(1)
             fault(round_)
-        sleep_until(AFTER[0])
+        time.sleep(RECOVERY_S)
+        recovered_s = time.monotonic() - started
         reclaimed = server.state()["closed_early_total"]
-        result = crowd.result()
+        # A little longer, for the sample's last pages to finish.
+        time.sleep(SAMPLE_S + 2)
+        crowd.stop()
+        pages = crowd.result()["page_list"]
 
     before, after = (
-        [ms for start_s, ms, _ in result["page_list"] if low <= start_s < high]
-        for low, high in (BEFORE, AFTER)
+        [ms for start_s, ms, _ in pages if from_s <= start_s < from_s + SAMPLE_S]
+        for from_s in (WARM_UP_S, recovered_s)
     )
-    assert statistics.median(after) < TOLERANCE * statistics.median(before)
+    median_ms = statistics.median(before), statistics.median(after)
+    assert median_ms[1] < TOLERANCE * median_ms[0]
     assert len(after) > len(before) / TOLERANCE**2
     assert server.state()["closed_early_total"] > reclaimed
-    return result
 
 
 def killer(server):
@@ -81,13 +76,13 @@ def killer(server):
     return kill_some
 
 
-@pytest.mark.parametrize("setup", TLS)
+@pytest.mark.parametrize("setup", SAMPLE)
 def test_children_killed_at_random(serve_busy, setup):
     server = serve_busy(setup, logs=[faults.KILLED])
     assert_recovers(server, killer(server))
 
 
-@pytest.mark.parametrize("setup", TLS)
+@pytest.mark.parametrize("setup", SAMPLE)
 def test_graceful_restarts(serve_busy, setup):
     server = serve_busy(setup)
     assert_recovers(server, lambda _: server.graceful())
@@ -116,20 +111,20 @@ def test_graceful_restarts_with_other_settings_and_vhosts(serve_busy, mpm):
     assert_recovers(server, reconfigure)
 
 
-@pytest.mark.parametrize("setup", TLS)
+@pytest.mark.parametrize("setup", SAMPLE)
 def test_children_that_retire(serve_busy, setup):
     server = serve_busy(setup)
     original = server.config
 
     def toggle(round_):
-        if round_ in (0, FAULTS_TO - FAULTS_FROM - 1):
+        if round_ in (0, ROUNDS - 1):
             server.config = original + ("" if round_ else "\nMaxConnectionsPerChild 2")
             server.graceful()
 
     assert_recovers(server, toggle)
 
 
-@pytest.mark.parametrize("setup", TLS)
+@pytest.mark.parametrize("setup", SAMPLE)
 def test_a_stepped_wall_clock(serve_busy, document_root, setup):
     (libfaketime,) = Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1")
     # In the document root, because the children must be able to read it.
@@ -155,24 +150,26 @@ def test_a_stepped_wall_clock(serve_busy, document_root, setup):
     assert str(time.gmtime().tm_year) not in server.connect().request().headers["date"]
 
 
-@pytest.mark.parametrize("setup", TLS)
+@pytest.mark.parametrize("setup", SAMPLE)
 def test_no_descriptors_left(serve_busy, setup):
     # httpd's own complaints: it cannot accept, or cannot open the file.
-    server = serve_busy(setup, logs=["Too many open files", "AH00(264|279|473)"])
+    logs = ["Too many open files"]
+    # glibc aborts a thread's exit if it cannot open this library then.
+    server = serve_busy(setup, logs=logs, env={"LD_PRELOAD": "libgcc_s.so.1"})
 
     def starve(round_):
         with faults.descriptors_left(server, round_ % 2):
-            time.sleep(0.8)
+            time.sleep(0.5)
 
     assert_recovers(server, starve)
 
 
-@pytest.mark.parametrize("setup", TLS)
+@pytest.mark.parametrize("setup", SAMPLE)
 def test_kills_among_listener_buckets_on_ipv6(serve_busy, setup):
     with reserve_port() as holder:
         port = holder.getsockname()[1]
         server = serve_busy(
-            dataclasses.replace(setup, tls=False),
+            setup,
             address="::1",
             config=f"ListenCoresBucketsRatio 1\nListen 127.0.0.1:{port}",
             logs=[faults.KILLED],
@@ -186,11 +183,13 @@ def test_restarts_with_module_and_shim_together(serve_busy, mpm):
     assert_recovers(server, lambda _: server.graceful())
 
 
-@pytest.mark.parametrize("setup", TLS)
+@pytest.mark.parametrize("setup", SAMPLE)
 def test_without_shared_memory_nothing_fails(serve_busy, setup):
     prefix = [str(build.built("tests/deny-memfd"))]
     server = serve_busy(setup, prefix=prefix, logs=["(?i)shared"])
-    with Crowd(server.url(tls=True), users=20, ramp=2, warmup=0, duration=10) as crowd:
+    with Crowd(
+        server.url(tls=setup.tls), users=20, ramp=2, warmup=0, duration=10
+    ) as crowd:
         result = crowd.result()
     assert result["requests"] > 0
     assert result["failures"] == 0
