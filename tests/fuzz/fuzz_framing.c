@@ -35,11 +35,16 @@ static void skip(struct pair *pair, uint64_t length)
     aka_framing_wrote_unseen(&pair->split, length - length / 2);
 }
 
+static bool is_mark(uint8_t byte)
+{
+    return byte == '>' || byte == '<' || byte == '~' || byte == '#';
+}
+
 static size_t plain_length(struct input input)
 {
     size_t length = 0;
 
-    while (length < input.size && !memchr("><~#", input.data[length], 4)) {
+    while (length < input.size && !is_mark(input.data[length])) {
         length++;
     }
     return length;

@@ -18,7 +18,8 @@ static void check_text(void *context, const char *text, size_t length)
 static void report(const struct aka_state *state, size_t format, aka_us now_us)
 {
     static aka_render_fn *const renderers[] = {
-        aka_render_json, aka_render_prometheus, aka_render_auto};
+        aka_render_json, aka_render_prometheus, aka_render_auto,
+        aka_render_html, aka_render_section,    aka_render_text};
     struct aka_snapshot *snapshot = malloc(aka_snapshot_bytes(state));
     size_t written = 0;
 
