@@ -24,6 +24,7 @@ def _print_header() -> None:
         f"Three private httpds, each prefork with {_STAGE.workers} workers and TLS.\n"
         f"The same {_USERS} users browse each of them for {_WARMUP_S + _DURATION_S} s."
         " Only the last has the module.\n"
+        '"loading" is how many of them are waiting for a page.\n'
     )
     print(
         " " * 4

@@ -16,11 +16,15 @@ from bench.settings import Settings
 from bench.stage import Stage
 from support import build
 from support.httpd import Httpd
+from support.process import wait_for
 
 _SIZES = (2_000, 20_000)
 _DOWNLOAD_SHARE = 0.1
 _DOWNLOAD_PATH = "/image.iso"
 _DOWNLOAD_MBIT = 0.5
+# Every download is under way until the last newcomer has come.
+_DOWNLOAD_S = 15
+_SETTLE_S = 3
 _ARRIVALS_PER_S = 3000
 _NEWCOMERS, _NEWCOMERS_S = 150, 5
 _LIMIT_S = 120
@@ -60,6 +64,7 @@ class Outcome:
 def mirror(settings: Settings, progress: Progress) -> Report:
     sizes = [int(settings.load["users"])] if "users" in settings.load else _SIZES
     with site() as docroot:
+        _write_download(docroot)
         outcomes = [
             _measure(mpm, size, name, settings, docroot, progress)
             for mpm in ("worker", "event")
@@ -140,10 +145,6 @@ def _measure(
     progress: Progress,
 ) -> Outcome:
     downloaders = int(size * _DOWNLOAD_SHARE)
-    filling_s = size / _ARRIVALS_PER_S
-    # Long enough for every download to be under way until the newcomers have come.
-    _write_download(docroot, 1.5 * filling_s + _NEWCOMERS_S + 6)
-
     with contextlib.ExitStack() as stack:
         server = stack.enter_context(_httpd(mpm, size, name, settings, docroot))
 
@@ -172,6 +173,8 @@ def _measure(
                 )
                 time.sleep(0.2)
 
+        browsers = send(size - downloaders, "127.0.0.3")
+        await_pages(browsers, size - downloaders, "browsers")
         downloads = send(
             downloaders,
             "127.0.0.2",
@@ -179,8 +182,9 @@ def _measure(
             read_rate=_DOWNLOAD_MBIT,
             closing="oracle",
         )
-        browsers = send(size - downloaders, "127.0.0.3")
-        await_pages(browsers, size - downloaders, "browsers")
+        wait_for(
+            lambda: len(downloads.progress()) >= _SETTLE_S, "the downloads to start"
+        )
         held = machine.established(server.port)
         private = machine.private_bytes([server.pid, *server.children()])
         shared = machine.memfd_bytes(server.pid)
@@ -196,7 +200,7 @@ def _measure(
         )
 
 
-def _write_download(docroot: Path, seconds: float) -> None:
+def _write_download(docroot: Path) -> None:
     file = docroot / _DOWNLOAD_PATH.lstrip("/")
-    file.write_bytes(bytes(int(seconds * _DOWNLOAD_MBIT * 1e6 / 8)))
+    file.write_bytes(bytes(int(_DOWNLOAD_S * _DOWNLOAD_MBIT * 1e6 / 8)))
     file.chmod(0o644)
