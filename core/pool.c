@@ -163,7 +163,8 @@ struct aka_load aka_pool_load(const struct aka_pool *pool, uint32_t capacity,
                               uint32_t backlog)
 {
     uint32_t queued = aka_pool_count(pool, AKA_SET_QUEUED);
-    int64_t taken = aka_pool_count(pool, AKA_SET_TAKEN);
+    int64_t taken = (int64_t)aka_pool_count(pool, AKA_SET_TAKEN)
+                    - aka_pool_count(pool, AKA_SET_AMPLE);
 
     return (struct aka_load){
         .capacity = capacity,

@@ -294,3 +294,11 @@ uint32_t aka_event_excess(uint32_t connections, uint32_t threads,
 
     return (uint32_t)aka_max((int64_t)connections - threads - idle * factor, 0);
 }
+
+bool aka_event_is_ample(uint32_t connections, uint32_t threads,
+                        uint32_t busy_threads, uint32_t factor)
+{
+    return aka_event_excess(connections + connections / 3 + 1, threads,
+                            busy_threads, factor)
+           == 0;
+}

@@ -40,10 +40,11 @@ static bool is_closable(const struct aka_tenancy *tenancy)
 }
 
 /* Joining before counting means that two at once cannot both take the last
- * place. */
+ * place. Nor may it take the last worker, whoever has the others. */
 static bool hold_worker(struct aka_tenancy *tenancy)
 {
     const struct aka_pool *pool = &tenancy->pool;
+    struct aka_load load;
 
     if (AKA_LOAD(&pool->head->pressure.crowded)) {
         return false;
@@ -52,8 +53,9 @@ static bool hold_worker(struct aka_tenancy *tenancy)
         return true;
     }
     aka_pool_add(pool, AKA_SET_HELD, tenancy->slot);
-    return aka_pool_count(pool, AKA_SET_HELD)
-           <= aka_protected_limit(tenancy->capacity);
+    load = aka_pool_load(pool, tenancy->capacity, 0);
+    return load.held <= aka_protected_limit(load.capacity)
+           && load.occupied < load.capacity + load.ripe;
 }
 
 static bool must_announce(struct aka_tenancy *tenancy, enum aka_room room)

@@ -84,11 +84,19 @@ void aka_event_register(void);
 void aka_event_open(struct aka_connection *conn);
 void aka_event_close(struct aka_connection *conn);
 
+/* headroom.c: how near a child of the event MPM is to its limit. */
+void aka_headroom_start(apr_pool_t *pchild, struct aka_host *host,
+                        uint32_t threads);
+void aka_headroom_count(struct aka_connection *conn, bool is_open);
+void aka_headroom_count_thread(struct aka_connection *conn, bool has_thread);
+
+/* The connections that it should shed, and the threads that may do so. */
+uint32_t aka_headroom_excess(void);
+uint32_t aka_headroom_spare_threads(void);
+
 /* reaper.c: one thread in each child of the event MPM. */
-bool aka_reaper_start(apr_pool_t *pchild, server_rec *s, uint32_t threads);
+bool aka_reaper_start(apr_pool_t *pchild, server_rec *s);
 bool aka_reaper_is_running(void);
-void aka_reaper_count(struct aka_connection *conn, bool is_open);
-void aka_reaper_count_thread(struct aka_connection *conn, bool has_thread);
 
 /* Reclaims what the child needs, and says whether that was enough. */
 enum aka_room aka_reaper_room(struct aka_connection *conn);

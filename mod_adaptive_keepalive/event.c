@@ -8,16 +8,16 @@
 void aka_event_open(struct aka_connection *conn)
 {
     if (aka_reaper_is_running()) {
-        aka_reaper_count(conn, true);
-        aka_reaper_count_thread(conn, true);
+        aka_headroom_count(conn, true);
+        aka_headroom_count_thread(conn, true);
         aka_reaper_room(conn);
     }
 }
 
 void aka_event_close(struct aka_connection *conn)
 {
-    aka_reaper_count(conn, false);
-    aka_reaper_count_thread(conn, false);
+    aka_headroom_count(conn, false);
+    aka_headroom_count_thread(conn, false);
 }
 
 static void suspend_connection(conn_rec *c, request_rec *r)
@@ -28,7 +28,7 @@ static void suspend_connection(conn_rec *c, request_rec *r)
     if (!conn || !aka_reaper_is_running()) {
         return;
     }
-    aka_reaper_count_thread(conn, false);
+    aka_headroom_count_thread(conn, false);
     aka_tenancy_vacate(&conn->tenancy);
     /* HTTP/2 waits in the same state, with streams open. */
     if (c->cs->state != CONN_STATE_CHECK_REQUEST_LINE_READABLE
@@ -53,7 +53,7 @@ static void resume_connection(conn_rec *c, request_rec *r)
         return;
     }
     conn->woke_us = aka_now_us();
-    aka_reaper_count_thread(conn, c->sbh != NULL);
+    aka_headroom_count_thread(conn, c->sbh != NULL);
     if (aka_reaper_take_back(conn)) {
         aka_connection_cut(c, conn, conn->woke_us);
     }

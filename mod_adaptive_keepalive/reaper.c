@@ -1,10 +1,9 @@
 /* Ends idle connections under the event MPM, where they have no thread to do
  * the waiting.
  *
- * What runs out there is the number of connections that a child will hold. So
- * each child counts its own, and has a reaper thread to keep the timeouts,
- * since the MPM's timers are too coarse. A connection is ended by shutting it
- * for reading: the MPM then hands it to a thread, which closes it unread. */
+ * Each child has a thread to keep the timeouts, since the MPM's timers are too
+ * coarse. A connection is ended by shutting it for reading: the MPM then hands
+ * it to a thread, which closes it unread. */
 #include "connection.h"
 
 #include <fcntl.h>
@@ -12,9 +11,6 @@
 #include <unistd.h>
 
 #include <apr_skiplist.h>
-#include <util_cfgtree.h>
-
-#define DEFAULT_WORKER_FACTOR 2
 
 /* How many ripe connections are compared, at each end of the list. */
 #define VICTIM_SAMPLE 16
@@ -23,10 +19,7 @@
 #define RETRY_US (2 * AKA_MS)
 
 static struct {
-    uint32_t threads; /* 0 unless the reaper is running */
-    uint32_t factor;
-    _Atomic uint32_t connections; /* not counting those that are closing */
-    _Atomic uint32_t working;
+    bool is_running;
     apr_thread_t *thread;
 
     /* APR's condition variables go by the wall clock. */
@@ -41,21 +34,7 @@ static struct {
 
 bool aka_reaper_is_running(void)
 {
-    return child.threads > 0;
-}
-
-static uint32_t excess(void)
-{
-    return aka_event_excess(AKA_LOAD(&child.connections), child.threads,
-                            AKA_LOAD(&child.working), child.factor);
-}
-
-static void count(_Atomic uint32_t *counter, bool *is_counted, bool should_be)
-{
-    if (*is_counted != should_be) {
-        *is_counted = should_be;
-        AKA_ADD(counter, should_be ? 1 : UINT32_MAX);
-    }
+    return child.is_running;
 }
 
 static int compare_timers(void *first, void *second)
@@ -122,7 +101,7 @@ static void reap(struct aka_connection *conn, aka_us now_us)
     else if (shutdown(fd, SHUT_RD) == 0) {
         conn->reaped = true;
         child.reaped++;
-        count(&child.connections, &conn->counted, false);
+        aka_headroom_count(conn, false);
     }
     if (fd >= 0) {
         close(fd);
@@ -133,8 +112,7 @@ static void reap(struct aka_connection *conn, aka_us now_us)
  * drops every idle connection of the child, the protected ones too. */
 static bool has_spare_thread(void)
 {
-    return AKA_LOAD(&child.working) + child.reaped
-           < aka_max(child.threads * 3 / 4, 1);
+    return child.reaped < aka_headroom_spare_threads();
 }
 
 static struct aka_connection *
@@ -165,7 +143,7 @@ static struct aka_connection *pick_victim(aka_us now_us)
 /* Returns false if there is more to do, and no thread to do it. */
 static bool make_room(aka_us now_us)
 {
-    while (excess() > 0 && !TAILQ_EMPTY(&child.ripe)) {
+    while (aka_headroom_excess() > 0 && !TAILQ_EMPTY(&child.ripe)) {
         if (!has_spare_thread()) {
             return false;
         }
@@ -223,7 +201,7 @@ enum aka_room aka_reaper_room(struct aka_connection *conn)
 {
     aka_us now_us;
 
-    if (excess() == 0) {
+    if (aka_headroom_excess() == 0) {
         return AKA_ROOM_ENOUGH;
     }
     now_us = aka_now_us();
@@ -233,17 +211,7 @@ enum aka_room aka_reaper_room(struct aka_connection *conn)
         pthread_cond_signal(&child.changed);
     }
     pthread_mutex_unlock(&child.lock);
-    return excess() == 0 ? AKA_ROOM_ENOUGH : AKA_ROOM_NONE;
-}
-
-void aka_reaper_count(struct aka_connection *conn, bool is_open)
-{
-    count(&child.connections, &conn->counted, is_open);
-}
-
-void aka_reaper_count_thread(struct aka_connection *conn, bool has_thread)
-{
-    count(&child.working, &conn->working, has_thread);
+    return aka_headroom_excess() == 0 ? AKA_ROOM_ENOUGH : AKA_ROOM_NONE;
 }
 
 void aka_reaper_give(struct aka_connection *conn)
@@ -265,19 +233,6 @@ bool aka_reaper_take_back(struct aka_connection *conn)
     child.reaped -= conn->reaped;
     pthread_mutex_unlock(&child.lock);
     return conn->reaped;
-}
-
-/* The MPM answers no query about it. */
-static uint32_t worker_factor(void)
-{
-    long factor = DEFAULT_WORKER_FACTOR;
-
-    for (const ap_directive_t *node = ap_conftree; node; node = node->next) {
-        if (ap_cstr_casecmp(node->directive, "AsyncRequestWorkerFactor") == 0) {
-            factor = strtol(node->args + strspn(node->args, "\"'"), NULL, 10);
-        }
-    }
-    return (uint32_t)aka_clamp(factor, 1, UINT16_MAX);
 }
 
 static apr_status_t stop_reaper(void *unused)
@@ -328,22 +283,20 @@ static apr_status_t start_reaper(apr_pool_t *pchild)
     return rv;
 }
 
-bool aka_reaper_start(apr_pool_t *pchild, server_rec *s, uint32_t threads)
+bool aka_reaper_start(apr_pool_t *pchild, server_rec *s)
 {
     apr_status_t rv = set_up_lists();
 
-    child.factor = worker_factor();
-    child.threads = threads;
     if (rv == APR_SUCCESS) {
         rv = start_reaper(pchild);
     }
     if (rv != APR_SUCCESS) {
-        child.threads = 0;
         ap_log_error(APLOG_MARK, APLOG_WARNING, rv, s,
                      "cannot start a thread: this child's keep-alive stays as "
                      "stock");
         return false;
     }
+    child.is_running = true;
     apr_pool_pre_cleanup_register(pchild, &child, stop_reaper);
     return true;
 }

@@ -202,18 +202,25 @@ static void find_listeners(void)
 
 static void child_init(apr_pool_t *pchild, server_rec *s)
 {
+    bool is_async = ask_mpm(AP_MPMQ_IS_ASYNC);
+
     if (!aka_module_host()) {
         return;
     }
     host.ppoll = ppoll;
-    if (!ask_mpm(AP_MPMQ_IS_ASYNC)) {
+    if (!is_async) {
         find_listeners();
-        aka_linger_start(pchild, threads_per_child());
-    }
-    else if (!aka_reaper_start(pchild, s, threads_per_child())) {
-        is_wanted = false;
     }
     aka_host_start(&host, workers() / buckets());
+    if (!is_async) {
+        aka_linger_start(pchild, threads_per_child());
+    }
+    else if (aka_reaper_start(pchild, s)) {
+        aka_headroom_start(pchild, &host, threads_per_child());
+    }
+    else {
+        is_wanted = false;
+    }
 }
 
 void aka_startup_register(void)

@@ -13,6 +13,7 @@ enum aka_set {
     AKA_SET_RIPE,   /* idle past its timeout; whoever removes it reclaims it */
     AKA_SET_HELD,   /* kept alive for a protected client */
     AKA_SET_QUEUED, /* accepted by a server that has no worker for it yet */
+    AKA_SET_AMPLE,  /* no worker, but an event MPM child with room to spare */
     AKA_SETS
 };
 

@@ -23,7 +23,9 @@ enum aka_cost {
     AKA_COSTS
 };
 
-/* Shared. All zeroes is a pool at rest. */
+/* Shared. All zeroes is a pool at rest. What every request reads is kept off
+ * the cache line that every connection writes. */
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding) */
 struct aka_pressure {
     _Atomic aka_us ticked_us;
     _Atomic aka_us short_us; /* when a newcomer last had to wait */
@@ -97,5 +99,9 @@ uint32_t aka_protected_limit(uint32_t capacity);
  * accepting. `factor` is the whole part of AsyncRequestWorkerFactor. */
 uint32_t aka_event_excess(uint32_t connections, uint32_t threads,
                           uint32_t busy_threads, uint32_t factor);
+
+/* Whether such a child could take newcomers off its siblings for a while. */
+bool aka_event_is_ample(uint32_t connections, uint32_t threads,
+                        uint32_t busy_threads, uint32_t factor);
 
 #endif

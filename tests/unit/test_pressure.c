@@ -127,6 +127,8 @@ static void an_event_child_sheds_before_it_stops_accepting(void **state)
     assert_in_range(aka_event_excess(93, 32, 1, 2), 1, 10);
     assert_int_equal(aka_event_excess(93, 32, 1, 16), 0);
     assert_int_equal(aka_event_excess(32, 32, 32, 2), 0);
+    assert_true(aka_event_is_ample(60, 32, 1, 2));
+    assert_false(aka_event_is_ample(70, 32, 1, 2));
 }
 
 int main(void)

@@ -18,7 +18,6 @@ static void start(enum aka_setting which, const char *value)
     for (unsigned i = 0; i < WORKERS; i++) {
         aka_tenancy_open(&tenancies[i], &shared, aka_state_pool(&shared, 0),
                          WORKERS, NULL);
-        aka_tenancy_occupy(&tenancies[i], 1);
     }
 }
 
@@ -27,6 +26,7 @@ static enum aka_plan respond(unsigned which, unsigned traits)
     const struct aka_response response = {&settings,  0,    traits,
                                           CEILING_US, true, AKA_ROOM_BY_POOL};
 
+    aka_tenancy_occupy(&tenancies[which], 1);
     return aka_tenancy_respond(&tenancies[which], &response);
 }
 
@@ -103,6 +103,18 @@ static void protected_connections_cannot_fill_the_pool(void **state)
 
     aka_tenancy_vacate(&tenancies[0]);
     assert_int_equal(respond(WORKERS - 1, UNIT_SCRIPT), AKA_PLAN_STOCK);
+}
+
+static void nor_take_the_last_worker_from_those_who_share_it(void **state)
+{
+    (void)state;
+    start(AKA_SETTING_POLICY, "auto");
+    for (unsigned i = 1; i < WORKERS; i++) {
+        respond(i, i % 2 ? AKA_TRAIT_STOCK : UNIT_BROWSER);
+    }
+    assert_int_equal(respond(0, UNIT_SCRIPT), AKA_PLAN_ANNOUNCE);
+    aka_pool_add(&tenancies[2].pool, AKA_SET_RIPE, tenancies[2].slot);
+    assert_int_equal(respond(0, UNIT_SCRIPT), AKA_PLAN_STOCK);
 }
 
 static void pressure_reaches_all_but_authenticated_connections(void **state)
@@ -209,6 +221,7 @@ int main(void)
         cmocka_unit_test(auto_reclaims_browsers_only),
         cmocka_unit_test(knee_spares_proxies_and_authentication_for_good),
         cmocka_unit_test(protected_connections_cannot_fill_the_pool),
+        cmocka_unit_test(nor_take_the_last_worker_from_those_who_share_it),
         cmocka_unit_test(pressure_reaches_all_but_authenticated_connections),
         cmocka_unit_test(observe_changes_nothing_and_estimates),
         cmocka_unit_test(off_counts_nothing),
