@@ -35,6 +35,16 @@ static void add_timeout(struct aka_highlights *list,
         aka_duration((uint64_t)site->ceiling_us).text);
 }
 
+/* More than the gaps: a request that is already there needs no wait. */
+static void add_reused(struct aka_highlights *list, const uint64_t *counters)
+{
+    uint64_t requests = counters[AKA_COUNT_REQUESTS];
+    uint64_t firsts = counters[AKA_COUNT_CONNECTIONS];
+
+    add_share(list, "Reused", requests > firsts ? requests - firsts : 0,
+              requests, "requests needed no new connection");
+}
+
 static void add_effects(struct aka_highlights *list, const uint64_t *counters,
                         bool holds_workers)
 {
@@ -80,9 +90,7 @@ struct aka_highlights aka_highlights_of(const struct aka_snapshot *snapshot,
     struct aka_highlights list = {0};
 
     add_timeout(&list, site);
-    add_share(&list, "Reused", counters[AKA_COUNT_GAPS],
-              counters[AKA_COUNT_REQUESTS],
-              "requests needed no new connection");
+    add_reused(&list, counters);
     add_share(&list, "Protected", counters[AKA_COUNT_PROTECTED],
               counters[AKA_COUNT_CONNECTIONS],
               "connections, never closed early");

@@ -217,6 +217,15 @@ static void each_format_has_its_own_units(void **unused)
     assert_renders(aka_render_auto, "Vhost[0]IdleSecondsTotal: 1.5\n");
 }
 
+static void every_request_but_a_connections_first_is_a_reuse(void **unused)
+{
+    (void)unused;
+    aka_count(state.learners, AKA_COUNT_REQUESTS, 2000);
+    aka_count(state.learners, AKA_COUNT_CONNECTIONS, 500);
+    take();
+    assert_renders(aka_render_text, " 1,500  75% of requests");
+}
+
 static void assert_all_printable(void)
 {
     for (size_t i = 0; i < AKA_COUNT_OF(renderers); i++) {
@@ -288,6 +297,7 @@ int main(void)
         TEST(the_sentence_follows_the_pressure),
         TEST(the_sentence_follows_the_settings),
         TEST(each_format_has_its_own_units),
+        TEST(every_request_but_a_connections_first_is_a_reuse),
         TEST(a_host_without_state_says_so),
         TEST(garbage_gives_bounded_printable_reports),
     };

@@ -11,7 +11,7 @@ import sys
 
 import pytest
 
-from live.operator.tools import akactl
+from live.operator.tools import akactl, reuse
 from support import build
 from support.setups import Setup, pinned
 
@@ -52,8 +52,8 @@ def holding(content, seals):
     ("host", "working"), [("module", "module"), ("shim", "shim"), ("both", "module")]
 )
 def test_status_by_parent_child_or_pid_file(serve, host, working):
-    server = serve(Setup("prefork", host), workers=2, policy=pinned("2s"))
-    server.visit().request()
+    server = serve(Setup("prefork", host), workers=2, policy=pinned("30s"))
+    reuse(server, server.visit())
     for target in (server.pid, server.children()[0], server.pid_file):
         state = json.loads(akactl("status", target, "--json").stdout)
         assert (state["host"], state["active"], state["gaps_total"]) == (
@@ -63,7 +63,7 @@ def test_status_by_parent_child_or_pid_file(serve, host, working):
         )
 
     text = akactl("status", server.pid).stdout
-    assert "closed after 2 s instead of 60 s" in text
+    assert "closed after 30 s instead of 60 s" in text
     assert "100% are under the timeout (^)" in text
     assert text.isascii()
     assert max(map(len, text.splitlines())) <= 80

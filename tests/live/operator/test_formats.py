@@ -15,6 +15,7 @@ from live.operator.tools import (
     akactl,
     get,
     report,
+    reuse,
 )
 from support import build
 from support.client import PROXIED
@@ -53,7 +54,7 @@ def server():
         server.visit().wait_closed()
         proxy = server.visit(PROXIED)
         for _ in range(3):
-            proxy.request(headers=PROXIED)
+            reuse(server, proxy, PROXIED)
         yield server
         assert not server.unexpected_log_lines()
 

@@ -25,6 +25,8 @@ def test_a_client_sees_the_stock_server(serve, host):
     time.sleep(0.6)
     assert visible(client.request()) == visible(stock.visit().request())
 
+    # The shim counts a request only once the server waits for the next.
+    wait_for(lambda: server.state()["requests_total"] == 2, "the request to count")
     state = server.state()
     assert state["timeout_ms"] == 100
     assert state["would_reconnect_total"] == 1

@@ -36,4 +36,4 @@ def test_a_cgi_script_is_refused(serve, host):
     script = SCRIPT.format(parent=server.pid, fd=fd)
     server.publish("write.cgi", script, 0o755)
     assert server.connect().request("/write.cgi").body.split() == [b"refused"] * 2
-    assert server.state()["requests_total"] == 1
+    assert server.state()["mode"] == "on"

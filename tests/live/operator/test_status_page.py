@@ -95,7 +95,7 @@ def test_the_page_is_legible_when_quiet_and_busy_and_wide_and_narrow(serve, tmp_
     server.publish("quiet.html", report(server))
     clients = [server.visit(PROXIED) for _ in range(4)]
     # The last pause is longer than the timeout, and than a step of the history.
-    for pause_s in (0, 0, 0.1, 2.1):
+    for pause_s in (0.02, 0.05, 0.1, 0.2, 2.1):
         time.sleep(pause_s)
         clients[0].request(headers=PROXIED)
 

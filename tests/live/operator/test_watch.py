@@ -5,7 +5,7 @@ import shlex
 import subprocess
 import tempfile
 
-from live.operator.tools import AWKWARD_NAME, AWKWARD_VHOST
+from live.operator.tools import AWKWARD_NAME, AWKWARD_VHOST, reuse
 from support import build
 from support.process import find_program, wait_for
 from support.setups import Setup
@@ -50,7 +50,7 @@ def test_it_follows_the_traffic_and_the_keys(serve):
     server = serve(Setup("worker"), config=AWKWARD_VHOST)
     with watching(server) as terminal:
         terminal.wait_for("No request has been answered")
-        server.visit().request()
+        reuse(server, server.visit())
         terminal.wait_for("workers to spare")
         screen = terminal.wait_for("▲─")
         assert "█" in screen

@@ -6,7 +6,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from support import build
+from support.client import CHROME, Client, Headers
 from support.httpd import Httpd
+from support.process import wait_for
 
 #: The file that operators copy, so that the tests cover it too.
 SHIPPED_CONFIG = (build.ROOT / "conf/adaptive_keepalive.conf").read_text()
@@ -33,6 +35,12 @@ def get(url: str) -> str:
 
 def report(server: Httpd, query: str = "") -> str:
     return get(server.url(f"{STATUS}?{query}"))
+
+
+def reuse(server: Httpd, client: Client, headers: Headers = CHROME) -> None:
+    """Make one gap. A request that came before the server's wait would make none."""
+    wait_for(lambda: server.state()["workers_idle"], "the server to wait")
+    client.request(headers=headers)
 
 
 def akactl(
