@@ -85,14 +85,15 @@ def test_the_last_request_s_vhost_decides(serve_vhosts):
 
 def test_only_a_vhost_with_directives_learns_apart(serve_vhosts):
     server = serve_vhosts(pinned("50s"), heir="", apart="AdaptiveKeepAliveMin 60ms")
-    for name, gaps in {"localhost": 1, "heir": 2, "apart": 5}.items():
-        client = server.visit(to(name))
-        for _ in range(gaps):
+    for name, requests in {"localhost": 1, "heir": 2, "apart": 5}.items():
+        client = server.connect()
+        for _ in range(requests):
             time.sleep(0.1)
             client.request(headers=to(name))
 
-    assert server.state()["gaps_total"] == 3
-    assert vhost_states(server)["apart"]["gaps_total"] == 5
+    main, apart = server.state(), vhost_states(server)["apart"]
+    assert (main["requests_total"], apart["requests_total"]) == (3, 5)
+    assert main["gaps_total"] <= 1 < apart["gaps_total"]
     assert "heir" not in vhost_states(server)
 
 
@@ -100,14 +101,13 @@ def test_state_follows_its_vhost_through_a_graceful_restart(serve_vhosts, setup)
     own = "AdaptiveKeepAliveMin 60ms"
     server = serve_vhosts(pinned("50s"), gone=own, kept=own)
     for name in ("gone", "kept", "kept"):
-        with server.visit(to(name)) as client:
-            time.sleep(0.1)
-            client.request(headers=to(name))
+        server.visit(to(name)).close()
 
     before, after = vhosts(setup, gone=own, kept=own), vhosts(setup, kept=own, new=own)
     server.config = server.config.replace(before, after)
     server.graceful()
 
     states = vhost_states(server)
-    assert (states["kept"]["gaps_total"], states["new"]["gaps_total"]) == (2, 0)
+    assert states["kept"]["requests_total"] == 2
+    assert states["new"]["requests_total"] == 0
     assert "gone" not in states

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from support.httpd import Httpd
 
-CONFIG = r'CustomLog requests.log "%{remote}p %X %>s %m %U %{User-Agent}i"'
+CONFIG = r'CustomLog requests.log "%{usec}t %{remote}p %X %>s %{User-Agent}i"'
 
 
 @dataclass(frozen=True)
@@ -16,17 +16,16 @@ class Entry:
     #: Whether the response offered to keep the connection.
     kept: bool
     status: int
-    method: str
-    path: str
     agent: str
 
 
 def read(server: Httpd) -> list[Entry]:
     """The requests so far, of a server whose configuration includes CONFIG."""
     entries = []
-    for line in (server.dir / "requests.log").read_text().splitlines():
-        port, fate, status, method, path, agent = line.split(" ", 5)
-        entries.append(Entry(int(port), fate == "+", int(status), method, path, agent))
+    # By arrival, as a request may be logged after the client has sent its next.
+    for line in sorted((server.dir / "requests.log").read_text().splitlines()):
+        _, port, fate, status, agent = line.split(" ", 4)
+        entries.append(Entry(int(port), fate == "+", int(status), agent))
     return entries
 
 
