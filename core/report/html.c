@@ -66,14 +66,16 @@ static void put_table(const struct aka_output *out,
                       const struct aka_snapshot *snapshot,
                       const struct aka_site *site)
 {
-    aka_put(out, "<table>\n");
+    /* The attributes are for mod_status, whose page has no style sheet. */
+    aka_put(out, "<table cellpadding=\"3\">\n");
     for (size_t i = 0; i < aka_metric_count; i++) {
         const struct aka_metric *metric = &aka_metrics[i];
         uint64_t value = aka_metric_value(snapshot, site, i);
 
         if (site == snapshot->sites || metric->scope == AKA_SCOPE_SITE) {
             aka_putf(out,
-                     "<tr><th align=\"left\">%s</th><td align=\"right\">%s</td>"
+                     "<tr><th align=\"left\">%s</th>"
+                     "<td align=\"right\" nowrap>%s</td>"
                      "<td>%s</td></tr>\n",
                      metric->key, aka_metric_readable(metric, value).text,
                      metric->help);
