@@ -155,6 +155,11 @@ static apr_status_t wait_filter(ap_filter_t *f, apr_bucket_brigade *bb,
             return rv;
         }
     }
+    else if (conn->tenancy.started_us == 0) {
+        /* The request came before there was a wait: a gap of no length. */
+        conn->woke_us = aka_now_us();
+        aka_tenancy_idle(&conn->tenancy, conn->woke_us);
+    }
     rv = ap_get_brigade(f->next, bb, mode, block, bytes);
     judge_line(conn, rv, bb);
     return rv;

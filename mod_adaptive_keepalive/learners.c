@@ -62,6 +62,11 @@ static uint32_t take(const struct aka_state *state, bool *taken,
     return UNPLACED;
 }
 
+static aka_us ceiling_of(const server_rec *s)
+{
+    return s->keep_alive ? s->keep_alive_timeout : 0;
+}
+
 /* The highest timeout among the servers that share the main one's learner. */
 static aka_us shared_ceiling_us(const server_rec *main_server)
 {
@@ -69,7 +74,7 @@ static aka_us shared_ceiling_us(const server_rec *main_server)
 
     for (const server_rec *s = main_server; s; s = s->next) {
         if (!learns_apart(s, main_server)) {
-            ceiling_us = aka_max(ceiling_us, s->keep_alive_timeout);
+            ceiling_us = aka_max(ceiling_us, ceiling_of(s));
         }
     }
     return ceiling_us;
@@ -93,7 +98,7 @@ static void place(const struct aka_state *state, bool *taken,
     learner = &state->learners[config->learner];
     AKA_STORE(&learner->identity, identity_of(applicant->name));
     aka_learner_configure(learner, applicant->name, &config->settings,
-                          applicant->server->keep_alive_timeout);
+                          ceiling_of(applicant->server));
 }
 
 void aka_learners_place(const struct aka_state *state, apr_pool_t *ptemp,

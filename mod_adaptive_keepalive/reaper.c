@@ -179,6 +179,7 @@ static aka_us run_timers(aka_us now_us)
 
 static void *APR_THREAD_FUNC run_reaper(apr_thread_t *thread, void *unused)
 {
+    (void)thread;
     (void)unused;
     pthread_mutex_lock(&child.lock);
     while (!child.stopping) {
@@ -193,7 +194,6 @@ static void *APR_THREAD_FUNC run_reaper(apr_thread_t *thread, void *unused)
         pthread_cond_timedwait(&child.changed, &child.lock, &alarm);
     }
     pthread_mutex_unlock(&child.lock);
-    apr_thread_exit(thread, APR_SUCCESS);
     return NULL;
 }
 
