@@ -162,6 +162,7 @@ VARIED_OVERLOAD = Scenario(
     {
         "users": 230,
         "seed": 3,
+        "ramp": 10,
         "rtt": "uniform:20,100",
         "pause": "lognormal:60,1",
         "think": "lognormal:6000,0.8",

@@ -15,6 +15,7 @@ _ROUNDS = 18
 # Where a process happens to lie in memory is worth a few percent, so the
 # servers are started afresh every few rounds.
 _ROUNDS_PER_START = 3
+_NOISE_LIMIT = 0.03
 
 # Two stock servers are compared too, to show the noise.
 _SERVERS = {
@@ -40,6 +41,10 @@ def overhead(settings: Settings, progress: Progress) -> Report:
         if name != "stock":
             report.checks.append(
                 Check(f"{label}: throughput over stock", median, "≥", 0.97)
+            )
+        elif abs(median - 1) > _NOISE_LIMIT:
+            report.warnings.append(
+                f"two stock servers differ by {abs(median - 1):.0%}: too noisy."
             )
     return report
 

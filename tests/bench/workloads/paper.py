@@ -30,7 +30,7 @@ def _same_neighbourhood(runs: Runs) -> Iterator[Check]:
 
 
 _SMALL_FILES = Scenario(
-    ["knee 15s 2s 1s", "knee-shim 800ms 600ms", "knee-from-50ms 400ms 200ms"],
+    ["knee 15s", "knee-shim 2s", "knee-from-50ms 1s", "800ms 400ms", "600ms 200ms"],
     {"users": 1200, **_LOAD},
     [
         versus("knee", "throughput", "≥", 1.868, "15s"),
@@ -46,7 +46,7 @@ _SMALL_FILES = Scenario(
 
 # A quarter of the paper's users and workers, as two cores cannot move more.
 LARGE_FILES = Scenario(
-    ["knee 15s 2s 1s 800ms", "knee-shim 600ms 400ms 200ms"],
+    ["knee 15s 200ms", "knee-shim 2s 400ms", "1s 800ms 600ms"],
     {"users": 300, "sizes": "1,14,50,35", "read_rate": 10, **_LOAD, "warmup": 40},
     [versus_best_peer(name, "page time", "≤", 1.1) for name in ("knee", "knee-shim")],
     dataclasses.replace(_STAGE, workers=128),
