@@ -77,6 +77,14 @@ static int open_region(int directory, const char *name)
     return fd;
 }
 
+/* The process may have another state, of the host that does the work. */
+static bool is_spare(const struct aka_header *header)
+{
+    uint32_t inactive = AKA_LOAD(&header->inactive);
+
+    return inactive == AKA_INACTIVE_MODULE || inactive == AKA_INACTIVE_UNLOADED;
+}
+
 static enum finding attach(struct holding *holding)
 {
     const struct aka_header *header = holding->memory;
@@ -84,9 +92,7 @@ static enum finding attach(struct holding *holding)
     switch (
         aka_state_attach(&holding->state, holding->memory, holding->bytes)) {
     case AKA_STATE_OK:
-        return AKA_LOAD(&header->inactive) == AKA_INACTIVE_MODULE
-                   ? FOUND_SPARE_STATE
-                   : FOUND_STATE;
+        return is_spare(header) ? FOUND_SPARE_STATE : FOUND_STATE;
     case AKA_STATE_OTHER_LAYOUT:
         holding->layout = header->layout;
         return FOUND_OTHER_LAYOUT;

@@ -2,6 +2,7 @@
 #include "connection.h"
 
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include <ap_listen.h>
 #include <ap_mpm.h>
@@ -21,6 +22,7 @@
 /* httpd unloads the module at each restart, so these start out as zeroes. */
 static struct aka_host host;
 static bool is_wanted;
+static pid_t parent_pid;
 
 const struct aka_state *aka_module_state(void)
 {
@@ -134,6 +136,17 @@ static void describe_server(struct aka_header *header)
     AKA_STORE(&header->capacity, workers());
 }
 
+/* The state outlives the module, which the next configuration may not load.
+ * If it does, describe_server() takes this back. */
+static apr_status_t note_unloading(void *unused)
+{
+    (void)unused;
+    if (getpid() == parent_pid) {
+        AKA_STORE(&host.state.header->inactive, AKA_INACTIVE_UNLOADED);
+    }
+    return APR_SUCCESS;
+}
+
 static void log_start(server_rec *s)
 {
     const struct aka_settings *settings = &aka_config_of(s)->settings;
@@ -154,7 +167,6 @@ static int post_config(apr_pool_t *pconf, apr_pool_t *plog, apr_pool_t *ptemp,
 {
     int error;
 
-    (void)pconf;
     (void)plog;
     if (ap_state_query(AP_SQ_MAIN_STATE) == AP_SQ_MS_CREATE_PRE_CONFIG) {
         return OK;
@@ -167,6 +179,9 @@ static int post_config(apr_pool_t *pconf, apr_pool_t *plog, apr_pool_t *ptemp,
     }
     aka_learners_place(&host.state, ptemp, s);
     describe_server(host.state.header);
+    parent_pid = getpid();
+    apr_pool_cleanup_register(pconf, &host, note_unloading,
+                              apr_pool_cleanup_null);
     is_wanted = false;
     for (const server_rec *each = s; each; each = each->next) {
         is_wanted |= aka_config_of(each)->settings.mode != AKA_MODE_OFF;

@@ -89,6 +89,8 @@ static const char *why_inactive(const struct aka_snapshot *snapshot)
                "holds no worker";
     case AKA_INACTIVE_MODULE:
         return "mod_adaptive_keepalive is loaded too, and does the work";
+    case AKA_INACTIVE_UNLOADED:
+        return "httpd has restarted without it";
     case AKA_INACTIVE_NO_WAIT:
         return "it has not recognised a keep-alive wait in this server yet";
     default:
@@ -175,7 +177,7 @@ struct aka_sentence aka_explain(const struct aka_snapshot *snapshot,
 
     switch (activity) {
     case AKA_ACTIVITY_INACTIVE:
-        return say("The %s is loaded but inactive, because %s.",
+        return say("The %s is inactive, because %s.",
                    aka_host_name(snapshot->host), why_inactive(snapshot));
     case AKA_ACTIVITY_OFF:
         return say("%s is off, so connections are left as the server has them.",

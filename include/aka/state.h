@@ -26,13 +26,14 @@ enum aka_model {
     AKA_MODEL_HTTP1 /* some other server, under the shim */
 };
 
-/* Why a shim that is loaded does nothing. */
+/* Why a host that has made its state does nothing. */
 enum aka_inactive {
     AKA_ACTIVE,
     AKA_INACTIVE_SETTINGS,   /* a variable was refused */
     AKA_INACTIVE_EVENT_MPM,  /* httpd with the event MPM */
     AKA_INACTIVE_EVENT_LOOP, /* another server that holds no worker idle */
     AKA_INACTIVE_MODULE,     /* the module is loaded too, and does the work */
+    AKA_INACTIVE_UNLOADED,   /* the module was dropped at a restart */
     AKA_INACTIVE_NO_WAIT     /* no keep-alive wait has been recognised yet */
 };
 

@@ -162,3 +162,13 @@ def test_help_and_version():
     assert akactl("status", "--help").stdout.startswith("Usage: akactl status")
     version = akactl("--version").stdout.split()[1]
     assert f'"{version}"' in (build.ROOT / "include/aka/version.h").read_text()
+
+
+def test_a_module_that_a_restart_dropped_is_not_shown_as_working(serve):
+    server = serve(Setup("prefork", "module", False))
+    assert server.state()["active"]
+    server.host = "stock"
+    server.graceful()
+    state = server.state()
+    assert not state["active"]
+    assert "restarted without it" in state["reason"]

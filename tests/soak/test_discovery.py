@@ -4,15 +4,12 @@ import contextlib
 import json
 import os
 import shutil
-import subprocess
-from pathlib import Path
 
 import pytest
 
 from live.operator.tools import akactl
 from support import build
 from support.httpd import Httpd
-from support.process import wait_for
 
 #: In a range that Debian reserves, so no account has it.
 UNUSED_ID = 65000 + os.getpid() % 500
@@ -21,31 +18,21 @@ UNUSED_ID = 65000 + os.getpid() % 500
 @pytest.fixture
 def stranger():
     """A command prefix for a user who can see no other test's servers."""
-    if os.geteuid() == 0:
-        yield [
-            "setpriv",
-            f"--reuid={UNUSED_ID}",
-            f"--regid={UNUSED_ID}",
-            "--clear-groups",
-        ]
-        return
-    unshare = ["unshare", "--user", "--map-current-user"]
-    if subprocess.run([*unshare, "true"], check=False).returncode != 0:
-        pytest.skip(
-            "only root can set a user apart where user namespaces are forbidden"
-        )
-    with subprocess.Popen([*unshare, "cat"], stdin=subprocess.PIPE) as anchor:
-        wait_for(lambda: Path(f"/proc/{anchor.pid}/comm").read_text() == "cat\n", "cat")
-        yield ["nsenter", f"--target={anchor.pid}", "--user", "--preserve-credentials"]
+    assert os.geteuid() == 0, "only root can start a server as another user"
+    return [
+        "setpriv",
+        f"--reuid={UNUSED_ID}",
+        f"--regid={UNUSED_ID}",
+        "--clear-groups",
+    ]
 
 
 class StrangersHttpd(Httpd):
     def _prepare(self, stack):
         super()._prepare(stack)
         self.error_log_path.touch()
-        if os.geteuid() == 0:
-            for path in (self.dir, self.error_log_path):
-                os.chown(path, UNUSED_ID, UNUSED_ID)
+        for path in (self.dir, self.error_log_path):
+            os.chown(path, UNUSED_ID, UNUSED_ID)
 
 
 def test_one_server_then_two_then_none(stranger):
