@@ -55,6 +55,8 @@ def _verdict(reports: Mapping[str, Report]) -> str:
     checks = [check for report in reports.values() for check in report.checks]
     met = sum(check.met for check in checks)
     lines = [f"Measured on {machines}.", f"{met} of {len(checks)} targets are met."]
+    if absent := [f"`{name}`" for name in WORKLOADS if name not in reports]:
+        lines.append(f"Not measured: {', '.join(absent)}.")
     missed = [
         f"- Missed in `{name}`: {check.what}"
         for name, report in reports.items()

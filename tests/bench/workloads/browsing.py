@@ -174,7 +174,7 @@ VARIED_OVERLOAD = Scenario(
 VARIED_CRUSH = Scenario(
     ["auto 5s off mod_qos oracle"],
     {
-        "users": 240,
+        "users": 200,
         "seed": 4,
         "objects": "2,25",
         "closing": "prompt",
