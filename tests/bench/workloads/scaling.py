@@ -19,7 +19,7 @@ from support.process import wait_for
 
 _THREADS_BY_POOL = {32: 32, 512: 64, 5000: 100}
 _SERVERS = ("stock", "auto", "shim")
-_ROUNDS = 3
+_ROUNDS = 5
 _IDLE_S = 2
 # Slow enough that the smallest pool can serve them by reclaiming alone.
 _NEWCOMERS, _NEWCOMERS_S = 120, 4
