@@ -32,7 +32,8 @@ def serve_php(serve, backend_url, setup):
             setup,
             modules=["php"],
             config="AddHandler application/x-httpd-php .php",
-            env={"BACKEND": backend_url},
+            # No extensions: PHP loads them in a way that ASan refuses.
+            env={"BACKEND": backend_url, "PHP_INI_SCAN_DIR": ""},
             **options,
         )
         for name, code in SCRIPTS.items():
