@@ -82,18 +82,17 @@ static aka_us measure_delay_us(struct aka_pressure *pressure, uint32_t waiting,
 {
     aka_us timed_us = aka_since(AKA_LOAD(&pressure->timed_since_us), now_us);
     aka_us delay_us = aka_clamp(AKA_LOAD(&pressure->delay_us), 0, SHORT_US);
+    bool is_timing = waiting > 0 && timed_us < AKA_DURATION_MAX;
 
-    if (waiting == 0 || timed_us >= AKA_DURATION_MAX) {
-        delay_us = 0;
-    }
-    else if (ahead_of(pressure, AKA_LOAD(&pressure->timed_place)) > 0) {
+    if (is_timing && ahead_of(pressure, AKA_LOAD(&pressure->timed_place)) > 0) {
         delay_us = aka_clamp(timed_us, delay_us, SHORT_US);
         aka_pressure_note_shortage(pressure, now_us);
         AKA_STORE(&pressure->delay_us, delay_us);
         return delay_us;
     }
-    else if (timed_us > delay_us + AKA_SECOND) {
-        delay_us = 0; /* it was served too long ago to tell of the present */
+    /* One that was served long ago tells nothing of the present. */
+    if (!is_timing || timed_us > delay_us + AKA_SECOND) {
+        delay_us = 0;
     }
     AKA_STORE(&pressure->timed_since_us, waiting > 0 ? now_us : 0);
     AKA_STORE(&pressure->timed_place, AKA_LOAD(&pressure->served) + waiting);

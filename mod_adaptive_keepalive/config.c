@@ -66,5 +66,5 @@ const command_rec aka_directives[] = {
     DIRECTIVE("AdaptiveKeepAliveProtect", AKA_SETTING_PROTECT,
               "Peers never closed early: addresses, CIDR ranges, private or "
               "none"),
-    {NULL},
+    {.name = NULL},
 };

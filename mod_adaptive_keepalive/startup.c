@@ -182,11 +182,11 @@ static int post_config(apr_pool_t *pconf, apr_pool_t *plog, apr_pool_t *ptemp,
     parent_pid = getpid();
     apr_pool_cleanup_register(pconf, &host, note_unloading,
                               apr_pool_cleanup_null);
+    log_start(s);
     is_wanted = false;
     for (const server_rec *each = s; each; each = each->next) {
         is_wanted |= aka_config_of(each)->settings.mode != AKA_MODE_OFF;
     }
-    log_start(s);
     return OK;
 }
 

@@ -10,6 +10,8 @@ static inline uint64_t aka_digest(uint64_t digest, const void *bytes,
                                   size_t length)
 {
     for (size_t i = 0; i < length; i++) {
+        /* The analyser takes the later bytes of a number to be uninitialised.
+         * NOLINTNEXTLINE(clang-analyzer-core.uninitialized.Assign) */
         digest ^= ((const unsigned char *)bytes)[i];
         digest *= UINT64_C(0x100000001b3);
     }

@@ -321,8 +321,12 @@ struct sim_result sim_run(struct sim *sim, unsigned seconds)
     qsort(sim->pages_us, sim->pages, sizeof *sim->pages_us, compare_times);
     requests = (double)aka_max((int64_t)sim->requests, 1);
     result.requests_per_s = (double)sim->requests / seconds;
-    result.page_ms =
-        sim->pages ? (double)sim->pages_us[sim->pages / 2] / AKA_MS : INFINITY;
+    result.page_ms = INFINITY;
+    if (sim->pages > 0) {
+        aka_us median_us = sim->pages_us[sim->pages / 2];
+
+        result.page_ms = (double)median_us / AKA_MS;
+    }
     result.races_per_1000 = 1000 * (double)sim->races / requests;
     result.announced_share = (double)sim->announced / requests;
     result.closed_early = *early - result.closed_early;
