@@ -13,6 +13,9 @@ WARM_UP, MILLION = 50_000, 1_000_000
 #: Half a byte each. The smallest allocation that could leak is eight.
 SLACK_KB = 512
 
+#: From <linux/in.h>. Leaves the choice of a port to connect(), where it is cheap.
+IP_BIND_ADDRESS_NO_PORT = 24
+
 BROWSER_GET, SCRIPT_GET = (request_bytes("/none", who) for who in (CHROME, SCRIPT))
 
 # The module's code is the same on prefork and worker, and so is the shim's.
@@ -71,6 +74,7 @@ def test_a_million_connections(server):
         for n in range(count):
             with socket.socket() as connection:
                 # From one address, TIME_WAIT would use up the ports.
+                connection.setsockopt(socket.IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT, 1)
                 connection.bind((f"127.1.{n % 250}.1", 0))
                 connection.connect(server.endpoint)
                 exchange(connection, SCRIPT_GET if n % 4 == 0 else BROWSER_GET)
