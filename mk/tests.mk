@@ -23,7 +23,7 @@ soak:
 # The memory tests use all the CPU they get, which would spoil the others' figures.
 check-soak: all $(BUILD)/crowd $(BUILD)/tests/deny-memfd
 	$(PYTEST) -n $(SOAK_JOBS) tests/soak --ignore tests/soak/test_memory.py
-	$(PYTEST) -n 2 tests/soak/test_memory.py
+	$(PYTEST) -n 3 tests/soak/test_memory.py
 
 # The one soak test that is quick. It is there because it needs root.
 check-discovery: all
