@@ -47,7 +47,11 @@
 
 /* The weight of the past in the means of idle and set-up times. */
 #define COST_ALPHA 0.98
-#define COST_MARGIN_US (20 * AKA_MS)
+
+/* A close has costs that the set-up time does not show, so it has to save more
+ * than a little. Where both times are tiny, it is worth it for fairness. */
+#define SETUP_SHARE_MAX 0.85
+#define SETUP_NEGLIGIBLE_US (20 * AKA_MS)
 
 static double clip(double value, double low, double high)
 {
@@ -118,10 +122,11 @@ void aka_pressure_note_cost(struct aka_pressure *pressure, enum aka_cost cost,
  * is what is short, handshakes slow down, and more of them make it worse. */
 static bool closing_pays(const struct aka_pressure *pressure)
 {
-    aka_us idle_us = cost_of(pressure, AKA_COST_IDLE);
+    aka_us setup_us = cost_of(pressure, AKA_COST_SETUP);
 
-    return cost_of(pressure, AKA_COST_SETUP)
-           < idle_us + idle_us / 4 + COST_MARGIN_US;
+    return setup_us < SETUP_NEGLIGIBLE_US
+           || (double)setup_us
+                  < SETUP_SHARE_MAX * (double)cost_of(pressure, AKA_COST_IDLE);
 }
 
 static bool is_at_capacity(const struct aka_load *load)
@@ -159,7 +164,7 @@ static void steer_announcements(struct aka_pressure *pressure,
     double share;
 
     if (!pays && integral > FAIR_SHARE) {
-        error = -1;
+        error = -ERROR_MAX;
     }
     if (load->waiting == 0 && slack_of(load) > load->capacity / 2) {
         error = ERROR_AT_EASE;

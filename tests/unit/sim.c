@@ -219,6 +219,16 @@ static void move(struct sim *sim, struct sim_user *user)
     }
 }
 
+static unsigned greeting(const struct sim *sim)
+{
+    unsigned count = 0;
+
+    for (unsigned i = 0; i < sim->user_count && sim->handshake_us > 0; i++) {
+        count += sim->users[i].step == SIM_GREETING;
+    }
+    return count;
+}
+
 static void accept_newcomers(struct sim *sim)
 {
     while (sim->queue_length > 0 && sim->busy < sim->workers) {
@@ -240,7 +250,8 @@ static void accept_newcomers(struct sim *sim)
         tick(sim);
         user->is_connected = true;
         user->step = SIM_GREETING; /* the TLS handshake holds the worker */
-        setup_us = user->round_trip_us * 3 / 2 + sim->handshake_us;
+        setup_us =
+            user->round_trip_us * 3 / 2 + sim->handshake_us * greeting(sim);
         user->next_us = sim->now_us + setup_us;
         aka_pressure_note_cost(&sim->pool.head->pressure, AKA_COST_SETUP,
                                setup_us, sim->now_us);

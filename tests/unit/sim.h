@@ -71,7 +71,7 @@ struct sim {
     struct aka_watch watch;
     uint32_t workers;
     uint32_t busy;
-    aka_us handshake_us; /* besides its round trips */
+    aka_us handshake_us; /* what each one under way adds to the next */
     uint64_t seed;
     aka_us now_us;
 

@@ -104,21 +104,31 @@ static void the_share_does_not_oscillate_between_the_two(void **state)
     }
 }
 
+static double throughput_with_slow_cpu(enum sim_server server, unsigned users,
+                                       uint64_t seed)
+{
+    struct sim *sim = sim_new(server, "auto", WORKERS, seed);
+
+    sim->handshake_us = 8 * AKA_MS;
+    sim_add_users(sim, &sim_near, users);
+    sim_run(sim, 15);
+    return finish(sim, 30).requests_per_s;
+}
+
+/* Closing everything would serve less than half of what closing nothing does,
+ * and the longer queue would seem to call for it all the more. */
 static void slow_handshakes_hold_announcements_back(void **state)
 {
-    (void)state;
-    FOR_EACH_SEED(seed)
-    {
-        struct sim *sim = sim_new(SIM_MODULE, "auto", WORKERS, seed);
-        struct sim_result ours;
+    const unsigned loads[] = {OVERLOAD, CRUSH};
 
-        sim->handshake_us = 300 * AKA_MS;
-        sim_add_users(sim, &sim_near, CRUSH);
-        sim_run(sim, 15);
-        ours = finish(sim, 30);
-        assert_true(ours.announced_share < 0.25);
-        /* Closing everything would serve about 87 a second. */
-        assert_true(ours.requests_per_s > 150);
+    (void)state;
+    for (size_t i = 0; i < AKA_COUNT_OF(loads); i++) {
+        FOR_EACH_SEED(seed)
+        {
+            assert_true(
+                throughput_with_slow_cpu(SIM_MODULE, loads[i], seed)
+                > 0.9 * throughput_with_slow_cpu(SIM_SHIM, loads[i], seed));
+        }
     }
 }
 

@@ -43,7 +43,7 @@ BUSY = Scenario(
 )
 
 OVERLOAD = Scenario(
-    [f"auto auto-worker shim {PEERS} oracle event nginx"],
+    [f"auto auto-worker shim {FIXED} oracle event nginx", "off mod_qos"],
     {"users": 150},
     [
         target

@@ -11,7 +11,7 @@ from bench.report import Check, Report
 from bench.settings import Settings
 from bench.stage import Stage
 
-_ROUNDS = 18
+_ROUNDS = 30
 # Where a process happens to lie in memory is worth a few percent, so the
 # servers are started afresh every few rounds.
 _ROUNDS_PER_START = 3
