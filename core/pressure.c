@@ -134,6 +134,15 @@ static bool is_at_capacity(const struct aka_load *load)
     return load->capacity > 0 && load->occupied >= load->capacity;
 }
 
+/* A queue at a pool well below its size waits for forks or for the CPU. Closes
+ * would leave workers idle, and httpd would then see no reason to fork. */
+static bool has_workers_to_come(const struct aka_load *load)
+{
+    return load->waiting > 0
+           && (int64_t)load->capacity - load->occupied
+                  > aka_max(load->capacity / 8, 2);
+}
+
 /* The workers that are free, or can be made so. */
 static int64_t slack_of(const struct aka_load *load)
 {
@@ -160,7 +169,7 @@ static void steer_announcements(struct aka_pressure *pressure,
     double error = excess_delay(delay_us, timeout_us, integral);
     double seconds = (double)elapsed_us / AKA_SECOND;
     int64_t usable = aka_max((int64_t)load->occupied - load->held, 1);
-    bool pays = closing_pays(pressure);
+    bool pays = closing_pays(pressure) && !has_workers_to_come(load);
     double share;
 
     if (!pays && integral > FAIR_SHARE) {

@@ -94,6 +94,17 @@ static void a_queue_that_stands_still_raises_the_share(void **state)
     assert_true(pressure.crowded);
 }
 
+static void a_pool_that_can_still_fork_is_left_to_do_so(void **state)
+{
+    (void)state;
+    for (aka_us at_ms = 0; at_ms < 10000; at_ms += 50) {
+        tick(12, 0, 100, at_ms);
+        assert_true(pressure.announce_ppm < AKA_PPM / 3);
+    }
+    tick(32, 0, 100, 10000);
+    assert_true(pressure.announce_ppm > AKA_PPM * 9 / 10);
+}
+
 static void the_last_worker_is_not_kept_from_the_queue(void **state)
 {
     (void)state;
@@ -143,6 +154,8 @@ int main(void)
         cmocka_unit_test_setup(bursts_that_are_served_at_once_announce_nothing,
                                rest),
         cmocka_unit_test_setup(a_queue_that_stands_still_raises_the_share,
+                               rest),
+        cmocka_unit_test_setup(a_pool_that_can_still_fork_is_left_to_do_so,
                                rest),
         cmocka_unit_test_setup(the_last_worker_is_not_kept_from_the_queue,
                                rest),
