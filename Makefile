@@ -15,11 +15,19 @@ SANITIZE_FLAGS = -fsanitize=$(SANITIZE) -fno-sanitize-recover=all \
 	-fno-omit-frame-pointer
 endif
 
+# A request runs a little of many files, just after a context switch has left
+# the caches cold. Inlining across them, where the compiler can, is worth it.
+ifeq ($(origin LTO)$(SANITIZE),undefined)
+LTO := $(shell $(CC) -flto=auto -ffat-lto-objects -Werror -fsyntax-only -x c \
+	/dev/null 2>/dev/null && echo -flto=auto -ffat-lto-objects)
+endif
+
 AKA_CPPFLAGS = -Iinclude -D_GNU_SOURCE
-AKA_CFLAGS = -std=c11 -fPIC -fvisibility=hidden -ffunction-sections \
-	-fdata-sections $(WARNINGS) $(SANITIZE_FLAGS)
+AKA_CFLAGS = -std=c11 -fPIC -fno-plt -fvisibility=hidden -ffunction-sections \
+	-fdata-sections $(LTO) $(WARNINGS) $(SANITIZE_FLAGS)
 COMPILE = $(CC) $(AKA_CPPFLAGS) $(CPPFLAGS) $(AKA_CFLAGS) $(CFLAGS) -MMD -MP
-LINK = $(CC) $(SANITIZE_FLAGS) $(CFLAGS) -Wl,--gc-sections,--as-needed $(LDFLAGS)
+LINK = $(CC) $(if $(LTO),-fno-lto) $(SANITIZE_FLAGS) $(CFLAGS) \
+	-Wl,--gc-sections,--as-needed $(LDFLAGS)
 
 # Expanded only where it is used, so that the shim builds without httpd.
 HTTPD_INCLUDES = $(shell $(APXS) -q INCLUDEDIR APR_INCLUDEDIR APU_INCLUDEDIR \
@@ -54,10 +62,10 @@ $(CORE): $(call objects,core/*.c core/*/*.c)
 	$(AR) rcs $@ $^
 
 $(MODULE): $(call objects,mod_adaptive_keepalive/*.c) $(CORE)
-	$(LINK) -shared -o $@ $^ -pthread
+	$(LINK) $(LTO) -shared -o $@ $^ -pthread
 
 $(SHIM): $(call objects,preload/*.c) $(CORE)
-	$(LINK) -shared -Wl,-z,now -o $@ $^ -ldl -pthread
+	$(LINK) $(LTO) -shared -Wl,-z,now -o $@ $^ -ldl -pthread
 
 $(AKACTL): $(call objects,akactl/*.c) $(CORE)
 	$(LINK) -o $@ $^

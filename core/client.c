@@ -8,11 +8,6 @@
     ((unsigned)(AKA_TRAIT_SAFE_METHOD | AKA_TRAIT_KEEP_ALIVE                   \
                 | AKA_TRAIT_BROWSER_AGENT))
 
-static bool contains(struct aka_word text, const char *part)
-{
-    return memmem(text.text, text.length, part, strlen(part)) != NULL;
-}
-
 static bool lists(struct aka_word list, const char *lower)
 {
     struct aka_word word;
@@ -25,11 +20,30 @@ static bool lists(struct aka_word list, const char *lower)
     return false;
 }
 
-/* Every browser on iOS is Safari underneath, which may not resend a POST. */
+static bool has_product(struct aka_word agent, const char *name)
+{
+    size_t length = strlen(name);
+
+    for (size_t i = length; i < agent.length; i++) {
+        const char *slash = memchr(agent.text + i, '/', agent.length - i);
+
+        if (!slash) {
+            return false;
+        }
+        if (memcmp(slash - length, name, length) == 0) {
+            return true;
+        }
+        i = (size_t)(slash - agent.text);
+    }
+    return false;
+}
+
+/* Every browser on iOS is Safari underneath, which may not resend a POST.
+ * They name the iPhone, iPad or iPod first in their comment. */
 static bool is_resending_browser(struct aka_word agent)
 {
-    return (contains(agent, "Chrome/") || contains(agent, "Firefox/"))
-           && !contains(agent, "iPhone") && !contains(agent, "iPad");
+    return (has_product(agent, "Chrome") || has_product(agent, "Firefox"))
+           && !memmem(agent.text, agent.length, "(iP", 3);
 }
 
 static unsigned agent_traits(struct aka_word agent)

@@ -27,8 +27,12 @@ AKA_EXPORT ssize_t write(int fd, const void *bytes, size_t size)
     return sent(fd, bytes, REAL(write)(fd, bytes, size));
 }
 
+/* httpd sends every response this way, so for it this is a plain jump. */
 AKA_EXPORT ssize_t writev(int fd, const struct iovec *parts, int count)
 {
+    if (!aka_shim_needs_every_call()) {
+        return REAL(writev)(fd, parts, count);
+    }
     return sent_parts(fd, parts, REAL(writev)(fd, parts, count));
 }
 
