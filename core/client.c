@@ -38,12 +38,12 @@ static bool has_product(struct aka_word agent, const char *name)
     return false;
 }
 
-/* Every browser on iOS is Safari underneath, which may not resend a POST.
- * They name the iPhone, iPad or iPod first in their comment. */
+/* Every browser on iOS is Safari underneath, which may not resend a POST. */
 static bool is_resending_browser(struct aka_word agent)
 {
     return (has_product(agent, "Chrome") || has_product(agent, "Firefox"))
-           && !memmem(agent.text, agent.length, "(iP", 3);
+           && !memmem(agent.text, agent.length, "iPhone", 6)
+           && !memmem(agent.text, agent.length, "iPad", 4);
 }
 
 static unsigned agent_traits(struct aka_word agent)
