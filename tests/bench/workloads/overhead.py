@@ -49,9 +49,7 @@ def overhead(settings: Settings, progress: Progress) -> Report:
 
 def _measure(settings: Settings, progress: Progress) -> dict[str, list[list[float]]]:
     """For each server and round, its rate and that of the stock one beside it."""
-    rounds = max(
-        int(settings.seconds("duration", _ROUNDS * _ROUND_S, headers)) // _ROUND_S, 2
-    )
+    rounds = max(int(settings.seconds("duration", _ROUNDS * _ROUND_S)) // _ROUND_S, 2)
     rates: dict[str, list[list[float]]] = {label: [] for label in _SERVERS}
     with site() as docroot:
         for number in range(rounds):
