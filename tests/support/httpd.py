@@ -74,6 +74,8 @@ class Httpd:
             )
             self._await_start(1)
             wait_for(lambda: len(self.children()) >= self._first_children, "children")
+            if self.mpm == "event":
+                wait_for(self._threads_are_idle, "threads", 120)
             self._cleanup = stack.pop_all()
         return self
 
@@ -154,6 +156,19 @@ class Httpd:
         if self.on_demand:
             return min(children, 5 if self.mpm == "prefork" else 2)
         return children
+
+    def _threads_are_idle(self) -> bool:
+        """Event accepts before they all are, and drops what no thread is free for."""
+        try:
+            states = [
+                stat.read_text().rpartition(")")[2].split()[0]
+                for child in self.children()
+                for stat in Path(f"/proc/{child}/task").glob("*/stat")
+            ]
+        except OSError:
+            return False
+        expected = self._first_children * (self._threads + 2)
+        return len(states) >= expected and all(state == "S" for state in states)
 
     def _prepare(self, stack: contextlib.ExitStack) -> None:
         if self.mpm not in MPMS or self.host not in HOSTS:
