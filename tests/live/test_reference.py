@@ -1,7 +1,6 @@
 """docs/reference.md names exactly the real settings, with their real defaults."""
 
 import re
-import subprocess
 from pathlib import Path
 
 from support import build
@@ -19,10 +18,7 @@ def cell(text, row):
 
 
 def test_the_directives_are_those_that_httpd_lists():
-    with Httpd(tls=False, workers=1) as server:
-        listing = subprocess.check_output(
-            server._command("-L"), text=True, stderr=subprocess.STDOUT
-        )
+    listing = Httpd(tls=False).configtest("-L").stdout
     real = re.findall(r"^(\w+) \(mod_adaptive_keepalive\.c\)", listing, re.MULTILINE)
     example = (ROOT / "conf/adaptive_keepalive.conf").read_text()
     assert sorted(SECTIONS) == sorted(real)

@@ -36,6 +36,8 @@ _ROUTINE_LOG_LINE = re.compile(
     # Remarks on a full pool, which is what these servers are for.
     r"|AH(00161|00286|00287|00288|00484|03490|10159):"
     r"|\[adaptive_keepalive:warn\].* consider raising MaxRequestWorkers"
+    # The machine's OpenSSL is some patch releases behind mod_ssl's.
+    r"|AH01882:"
 )
 
 
@@ -107,14 +109,19 @@ class Httpd:
 
     def stop(self) -> None:
         """Stop the server early, keeping its directory and so its logs."""
+        # Prefork frees memory in its handler for SIGTERM, so even a stock child
+        # can crash if that finds it at work.
+        if self.mpm == "prefork" and self._group.running():
+            with contextlib.suppress(TimeoutError):
+                wait_for(self._group.sleeping_threads, "children to rest", 1)
         self._group.stop()
 
-    def configtest(self) -> subprocess.CompletedProcess[str]:
-        """Run `httpd -t`, on a server that has not been started."""
+    def configtest(self, option: str = "-t") -> subprocess.CompletedProcess[str]:
+        """Run `httpd -t` or the like, on a server that has not been started."""
         with contextlib.ExitStack() as stack:
             self._prepare(stack)
             return subprocess.run(
-                self._command("-t"),
+                self._command(option),
                 capture_output=True,
                 text=True,
                 timeout=60,
@@ -159,16 +166,8 @@ class Httpd:
 
     def _threads_are_idle(self) -> bool:
         """Event accepts before they all are, and drops what no thread is free for."""
-        try:
-            states = [
-                stat.read_text().rpartition(")")[2].split()[0]
-                for child in self.children()
-                for stat in Path(f"/proc/{child}/task").glob("*/stat")
-            ]
-        except OSError:
-            return False
         expected = self._first_children * (self._threads + 2)
-        return len(states) >= expected and all(state == "S" for state in states)
+        return self._group.sleeping_threads() >= expected
 
     def _prepare(self, stack: contextlib.ExitStack) -> None:
         if self.mpm not in MPMS or self.host not in HOSTS:

@@ -85,6 +85,15 @@ class ProcessGroup:
         pids = [pid for path in lists for pid in path.read_text().split()]
         return [int(pid) for pid in pids if _is_alive(pid)]
 
+    def sleeping_threads(self) -> int:
+        """How many threads the children have, or 0 unless all of them sleep."""
+        tasks = [Path(f"/proc/{child}/task") for child in self.children()]
+        try:
+            states = [_state(thread) for task in tasks for thread in task.iterdir()]
+        except OSError:
+            return 0
+        return len(states) if set(states) == {"S"} else 0
+
     def stop(self) -> None:
         if self._guard.returncode is not None:
             return
@@ -98,9 +107,12 @@ class ProcessGroup:
         self._guard.communicate()
 
 
+def _state(task: Path) -> str:
+    return (task / "stat").read_text().rpartition(")")[2].split()[0]
+
+
 def _is_alive(pid: str) -> bool:
     try:
-        stat = Path("/proc", pid, "stat").read_text()
+        return _state(Path("/proc", pid)) != "Z"
     except OSError:
         return False
-    return stat.rpartition(")")[2].split()[0] != "Z"
