@@ -79,6 +79,10 @@ bool aka_input_is_empty(const conn_rec *c, const struct aka_connection *conn);
 /* response.c: the plan for a connection, made as each response starts. */
 void aka_response_register(void);
 
+/* promise.c: the Keep-Alive header of a response whose plan is not stock. */
+void aka_promise_register(void);
+void aka_promise_attach(request_rec *r, struct aka_tenancy *tenancy);
+
 /* event.c: the event MPM's hooks. The last two do nothing under other MPMs. */
 void aka_event_register(void);
 void aka_event_open(struct aka_connection *conn);

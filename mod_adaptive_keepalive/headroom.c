@@ -8,6 +8,8 @@
 #include <ap_mpm.h>
 #include <util_cfgtree.h>
 
+#include "aka/event_limit.h"
+
 #define DEFAULT_WORKER_FACTOR 2
 
 static struct {

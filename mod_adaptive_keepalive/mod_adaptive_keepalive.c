@@ -12,6 +12,7 @@ static void register_hooks(apr_pool_t *p)
     aka_connection_register();
     aka_input_register();
     aka_response_register();
+    aka_promise_register();
     aka_event_register();
     aka_status_register();
 }

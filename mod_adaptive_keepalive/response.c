@@ -1,5 +1,4 @@
-/* Makes the plan for a connection as each response starts, and has the
- * response's headers tell the truth about it. */
+/* Makes the plan for a connection as each response starts. */
 #include "connection.h"
 
 #include <apr_strings.h>
@@ -11,7 +10,6 @@
 
 static ap_filter_rec_t *body_filter_handle;
 static ap_filter_rec_t *plan_filter_handle;
-static ap_filter_rec_t *promise_filter_handle;
 
 static unsigned traits_of(const apr_table_t *headers)
 {
@@ -186,8 +184,7 @@ static void make_plan(request_rec *r, struct aka_connection *conn)
         announce_close(r);
     }
     else if (plan != AKA_PLAN_STOCK) {
-        ap_add_output_filter_handle(promise_filter_handle, tenancy, r,
-                                    r->connection);
+        aka_promise_attach(r, tenancy);
     }
     if (config->settings.mode != AKA_MODE_OFF) {
         note_plan(r, tenancy);
@@ -197,86 +194,6 @@ static void make_plan(request_rec *r, struct aka_connection *conn)
 static apr_status_t plan_filter(ap_filter_t *f, apr_bucket_brigade *bb)
 {
     make_plan(f->r, f->ctx);
-    ap_remove_output_filter(f);
-    return ap_pass_brigade(f->next, bb);
-}
-
-/* The Keep-Alive header's new value, or NULL for none. Whole seconds cannot
- * tell of less than one, and some clients read timeout=0 as "for ever". A
- * connection that may be reclaimed usually lives far longer than it is sure
- * to, so naming that time would only make clients drop it for nothing. */
-static const char *honest_promise(apr_pool_t *p,
-                                  const struct aka_tenancy *tenancy,
-                                  const char *stock)
-{
-    const char *rest = ap_strchr_c(stock, ',');
-
-    if (tenancy->plan != AKA_PLAN_EXPIRE || tenancy->timeout_us < AKA_SECOND) {
-        return NULL;
-    }
-    return apr_psprintf(p, "timeout=%d%s",
-                        (int)(tenancy->timeout_us / AKA_SECOND),
-                        rest ? rest : "");
-}
-
-static void replace_data(apr_bucket_brigade *bb, const char *text)
-{
-    apr_bucket *b = APR_BRIGADE_FIRST(bb);
-
-    while (b != APR_BRIGADE_SENTINEL(bb)) {
-        apr_bucket *next = APR_BUCKET_NEXT(b);
-
-        if (!APR_BUCKET_IS_METADATA(b)) {
-            apr_bucket_delete(b);
-        }
-        b = next;
-    }
-    APR_BRIGADE_INSERT_HEAD(
-        bb, apr_bucket_transient_create(text, strlen(text), bb->bucket_alloc));
-}
-
-static void rewrite_promise(request_rec *r, apr_bucket_brigade *bb,
-                            const char *stock, const char *promise)
-{
-    const char *line = apr_pstrcat(r->pool, CRLF "Keep-Alive: ", stock, NULL);
-    apr_off_t total = 0;
-    apr_size_t length;
-    char *head;
-    char *start;
-
-    apr_brigade_length(bb, 0, &total);
-    length = (apr_size_t)aka_max(total, 0);
-    head = apr_palloc(r->pool, length + 1);
-    if (apr_brigade_flatten(bb, head, &length) != APR_SUCCESS) {
-        return;
-    }
-    head[length] = '\0';
-    start = strstr(head, line);
-    if (!start || strlen(head) != length) {
-        return;
-    }
-    *start = '\0';
-    replace_data(
-        bb, apr_pstrcat(r->pool, head, promise ? CRLF "Keep-Alive: " : "",
-                        promise ? promise : "", start + strlen(line), NULL));
-    if (promise) {
-        apr_table_setn(r->headers_out, "Keep-Alive", promise);
-    }
-    else {
-        apr_table_unset(r->headers_out, "Keep-Alive");
-    }
-}
-
-/* httpd sets the header and writes it out in one step, so it can only be
- * changed afterwards, in the first brigade: the head and nothing else. */
-static apr_status_t promise_filter(ap_filter_t *f, apr_bucket_brigade *bb)
-{
-    request_rec *r = f->r;
-    const char *stock = apr_table_get(r->headers_out, "Keep-Alive");
-
-    if (stock && f->c->keepalive == AP_CONN_KEEPALIVE) {
-        rewrite_promise(r, bb, stock, honest_promise(r->pool, f->ctx, stock));
-    }
     ap_remove_output_filter(f);
     return ap_pass_brigade(f->next, bb);
 }
@@ -300,8 +217,6 @@ void aka_response_register(void)
      * before HTTP_HEADER is, which puts it above. */
     plan_filter_handle = ap_register_output_filter("AKA_PLAN", plan_filter,
                                                    NULL, AP_FTYPE_PROTOCOL);
-    promise_filter_handle = ap_register_output_filter(
-        "AKA_PROMISE", promise_filter, NULL, AP_FTYPE_TRANSCODE);
     ap_hook_create_request(create_request, NULL, NULL, APR_HOOK_LAST);
     /* First, to see the headers before mod_remoteip and others edit them. */
     ap_hook_post_read_request(post_read_request, NULL, NULL,

@@ -95,13 +95,4 @@ bool aka_pressure_is_short(const struct aka_pressure *pressure, aka_us now_us);
 /* The most workers that protected connections may hold. */
 uint32_t aka_protected_limit(uint32_t capacity);
 
-/* How many connections a child of the event MPM should shed to go on
- * accepting. `factor` is the whole part of AsyncRequestWorkerFactor. */
-uint32_t aka_event_excess(uint32_t connections, uint32_t threads,
-                          uint32_t busy_threads, uint32_t factor);
-
-/* Whether such a child could take newcomers off its siblings for a while. */
-bool aka_event_is_ample(uint32_t connections, uint32_t threads,
-                        uint32_t busy_threads, uint32_t factor);
-
 #endif

@@ -37,6 +37,22 @@ def test_it_is_omitted_below_one_second(serve, setup):
     assert advertised(server, path="/missing") is None
 
 
+@pytest.mark.parametrize(("timeout", "promise"), [("9s", "timeout=9"), ("1ms", None)])
+@pytest.mark.parametrize("setup", MODULE)
+def test_the_rest_of_a_long_head_is_kept(serve, setup, timeout, promise):
+    fillers = {f"x-filler-{n}": str(n) * 4000 for n in range(5)}
+    # httpd keeps this spelling when it overwrites the value.
+    ours = {"keep-alive": "timeout=99"}
+    lines = [f"Header set {name} {value}" for name, value in (fillers | ours).items()]
+    server = serve(
+        setup, policy=pinned(timeout), modules=["headers"], config="\n".join(lines)
+    )
+    response = server.connect().request()
+    assert response.headers.get("keep-alive") == promise
+    assert {name: response.headers[name] for name in fillers} == fillers
+    assert response.body == b"hello\n"
+
+
 @pytest.mark.parametrize("setup", MODULE)
 def test_it_is_not_sent_to_a_client_that_did_not_ask(serve, setup):
     assert advertised(serve(setup, policy=pinned("9s")), headers={}) is None

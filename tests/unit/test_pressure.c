@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "aka/event_limit.h"
+
 static struct aka_pressure pressure;
 static struct aka_watch watch;
 
