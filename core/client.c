@@ -20,20 +20,23 @@ static bool lists(struct aka_word list, const char *lower)
     return false;
 }
 
-static bool has_product(struct aka_word agent, const char *name)
+/* Looks for the character at `anchor`, which should be a rare one. memmem()
+ * takes longer to prepare than this takes to finish. */
+static bool contains(struct aka_word text, const char *part, size_t anchor)
 {
-    size_t length = strlen(name);
+    size_t length = strlen(part);
 
-    for (size_t i = length; i < agent.length; i++) {
-        const char *slash = memchr(agent.text + i, '/', agent.length - i);
+    for (size_t start = 0; start + length <= text.length; start++) {
+        const char *found = memchr(text.text + start + anchor, part[anchor],
+                                   text.length - length - start + 1);
 
-        if (!slash) {
+        if (!found) {
             return false;
         }
-        if (memcmp(slash - length, name, length) == 0) {
+        start = (size_t)(found - text.text) - anchor;
+        if (memcmp(text.text + start, part, length) == 0) {
             return true;
         }
-        i = (size_t)(slash - agent.text);
     }
     return false;
 }
@@ -41,9 +44,8 @@ static bool has_product(struct aka_word agent, const char *name)
 /* Every browser on iOS is Safari underneath, which may not resend a POST. */
 static bool is_resending_browser(struct aka_word agent)
 {
-    return (has_product(agent, "Chrome") || has_product(agent, "Firefox"))
-           && !memmem(agent.text, agent.length, "iPhone", 6)
-           && !memmem(agent.text, agent.length, "iPad", 4);
+    return (contains(agent, "Chrome/", 0) || contains(agent, "Firefox/", 0))
+           && !contains(agent, "iPhone", 1) && !contains(agent, "iPad", 1);
 }
 
 static unsigned agent_traits(struct aka_word agent)

@@ -122,12 +122,16 @@ enum aka_plan aka_tenancy_respond(struct aka_tenancy *tenancy,
                                   const struct aka_response *response)
 {
     const struct aka_settings *settings = response->settings;
+    unsigned traits = (tenancy->traits & AKA_TRAITS_LASTING) | response->traits;
     bool is_first = tenancy->learner == NULL;
 
+    /* This may have hundreds of ranges to go through. */
+    if (settings != tenancy->settings || traits != tenancy->traits) {
+        tenancy->client = aka_classify(settings, traits, &tenancy->peer);
+    }
     tenancy->settings = settings;
     tenancy->learner = &tenancy->state->learners[response->learner];
-    tenancy->traits = (tenancy->traits & AKA_TRAITS_LASTING) | response->traits;
-    tenancy->client = aka_classify(settings, tenancy->traits, &tenancy->peer);
+    tenancy->traits = traits;
     tenancy->ceiling_us = response->ceiling_us;
     tenancy->timeout_us = aka_learner_timeout_us(tenancy->learner, settings,
                                                  response->ceiling_us);

@@ -51,6 +51,10 @@ static void headers_show_their_traits(void **state)
     assert_int_equal(traits_of("User-Agent", "Version/17 Safari/605"), 0);
     assert_int_equal(traits_of("User-Agent", "(iPhone) CriOS/120 Chrome/120"),
                      0);
+    assert_int_equal(traits_of("User-Agent", "CChrome/"),
+                     AKA_TRAIT_BROWSER_AGENT);
+    assert_int_equal(traits_of("User-Agent", "Chrome"), 0);
+    assert_int_equal(traits_of("User-Agent", "Firefox/1 PiPad"), 0);
     assert_int_equal(traits_of("Connection", "Upgrade,Keep-Alive"),
                      AKA_TRAIT_KEEP_ALIVE);
     assert_int_equal(traits_of("Connection", "not-keep-alive"), 0);
