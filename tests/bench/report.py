@@ -90,7 +90,9 @@ class Report:
 
 
 def _check_row(check: Check) -> list[str]:
-    value = "-" if check.value is None else f"{round(check.value, 3):g}"
+    # A narrow miss must not be rounded to the limit.
+    digits = 3 if check.met else 4
+    value = "-" if check.value is None else f"{round(check.value, digits):g}"
     return [
         check.what,
         value,

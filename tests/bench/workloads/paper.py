@@ -1,6 +1,5 @@
 """Sugiki and Kono's experiment: the knee policy beside a sweep of fixed timeouts."""
 
-import dataclasses
 from collections.abc import Iterator
 
 from bench.progress import Progress
@@ -44,12 +43,12 @@ _SMALL_FILES = Scenario(
     conditions=no_failures,
 )
 
-# A quarter of the paper's users and workers, as two cores cannot move more.
+# Each server and its crowd need a core between them, so most run alone.
 LARGE_FILES = Scenario(
-    ["knee 15s 200ms", "knee-shim 2s 400ms", "1s 800ms 600ms"],
-    {"users": 300, "sizes": "1,14,50,35", "read_rate": 10, **_LOAD, "warmup": 40},
+    ["knee", "knee-shim", "auto", "15s 2s", "1s", "800ms", "600ms", "400ms", "200ms"],
+    {"users": 1200, "sizes": "1,14,50,35", "read_rate": 10, **_LOAD},
     [versus_best_peer(name, "page time", "≤", 1.1) for name in ("knee", "knee-shim")],
-    dataclasses.replace(_STAGE, workers=128),
+    _STAGE,
     conditions=no_failures,
 )
 
