@@ -8,7 +8,7 @@
     ((unsigned)(AKA_TRAIT_SAFE_METHOD | AKA_TRAIT_KEEP_ALIVE                   \
                 | AKA_TRAIT_BROWSER_AGENT))
 
-static bool lists(struct aka_word list, const char *lower)
+static inline bool lists(struct aka_word list, const char *lower)
 {
     struct aka_word word;
 
@@ -22,7 +22,8 @@ static bool lists(struct aka_word list, const char *lower)
 
 /* Looks for the character at `anchor`, which should be a rare one. memmem()
  * takes longer to prepare than this takes to finish. */
-static bool contains(struct aka_word text, const char *part, size_t anchor)
+static inline bool contains(struct aka_word text, const char *part,
+                            size_t anchor)
 {
     size_t length = strlen(part);
 
@@ -48,62 +49,38 @@ static bool is_resending_browser(struct aka_word agent)
            && !contains(agent, "iPhone", 1) && !contains(agent, "iPad", 1);
 }
 
-static unsigned agent_traits(struct aka_word agent)
+static bool names_proxy(struct aka_word name)
 {
-    return is_resending_browser(agent) ? AKA_TRAIT_BROWSER_AGENT : 0;
+    return aka_word_is(name, "via") || aka_word_is(name, "forwarded")
+           || aka_word_is(name, "x-forwarded-for");
 }
 
-static unsigned connection_traits(struct aka_word options)
+static bool names_scheme(struct aka_word name)
 {
-    return lists(options, "keep-alive") ? AKA_TRAIT_KEEP_ALIVE : 0;
+    return aka_word_is(name, "authorization")
+           || aka_word_is(name, "proxy-authorization")
+           || aka_word_is(name, "www-authenticate")
+           || aka_word_is(name, "proxy-authenticate");
 }
-
-static unsigned proxy_traits(struct aka_word value)
-{
-    (void)value;
-    return AKA_TRAIT_PROXIED;
-}
-
-/* These schemes authenticate the connection, not the request. */
-static unsigned auth_traits(struct aka_word value)
-{
-    return lists(value, "ntlm") || lists(value, "negotiate") ? AKA_TRAIT_STOCK
-                                                             : 0;
-}
-
-#define HEADER(name, traits_of)                                                \
-    {                                                                          \
-        name, sizeof(name) - 1, traits_of                                      \
-    }
-
-static const struct {
-    const char *name;
-    size_t length;
-    unsigned (*traits_of)(struct aka_word value);
-} headers[] = {
-    HEADER("user-agent", agent_traits),
-    HEADER("connection", connection_traits),
-    HEADER("via", proxy_traits),
-    HEADER("forwarded", proxy_traits),
-    HEADER("x-forwarded-for", proxy_traits),
-    HEADER("authorization", auth_traits),
-    HEADER("proxy-authorization", auth_traits),
-    HEADER("www-authenticate", auth_traits),
-    HEADER("proxy-authenticate", auth_traits),
-};
 
 unsigned aka_header_traits(const char *name, size_t name_length,
                            const char *value, size_t value_length)
 {
     struct aka_word key = {name, name_length};
+    struct aka_word text = {value, value_length};
 
-    for (size_t i = 0; i < AKA_COUNT_OF(headers); i++) {
-        if (name_length == headers[i].length
-            && aka_word_starts(key, headers[i].name)) {
-            return headers[i].traits_of((struct aka_word){value, value_length});
-        }
+    if (aka_word_is(key, "user-agent")) {
+        return is_resending_browser(text) ? AKA_TRAIT_BROWSER_AGENT : 0;
     }
-    return 0;
+    if (aka_word_is(key, "connection")) {
+        return lists(text, "keep-alive") ? AKA_TRAIT_KEEP_ALIVE : 0;
+    }
+    /* These schemes authenticate the connection, not the request. */
+    if (names_scheme(key)) {
+        return lists(text, "ntlm") || lists(text, "negotiate") ? AKA_TRAIT_STOCK
+                                                               : 0;
+    }
+    return names_proxy(key) ? AKA_TRAIT_PROXIED : 0;
 }
 
 enum aka_client aka_classify(const struct aka_settings *settings,

@@ -1,5 +1,7 @@
 #include "aka/framing.h"
 
+#include <string.h>
+
 #include "aka/client.h"
 
 /* As many as `bodiless` has bits. */
@@ -27,6 +29,11 @@ static bool next_request(struct aka_requests *requests, const char **bytes,
     aka_message_proceed(message,
                         message->head.has_length || message->head.is_chunked);
     return true;
+}
+
+void aka_requests_restart(struct aka_requests *requests)
+{
+    memset(requests, 0, offsetof(struct aka_requests, message.line));
 }
 
 void aka_requests_feed(struct aka_requests *requests, const void *bytes,

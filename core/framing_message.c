@@ -57,16 +57,16 @@ static enum aka_phase after_line(struct aka_message *message,
     }
 }
 
-static void end_line(struct aka_message *message, enum aka_direction direction)
+/* `line` is without its line feed. */
+static void end_line(struct aka_message *message, enum aka_direction direction,
+                     struct aka_word line)
 {
-    size_t length = message->line_length;
-
-    if (length == 0 || message->line[length - 1] != '\r') {
+    if (line.length == 0 || line.text[line.length - 1] != '\r') {
         message->phase = AKA_PHASE_LOST;
         return;
     }
-    message->phase = after_line(message, direction,
-                                (struct aka_word){message->line, length - 1});
+    line.length--;
+    message->phase = after_line(message, direction, line);
     message->line_length = 0;
     message->line_is_cut = false;
 }
@@ -108,10 +108,16 @@ static size_t feed_line(struct aka_message *message,
     if (end != NULL) {
         taken = (size_t)(end - bytes);
     }
+    /* Most lines come whole, and need no copy. */
+    if (end != NULL && message->line_length == 0) {
+        end_line(message, direction, (struct aka_word){bytes, taken});
+        return taken + 1;
+    }
     memcpy(message->line + message->line_length, bytes, taken);
     message->line_length += (uint16_t)taken;
     if (end != NULL) {
-        end_line(message, direction);
+        end_line(message, direction,
+                 (struct aka_word){message->line, message->line_length});
         return taken + 1;
     }
     if (message->line_length == AKA_LINE_BYTES) {

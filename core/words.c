@@ -58,23 +58,6 @@ bool aka_word_next(struct aka_word *list, struct aka_word *word)
     return word->length > 0;
 }
 
-bool aka_word_starts(struct aka_word word, const char *lower)
-{
-    for (size_t i = 0; lower[i] != '\0'; i++) {
-        int c = i < word.length ? (unsigned char)word.text[i] : 0;
-
-        if ((c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c) != lower[i]) {
-            return false;
-        }
-    }
-    return true;
-}
-
-bool aka_word_is(struct aka_word word, const char *lower)
-{
-    return word.length == strlen(lower) && aka_word_starts(word, lower);
-}
-
 bool aka_word_number(struct aka_word word, double *number)
 {
     /* More digits than this would not be exact, and no setting needs them. */

@@ -35,20 +35,23 @@ static _Thread_local struct apr_socket *half_marked
 /* A program that loads APR privately, with dlopen(), has its calls bound to us
  * all the same, and RTLD_NEXT does not reach there. The handle is kept, so
  * that the function stays mapped. */
-static aka_any_fn *find(enum apr_call call)
+__attribute__((cold)) static aka_any_fn *find_late(enum apr_call call)
 {
-    aka_any_fn *function = AKA_LOAD(&functions[call]);
+    aka_any_fn *function = aka_find_function(RTLD_NEXT, names[call]);
     void *library;
 
-    if (function) {
-        return function;
-    }
-    function = aka_find_function(RTLD_NEXT, names[call]);
     if (!function && (library = dlopen(APR_SONAME, RTLD_LAZY | RTLD_NOLOAD))) {
         function = aka_find_function(library, names[call]);
     }
     AKA_STORE(&functions[call], function);
     return function;
+}
+
+static aka_any_fn *find(enum apr_call call)
+{
+    aka_any_fn *function = AKA_LOAD(&functions[call]);
+
+    return function ? function : find_late(call);
 }
 
 /* In httpd, APR is there from the start, and no hook has to look for it. */

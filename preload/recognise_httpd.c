@@ -55,7 +55,7 @@ static void on_read(struct aka_conn *conn, const void *bytes, size_t length)
 
     /* The marked wait is over, so these bytes begin a request. */
     if (view->timeout_us != 0 && length > 0) {
-        view->requests = (struct aka_requests){0};
+        aka_requests_restart(&view->requests);
         view->timeout_us = 0;
     }
     view->drained = length == 0;

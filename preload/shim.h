@@ -25,10 +25,10 @@ enum aka_stage {
 /* What the httpd recogniser knows of a connection. */
 struct aka_httpd_view {
     struct aka_tls tls;
-    struct aka_requests requests;
     bool drained;      /* the last read found nothing */
     aka_us timeout_us; /* from httpd's marker until the next read; else 0 */
     aka_us until_us;   /* when httpd itself would end the wait */
+    struct aka_requests requests;
 };
 
 /* What the http1 recogniser knows of a connection. */

@@ -7,12 +7,14 @@
 #include "aka/framing_message.h"
 
 /* The requests alone, for a host that knows by other means when a connection
- * is idle. All zeroes is the start of a request, so zeroing it at an idle
- * wait recovers from anything that it did not understand. */
+ * is idle. All zeroes is the start of a request. */
 struct aka_requests {
-    struct aka_message message;
     unsigned traits;
+    struct aka_message message;
 };
+
+/* Starts afresh, which recovers from anything that was not understood. */
+void aka_requests_restart(struct aka_requests *requests);
 
 void aka_requests_feed(struct aka_requests *requests, const void *bytes,
                        size_t length);

@@ -45,8 +45,8 @@ struct aka_message {
     struct aka_message_head head;
     uint64_t left; /* of the body or the chunk */
     uint16_t line_length;
-    bool line_is_cut; /* its middle was dropped */
-    char line[AKA_LINE_BYTES];
+    bool line_is_cut;          /* its middle was dropped */
+    char line[AKA_LINE_BYTES]; /* last, so that it need not be cleared */
 };
 
 /* Returns how many bytes it took: all of them, unless a head ended. */

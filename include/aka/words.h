@@ -1,7 +1,9 @@
-/* Scanning of settings: words, numbers and durations. None of it depends on
+/* Scanning of text: words, numbers and durations. None of it depends on
  * the locale, which belongs to the host. */
 #ifndef AKA_WORDS_H
 #define AKA_WORDS_H
+
+#include <string.h>
 
 #include "aka/base.h"
 
@@ -17,9 +19,29 @@ struct aka_word aka_word_trimmed(const char *text);
 /* Takes the next word off a list separated by white space or commas. */
 bool aka_word_next(struct aka_word *list, struct aka_word *word);
 
-/* These ignore the word's case. `lower` is in lower case. */
-bool aka_word_is(struct aka_word word, const char *lower);
-bool aka_word_starts(struct aka_word word, const char *lower);
+/* These ignore the word's case. `lower` is in lower case. Every header passes
+ * through them, and inline, most are told apart by their length alone. */
+static inline bool aka_word_starts(struct aka_word word, const char *lower)
+{
+    size_t length = strlen(lower);
+
+    if (word.length < length) {
+        return false;
+    }
+    for (size_t i = 0; i < length; i++) {
+        int c = (unsigned char)word.text[i];
+
+        if ((c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c) != lower[i]) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static inline bool aka_word_is(struct aka_word word, const char *lower)
+{
+    return word.length == strlen(lower) && aka_word_starts(word, lower);
+}
 
 /* Digits with at most one decimal point. */
 bool aka_word_number(struct aka_word word, double *number);
