@@ -92,12 +92,12 @@ def test_directives_are_refused_per_directory():
         ("3", 3000),
         ("2min", 120_000),
         ("2mi", 120_000),
-        ("1h", 3_600_000),
+        ("0.5h", 1_800_000),
     ],
 )
 @both_hosts
 def test_durations(serve, setup, duration, ms):
-    server = serve(setup, policy=pinned(duration), keepalive_timeout=7200, workers=2)
+    server = serve(setup, policy=pinned(duration), keepalive_timeout=2000, workers=2)
     # The shim learns the ceiling from the first wait that it sees.
     client = server.visit()
     time.sleep(0.05)

@@ -1,6 +1,5 @@
 """Chromium is closed on without notice, and neither loses nor repeats a request."""
 
-import os
 from pathlib import Path
 
 import pytest
@@ -21,7 +20,7 @@ CustomLog browser.log "%{remote}p %m %U%q %>s" "expr=-n %{QUERY_STRING}"
 def chromium(url, profile):
     return [
         find_program("chromium"),
-        *(["--no-sandbox"] if os.geteuid() == 0 else []),
+        "--no-sandbox",  # the page is ours, and root and containers have none
         "--headless",
         "--disable-background-networking",
         "--disable-component-update",

@@ -109,9 +109,8 @@ class Httpd:
 
     def stop(self) -> None:
         """Stop the server early, keeping its directory and so its logs."""
-        # Prefork frees memory in its handler for SIGTERM, so even a stock child
-        # can crash if that finds it at work.
-        if self.mpm == "prefork" and self._group.running():
+        # Even a stock child can crash if SIGTERM finds it closing a connection.
+        if self._group.running():
             with contextlib.suppress(TimeoutError):
                 wait_for(self._group.sleeping_threads, "children to rest", 1)
         self._group.stop()

@@ -169,6 +169,7 @@ def _libcivetweb(server: OtherServer) -> list[str]:
 def _cpp_httplib(server: OtherServer) -> list[str]:
     query = [find_program("pkg-config"), "--cflags", "--libs", "cpp-httplib"]
     flags = subprocess.check_output(query, text=True).split()
+    flags += ["-lssl", "-lcrypto"]  # which the header of later releases calls
     return [_compiled("httplib.cpp", "c++", *flags), *_arguments(server)]
 
 

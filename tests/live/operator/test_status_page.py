@@ -42,7 +42,7 @@ def lay_out(server, paths, profile):
         [
             find_program(os.environ.get("CHROMIUM", "chromium")),
             *CHROMIUM_FLAGS,
-            *(["--no-sandbox"] if os.geteuid() == 0 else []),
+            "--no-sandbox",  # the page is ours, and root and containers have none
             f"--user-data-dir={profile}",
             "--dump-dom",
             server.url("/measure.html?" + ",".join(frames)),
