@@ -134,13 +134,18 @@ static bool is_at_capacity(const struct aka_load *load)
     return load->capacity > 0 && load->occupied >= load->capacity;
 }
 
+/* A pool with about this few workers left is as good as full. */
+static int64_t margin_of(const struct aka_load *load)
+{
+    return aka_max(load->capacity / 8, 2);
+}
+
 /* A queue at a pool well below its size waits for forks or for the CPU. Closes
  * would leave workers idle, and httpd would then see no reason to fork. */
 static bool has_workers_to_come(const struct aka_load *load)
 {
     return load->waiting > 0
-           && (int64_t)load->capacity - load->occupied
-                  > aka_max(load->capacity / 8, 2);
+           && (int64_t)load->capacity - load->occupied > margin_of(load);
 }
 
 /* The workers that are free, or can be made so. */
@@ -202,8 +207,7 @@ static void steer_announcements(struct aka_pressure *pressure,
  * short, it may stay only while this much is free or can be reclaimed. */
 static bool is_crowded(const struct aka_load *load, aka_us delay_us)
 {
-    return delay_us >= TOLERANCE_MIN_US
-           || slack_of(load) < aka_max(load->capacity / 8, 2);
+    return delay_us >= TOLERANCE_MIN_US || slack_of(load) < margin_of(load);
 }
 
 void aka_pressure_update(struct aka_pressure *pressure,
