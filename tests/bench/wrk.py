@@ -24,13 +24,13 @@ def _command(server: Httpd, seconds: int, headers: Sequence[str]) -> list[str]:
     return [*command, server.url("/files/100.bin")]
 
 
-def one_second(server: Httpd) -> tuple[int, float]:
-    """The number of requests, and their rate."""
+def one_second(server: Httpd) -> int:
+    """The number of requests."""
     output = subprocess.check_output(_command(server, 1, BROWSER_HEADERS), text=True)
-    totals = re.search(r"(\d+) requests in.*Requests/sec: *([\d.]+)", output, re.DOTALL)
+    totals = re.search(r"(\d+) requests in.*Requests/sec: *[\d.]+", output, re.DOTALL)
     if not totals or "Non-2xx" in output or "Socket errors" in output:
         raise RuntimeError(f"wrk had errors:\n{output}")
-    return int(totals[1]), float(totals[2])
+    return int(totals[1])
 
 
 def _requests_sent(wrk: subprocess.Popen[str]) -> int:

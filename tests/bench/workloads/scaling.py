@@ -137,7 +137,7 @@ def _wakeups_per_s(server: Httpd) -> float:
 
 def _request_us(server: Httpd) -> float:
     before = _usage(server)[0]
-    requests = wrk.one_second(server)[0]
+    requests = wrk.one_second(server)
     return (_usage(server)[0] - before) / requests
 
 
