@@ -105,6 +105,15 @@ def test_durations(serve, setup, duration, ms):
     assert server.state()["timeout_ms"] == ms
 
 
+# Not for the shim: APR 1.7.5 overflows so long a wait before the shim sees it.
+def test_the_module_takes_an_hour(serve):
+    server = serve(
+        Setup("prefork"), policy=pinned("1h"), keepalive_timeout=7200, workers=2
+    )
+    server.visit()
+    assert server.state()["timeout_ms"] == 3_600_000
+
+
 @both_hosts
 def test_words_ignore_case_and_lists_take_commas(serve, setup):
     policy = "KNEE,Window=100000, START=250MS"
