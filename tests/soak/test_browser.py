@@ -4,9 +4,10 @@ from pathlib import Path
 
 import pytest
 
+from support import chromium
 from support.client import CHROME
 from support.pressure import pressure
-from support.process import ProcessGroup, find_program, wait_for
+from support.process import ProcessGroup, wait_for
 from support.setups import EVERY
 
 PAUSES_MS = [*range(50, 700, 50), 1000, 1500, 3000]
@@ -17,26 +18,16 @@ CustomLog browser.log "%{remote}p %m %U%q %>s" "expr=-n %{QUERY_STRING}"
 """
 
 
-def chromium(url, profile):
-    return [
-        find_program("chromium"),
-        "--no-sandbox",  # the page is ours, and root and containers have none
-        "--headless",
-        "--disable-background-networking",
-        "--disable-component-update",
-        "--disable-gpu",
-        "--disable-quic",
-        "--disable-sync",
+def browser(url, profile):
+    return chromium.command(
+        url,
+        profile,
         "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
         "--ignore-certificate-errors",
-        "--no-first-run",
-        "--no-proxy-server",
         # Without a debugger to wait for, it quits once the page has loaded.
         "--remote-debugging-port=0",
         f"--user-agent={CHROME['User-Agent']}",
-        f"--user-data-dir={profile}",
-        url,
-    ]
+    )
 
 
 @pytest.mark.parametrize("setup", EVERY)
@@ -47,7 +38,7 @@ def test_a_page_of_many_objects_and_a_form(serve, tmp_path, setup):
     )
     server.publish("dot.svg", '<svg xmlns="http://www.w3.org/2000/svg"/>')
     page = f"/page.html?images={IMAGES}&pauses={','.join(map(str, PAUSES_MS))}"
-    command = chromium(server.url(page, tls=setup.tls), tmp_path / "profile")
+    command = browser(server.url(page, tls=setup.tls), tmp_path / "profile")
     log = server.dir / "browser.log"
 
     with pressure(server), ProcessGroup(command, tmp_path / "chromium.log"):

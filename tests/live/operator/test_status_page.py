@@ -3,7 +3,6 @@
 import html
 import itertools
 import json
-import os
 import re
 import subprocess
 import time
@@ -17,20 +16,10 @@ from live.operator.tools import (
     STATUS_MODULES,
     report,
 )
+from support import chromium
 from support.client import PROXIED
-from support.process import find_program
 from support.setups import Setup, pinned
 
-CHROMIUM_FLAGS = [
-    "--headless",
-    "--disable-gpu",
-    "--disable-quic",
-    "--no-first-run",
-    "--no-proxy-server",
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-]
 WIDTHS = (1200, 340)
 
 
@@ -38,15 +27,9 @@ def lay_out(server, paths, profile):
     """What measure.html finds, by path and width. One launch does for all."""
     server.publish("measure.html", Path(__file__).with_name("measure.html").read_text())
     frames = [f"{path}@{width}" for path in paths for width in WIDTHS]
+    url = server.url("/measure.html?" + ",".join(frames))
     dom = subprocess.check_output(
-        [
-            find_program(os.environ.get("CHROMIUM", "chromium")),
-            *CHROMIUM_FLAGS,
-            "--no-sandbox",  # the page is ours, and root and containers have none
-            f"--user-data-dir={profile}",
-            "--dump-dom",
-            server.url("/measure.html?" + ",".join(frames)),
-        ],
+        chromium.command(url, profile, "--dump-dom"),
         text=True,
         timeout=120,
     )
