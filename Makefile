@@ -57,14 +57,27 @@ $(BUILD)/obj/%.o: %.c
 
 $(BUILD)/obj/mod_adaptive_keepalive/%.o: AKA_CPPFLAGS += $(HTTPD_CPPFLAGS)
 
-$(CORE): $(call objects,core/*.c core/*/*.c)
+$(BUILD)/obj/mod_adaptive_keepalive/%.o: AKA_CPPFLAGS += -Imod_adaptive_keepalive
+$(BUILD)/obj/preload/%.o: AKA_CPPFLAGS += -Ipreload
+
+# Only the core and its tests see the core's private headers.
+$(BUILD)/obj/core/%.o: AKA_CPPFLAGS += -Icore
+$(BUILD)/obj/tests/%.o: AKA_CPPFLAGS += -Icore -I.
+
+# With the pure parts of the shim and of akactl, for unit tests and fuzzers.
+TESTABLE = $(BUILD)/libaka-testable.a
+
+$(CORE): $(call objects,core/*/*.c)
+$(TESTABLE): $(call objects,core/*/*.c preload/http1/framing*.c akactl/text*.c)
+$(CORE) $(TESTABLE):
 	rm -f $@
 	$(AR) rcs $@ $^
 
-$(MODULE): $(call objects,mod_adaptive_keepalive/*.c) $(CORE)
+$(MODULE): $(call objects,mod_adaptive_keepalive/*.c \
+	    mod_adaptive_keepalive/*/*.c) $(CORE)
 	$(LINK) $(LTO) -shared -o $@ $^ -pthread
 
-$(SHIM): $(call objects,preload/*.c) $(CORE)
+$(SHIM): $(call objects,preload/*.c preload/*/*.c) $(CORE)
 	$(LINK) $(LTO) -shared -Wl,-z,now -o $@ $^ -ldl -pthread
 
 $(AKACTL): $(call objects,akactl/*.c) $(CORE)

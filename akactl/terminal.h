@@ -4,7 +4,7 @@
 
 #include <stdio.h>
 
-#include "aka/report/text.h"
+#include "text.h"
 
 enum key {
     KEY_NONE,

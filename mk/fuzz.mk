@@ -23,5 +23,5 @@ fuzz-programs:
 	    SANITIZE=fuzzer-no-link,address,undefined \
 	    $(FUZZ_NAMES:%=$(BUILD)/fuzz/fuzz_%)
 
-$(FUZZ_PROGRAMS): $(BUILD)/%: $(BUILD)/obj/tests/fuzz/%.o $(CORE)
+$(FUZZ_PROGRAMS): $(BUILD)/%: $(BUILD)/obj/tests/fuzz/%.o $(TESTABLE)
 	$(LINK) -fsanitize=fuzzer -o $@ $^

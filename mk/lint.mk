@@ -20,6 +20,7 @@ lint-format:
 lint-tidy:
 	@printf '%s\n' $(filter %.c,$(C_FILES)) | xargs -P "$$(nproc)" -I {} \
 	    $(CLANG_TIDY) --quiet {} -- -std=c11 -fno-caret-diagnostics -I. \
+	    -Icore -Imod_adaptive_keepalive -Ipreload \
 	    $(AKA_CPPFLAGS) $(HTTPD_CPPFLAGS) $(CPPFLAGS)
 
 lint-python: $(VENV)/installed

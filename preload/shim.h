@@ -1,15 +1,15 @@
 /* What the shim's files share.
  *
- * There are three layers: the interposed calls (hook_*.c), what is common to
+ * There are three layers: the interposed calls (hooks/), what is common to
  * every server (conn.c and idle.c), and a recogniser, which knows when one kind
  * of server is waiting between requests, and how to make it stop. */
 #ifndef AKA_SHIM_H
 #define AKA_SHIM_H
 
-#include "aka/framing.h"
+#include "http1/framing.h"
 #include "aka/os/wait.h"
 #include "aka/tls.h"
-#include "tally.h"
+#include "http1/tally.h"
 
 /* Until a wait shows the server's own timeout: httpd's default. */
 #define AKA_ASSUMED_CEILING_US (5 * AKA_SECOND)
@@ -107,13 +107,13 @@ static inline bool aka_shim_needs_every_call(void)
 /* Readies this process on its first accept. False if the shim is inactive. */
 bool aka_shim_serves(int listener);
 
-/* recognise_httpd.c. Returns NULL in any other program. */
+/* httpd/recogniser.c. Returns NULL in any other program. */
 const struct aka_recogniser *aka_httpd_recogniser(void);
 
 /* httpd is about to wait on `fd` for a request, or for the client's close. */
 void aka_httpd_marked(int fd, aka_us timeout_us);
 
-/* recognise_http1.c. */
+/* http1/recogniser.c. */
 const struct aka_recogniser *aka_http1_recogniser(void);
 
 /* conn.c, for the hooks. All keep errno, and ignore other descriptors. */

@@ -3,7 +3,7 @@
  * a long run of letters, and '#' for as many unseen bytes as the next says. */
 #include "fuzz.h"
 
-#include "aka/framing.h"
+#include "preload/http1/framing.h"
 
 #define RUN_BYTES 333U
 

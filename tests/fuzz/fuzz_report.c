@@ -2,7 +2,7 @@
  * stay inside it, and pass on nothing that a terminal would act on. */
 #include "damage.h"
 
-#include "aka/report/formats.h"
+#include "akactl/text.h"
 
 static void check_text(void *context, const char *text, size_t length)
 {

@@ -6,7 +6,7 @@
 #include <string.h>
 
 #include "aka/report/activity.h"
-#include "aka/report/formats.h"
+#include "akactl/text.h"
 
 #define NOW_US (UNIT_EPOCH_US + 600 * AKA_SECOND)
 

@@ -14,9 +14,6 @@ aka_render_fn aka_render_prometheus;
 /* A page that needs no script and no other file. */
 aka_render_fn aka_render_html;
 
-/* ASCII, for 80 columns. aka/report/text.h has the parts, for other sizes. */
-aka_render_fn aka_render_text;
-
 /* For mod_status: a piece of HTML, and "Key: value" lines for its ?auto. */
 aka_render_fn aka_render_section;
 aka_render_fn aka_render_auto;

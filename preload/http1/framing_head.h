@@ -3,7 +3,7 @@
 #ifndef AKA_FRAMING_HEAD_H
 #define AKA_FRAMING_HEAD_H
 
-#include "aka/framing_message.h"
+#include "framing_message.h"
 #include "aka/words.h"
 
 /* These two start `head` afresh. */

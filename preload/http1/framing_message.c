@@ -1,8 +1,8 @@
-#include "aka/framing_message.h"
+#include "framing_message.h"
 
 #include <string.h>
 
-#include "aka/framing_head.h"
+#include "framing_head.h"
 
 /* What is kept of a line that fills the buffer. The start holds a method, a
  * status, a chunk size or any header name that matters. The end holds the

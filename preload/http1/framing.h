@@ -4,7 +4,7 @@
 #ifndef AKA_FRAMING_H
 #define AKA_FRAMING_H
 
-#include "aka/framing_message.h"
+#include "framing_message.h"
 
 /* The requests alone, for a host that knows by other means when a connection
  * is idle. All zeroes is the start of a request. */

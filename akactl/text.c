@@ -1,9 +1,8 @@
-#include "aka/report/text.h"
+#include "text.h"
 
 #include <string.h>
 
 #include "aka/report/activity.h"
-#include "aka/report/formats.h"
 #include "aka/report/highlights.h"
 
 #define LABEL_COLUMNS 17

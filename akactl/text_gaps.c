@@ -1,5 +1,5 @@
 /* The gap histogram, drawn with characters. */
-#include "aka/report/text.h"
+#include "text.h"
 
 #include <string.h>
 

@@ -1,4 +1,4 @@
-#include "aka/framing_head.h"
+#include "framing_head.h"
 
 #include <string.h>
 

@@ -1,9 +1,8 @@
 /* The parts of the report for a terminal. None writes an escape sequence. */
-#ifndef AKA_REPORT_TEXT_H
-#define AKA_REPORT_TEXT_H
+#ifndef AKACTL_TEXT_H
+#define AKACTL_TEXT_H
 
-#include "aka/report/output.h"
-#include "aka/report/snapshot.h"
+#include "aka/report/formats.h"
 
 struct aka_text_style {
     unsigned columns;
@@ -28,5 +27,8 @@ void aka_text_gaps(const struct aka_output *out, const struct aka_site *site,
 void aka_text_report(const struct aka_output *out,
                      const struct aka_snapshot *snapshot,
                      const struct aka_text_style *style);
+
+/* The same in ASCII, for 80 columns. */
+aka_render_fn aka_render_text;
 
 #endif

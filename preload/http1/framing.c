@@ -1,4 +1,4 @@
-#include "aka/framing.h"
+#include "framing.h"
 
 #include <string.h>
 
