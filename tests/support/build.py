@@ -12,9 +12,9 @@ ROOT = Path(__file__).resolve().parents[2]
 BUILD = ROOT / os.environ.get("AKA_BUILD", "build")
 
 
-def built(name: str) -> Path:
+def built(name: str, directory: Path = BUILD) -> Path:
     """The path of a file that make puts in the build directory."""
-    path = BUILD / name
+    path = directory / name
     if not path.exists():
         raise FileNotFoundError(f"{path} is missing: run make, or set AKA_BUILD")
     return path

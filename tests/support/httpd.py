@@ -29,6 +29,7 @@ HOSTS = ("stock", "module", "shim", "both")
 MODULE = "mod_adaptive_keepalive.so"
 SHIM = "libaka.so"
 
+_OURS = "adaptive_keepalive"
 _BASE_MODULES = ("unixd", "log_config", "authz_core", "mime", "dir")
 _READY = "resuming normal operations"
 _ROUTINE_LOG_LINE = re.compile(
@@ -55,8 +56,11 @@ class Httpd:
     on_demand: bool = False
     #: Serve TLS on tls_port, beside plain HTTP on port.
     tls: bool = True
+    #: Without it, tls_port is the only listener, and there is no accept mutex.
+    plain: bool = True
     keepalive_timeout: str | int = 5
-    #: Short names such as "status" or "php", loaded in this order.
+    #: Short names such as "status" or "php", loaded in this order. Ours comes
+    #: last, unless "adaptive_keepalive" is among them to mark its place.
     modules: Sequence[str] = ()
     #: Goes last in the main server's section, so it overrides the defaults.
     #: It may use ${DIR}, ${DOCROOT}, ${ADDRESS}, ${PORT} and ${TLS_PORT}.
@@ -67,6 +71,8 @@ class Httpd:
     address: str = "127.0.0.1"
     #: A command that execs its arguments, such as `ip netns exec NAME`.
     prefix: Sequence[str] = ()
+    #: Where the module, the shim and akactl come from.
+    build_dir: Path = build.BUILD
 
     def __enter__(self) -> "Httpd":
         with contextlib.ExitStack() as stack:
@@ -102,6 +108,8 @@ class Httpd:
 
     def graceful(self) -> None:
         """Write the configuration anew, restart, and wait for the parent."""
+        if self.build_dir != self._installed:
+            self._install()
         self._write_config()
         starts = self.error_log().count(_READY)
         os.kill(self.pid, signal.SIGUSR1)
@@ -142,7 +150,7 @@ class Httpd:
 
     def state(self) -> dict[str, Any]:
         """What `akactl status --json` says of this server."""
-        command = [str(build.built("akactl")), "status", "--json", str(self.pid)]
+        command = [str(self._built("akactl")), "status", "--json", str(self.pid)]
         state: dict[str, Any] = json.loads(subprocess.check_output(command, timeout=30))
         return state
 
@@ -182,11 +190,19 @@ class Httpd:
         self.docroot = self.document_root or self._make_docroot()
         if self.tls:
             self._make_certificate()
+        self._install()
+        self._write_config()
+
+    def _built(self, name: str) -> Path:
+        return build.built(name, self.build_dir)
+
+    def _install(self) -> None:
         # Copies, because the children's user may not see into the checkout,
         # and because a rebuild must not change a running server.
         for name in self._products():
-            shutil.copy(build.built(name), self.dir)
-        self._write_config()
+            (self.dir / name).unlink(missing_ok=True)
+            shutil.copy(self._built(name), self.dir)
+        self._installed = self.build_dir
 
     def _products(self) -> list[str]:
         choices = {"module": [MODULE], "shim": [SHIM], "both": [MODULE, SHIM]}
@@ -215,7 +231,7 @@ class Httpd:
         env = dict(self.env)
         preload: list[str] = []
         if products := self._products():
-            preload += build.sanitizer_runtime(build.built(products[0]))
+            preload += build.sanitizer_runtime(self._built(products[0]))
         if preload:
             # httpd leaves its pools to exit(), which looks like a leak.
             env.setdefault("ASAN_OPTIONS", "detect_leaks=0")
@@ -252,14 +268,14 @@ class Httpd:
         names = [f"mpm_{self.mpm}", *_BASE_MODULES, *self.modules]
         if self.tls:
             names += ["socache_shmcb", "ssl"]
-        lines = [
-            f'LoadModule {name}_module "{_module_path(name)}"'
-            for name in dict.fromkeys(names)
+        paths = {
+            name: self.dir / MODULE if name == _OURS else _module_path(name)
+            for name in [*names, _OURS]
             if name not in build.static_modules()
-        ]
-        if MODULE in self._products():
-            lines.append(f'LoadModule adaptive_keepalive_module "{self.dir / MODULE}"')
-        return lines
+        }
+        if MODULE not in self._products():
+            del paths[_OURS]
+        return [f'LoadModule {name}_module "{path}"' for name, path in paths.items()]
 
     def _server_lines(self) -> list[str]:
         lines = [
@@ -273,7 +289,7 @@ class Httpd:
             f'PidFile "{self.pid_file}"',
             f'ErrorLog "{self.error_log_path}"',
             "ServerName localhost",
-            "Listen ${ADDRESS}:${PORT}",
+            *(["Listen ${ADDRESS}:${PORT}"] if self.plain else []),
             "ListenBacklog 4096",
             'DocumentRoot "${DOCROOT}"',
             "<Directory />\n    AllowOverride None\n</Directory>",
@@ -328,8 +344,9 @@ class Httpd:
 
 def _module_path(name: str) -> Path:
     directory = build.httpd_modules_dir()
-    # PHP's file is named after its version.
-    for path in (directory / f"mod_{name}.so", *directory.glob(f"lib{name}*.so")):
+    # mpm_itk's file has no prefix, and PHP's is named after its version.
+    usual = directory / f"mod_{name}.so", directory / f"{name}.so"
+    for path in (*usual, *directory.glob(f"lib{name}*.so")):
         if path.exists():
             return path
     raise FileNotFoundError(f"no mod_{name} in {directory}; see scripts/install-deps")

@@ -47,6 +47,8 @@ _SETTINGS = {
     "policy": ("AdaptiveKeepAlivePolicy", "AKA_POLICY"),
     "minimum": ("AdaptiveKeepAliveMin", "AKA_MIN"),
     "protect": ("AdaptiveKeepAliveProtect", "AKA_PROTECT"),
+    "share": ("AdaptiveKeepAliveShare", None),
+    "memory": ("AdaptiveKeepAliveMemory", None),
 }
 
 _SITE = """
@@ -66,7 +68,8 @@ class Server(Httpd):
     """An Httpd that serves /index.html, /large, and /echo for POST.
 
     mode, policy, minimum and protect become directives or variables, as the
-    host requires. Other options are Httpd's.
+    host requires. share and memory reach only the module. Other options are
+    Httpd's.
     """
 
     def __init__(self, setup: Setup, **options: Any) -> None:
@@ -74,10 +77,10 @@ class Server(Httpd):
         for key, (directive, variable) in _SETTINGS.items():
             if (value := options.pop(key, None)) is None or setup.host == "stock":
                 continue
-            if setup.host == "shim":
-                env[variable] = value
-            else:
+            if setup.host != "shim":
                 directives.append(f"{directive} {value}")
+            elif variable:
+                env[variable] = value
         options.setdefault("keepalive_timeout", CEILING_S)
         options["config"] = "\n".join([_SITE, *directives, options.get("config", "")])
         options["modules"] = ["reflector", *options.get("modules", ())]
