@@ -8,6 +8,7 @@
 static void register_hooks(apr_pool_t *p)
 {
     (void)p;
+    aka_config_register();
     aka_startup_register();
     aka_connection_register();
     aka_input_register();

@@ -33,6 +33,7 @@ static inline struct aka_server_config *aka_config_of(const server_rec *s)
 extern const command_rec aka_directives[];
 void *aka_config_create(apr_pool_t *p, server_rec *s);
 void *aka_config_merge(apr_pool_t *p, void *base, void *own);
+void aka_config_register(void);
 
 /* learners.c: which server learns where. The state must have room for as many
  * learners as are needed. */

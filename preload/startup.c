@@ -20,6 +20,7 @@
 static const struct aka_shape shape = {
     .learners = 1, .pools = 32, .slots = 32768};
 
+/* Sharing and the memory budget are the module's alone. */
 static const char *const variables[AKA_SETTINGS] = {
     [AKA_SETTING_MODE] = "AKA_MODE",     [AKA_SETTING_POLICY] = "AKA_POLICY",
     [AKA_SETTING_MIN] = "AKA_MIN",       [AKA_SETTING_PROTECT] = "AKA_PROTECT",
@@ -35,29 +36,40 @@ enum role {
 struct aka_shim aka_shim;
 static _Atomic enum role role;
 
-static void complain(const char *message)
+static void tell_once(const char *message, const char *consequence)
 {
     if (!getenv(COMPLAINED_VARIABLE)) {
-        (void)fprintf(stderr, "libaka: %s; keep-alive stays as stock\n",
-                      message);
+        (void)fprintf(stderr, "libaka: %s%s\n", message, consequence);
         (void)setenv(COMPLAINED_VARIABLE, "1", 1);
     }
 }
 
+static void complain(const char *message)
+{
+    tell_once(message, "; keep-alive stays as stock");
+}
+
 /* A variable that is empty counts as unset, as it does for the shell. */
+static const char *value_of(enum aka_setting which)
+{
+    const char *value = variables[which] ? getenv(variables[which]) : NULL;
+
+    return value && aka_word_trimmed(value).length > 0 ? value : NULL;
+}
+
 static bool read_settings(struct aka_settings *settings)
 {
+    static struct aka_range ranges[AKA_RANGES_MAX];
     bool is_valid = true;
 
     aka_settings_init(settings);
-    for (unsigned which = 0; which < AKA_SETTINGS; which++) {
-        const char *value = getenv(variables[which]);
+    aka_settings_store_ranges(settings, ranges, AKA_RANGES_MAX);
+    for (enum aka_setting which = 0; which < AKA_SETTINGS; which++) {
+        const char *value = value_of(which);
         struct aka_refusal refusal;
         char message[MESSAGE_SIZE];
 
-        if (value && aka_word_trimmed(value).length > 0
-            && !aka_settings_parse(settings, (enum aka_setting)which, value,
-                                   &refusal)) {
+        if (value && !aka_settings_parse(settings, which, value, &refusal)) {
             aka_refusal_format(&refusal, variables[which], value, message,
                                sizeof message);
             complain(message);
@@ -65,6 +77,22 @@ static bool read_settings(struct aka_settings *settings)
         }
     }
     return is_valid;
+}
+
+/* Comes last, so that a warning never takes the place of a complaint. */
+static void warn_of_mistakes(void)
+{
+    for (enum aka_setting which = 0; which < AKA_SETTINGS; which++) {
+        const char *value = value_of(which);
+        char message[MESSAGE_SIZE];
+
+        if (value
+            && aka_settings_check(which, variables[which], value, 0, message,
+                                  sizeof message)
+                   != AKA_MISTAKE_NONE) {
+            tell_once(message, "");
+        }
+    }
 }
 
 /* Publishes why the shim is inactive, if it is. */
@@ -163,6 +191,7 @@ __attribute__((constructor)) static void start(void)
         aka_shim.host.ppoll = REAL(ppoll);
         aka_shim.host.stops_with_listeners = !recogniser->needs_every_call;
         aka_shim.recogniser = recogniser;
+        warn_of_mistakes();
     }
     errno = saved_errno;
 }

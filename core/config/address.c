@@ -4,6 +4,9 @@
 #include <netinet/in.h>
 #include <string.h>
 
+#include "aka/words.h"
+
+#define V4_BITS 32U
 #define V4_OFFSET 12U
 #define V4_PREFIX_BITS (V4_OFFSET * 8)
 #define ADDRESS_BITS 128U
@@ -39,48 +42,116 @@ bool aka_address_from(struct aka_address *address, const struct sockaddr *sa)
     return false;
 }
 
-/* Returns the length of the address in bits, or 0 if it is none. */
-static unsigned parse_address(struct aka_address *address, const char *text,
-                              size_t length)
+/* Takes the leading digits off `text`. False if there are none, or if they
+ * come to more than `most`. */
+static bool take_decimal(struct aka_word *text, unsigned most, unsigned *number)
+{
+    size_t length = text->length;
+
+    for (*number = 0; text->length > 0 && aka_is_digit(*text->text);
+         text->text++, text->length--) {
+        *number = *number * 10 + (unsigned)(*text->text - '0');
+        if (*number > most) {
+            return false;
+        }
+    }
+    return text->length < length;
+}
+
+/* One to four octets, as in httpd's `Require ip`: the missing ones are zero,
+ * a dot may follow the last, and a leading 0 does not make one octal. Returns
+ * the number of bits that were given, or 0. */
+static unsigned parse_octets(struct in_addr *v4, struct aka_word text)
+{
+    uint32_t value = 0;
+    unsigned bits = 0;
+
+    while (text.length > 0) {
+        unsigned octet;
+
+        if (bits == V4_BITS || !take_decimal(&text, UINT8_MAX, &octet)
+            || (text.length > 0 && !aka_word_strip(&text, "."))) {
+            return 0;
+        }
+        bits += 8;
+        value |= octet << (V4_BITS - bits);
+    }
+    v4->s_addr = htonl(value);
+    return bits;
+}
+
+static bool parse_v6(struct aka_address *address, struct aka_word text)
 {
     char copy[INET6_ADDRSTRLEN];
+
+    if (text.length >= sizeof copy) {
+        return false;
+    }
+    memcpy(copy, text.text, text.length);
+    copy[text.length] = '\0';
+    return inet_pton(AF_INET6, copy, address->bytes) == 1;
+}
+
+/* Sets the range that the address stands for by itself. Returns the width of
+ * its family in bits, or 0 if it is no address. */
+static unsigned parse_address(struct aka_range *range, struct aka_word text)
+{
     struct in_addr v4;
+    unsigned bits;
 
     /* Listen and <VirtualHost> teach people to bracket IPv6 addresses. */
-    if (length > 2 && text[0] == '[' && text[length - 1] == ']') {
-        text++;
-        length -= 2;
+    if (text.length > 2 && text.text[0] == '['
+        && text.text[text.length - 1] == ']') {
+        text = (struct aka_word){text.text + 1, text.length - 2};
     }
-    if (length >= sizeof copy) {
-        return 0;
+    bits = parse_octets(&v4, text);
+    if (bits > 0) {
+        map_v4(&range->base, &v4);
+        range->prefix_bits = (uint8_t)(V4_PREFIX_BITS + bits);
+        return V4_BITS;
     }
-    memcpy(copy, text, length);
-    copy[length] = '\0';
-    if (inet_pton(AF_INET, copy, &v4) == 1) {
-        map_v4(address, &v4);
-        return ADDRESS_BITS - V4_PREFIX_BITS;
+    range->prefix_bits = ADDRESS_BITS;
+    return parse_v6(&range->base, text) ? ADDRESS_BITS : 0;
+}
+
+/* A mask with a gap, such as 0.0.0.255, is most often one written inside out,
+ * and would protect peers all over the Internet. */
+static bool parse_netmask(struct aka_word text, unsigned *bits)
+{
+    struct in_addr v4;
+    uint32_t mask;
+
+    if (parse_octets(&v4, text) != V4_BITS) {
+        return false;
     }
-    return inet_pton(AF_INET6, copy, address->bytes) == 1 ? ADDRESS_BITS : 0;
+    *bits = 0;
+    for (mask = ntohl(v4.s_addr); mask >> (V4_BITS - 1); mask <<= 1) {
+        ++*bits;
+    }
+    return mask == 0;
+}
+
+static bool parse_prefix(struct aka_word text, unsigned width, unsigned *bits)
+{
+    if (memchr(text.text, '.', text.length)) {
+        return width == V4_BITS && parse_netmask(text, bits);
+    }
+    return take_decimal(&text, width, bits) && text.length == 0;
 }
 
 bool aka_range_parse(struct aka_range *range, const char *text, size_t length)
 {
     const char *slash = memchr(text, '/', length);
-    size_t address_length = slash ? (size_t)(slash - text) : length;
-    unsigned width = parse_address(&range->base, text, address_length);
-    unsigned bits = slash ? 0 : width;
+    struct aka_word address = {text, slash ? (size_t)(slash - text) : length};
+    unsigned width = parse_address(range, address);
+    unsigned bits;
 
-    if (width == 0 || address_length + 1 == length) {
-        return false;
+    if (width == 0 || !slash) {
+        return width != 0;
     }
-    for (size_t i = address_length + 1; i < length; i++) {
-        if (text[i] < '0' || text[i] > '9') {
-            return false;
-        }
-        bits = bits * 10 + (unsigned)(text[i] - '0');
-        if (bits > width) {
-            return false;
-        }
+    if (!parse_prefix((struct aka_word){slash + 1, length - address.length - 1},
+                      width, &bits)) {
+        return false;
     }
     range->prefix_bits = (uint8_t)(ADDRESS_BITS - width + bits);
     return true;

@@ -13,7 +13,14 @@
     "auto, or knee [window=N] [bin=DURATION] [target=F] [alpha=F] "            \
     "[start=DURATION]"
 #define PEERS                                                                  \
-    "IPv4 or IPv6 addresses, CIDR ranges and private, or none by itself"
+    "addresses or ranges, such as 192.0.2.7, 10.1, 10.0.0.0/8, "               \
+    "10.0.0.0/255.0.0.0 or 2001:db8::/32, and private, or none by itself"
+#define NO_HOST_NAME                                                           \
+    "an address, as host names are not looked up: write the addresses that "   \
+    "'getent ahosts NAME' prints, or for localhost 127.0.0.1 ::1"
+#define BUDGET                                                                 \
+    "auto, off, a size of 1M or more with its unit, such as 700M or 1.5G, "    \
+    "or a percentage up to 100%"
 
 /* The most of a value that a message repeats. */
 #define QUOTE_MAX 100
@@ -72,14 +79,32 @@ static const char *parse_floor(struct aka_settings *settings,
     return aka_word_duration(*word, &settings->floor_us) ? NULL : DURATION;
 }
 
-static bool strip_prefix(struct aka_word *word, const char *prefix)
+static const char *parse_share(struct aka_settings *settings,
+                               struct aka_word *word)
 {
-    if (!aka_word_starts(*word, prefix)) {
-        return false;
+    settings->share = aka_word_is(*word, "on");
+    return settings->share || aka_word_is(*word, "off") ? NULL : "On or Off";
+}
+
+static const char *parse_memory(struct aka_settings *settings,
+                                struct aka_word *word)
+{
+    struct aka_budget budget = {.kind = AKA_BUDGET_AUTO};
+
+    if (aka_word_is(*word, "off")) {
+        budget.kind = AKA_BUDGET_OFF;
     }
-    word->text += strlen(prefix);
-    word->length -= strlen(prefix);
-    return true;
+    else if (aka_word_size(*word, &budget.bytes)) {
+        budget.kind = AKA_BUDGET_BYTES;
+    }
+    else if (aka_word_percent(*word, &budget.percent)) {
+        budget.kind = AKA_BUDGET_PERCENT;
+    }
+    else if (!aka_word_is(*word, "auto")) {
+        return BUDGET;
+    }
+    settings->memory = budget;
+    return NULL;
 }
 
 static bool parse_window(struct aka_word word, uint32_t *window)
@@ -97,24 +122,24 @@ static bool parse_window(struct aka_word word, uint32_t *window)
 static const char *parse_knee_option(struct aka_knee_params *knee,
                                      struct aka_word word)
 {
-    if (strip_prefix(&word, "window=")) {
+    if (aka_word_strip(&word, "window=")) {
         return parse_window(word, &knee->window)
                    ? NULL
                    : "a whole number from 10 to 100000";
     }
-    if (strip_prefix(&word, "bin=")) {
+    if (aka_word_strip(&word, "bin=")) {
         return aka_word_duration(word, &knee->bin_us) ? NULL : DURATION;
     }
-    if (strip_prefix(&word, "start=")) {
+    if (aka_word_strip(&word, "start=")) {
         return aka_word_duration(word, &knee->start_us) ? NULL : DURATION;
     }
-    if (strip_prefix(&word, "target=")) {
+    if (aka_word_strip(&word, "target=")) {
         return aka_word_number(word, &knee->target) && knee->target > 0
                        && knee->target < 1
                    ? NULL
                    : "a number above 0 and below 1";
     }
-    if (strip_prefix(&word, "alpha=")) {
+    if (aka_word_strip(&word, "alpha=")) {
         return aka_word_number(word, &knee->alpha) && knee->alpha < 1
                    ? NULL
                    : "a number from 0 to below 1";
@@ -147,14 +172,46 @@ static const char *parse_policy(struct aka_settings *settings,
     return NULL;
 }
 
+/* Letters without a colon cannot be part of an address. */
+static bool is_host_name(struct aka_word word)
+{
+    bool has_letter = false;
+
+    for (size_t i = 0; i < word.length; i++) {
+        char c = word.text[i];
+
+        if (c == ':' || c == '/') {
+            return false;
+        }
+        has_letter |= (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z');
+    }
+    return has_letter && !aka_word_is(word, "none");
+}
+
+static const char *add_range(struct aka_protect *protect, struct aka_word word)
+{
+    struct aka_range range;
+
+    if (!aka_range_parse(&range, word.text, word.length)) {
+        return is_host_name(word) ? NO_HOST_NAME : PEERS;
+    }
+    if (protect->count == protect->capacity) {
+        return "at most 256 addresses and ranges";
+    }
+    protect->ranges[protect->count++] = range;
+    return NULL;
+}
+
 static const char *parse_protect(struct aka_settings *settings,
                                  struct aka_word *word)
 {
     struct aka_protect *protect = &settings->protect;
     struct aka_word list = *word;
+    const char *allowed = NULL;
 
     if (aka_word_is(list, "none")) {
-        *protect = (struct aka_protect){0};
+        protect->private_ranges = false;
+        protect->count = 0;
         return NULL;
     }
     if (!aka_word_next(&list, word)) {
@@ -164,15 +221,11 @@ static const char *parse_protect(struct aka_settings *settings,
         if (aka_word_is(*word, "private")) {
             protect->private_ranges = true;
         }
-        else if (protect->count == AKA_RANGES_MAX) {
-            return "at most 256 addresses and ranges";
+        else {
+            allowed = add_range(protect, *word);
         }
-        else if (!aka_range_parse(&protect->ranges[protect->count++],
-                                  word->text, word->length)) {
-            return PEERS;
-        }
-    } while (aka_word_next(&list, word));
-    return NULL;
+    } while (!allowed && aka_word_next(&list, word));
+    return allowed;
 }
 
 void aka_settings_init(struct aka_settings *settings)
@@ -181,7 +234,21 @@ void aka_settings_init(struct aka_settings *settings)
                                       .policy = AKA_POLICY_AUTO,
                                       .server = AKA_SERVER_HTTPD,
                                       .floor_us = 50 * AKA_MS,
-                                      .knee = knee_defaults};
+                                      .knee = knee_defaults,
+                                      .share = true,
+                                      .memory = {.kind = AKA_BUDGET_AUTO}};
+}
+
+void aka_settings_store_ranges(struct aka_settings *settings,
+                               struct aka_range *ranges, uint32_t capacity)
+{
+    struct aka_protect *protect = &settings->protect;
+
+    for (uint32_t i = 0; i < protect->count; i++) {
+        ranges[i] = protect->ranges[i];
+    }
+    protect->ranges = ranges;
+    protect->capacity = (uint32_t)aka_min(capacity, AKA_RANGES_MAX);
 }
 
 bool aka_settings_parse(struct aka_settings *settings, enum aka_setting which,
@@ -193,6 +260,8 @@ bool aka_settings_parse(struct aka_settings *settings, enum aka_setting which,
         [AKA_SETTING_MIN] = parse_floor,
         [AKA_SETTING_PROTECT] = parse_protect,
         [AKA_SETTING_SERVER] = parse_server,
+        [AKA_SETTING_SHARE] = parse_share,
+        [AKA_SETTING_MEMORY] = parse_memory,
     };
     struct aka_settings draft = *settings;
     struct aka_word word = aka_word_trimmed(value);
@@ -229,6 +298,8 @@ void aka_settings_inherit(struct aka_settings *settings,
     if (!is_given(settings, AKA_SETTING_PROTECT)) {
         settings->protect = base->protect;
     }
+    settings->share = base->share;
+    settings->memory = base->memory;
     settings->given |= base->given;
 }
 

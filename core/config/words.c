@@ -2,13 +2,32 @@
 
 #include <string.h>
 
-static const struct {
-    const char *name;
-    aka_us length_us;
-} units[] = {
-    {"", AKA_SECOND},        {"ms", AKA_MS},           {"s", AKA_SECOND},
-    {"mi", 60 * AKA_SECOND}, {"min", 60 * AKA_SECOND}, {"h", 3600 * AKA_SECOND},
+#define SPELLINGS_MAX 10
+
+struct unit {
+    double factor;
+    const char *spellings[SPELLINGS_MAX + 1];
 };
+
+/* httpd looks only at a unit's first letters, and so reads "500millis" as
+ * minutes. Whole words cannot be misread. */
+static const struct unit time_units[] = {
+    {AKA_MS,
+     {"ms", "msec", "msecs", "msecond", "mseconds", "millis", "millisec",
+      "millisecs", "millisecond", "milliseconds"}},
+    {AKA_SECOND, {"", "s", "sec", "secs", "second", "seconds"}},
+    {60 * AKA_SECOND, {"mi", "min", "mins", "minute", "minutes"}},
+    {3600 * AKA_SECOND, {"h", "hr", "hrs", "hour", "hours"}},
+};
+
+static const struct unit size_units[] = {
+    {0x1p10, {"k", "kb", "ki", "kib"}},
+    {0x1p20, {"m", "mb", "mi", "mib"}},
+    {0x1p30, {"g", "gb", "gi", "gib"}},
+    {0x1p40, {"t", "tb", "ti", "tib"}},
+};
+
+static const struct unit percent_unit = {1, {"%"}};
 
 static bool is_space(char c)
 {
@@ -22,7 +41,7 @@ static bool is_separator(char c)
 
 static bool is_numeric(char c)
 {
-    return (c >= '0' && c <= '9') || c == '.';
+    return aka_is_digit(c) || c == '.';
 }
 
 /* Takes the leading characters that do (or do not) pass the test. */
@@ -58,6 +77,16 @@ bool aka_word_next(struct aka_word *list, struct aka_word *word)
     return word->length > 0;
 }
 
+bool aka_word_strip(struct aka_word *word, const char *lower)
+{
+    if (!aka_word_starts(*word, lower)) {
+        return false;
+    }
+    word->text += strlen(lower);
+    word->length -= strlen(lower);
+    return true;
+}
+
 bool aka_word_number(struct aka_word word, double *number)
 {
     /* More digits than this would not be exact, and no setting needs them. */
@@ -84,22 +113,52 @@ bool aka_word_number(struct aka_word word, double *number)
     return points <= 1 && word.length > points;
 }
 
-bool aka_word_duration(struct aka_word word, aka_us *duration_us)
+/* A number times its unit, or 0 if the word is not that. */
+static double quantity(struct aka_word word, const struct unit *units,
+                       size_t count)
 {
     double number;
 
+    aka_word_strip(&word, "+");
     if (!aka_word_number(take(&word, is_numeric, true), &number)) {
-        return false;
+        return 0;
     }
     take(&word, is_space, true);
-    for (size_t i = 0; i < AKA_COUNT_OF(units); i++) {
-        double rounded_us = number * (double)units[i].length_us + 0.5;
-
-        if (aka_word_is(word, units[i].name) && rounded_us >= AKA_MS
-            && rounded_us < (double)(AKA_DURATION_MAX + 1)) {
-            *duration_us = (aka_us)rounded_us;
-            return true;
+    for (const struct unit *unit = units; unit < units + count; unit++) {
+        for (const char *const *name = unit->spellings; *name; name++) {
+            if (aka_word_is(word, *name)) {
+                return number * unit->factor;
+            }
         }
     }
-    return false;
+    return 0;
+}
+
+bool aka_word_duration(struct aka_word word, aka_us *duration_us)
+{
+    double rounded_us =
+        quantity(word, time_units, AKA_COUNT_OF(time_units)) + 0.5;
+
+    if (rounded_us < AKA_MS || rounded_us >= (double)(AKA_DURATION_MAX + 1)) {
+        return false;
+    }
+    *duration_us = (aka_us)rounded_us;
+    return true;
+}
+
+bool aka_word_size(struct aka_word word, uint64_t *bytes)
+{
+    double size = quantity(word, size_units, AKA_COUNT_OF(size_units));
+
+    if (size < AKA_SIZE_MIN || size > AKA_SIZE_MAX) {
+        return false;
+    }
+    *bytes = (uint64_t)size;
+    return true;
+}
+
+bool aka_word_percent(struct aka_word word, double *percent)
+{
+    *percent = quantity(word, &percent_unit, 1);
+    return *percent > 0 && *percent <= 100;
 }

@@ -20,7 +20,8 @@ struct aka_range {
 /* False unless the address is IPv4 or IPv6. */
 bool aka_address_from(struct aka_address *address, const struct sockaddr *sa);
 
-/* Reads ADDRESS or ADDRESS/BITS from text that need not be terminated. */
+/* Reads ADDRESS, ADDRESS/BITS or ADDRESS/NETMASK from text that need not be
+ * terminated. An IPv4 address may be partial: 10.1 is 10.1.0.0/16. */
 bool aka_range_parse(struct aka_range *range, const char *text, size_t length);
 
 bool aka_range_contains(const struct aka_range *range,

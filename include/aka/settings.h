@@ -27,13 +27,31 @@ enum aka_setting {
     AKA_SETTING_MIN,
     AKA_SETTING_PROTECT,
     AKA_SETTING_SERVER,
+    AKA_SETTING_SHARE,
+    AKA_SETTING_MEMORY,
     AKA_SETTINGS
 };
 
+/* The ranges are the caller's, and settings that inherit them share them. */
 struct aka_protect {
     bool private_ranges;
     uint32_t count;
-    struct aka_range ranges[AKA_RANGES_MAX];
+    uint32_t capacity;
+    struct aka_range *ranges;
+};
+
+enum aka_budget_kind {
+    AKA_BUDGET_AUTO,
+    AKA_BUDGET_OFF,
+    AKA_BUDGET_BYTES,
+    AKA_BUDGET_PERCENT
+};
+
+/* The memory that the children may take. */
+struct aka_budget {
+    enum aka_budget_kind kind;
+    uint64_t bytes; /* for AKA_BUDGET_BYTES */
+    double percent; /* for AKA_BUDGET_PERCENT: above 0, and at most 100 */
 };
 
 /* Private to a process, and constant once the server runs. */
@@ -45,6 +63,8 @@ struct aka_settings {
     aka_us floor_us;
     struct aka_knee_params knee;
     struct aka_protect protect;
+    bool share;
+    struct aka_budget memory;
 };
 
 /* Why a value was refused. `word` points into the value. */
@@ -56,12 +76,18 @@ struct aka_refusal {
 
 void aka_settings_init(struct aka_settings *settings);
 
+/* Settings start with no place for protected ranges. This gives them one that
+ * must outlive them, and moves there the ranges that they have. */
+void aka_settings_store_ranges(struct aka_settings *settings,
+                               struct aka_range *ranges, uint32_t capacity);
+
 /* Applies one value. A second list of protected peers adds to the first. On
  * failure the settings are unchanged and `refusal` is filled in. */
 bool aka_settings_parse(struct aka_settings *settings, enum aka_setting which,
                         const char *value, struct aka_refusal *refusal);
 
-/* Takes from `base` whatever `settings` was not given. */
+/* Takes from `base` whatever `settings` was not given, and what only the whole
+ * server can have: sharing and the memory budget. */
 void aka_settings_inherit(struct aka_settings *settings,
                           const struct aka_settings *base);
 
@@ -72,6 +98,20 @@ bool aka_settings_protects(const struct aka_settings *settings,
  * what is allowed. */
 void aka_refusal_format(const struct aka_refusal *refusal, const char *name,
                         const char *value, char *line, size_t size);
+
+/* A value that is allowed, but is probably not what was meant. */
+enum aka_mistake {
+    AKA_MISTAKE_NONE,
+    AKA_MISTAKE_NO_UNIT,     /* milliseconds, written as a bare number */
+    AKA_MISTAKE_MIN_TOO_LONG /* it leaves nothing to adapt */
+};
+
+/* Looks over a value that aka_settings_parse() took. For a mistake it writes
+ * one line that says what to write instead. `ceiling_us` is the server's own
+ * timeout, or 0 if that is not known. */
+enum aka_mistake aka_settings_check(enum aka_setting which, const char *name,
+                                    const char *value, aka_us ceiling_us,
+                                    char *line, size_t size);
 
 /* Both accept any number, since it may come from shared memory. */
 const char *aka_mode_name(uint32_t mode);

@@ -1,11 +1,14 @@
-/* Scanning of text: words, numbers and durations. None of it depends on
- * the locale, which belongs to the host. */
+/* Scanning of text: words, numbers, durations and sizes. None of it depends
+ * on the locale, which belongs to the host. */
 #ifndef AKA_WORDS_H
 #define AKA_WORDS_H
 
 #include <string.h>
 
 #include "aka/base.h"
+
+#define AKA_SIZE_MIN (UINT64_C(1) << 20)
+#define AKA_SIZE_MAX (UINT64_C(1) << 50)
 
 /* A stretch of text that need not be terminated. */
 struct aka_word {
@@ -43,11 +46,26 @@ static inline bool aka_word_is(struct aka_word word, const char *lower)
     return word.length == strlen(lower) && aka_word_starts(word, lower);
 }
 
+/* Takes `lower` off the front of the word, if it is there. */
+bool aka_word_strip(struct aka_word *word, const char *lower);
+
+static inline bool aka_is_digit(char c)
+{
+    return c >= '0' && c <= '9';
+}
+
 /* Digits with at most one decimal point. */
 bool aka_word_number(struct aka_word word, double *number);
 
-/* A number and a unit (ms, s, min, mi, h), or a bare number of seconds. It
- * must lie between 1 ms and AKA_DURATION_MAX. */
+/* A number and a unit (ms, s, min or h, or a longer spelling), or a bare number
+ * of seconds. It must lie between 1 ms and AKA_DURATION_MAX. */
 bool aka_word_duration(struct aka_word word, aka_us *duration_us);
+
+/* A number and a unit (K, M, G or T, with or without B or iB), in powers of
+ * 1024. It must lie between AKA_SIZE_MIN and AKA_SIZE_MAX. */
+bool aka_word_size(struct aka_word word, uint64_t *bytes);
+
+/* A number above 0 and at most 100, and a percent sign. */
+bool aka_word_percent(struct aka_word word, double *percent);
 
 #endif
