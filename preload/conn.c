@@ -207,7 +207,7 @@ static bool is_goodbye(const struct aka_conn *conn, const unsigned char *bytes,
                        ssize_t result)
 {
     return result <= 0
-           || ((conn->tenancy.traits & AKA_TRAIT_OPAQUE)
+           || (conn->is_encrypted
                && (bytes[0] == TLS_ALERT || result == TLS13_ALERT_BYTES));
 }
 

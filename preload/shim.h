@@ -25,9 +25,10 @@ enum aka_stage {
 /* What the httpd recogniser knows of a connection. */
 struct aka_httpd_view {
     struct aka_tls tls;
-    bool drained;      /* the last read found nothing */
-    aka_us timeout_us; /* from httpd's marker until the next read; else 0 */
-    aka_us until_us;   /* when httpd itself would end the wait */
+    bool sees_plaintext; /* under TLS: some has come through plaintext.c */
+    bool drained;        /* the last read found nothing */
+    aka_us timeout_us;   /* from httpd's marker until the next read; else 0 */
+    aka_us until_us;     /* when httpd itself would end the wait */
     struct aka_requests requests;
 };
 
@@ -43,9 +44,10 @@ struct aka_conn {
     _Atomic uint32_t status; /* fds.c's */
     int fd;
     enum aka_stage stage;
-    bool has_request; /* read, and not yet counted */
-    bool is_queued;   /* no worker has touched it yet */
-    bool is_given_up; /* and counted as left alone */
+    bool has_request;  /* read, and not yet counted */
+    bool is_queued;    /* no worker has touched it yet */
+    bool is_given_up;  /* and counted as left alone */
+    bool is_encrypted; /* what is read is TLS records */
     aka_us woke_us;
     uint64_t inode; /* of the socket, once we have hung up */
     struct aka_tenancy tenancy;

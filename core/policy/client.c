@@ -104,8 +104,9 @@ enum aka_client aka_classify(const struct aka_settings *settings,
 
 bool aka_client_is_closable(enum aka_client client, enum aka_policy policy)
 {
-    return client == AKA_CLIENT_BROWSER || client == AKA_CLIENT_OPAQUE
-           || (client == AKA_CLIENT_OTHER && policy == AKA_POLICY_KNEE);
+    return client == AKA_CLIENT_BROWSER
+           || (policy == AKA_POLICY_KNEE
+               && (client == AKA_CLIENT_OTHER || client == AKA_CLIENT_OPAQUE));
 }
 
 const char *aka_client_name(enum aka_client client)

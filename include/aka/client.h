@@ -6,7 +6,7 @@
 
 enum aka_client {
     AKA_CLIENT_BROWSER, /* resends a request that crossed a close */
-    AKA_CLIENT_OPAQUE,  /* the shim cannot read its headers: TLS */
+    AKA_CLIENT_OPAQUE,  /* under TLS whose plaintext the shim cannot see */
     AKA_CLIENT_OTHER,   /* a script, Safari, or a last request like POST */
     AKA_CLIENT_PROXY,
     AKA_CLIENT_ADDRESS, /* a protected address */

@@ -10,6 +10,7 @@
 #include "aka/os/clock.h"
 #include "aka/os/socket.h"
 #include "fds.h"
+#include "plaintext.h"
 #include "real.h"
 
 /* From ap_mpm.h, and fixed for all of 2.4. */
@@ -24,6 +25,25 @@
 static int (*mpm_query)(int query, int *answer);
 static void *(*find_linked_module)(const char *name);
 static const int *listen_buckets;
+
+/* The connection that this thread last read from. A worker serves one at a
+ * time, and OpenSSL cannot say which, as mod_ssl gives it no descriptor. */
+static _Thread_local int serving_fd __attribute__((tls_model("initial-exec"))) =
+    -1;
+
+static void on_plaintext(const void *bytes, size_t length)
+{
+    struct aka_conn *conn = aka_fd_hold(serving_fd);
+
+    if (!conn) {
+        return;
+    }
+    if (conn->is_encrypted) {
+        conn->view.httpd.sees_plaintext = true;
+        aka_requests_feed(&conn->view.httpd.requests, bytes, length);
+    }
+    aka_fd_release(conn);
+}
 
 static uint32_t ask_mpm(int query)
 {
@@ -46,7 +66,13 @@ static enum aka_inactive survey(uint32_t *pool_capacity)
     if (find_linked_module("mod_adaptive_keepalive.c")) {
         return AKA_INACTIVE_MODULE;
     }
-    return is_async ? AKA_INACTIVE_EVENT_MPM : AKA_ACTIVE;
+    if (is_async) {
+        return AKA_INACTIVE_EVENT_MPM;
+    }
+    if (aka_shim.settings.mode != AKA_MODE_OFF) {
+        aka_plaintext_follow(find_linked_module("mod_ssl.c"), on_plaintext);
+    }
+    return AKA_ACTIVE;
 }
 
 static void on_read(struct aka_conn *conn, const void *bytes, size_t length)
@@ -60,7 +86,9 @@ static void on_read(struct aka_conn *conn, const void *bytes, size_t length)
     }
     view->drained = length == 0;
     aka_tls_feed(&view->tls, bytes, length);
-    if (aka_tls_is_absent(&view->tls)) {
+    conn->is_encrypted = view->tls.begun;
+    serving_fd = conn->fd;
+    if (!conn->is_encrypted) {
         aka_requests_feed(&view->requests, bytes, length);
     }
 }
@@ -159,8 +187,9 @@ static unsigned traits(const struct aka_conn *conn)
 {
     const struct aka_httpd_view *view = &conn->view.httpd;
 
-    return aka_tls_is_absent(&view->tls) ? aka_requests_traits(&view->requests)
-                                         : AKA_TRAIT_OPAQUE;
+    return conn->is_encrypted && !view->sees_plaintext
+               ? AKA_TRAIT_OPAQUE
+               : aka_requests_traits(&view->requests);
 }
 
 const struct aka_recogniser *aka_httpd_recogniser(void)
