@@ -5,7 +5,7 @@ TEST_JOBS ?= 12
 SOAK_JOBS ?= 8
 PYTEST = AKA_BUILD=$(abspath $(BUILD)) APXS=$(APXS) $(PYTHON) -m pytest -q $(PYTEST_FLAGS)
 
-.PHONY: test check check-live soak check-soak check-discovery
+.PHONY: test check check-live soak check-soak check-root check-discovery check-upgrade
 
 test:
 	scripts/install-deps build test operator http1
@@ -13,7 +13,7 @@ test:
 
 check: unit check-live
 
-check-live: all $(BUILD)/crowd $(BUILD)/tests/deny-memfd
+check-live: all $(BUILD)/crowd $(BUILD)/tests/deny-memfd $(BUILD)/tests/blank-tcp-info.so
 	$(PYTEST) -n $(TEST_JOBS) tests/live tests/bench/test_crowd.py
 
 soak:
@@ -25,9 +25,26 @@ check-soak: all $(BUILD)/crowd $(BUILD)/tests/deny-memfd
 	$(PYTEST) -n $(SOAK_JOBS) tests/soak --ignore tests/soak/test_memory.py
 	$(PYTEST) -n 3 tests/soak/test_memory.py
 
-# The one soak test that is quick. It is there because it needs root.
+# Quick tests that are kept out of `make test` because they need root.
+check-root: all
+	$(PYTEST) -n $(TEST_JOBS) tests/root
+
 check-discovery: all
-	$(PYTEST) tests/soak/test_discovery.py
+	$(PYTEST) tests/root/test_discovery.py
+
+# Needs the repository's history, which a tarball lacks.
+check-upgrade: all $(BUILD)/0.1.0/build/akactl
+	$(PYTEST) -n $(TEST_JOBS) tests/upgrade
+
+$(BUILD)/0.1.0/build/akactl:
+	mkdir -p $(BUILD)/0.1.0
+	git archive --output=$(BUILD)/0.1.0/source.tar 9e6c838
+	tar -C $(BUILD)/0.1.0 -xf $(BUILD)/0.1.0/source.tar
+	$(MAKE) -C $(BUILD)/0.1.0 BUILD=build APXS=$(APXS) module akactl
+
+$(BUILD)/tests/blank-tcp-info.so: tests/support/programs/blank_tcp_info.c
+	@mkdir -p $(@D)
+	$(CC) -D_GNU_SOURCE $(WARNINGS) $(CPPFLAGS) $(CFLAGS) $(LDFLAGS) -shared -fPIC -o $@ $<
 
 $(BUILD)/tests/deny-memfd: tests/support/programs/deny_memfd.c
 	@mkdir -p $(@D)

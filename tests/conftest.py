@@ -6,6 +6,7 @@ import pytest
 
 pytest.register_assert_rewrite("support")
 
+from support import real_clients  # noqa: E402
 from support.backend import backend  # noqa: E402
 from support.balancer import Recognition  # noqa: E402
 from support.setups import Server, Setup  # noqa: E402
@@ -34,6 +35,11 @@ def serve():
             server.stop()
             unexpected = server.unexpected_log_lines(*logs)
             assert not unexpected, "in the error log:\n" + "\n".join(unexpected[:40])
+
+
+@pytest.fixture(scope="session")
+def java_net_http(tmp_path_factory):
+    return real_clients.java_net_http(tmp_path_factory.mktemp("java"))
 
 
 @pytest.fixture(scope="session")

@@ -1,13 +1,21 @@
 """A connection that we end frees its worker at once, and loses no byte."""
 
+import statistics
 import time
 
 import pytest
 
 from support.client import SCRIPT, request_bytes
 from support.parallel import in_parallel
-from support.process import wait_for
-from support.setups import BLOCKING, BLOCKING_MODULE, EVERY, LARGE_BODY, SAMPLE, pinned
+from support.setups import (
+    BLOCKING,
+    BLOCKING_MODULE,
+    BLOCKING_RECLAIMING,
+    EVERY,
+    LARGE_BODY,
+    SAMPLE,
+    pinned,
+)
 
 #: How long httpd waits for a client to answer its FIN.
 LINGER_S = 2
@@ -50,11 +58,11 @@ def test_a_timeout_frees_the_worker_at_once(serve, setup):
     assert_no_linger(serve(setup, policy=pinned("100ms"), workers=1).visit)
 
 
-@pytest.mark.parametrize("setup", BLOCKING)
+@pytest.mark.parametrize("setup", BLOCKING_RECLAIMING)
 def test_reclaiming_frees_the_worker_at_once(serve, setup):
     server = serve(setup, workers=1, minimum="50ms")
 
-    def newcomer_is_served_promptly():
+    def newcomer_s_wait():
         reader = server.visit()
         time.sleep(1.1)
         started = time.monotonic()
@@ -62,9 +70,9 @@ def test_reclaiming_frees_the_worker_at_once(serve, setup):
         waited_s = time.monotonic() - started
         reader.wait_closed()
         assert reader.saw_close_notify == setup.tls
-        return waited_s < LINGER_S / 4
+        return waited_s
 
-    wait_for(newcomer_is_served_promptly, "a newcomer that does not wait", 10)
+    assert statistics.median(newcomer_s_wait() for _ in range(3)) < LINGER_S / 4
 
 
 @pytest.mark.parametrize("setup", BLOCKING_MODULE)
@@ -180,4 +188,5 @@ def test_a_post_that_races_the_close_runs_only_if_it_is_answered(serve, setup):
 
     log = (server.dir / "access.log").read_text().splitlines()
     assert None in answered
-    assert {line for line in log if line.startswith("POST")} == set(answered) - {None}
+    ran = [line for line in log if line.startswith("POST")]
+    assert sorted(ran) == sorted(filter(None, answered))

@@ -1,5 +1,6 @@
 """With 16 workers and 20 clients of any kind, nobody waits a second."""
 
+import statistics
 import threading
 import time
 
@@ -7,6 +8,7 @@ import pytest
 
 from support.client import CHROME, PROXIED, SCRIPT
 from support.parallel import in_parallel
+from support.process import seconds
 from support.setups import SAMPLE
 
 WORKERS, CLIENTS = 16, 20
@@ -20,22 +22,17 @@ pytestmark = [
 
 
 def assert_nobody_waits(serve, setup, longest_wait_s):
-    """Allows for a busy machine, which can add to a wait but not shorten it."""
     waits = []
     for _ in range(3):
         server = serve(setup, workers=WORKERS)
         waits.append(max(in_parallel(longest_wait_s, [server] * CLIENTS)))
         server.stop()
-        if waits[-1] < 1:
-            return
-    pytest.fail(f"the longest waits were {waits} s")
+    assert statistics.median(waits) < 1, waits
 
 
 def test_clients_that_sit_idle(serve, setup, headers):
     def visit(server):
-        started = time.monotonic()
-        server.visit(headers)
-        return time.monotonic() - started
+        return seconds(lambda: server.visit(headers))
 
     assert_nobody_waits(serve, setup, visit)
 

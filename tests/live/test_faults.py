@@ -3,6 +3,7 @@
 tests/soak does the same under load.
 """
 
+import statistics
 import time
 
 import pytest
@@ -10,18 +11,18 @@ import pytest
 from support import build, faults
 from support.client import SCRIPT, request_bytes
 from support.httpd import MPMS
-from support.pressure import overfill
-from support.process import reserve_port, wait_for
-from support.setups import BLOCKING_MODULE, LARGE_BODY, PLAIN, Setup, pinned
+from support.pressure import assert_makes_room, overfill
+from support.process import reserve_port, seconds, wait_for
+from support.setups import (
+    BLOCKING_MODULE,
+    BLOCKING_RECLAIMING,
+    LARGE_BODY,
+    PLAIN,
+    Setup,
+    pinned,
+)
 
 SMALL_POOL = {"workers": 8, "threads": 4}
-
-
-def assert_makes_room(server, **options):
-    before = server.state()["closed_early_total"]
-    for client in overfill(server, **options):
-        client.close()
-    assert server.state()["closed_early_total"] > before
 
 
 @pytest.mark.parametrize("setup", PLAIN)
@@ -43,6 +44,28 @@ def test_children_killed_while_they_hold_idle_connections(serve, setup):
     assert_makes_room(server)
 
 
+@pytest.mark.parametrize("setup", [s for s in BLOCKING_RECLAIMING if not s.tls])
+def test_a_stopped_child_does_not_keep_the_others_from_reclaiming(serve, setup):
+    def newcomer_s_wait():
+        server = serve(setup, workers=4, threads=1, config="CustomLog pids.log %P")
+        # The first to pass its timeout is the first that can watch the
+        # listeners, and the best to reclaim.
+        for readers in (1, 3):
+            for _ in range(readers):
+                server.visit()
+            time.sleep(1.1)
+        with faults.stopped(int((server.dir / "pids.log").read_text().split()[0])):
+            return seconds(server.visit)
+
+    assert statistics.median(newcomer_s_wait() for _ in range(3)) < 2
+
+
+@pytest.mark.parametrize("setup", [s for s in BLOCKING_RECLAIMING if not s.tls])
+def test_a_kernel_that_does_not_tell_the_listen_queue(serve, setup):
+    env = {"LD_PRELOAD": str(build.built("tests/blank-tcp-info.so"))}
+    assert_makes_room(serve(setup, env=env, **SMALL_POOL))
+
+
 @pytest.mark.parametrize("setup", PLAIN)
 def test_graceful_restarts_in_quick_succession(serve, setup):
     server = serve(setup, **SMALL_POOL)
@@ -54,8 +77,8 @@ def test_graceful_restarts_in_quick_succession(serve, setup):
 
 @pytest.mark.parametrize("setup", PLAIN)
 def test_graceful_restarts_that_resize_the_pool(serve, setup):
-    # AH00167: prefork forgets the children beyond its new limit.
-    server = serve(setup, logs=["AH00167"], **SMALL_POOL)
+    # Each MPM forgets the children beyond its new limit, as it does in stock.
+    server = serve(setup, logs=["long lost child came home"], **SMALL_POOL)
     for workers in (4, 8):
         old_children = set(server.children())
         server.config += f"\nMaxRequestWorkers {workers}"
@@ -66,9 +89,13 @@ def test_graceful_restarts_that_resize_the_pool(serve, setup):
 
 @pytest.mark.parametrize("setup", PLAIN)
 def test_children_that_retire(serve, setup):
-    server = serve(setup, config="MaxConnectionsPerChild 3", workers=4, threads=2)
+    # As a stock event child retires, each thread that is not asleep on its queue
+    # exits without looking there. With only two, the last connection can be lost.
+    threads, limit, rounds = (8, 10, 1) if setup.mpm == "event" else (2, 3, 3)
+    config = f"MaxConnectionsPerChild {limit}"
+    server = serve(setup, config=config, workers=2 * threads, threads=threads)
     first_children = set(server.children())
-    for _ in range(3):
+    for _ in range(rounds):
         for client in overfill(server):
             client.close()
     assert not first_children <= set(server.children())

@@ -3,6 +3,8 @@
 import pytest
 
 from support.client import CHROME, PROXIED, SCRIPT, request_bytes
+from support.pressure import overfill
+from support.process import wait_for
 from support.setups import CEILING_S, MODULE, SHIM, pinned
 
 STOCK = f"timeout={CEILING_S}"
@@ -64,11 +66,24 @@ def test_a_proxy_is_told_the_stock_timeout_under_knee(serve, setup):
 
 
 @pytest.mark.parametrize("setup", MODULE)
-def test_auto_makes_a_promise_to_protected_clients_only(serve, setup):
+def test_auto_leaves_it_alone_while_workers_are_free(serve, setup):
     server = serve(setup)
-    assert advertised(server, CHROME) is None
-    assert advertised(server, SCRIPT) == STOCK
-    assert advertised(server, PROXIED) == STOCK
+    for headers in (CHROME, SCRIPT, PROXIED):
+        assert advertised(server, headers) == STOCK
+
+
+@pytest.mark.parametrize("setup", MODULE)
+def test_auto_keeps_it_from_browsers_for_a_while_after_a_shortage(serve, setup):
+    server = serve(setup, workers=8, threads=8)
+    for client in overfill(server):
+        client.close()
+
+    def offered():
+        with server.new_client() as client:
+            return client.request().headers.get("keep-alive")
+
+    assert offered() is None
+    wait_for(lambda: offered() == STOCK, "the shortage to be forgotten", 90)
 
 
 @pytest.mark.parametrize("mode", ["Off", "Observe"])
@@ -84,7 +99,7 @@ def test_the_shim_leaves_it_alone(serve, setup):
 
 @pytest.mark.parametrize("setup", MODULE)
 def test_http_1_0_keep_alive_works_without_it(serve, setup):
-    client = serve(setup).connect()
+    client = serve(setup, policy=pinned("999ms")).connect()
     for _ in range(2):
         client.send(request_bytes(version="1.0"))
         response = client.read_response()
@@ -99,17 +114,4 @@ def test_http_1_0_without_keep_alive_is_closed(serve, setup):
     response = client.read_response()
     assert response.announces_close
     assert "keep-alive" not in response.headers
-    client.wait_closed()
-
-
-@pytest.mark.parametrize("version", ["1.0", "1.1"])
-@pytest.mark.parametrize("setup", [s for s in MODULE if s.mpm != "event"])
-def test_an_announced_close_says_nothing_else(serve, setup, version):
-    # A protected client may never keep the last worker.
-    client = serve(setup, workers=1).connect()
-    client.send(request_bytes(headers=SCRIPT, version=version))
-    response = client.read_response()
-    assert response.headers["connection"].lower() == "close"
-    assert "keep-alive" not in response.headers
-    assert response.body == b"hello\n"
     client.wait_closed()

@@ -1,4 +1,4 @@
-"""curl, Python requests and Node, while the pool is short."""
+"""curl, Python requests, Node and java.net.http, while the pool is short."""
 
 import pytest
 
@@ -9,11 +9,12 @@ PAUSES_MS = [0, 50, 1200, 200, 400, 500, 700, 100, 1400]
 
 
 @pytest.mark.parametrize("setup", SAMPLE)
-def test_libraries_see_no_failure(serve, backend_url, setup):
+def test_libraries_see_no_failure(serve, backend_url, java_net_http, setup):
     server = serve(setup, **real_clients.server_options(setup, keepalive_timeout_s=10))
     programs = {
         "curl": real_clients.curl(backend_url),
         "requests": real_clients.python_requests(),
         "node": real_clients.node(),
+        "java.net.http": java_net_http,
     }
     real_clients.assert_unharmed(server, programs, PAUSES_MS)

@@ -1,5 +1,6 @@
 """Which timeout a connection gets, with the knee policy held at a known value."""
 
+import statistics
 import time
 
 import pytest
@@ -35,13 +36,11 @@ def serve_short(serve):
 def test_idle_connection_closes_on_time(serve, setup, timeout_ms):
     server = serve(setup, policy=pinned(f"{timeout_ms}ms"))
 
-    def is_punctual():
-        lifetime_ms = server.visit().wait_closed() * 1000
-        assert lifetime_ms >= timeout_ms - 1
-        return lifetime_ms < timeout_ms + 20
+    lifetimes_ms = [server.visit().wait_closed() * 1000 for _ in range(5)]
 
     # A busy machine can make a close late, but never early.
-    wait_for(is_punctual, "a close within 20 ms of the timeout")
+    assert min(lifetimes_ms) >= timeout_ms - 1
+    assert statistics.median(lifetimes_ms) < timeout_ms + 50
     assert server.state()["timeout_ms"] == timeout_ms
 
 

@@ -1,4 +1,4 @@
-"""Five HTTP libraries sweep their pauses up to the advertised timeout."""
+"""Six HTTP libraries sweep their pauses up to the advertised timeout."""
 
 import random
 
@@ -13,7 +13,7 @@ PAUSES_MS = [*range(50, 700, 25), *range(700, 1500, 100), 2000, 3000, 4000, 4600
 
 
 @pytest.fixture(scope="session")
-def programs(tmp_path_factory, backend_url):
+def programs(tmp_path_factory, backend_url, java_net_http):
     scratch = tmp_path_factory.mktemp("clients")
     return {
         "curl": real_clients.curl(backend_url),
@@ -21,6 +21,7 @@ def programs(tmp_path_factory, backend_url):
         "node": real_clients.node(),
         "go": real_clients.go(scratch),
         "java": real_clients.java(scratch),
+        "java.net.http": java_net_http,
     }
 
 

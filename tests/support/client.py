@@ -1,5 +1,6 @@
 """An HTTP/1 client that controls every byte, and never retries or reconnects."""
 
+import collections
 import functools
 import select
 import socket
@@ -42,7 +43,7 @@ class Closed(ConnectionError):
 @dataclass
 class Response:
     status: int
-    #: Names are in lower case.
+    #: Names are in lower case. The values of a repeated one are joined.
     headers: dict[str, str]
     body: bytes = b""
 
@@ -178,8 +179,10 @@ class Client:
 
     def read_head(self) -> Response:
         status, *fields = self._read_until(b"\r\n\r\n").decode().split("\r\n")
-        pairs = (field.partition(":") for field in fields)
-        headers = {name.lower(): value.strip() for name, _, value in pairs}
+        values = collections.defaultdict(list)
+        for name, _, value in (field.partition(":") for field in fields):
+            values[name.lower()].append(value.strip())
+        headers = {name: ", ".join(parts) for name, parts in values.items()}
         return Response(int(status.split()[1]), headers)
 
     def read_body(self, response: Response) -> bytes:

@@ -20,6 +20,16 @@ def kill(pid: int) -> None:
 
 
 @contextlib.contextmanager
+def stopped(pid: int) -> Iterator[None]:
+    """Keep a process from running, as a debugger or heavy swapping does."""
+    os.kill(pid, signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        os.kill(pid, signal.SIGCONT)
+
+
+@contextlib.contextmanager
 def descriptors_left(server: Httpd, spare: int) -> Iterator[None]:
     """Let each of the present children open only this many more files."""
     children = server.children()

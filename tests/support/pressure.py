@@ -31,11 +31,25 @@ def overfill(server: Server, **options: Any) -> list[Client]:
     return [server.visit(**options) for _ in range(2 * capacity(server))]
 
 
+def room_made(server: Server) -> int:
+    """How often a connection has been closed, or a child shared, for a newcomer."""
+    state = server.state()
+    counters = ("closed_early_total", "closed_announced_total", "shared_total")
+    return sum(state.get(counter, 0) for counter in counters)
+
+
+def assert_makes_room(server: Server, **options: Any) -> None:
+    before = room_made(server)
+    for client in overfill(server, **options):
+        client.close()
+    assert room_made(server) > before
+
+
 @contextlib.contextmanager
 def pressure(server: Server) -> Iterator[None]:
     """Browse in the background with more users than the server has room for.
 
-    Begins once the server has had to take a connection back.
+    Begins once the server has had to make room.
     """
     done = threading.Event()
     users = capacity(server) * 3 // 2
@@ -55,8 +69,7 @@ def pressure(server: Server) -> Iterator[None]:
 
 def _has_made_room(server: Server) -> bool:
     time.sleep(0.2)
-    state = server.state()
-    return bool(state["closed_early_total"] + state["closed_announced_total"])
+    return room_made(server) > 0
 
 
 def _browse(

@@ -28,6 +28,22 @@ def wait_for(probe: Callable[[], T | None], what: str, timeout_s: float = 30) ->
     return value
 
 
+def seconds(action: Callable[[], object]) -> float:
+    """How long it takes."""
+    started = time.monotonic()
+    action()
+    return time.monotonic() - started
+
+
+def descriptors(pid: int) -> dict[int, str]:
+    """What each of a process's descriptors stands for."""
+    targets = {}
+    for link in Path(f"/proc/{pid}/fd").iterdir():
+        with contextlib.suppress(FileNotFoundError):
+            targets[int(link.name)] = os.readlink(link)
+    return targets
+
+
 def find_program(name: str) -> str:
     """Find a program, also in the sbin directories that a user's PATH lacks."""
     search = os.pathsep.join([*os.get_exec_path(), "/usr/sbin", "/sbin"])

@@ -47,14 +47,24 @@ def go(scratch: Path) -> Program:
     return _program(scratch / "client")
 
 
+def _javac(scratch: Path, name: str, *options: str) -> None:
+    sources = [_PROGRAMS / f"{each}.java" for each in (name, "Trust")]
+    command = [find_program("javac"), *options, "-d", str(scratch)]
+    subprocess.run([*command, *sources], check=True)
+
+
 def java(scratch: Path) -> Program:
     jars = [f"/usr/share/java/{name}.jar" for name in _JARS]
     classpath = ["-cp", os.pathsep.join([str(scratch), *jars])]
-    source = _PROGRAMS / "JavaClient.java"
-    subprocess.run(
-        [find_program("javac"), *classpath, "-d", scratch, source], check=True
-    )
+    _javac(scratch, "JavaClient", *classpath)
     return _program(find_program("java"), *classpath, "JavaClient")
+
+
+def java_net_http(scratch: Path) -> Program:
+    _javac(scratch, "JdkClient")
+    # Without the optimising compiler, which would take longer than the test.
+    java = find_program("java"), "-XX:TieredStopAtLevel=1"
+    return _program(*java, "-cp", scratch, "JdkClient")
 
 
 def curl(backend_url: str) -> Program:
@@ -83,6 +93,24 @@ def _curl_command(backend_url: str, arguments: Sequence[str]) -> list[str]:
     return command[:-1]
 
 
+def run(
+    program: Program,
+    server: Server,
+    agent: str,
+    method: str,
+    path: str,
+    pauses_ms: Sequence[int],
+) -> None:
+    """Raises unless every request succeeds."""
+    url = server.url(path, tls=server.tls)
+    arguments = [str(server.certificate), agent, method, url, *map(str, pauses_ms)]
+    result = subprocess.run(
+        program(arguments), capture_output=True, text=True, timeout=300, check=False
+    )
+    assert result.returncode == 0, f"{agent}: {result.stderr}"
+    assert result.stdout.split() == ["200"] * len(pauses_ms), agent
+
+
 def server_options(setup: Setup, keepalive_timeout_s: int) -> dict[str, Any]:
     return {
         "workers": 32,
@@ -107,18 +135,13 @@ def assert_unharmed(
         for method in ("GET", "POST")
     }
 
-    def run(agent: str) -> None:
+    def sweep(agent: str) -> None:
         program, method = runs[agent]
-        url = server.url("/echo" if method == "POST" else "/index.html", tls=server.tls)
-        arguments = [str(server.certificate), agent, method, url, *map(str, pauses_ms)]
-        result = subprocess.run(
-            program(arguments), capture_output=True, text=True, timeout=300, check=False
-        )
-        assert result.returncode == 0, f"{agent}: {result.stderr}"
-        assert result.stdout.split() == ["200"] * len(pauses_ms), agent
+        path = "/echo" if method == "POST" else "/index.html"
+        run(program, server, agent, method, path, pauses_ms)
 
     with pressure(server):
-        in_parallel(run, runs)
+        in_parallel(sweep, runs)
         learned_ms = server.state()["timeout_ms"]
     server.stop()
 

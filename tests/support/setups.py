@@ -21,22 +21,35 @@ class Setup:
     mpm: str
     host: str = "module"
     tls: bool = False
+    #: Turns sharing off, so that prefork's module reclaims as the others do.
+    unshared: bool = False
 
     @property
     def name(self) -> str:
-        return f"{self.host}-{self.mpm}-{'tls' if self.tls else 'plain'}"
+        name = f"{self.host}-{self.mpm}-{'tls' if self.tls else 'plain'}"
+        return f"{name}-unshared" if self.unshared else name
+
+    @property
+    def shares(self) -> bool:
+        has_module = self.host in ("module", "both")
+        return self.mpm == "prefork" and has_module and not self.unshared
 
     @property
     def sees_headers(self) -> bool:
         return not (self.host == "shim" and self.tls)
 
 
-MODULE = [Setup(mpm, "module", tls) for mpm in MPMS for tls in (False, True)]
-SHIM = [Setup(s.mpm, "shim", s.tls) for s in MODULE if s.mpm != "event"]
+_TLS = (False, True)
+UNSHARED = [Setup("prefork", "module", tls, unshared=True) for tls in _TLS]
+MODULE = [Setup(mpm, "module", tls) for mpm in MPMS for tls in _TLS] + UNSHARED
+SHIM = [Setup(mpm, "shim", tls) for mpm in ("prefork", "worker") for tls in _TLS]
 EVERY = MODULE + SHIM
 #: Where an idle connection holds a worker.
 BLOCKING = [setup for setup in EVERY if setup.mpm != "event"]
 BLOCKING_MODULE = [setup for setup in BLOCKING if setup.host == "module"]
+#: Where a newcomer gets its room from the close of an idle connection.
+RECLAIMING = [setup for setup in EVERY if not setup.shares]
+BLOCKING_RECLAIMING = [setup for setup in BLOCKING if not setup.shares]
 SEEING_HEADERS = [setup for setup in EVERY if setup.sees_headers]
 PLAIN = [setup for setup in EVERY if not setup.tls]
 #: Each host on each MPM once, for slow tests in which TLS plays little part.
@@ -50,6 +63,13 @@ _SETTINGS = {
     "share": ("AdaptiveKeepAliveShare", None),
     "memory": ("AdaptiveKeepAliveMemory", None),
 }
+
+# Guarded, so that a build of 0.1.0 can be put through the same tests.
+_SHARE_OFF = """
+<IfDirective AdaptiveKeepAliveShare>
+    AdaptiveKeepAliveShare Off
+</IfDirective>
+"""
 
 _SITE = """
 SendBufferSize 1048576
@@ -74,6 +94,8 @@ class Server(Httpd):
 
     def __init__(self, setup: Setup, **options: Any) -> None:
         directives, env = [], dict(options.pop("env", {}))
+        if setup.unshared:
+            directives.append(_SHARE_OFF)
         for key, (directive, variable) in _SETTINGS.items():
             if (value := options.pop(key, None)) is None or setup.host == "stock":
                 continue

@@ -88,6 +88,21 @@ def reused(
     return wait_for(attempt, "a chance to send two requests in quick succession")
 
 
+def begin_upload(server: Server) -> Callable[[], None]:
+    """Keep a worker in a request until the function that this returns is called."""
+    client = server.connect()
+    post = request_bytes("/echo", {**CHROME, "Expect": "100-continue"}, body=_UPLOAD)
+    client.send(post.removesuffix(_UPLOAD))
+    assert client.read_head().status == 100
+
+    def finish() -> None:
+        with client:
+            client.send(_UPLOAD)
+            _expect(client, _UPLOAD)
+
+    return finish
+
+
 def _expect(client: Client, body: bytes = b"hello\n") -> None:
     response = client.read_response()
     assert response.status == 200

@@ -1,18 +1,12 @@
 // Apache HttpClient 5, as support/real_clients.py describes.
 
-import java.io.FileInputStream;
-import java.io.InputStream;
-import java.security.KeyStore;
-import java.security.cert.CertificateFactory;
 import java.util.Arrays;
-import javax.net.ssl.SSLContext;
 import org.apache.hc.client5.http.impl.classic.CloseableHttpClient;
 import org.apache.hc.client5.http.impl.classic.HttpClients;
 import org.apache.hc.client5.http.impl.io.PoolingHttpClientConnectionManagerBuilder;
 import org.apache.hc.client5.http.ssl.SSLConnectionSocketFactory;
 import org.apache.hc.core5.http.HttpResponse;
 import org.apache.hc.core5.http.io.support.ClassicRequestBuilder;
-import org.apache.hc.core5.ssl.SSLContexts;
 
 public final class JavaClient {
     public static void main(String[] args) throws Exception {
@@ -20,7 +14,7 @@ public final class JavaClient {
         PoolingHttpClientConnectionManagerBuilder pool =
                 PoolingHttpClientConnectionManagerBuilder.create();
         if (url.startsWith("https:")) {
-            pool.setSSLSocketFactory(new SSLConnectionSocketFactory(trusting(certificate)));
+            pool.setSSLSocketFactory(new SSLConnectionSocketFactory(Trust.only(certificate)));
         }
         // A retry would hide the very failure that the test looks for.
         try (CloseableHttpClient client = HttpClients.custom()
@@ -38,15 +32,5 @@ public final class JavaClient {
                 System.out.println(status);
             }
         }
-    }
-
-    private static SSLContext trusting(String certificate) throws Exception {
-        KeyStore store = KeyStore.getInstance(KeyStore.getDefaultType());
-        store.load(null, null);
-        try (InputStream pem = new FileInputStream(certificate)) {
-            CertificateFactory factory = CertificateFactory.getInstance("X.509");
-            store.setCertificateEntry("server", factory.generateCertificate(pem));
-        }
-        return SSLContexts.custom().loadTrustMaterial(store, null).build();
     }
 }

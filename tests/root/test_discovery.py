@@ -18,7 +18,6 @@ UNUSED_ID = 65000 + os.getpid() % 500
 @pytest.fixture
 def stranger():
     """A command prefix for a user who can see no other test's servers."""
-    assert os.geteuid() == 0, "only root can start a server as another user"
     return [
         "setpriv",
         f"--reuid={UNUSED_ID}",

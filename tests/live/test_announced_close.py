@@ -1,0 +1,112 @@
+# SPDX-License-Identifier: Apache-2.0
+"""An announced close is one that every client understands, and worth its cost."""
+
+import statistics
+import subprocess
+import time
+
+import pytest
+
+from support import real_clients
+from support.client import SCRIPT, request_bytes
+from support.process import find_program, seconds
+from support.setups import BLOCKING_MODULE, Setup
+
+# What else has a hand in the headers: its modules, its directives, and a path.
+KEEP_ALIVE = "Connection keep-alive"
+AUTHORS = {
+    "nothing": ([], "", "/index.html"),
+    "Header set": (["headers"], f"Header set {KEEP_ALIVE}", "/index.html"),
+    "Header always": (
+        ["headers"],
+        f"Header always set {KEEP_ALIVE}\nHeader always set Keep-Alive timeout=99",
+        "/missing",
+    ),
+    "application": (["asis"], "AddHandler send-as-is .asis", "/page.asis"),
+    "mod_http2": (["http2"], "Protocols h2 h2c http/1.1", "/index.html"),
+}
+# mod_http2 does not work under prefork.
+CASES = [
+    (setup, author)
+    for setup in BLOCKING_MODULE
+    for author in AUTHORS
+    if (setup.mpm, author) != ("prefork", "mod_http2")
+]
+
+PAGE = "Connection: Keep-Alive\nKeep-Alive: timeout=99\nContent-Type: text/plain\n\nhi"
+
+# Its client has the whole response some time before the connection closes.
+WORKS_ON = """#!/bin/sh
+cat >/dev/null
+printf 'Content-Type: text/plain\\r\\nContent-Length: 2\\r\\n\\r\\nok'
+sleep 0.05
+"""
+CGI = "Options ExecCGI\nAddHandler cgi-script .cgi\nSetEnv ap_trust_cgilike_cl"
+
+
+@pytest.mark.parametrize(("setup", "author"), CASES)
+def test_it_says_close_and_nothing_else(serve, setup, author):
+    modules, config, path = AUTHORS[author]
+    # A protected client may never keep the last worker.
+    server = serve(setup, workers=1, modules=modules, config=config)
+    server.publish("page.asis", PAGE)
+    for version in ("1.0", "1.1"):
+        client = server.connect()
+        client.send(request_bytes(path, SCRIPT, version=version))
+        response = client.read_response()
+        assert response.headers["connection"] == "close"
+        assert not {"keep-alive", "upgrade"} & response.headers.keys()
+        assert response.body
+        client.wait_closed()
+
+
+@pytest.mark.parametrize(
+    ("setup", "author"),
+    [(Setup("prefork"), "Header set"), (Setup("worker", tls=True), "mod_http2")],
+)
+def test_java_loses_no_post_to_it(serve, java_net_http, setup, author):
+    modules, config, _ = AUTHORS[author]
+    server = serve(
+        setup,
+        workers=1,
+        modules=[*modules, "cgi", "env"],
+        config=f"{config}\n{CGI}\nCustomLog posts.log %m",
+    )
+    server.publish("form.cgi", WORKS_ON, 0o755)
+
+    real_clients.run(java_net_http, server, "java", "POST", "/form.cgi", [0] * 20)
+
+    assert server.state()["closed_announced_total"] > 0
+    server.stop()
+    assert (server.dir / "posts.log").read_text().split() == ["POST"] * 20
+
+
+def test_scripts_that_never_pause_take_turns_with_few_handshakes(serve):
+    workers, scripts, duration_s = 32, 40, 3
+
+    def under_load(host, meanwhile):
+        """The server's requests and connections, and what meanwhile returns."""
+        config = 'MaxKeepAliveRequests 100\nCustomLog earlier.log "%k"'
+        server = serve(Setup("worker", host, tls=True), workers=workers, config=config)
+        wrk = [find_program("wrk"), "-t1", f"-c{scripts}", f"-d{duration_s}s"]
+        with subprocess.Popen([*wrk, server.url("/index.html", tls=True)]):
+            result = meanwhile(server)
+        server.stop()
+        earlier_requests = (server.dir / "earlier.log").read_text().split()
+        return len(earlier_requests), earlier_requests.count("0"), result
+
+    def median_wait_s(server):
+        waits = []
+        for _ in range(5):
+            time.sleep(duration_s / 10)
+            waits.append(seconds(lambda: server.visit(SCRIPT).close()))
+        return statistics.median(waits)
+
+    stock_requests, stock_handshakes, _ = under_load("stock", lambda _: None)
+    requests, handshakes, wait_s = under_load("module", median_wait_s)
+
+    # Taking turns goes by the clock, and so weighs more on a slow machine.
+    turns = min((scripts - workers) * duration_s * 10, requests / 5)
+    as_in_stock = requests * stock_handshakes / stock_requests
+    assert handshakes - scripts < 2 * as_in_stock + turns
+    assert wait_s < 1
