@@ -178,12 +178,12 @@ static bool is_host_name(struct aka_word word)
     bool has_letter = false;
 
     for (size_t i = 0; i < word.length; i++) {
-        char c = word.text[i];
+        char c = aka_lower(word.text[i]);
 
         if (c == ':' || c == '/') {
             return false;
         }
-        has_letter |= (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z');
+        has_letter |= c >= 'a' && c <= 'z';
     }
     return has_letter && !aka_word_is(word, "none");
 }

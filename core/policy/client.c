@@ -42,17 +42,120 @@ static inline bool contains(struct aka_word text, const char *part,
     return false;
 }
 
+/* A crawler borrows a browser's tokens, and adds what it is or how to reach its
+ * owner. Google's fetchers put their names after "like Gecko;". Each mark is
+ * filed under its first two characters, in either case, so that one pass finds
+ * any of them. The compiler warns if two are filed in one place. */
+#define PAIR(first, second) (((first)&31U) << 5 | ((second)&31U))
+
+static const char *const crawler_marks[PAIR(~0U, ~0U) + 1] = {
+    [PAIR('a', 'g')] = "agent",      [PAIR('b', 'o')] = "bot",
+    [PAIR('c', 'o')] = "compatible", [PAIR('c', 'r')] = "crawl",
+    [PAIR('f', 'e')] = "fetch",      [PAIR('g', 'e')] = "gecko;",
+    [PAIR('g', 'o')] = "google-",    [PAIR('h', 't')] = "http",
+    [PAIR('m', 'o')] = "monitor",    [PAIR('p', 'r')] = "preview",
+    [PAIR('s', 'c')] = "scan",       [PAIR('s', 'p')] = "spider",
+    [PAIR('-', 'g')] = "-google",    [PAIR('.', 'c')] = ".com",
+};
+
+/* Whether the mark at `offset` is part of the name of this maker of phones. */
+static bool is_cubot(struct aka_word agent, size_t offset)
+{
+    return offset >= 2
+           && aka_word_starts((struct aka_word){agent.text + offset - 2,
+                                                agent.length - offset + 2},
+                              "cubot");
+}
+
+static bool is_crawler(struct aka_word agent)
+{
+    const unsigned char *bytes = (const unsigned char *)agent.text;
+
+    for (size_t i = 0; i + 2 < agent.length; i++) {
+        const char *mark = crawler_marks[PAIR(bytes[i], bytes[i + 1])];
+        struct aka_word rest = {agent.text + i, agent.length - i};
+
+        if (mark && aka_lower(rest.text[2]) == mark[2]
+            && aka_word_starts(rest, mark) && !is_cubot(agent, i)) {
+            return true;
+        }
+    }
+    return contains(agent, "@", 0);
+}
+
 /* Every browser on iOS is Safari underneath, which may not resend a POST. */
 static bool is_resending_browser(struct aka_word agent)
 {
     return (contains(agent, "Chrome/", 0) || contains(agent, "Firefox/", 0))
-           && !contains(agent, "iPhone", 1) && !contains(agent, "iPad", 1);
+           && !contains(agent, "iPhone", 1) && !contains(agent, "iPad", 1)
+           && !is_crawler(agent);
 }
 
+static inline bool ends(struct aka_word word, const char *lower)
+{
+    size_t length = strlen(lower);
+
+    return word.length >= length
+           && aka_word_starts(
+               (struct aka_word){word.text + word.length - length, length},
+               lower);
+}
+
+/* What follows "X-". A request's ID alone does not count, as pages send one. */
+static bool names_proxy_extension(struct aka_word name)
+{
+    static const char *const prefixes[] = {
+        "forwarded",
+        "original",
+        "real-",
+        "proxy",
+        "ssl",
+        "scheme",
+        "url-scheme",
+        "varnish",
+        "envoy-",
+        "haproxy",
+        "amz-cf-",
+        "amzn-trace-id",
+        "azure-",
+        "appgw-",
+        "arr-",
+        "akamai-",
+        "cloud-trace-context",
+        "sucuri-",
+    };
+
+    for (size_t i = 0; i < AKA_COUNT_OF(prefixes); i++) {
+        if (aka_word_starts(name, prefixes[i])) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* Most proxies pass on the client's address, each under a name of its own that
+ * ends alike: X-Real-IP, True-Client-IP, CF-Connecting-IP, X-Azure-ClientIP. */
 static bool names_proxy(struct aka_word name)
 {
-    return aka_word_is(name, "via") || aka_word_is(name, "forwarded")
-           || aka_word_is(name, "x-forwarded-for");
+    if (ends(name, "-ip") || ends(name, "clientip")) {
+        return true;
+    }
+    switch (name.length > 0 ? aka_lower(name.text[0]) : 0) {
+    case 'a':
+        return aka_word_starts(name, "akamai-");
+    case 'c':
+        return aka_word_is(name, "cdn-loop") || aka_word_starts(name, "cf-")
+               || aka_word_starts(name, "cloudfront-");
+    case 'f':
+        return aka_word_starts(name, "forwarded")
+               || aka_word_starts(name, "fastly-")
+               || aka_word_is(name, "front-end-https");
+    case 'x':
+        return aka_word_strip(&name, "x-") && names_proxy_extension(name);
+    default:
+        return aka_word_is(name, "via")
+               || aka_word_is(name, "surrogate-capability");
+    }
 }
 
 static bool names_scheme(struct aka_word name)

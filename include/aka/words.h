@@ -22,6 +22,11 @@ struct aka_word aka_word_trimmed(const char *text);
 /* Takes the next word off a list separated by white space or commas. */
 bool aka_word_next(struct aka_word *list, struct aka_word *word);
 
+static inline char aka_lower(char c)
+{
+    return (char)(c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c);
+}
+
 /* These ignore the word's case. `lower` is in lower case. Every header passes
  * through them, and inline, most are told apart by their length alone. */
 static inline bool aka_word_starts(struct aka_word word, const char *lower)
@@ -32,9 +37,7 @@ static inline bool aka_word_starts(struct aka_word word, const char *lower)
         return false;
     }
     for (size_t i = 0; i < length; i++) {
-        int c = (unsigned char)word.text[i];
-
-        if ((c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c) != lower[i]) {
+        if (aka_lower(word.text[i]) != lower[i]) {
             return false;
         }
     }

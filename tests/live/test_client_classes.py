@@ -13,7 +13,7 @@ from support.client import (
     request_bytes,
 )
 from support.pressure import overfill, pressure
-from support.setups import EVERY, MODULE, SAMPLE, SEEING_HEADERS, SHIM
+from support.setups import EVERY, MODULE, SAMPLE, SHIM
 
 NOT_BROWSERS = {
     "script": SCRIPT,
@@ -25,6 +25,13 @@ NOT_BROWSERS = {
     "Via": {**CHROME, "Via": "1.1 cache"},
     "Forwarded": {**CHROME, "Forwarded": "for=192.0.2.1"},
     "X-Forwarded-For": PROXIED,
+    "X-Real-IP": {**CHROME, "X-Real-IP": "192.0.2.1"},
+    "X-Forwarded-Proto": {**CHROME, "X-Forwarded-Proto": "https"},
+    "CDN-Loop": {**CHROME, "CDN-Loop": "cloudflare"},
+    "crawler": {
+        **CHROME,
+        "User-Agent": f"{CHROME['User-Agent']} (compatible; Googlebot/2.1)",
+    },
 }
 
 
@@ -40,14 +47,14 @@ def assert_only_browsers_give_way(server, protected):
         assert client.request().status == 200
 
 
-@pytest.mark.parametrize("setup", SEEING_HEADERS)
+@pytest.mark.parametrize("setup", EVERY)
 def test_protected_by_header(serve, setup):
     server = serve(setup, workers=24, threads=24)
     protected = {name: server.visit(headers) for name, headers in NOT_BROWSERS.items()}
     assert_only_browsers_give_way(server, protected)
 
 
-@pytest.mark.parametrize("setup", SEEING_HEADERS)
+@pytest.mark.parametrize("setup", EVERY)
 def test_protected_by_method(serve, setup):
     server = serve(setup, workers=8)
     protected = {"POST": server.visit(), "OPTIONS": server.visit()}
@@ -57,7 +64,7 @@ def test_protected_by_method(serve, setup):
     assert_only_browsers_give_way(server, protected)
 
 
-@pytest.mark.parametrize("setup", SEEING_HEADERS)
+@pytest.mark.parametrize("setup", EVERY)
 def test_a_browser_is_protected_only_until_its_next_get_or_head(serve, setup):
     server = serve(setup, workers=8)
     browsers = {"GET": server.connect(), "HEAD": server.connect()}
@@ -79,10 +86,10 @@ def test_protected_by_address(serve, setup):
 
 @pytest.mark.parametrize("setup", MODULE)
 def test_protected_by_mod_remoteip(serve, setup):
-    config = "RemoteIPHeader X-Client-IP\nRemoteIPInternalProxy 127.0.0.1"
+    config = "RemoteIPHeader X-Visitor\nRemoteIPInternalProxy 127.0.0.1"
     server = serve(setup, workers=8, modules=["remoteip"], config=config)
-    behind_balancer = server.visit({**CHROME, "X-Client-IP": "192.0.2.1"})
-    assert_only_browsers_give_way(server, {"X-Client-IP": behind_balancer})
+    behind_balancer = server.visit({**CHROME, "X-Visitor": "192.0.2.1"})
+    assert_only_browsers_give_way(server, {"X-Visitor": behind_balancer})
 
 
 @pytest.mark.parametrize("setup", MODULE)
@@ -108,7 +115,7 @@ def test_no_adaptive_keepalive_is_exempt_even_from_announced_closes(serve, setup
 
 
 @pytest.mark.parametrize("scheme", ["NTLM", "Negotiate"])
-@pytest.mark.parametrize("setup", [s for s in SAMPLE if s.sees_headers])
+@pytest.mark.parametrize("setup", SAMPLE)
 def test_a_connection_bound_login_keeps_its_connection(serve, setup, scheme):
     config = "AddHandler send-as-is .asis"
     server = serve(setup, threads=16, modules=["asis"], config=config)

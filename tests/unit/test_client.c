@@ -1,0 +1,177 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "unit.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "aka/client.h"
+
+#define WEBKIT "AppleWebKit/537.36 (KHTML, like Gecko) "
+#define DESKTOP "Mozilla/5.0 (X11; Linux x86_64) " WEBKIT
+#define CHROME "Chrome/131.0.0.0 Safari/537.36"
+#define PHONE(model) "Mozilla/5.0 (Linux; Android 13; " model ") " WEBKIT CHROME
+
+static unsigned traits_of(const char *name, const char *value)
+{
+    return aka_header_traits(name, strlen(name), value, strlen(value));
+}
+
+static void assert_agents(const char *const *agents, unsigned traits)
+{
+    for (; *agents; agents++) {
+        if (traits_of("User-Agent", *agents) != traits) {
+            fail_msg("misjudged: %s", *agents);
+        }
+    }
+}
+
+static void assert_headers(const char *const *names, unsigned traits)
+{
+    for (; *names; names++) {
+        if (traits_of(*names, "1") != traits) {
+            fail_msg("misjudged: %s", *names);
+        }
+    }
+}
+
+static void browsers_are_known_whatever_the_device_or_app(void **state)
+{
+    /* NOLINTBEGIN(bugprone-suspicious-missing-comma) */
+    static const char *const agents[] = {
+        DESKTOP CHROME,
+        DESKTOP "Headless" CHROME,
+        DESKTOP CHROME " Edg/131.0.0.0",
+        PHONE("CUBOT X30"),
+        PHONE("CUBOT_NOTE_7"),
+        PHONE("Cubot; KingKong"),
+        PHONE("Google Pixel 7"),
+        PHONE("SM-S911B; wv") " [FB_IAB/FB4A;FBAV/442.0.0.33.113;]",
+        "Mozilla/5.0 (X11; Linux x86_64; rv:133.0) Gecko/20100101 "
+        "Firefox/133.0",
+        NULL,
+    };
+    /* NOLINTEND(bugprone-suspicious-missing-comma) */
+
+    (void)state;
+    assert_agents(agents, AKA_TRAIT_BROWSER_AGENT);
+}
+
+static void a_crawler_is_no_browser_for_naming_one(void **state)
+{
+    /* NOLINTBEGIN(bugprone-suspicious-missing-comma) */
+    static const char *const agents[] = {
+        PHONE("Nexus 5X") " (compatible; GoogleOther)",
+        PHONE("CUBOT X30") " ExampleBot/1.0",
+        "Mozilla/5.0 AppleWebKit/537.36 (KHTML, like Gecko; Fetcher) " CHROME,
+        "Mozilla/5.0 AppleWebKit/537.36 (KHTML, like Gecko; Other) " CHROME,
+        "bot " CHROME,
+        DESKTOP CHROME " EXAMPLEBOT",
+        DESKTOP CHROME " Bytespider",
+        DESKTOP CHROME " ExampleCrawler/2",
+        DESKTOP CHROME " (+https://example.org/about)",
+        DESKTOP CHROME " (owner@example.org)",
+        DESKTOP CHROME " PlayStore-Google",
+        NULL,
+    };
+    /* NOLINTEND(bugprone-suspicious-missing-comma) */
+
+    (void)state;
+    assert_agents(agents, 0);
+}
+
+static void a_mark_is_found_in_any_case_and_only_whole(void **state)
+{
+    static const char *const marks[] = {
+        "Agent",  "BOT",     "compatible", "Crawl",   "FETCH",
+        "Gecko;", "Google-", "HTTP",       "Monitor", "Preview",
+        "Scan",   "spider",  "-Google",    ".COM",    "@"};
+    char agent[100];
+
+    (void)state;
+    for (size_t i = 0; i < AKA_COUNT_OF(marks); i++) {
+        size_t length =
+            (size_t)snprintf(agent, sizeof agent, CHROME " %s", marks[i]);
+
+        assert_int_equal(traits_of("User-Agent", agent), 0);
+        assert_int_equal(aka_header_traits("User-Agent", 10, agent, length - 1),
+                         AKA_TRAIT_BROWSER_AGENT);
+    }
+}
+
+static void any_one_header_gives_a_proxy_away(void **state)
+{
+    static const char *const names[] = {
+        "Via",
+        "Forwarded",
+        "X-Forwarded-For",
+        "x-forwarded-proto",
+        "X-REAL-IP",
+        "CDN-Loop",
+        "X-Varnish",
+        "X-Original-To",
+        "CF-Ray",
+        "True-Client-IP",
+        "x-envoy-expected-rq-timeout-ms",
+        "X-Amz-Cf-Id",
+        "X-Amzn-Trace-Id",
+        "Fastly-FF",
+        "X-Azure-Ref",
+        "X-MS-ClientIP",
+        "Incap-Client-IP",
+        NULL,
+    };
+
+    (void)state;
+    assert_headers(names, AKA_TRAIT_PROXIED);
+}
+
+static void what_browsers_and_pages_send_shows_no_proxy(void **state)
+{
+    static const char *const names[] = {
+        "Host",
+        "Accept-Encoding",
+        "Cookie",
+        "Origin",
+        "Referer",
+        "Priority",
+        "Sec-Fetch-Site",
+        "sec-ch-ua",
+        "Cache-Control",
+        "Viewport-Width",
+        "X-Requested-With",
+        "X-CSRF-Token",
+        "X-WP-Nonce",
+        "X-Request-ID",
+        "X-Client-Data",
+        "X-Membership",
+        "traceparent",
+        "X-",
+        "ip",
+        "",
+        NULL,
+    };
+
+    (void)state;
+    assert_headers(names, 0);
+}
+
+static void only_knee_closes_a_client_that_cannot_be_read(void **state)
+{
+    (void)state;
+    assert_false(aka_client_is_closable(AKA_CLIENT_OPAQUE, AKA_POLICY_AUTO));
+    assert_true(aka_client_is_closable(AKA_CLIENT_OPAQUE, AKA_POLICY_KNEE));
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(browsers_are_known_whatever_the_device_or_app),
+        cmocka_unit_test(a_crawler_is_no_browser_for_naming_one),
+        cmocka_unit_test(a_mark_is_found_in_any_case_and_only_whole),
+        cmocka_unit_test(any_one_header_gives_a_proxy_away),
+        cmocka_unit_test(what_browsers_and_pages_send_shows_no_proxy),
+        cmocka_unit_test(only_knee_closes_a_client_that_cannot_be_read),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
