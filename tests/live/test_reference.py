@@ -1,10 +1,14 @@
 """docs/reference.md names exactly the real settings, with their real defaults."""
 
 import re
+from collections import Counter
 from pathlib import Path
 
 from support import build
+from support.client import CHROME
 from support.httpd import MODULE, SHIM, Httpd
+from support.process import wait_for
+from support.setups import Setup
 
 ROOT = Path(__file__).parents[2]
 REFERENCE = (ROOT / "docs/reference.md").read_text()
@@ -61,3 +65,35 @@ def test_every_example_is_accepted():
     result = Httpd(tls=False, modules=["setenvif"], config=config).configtest()
     assert config.count("\n") >= 4
     assert result.returncode == 0, result.stderr
+
+
+def quoted_under(heading, lines):
+    """The quoted words on the section's lines that start with a pattern."""
+    section = REFERENCE.partition(f"### {heading}\n")[2].partition("\n#")[0]
+    chosen = re.findall(rf"^{lines}.*", section, re.MULTILINE)
+    return re.findall(r"`([^`]+)`", " ".join(chosen))
+
+
+def classes_of(serve, requests):
+    config = "CustomLog classes.log %{aka-class}n"
+    server = serve(Setup("prefork"), config=config)
+    for headers in requests:
+        server.visit({**CHROME, **headers}).close()
+    log = server.dir / "classes.log"
+    wait_for(lambda: log.read_text().count("\n") == len(requests), "the log")
+    return Counter(log.read_text().split())
+
+
+def test_every_listed_header_marks_a_proxy(serve):
+    names = quoted_under("Proxies' headers", r"\|")
+    requests = [{}, *({name.replace("*", "Any"): "1"} for name in names)]
+    assert len(names) > 20
+    assert classes_of(serve, requests) == {"browser": 1, "proxy": len(names)}
+
+
+def test_every_listed_mark_makes_a_crawler(serve):
+    marks = quoted_under("Crawlers' marks", "`")
+    agents = [f"{CHROME['User-Agent']} {mark}" for mark in ["CUBOT", *marks]]
+    requests = [{"User-Agent": agent} for agent in agents]
+    assert len(marks) > 10
+    assert classes_of(serve, requests) == {"browser": 1, "other": len(marks)}

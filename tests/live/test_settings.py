@@ -1,6 +1,7 @@
 """Settings that are accepted, and what happens to those that are not."""
 
 import os
+import re
 import subprocess
 import sys
 import time
@@ -17,6 +18,7 @@ MODE = ("AdaptiveKeepAlive", "AKA_MODE")
 POLICY = ("AdaptiveKeepAlivePolicy", "AKA_POLICY")
 MIN = ("AdaptiveKeepAliveMin", "AKA_MIN")
 PROTECT = ("AdaptiveKeepAliveProtect", "AKA_PROTECT")
+SHARE, MEMORY = "AdaptiveKeepAliveShare", "AdaptiveKeepAliveMemory"
 BAD = [
     (*MODE, "Maybe", "Maybe", "observe"),
     (*POLICY, "elbow", "elbow", "knee"),
@@ -31,7 +33,8 @@ BAD = [
     (*MIN, "5fortnights", "5fortnights", "ms"),
     (*MIN, "99999999999999999999", "99999999999999999999", "ms"),
     (*PROTECT, "10.0.0.0/33", "10.0.0.0/33", "private"),
-    (*PROTECT, "::1 balancer.example", "balancer.example", "private"),
+    (*PROTECT, "::1 balancer.example", "balancer.example", "getent"),
+    (*PROTECT, "10.0.0.0/0.0.0.255", "10.0.0.0/0.0.0.255", "255.0.0.0"),
 ]
 bad_settings = pytest.mark.parametrize(
     ("directive", "variable", "value", "culprit", "allowed"),
@@ -70,11 +73,73 @@ def test_a_bad_variable_is_reported_once_and_leaves_the_server_stock(
     assert allowed in message.replace(culprit, "", 1).lower()
 
 
-@pytest.mark.parametrize("directive", [MODE[0], POLICY[0], MIN[0], PROTECT[0]])
+@pytest.mark.parametrize(
+    "directive", [MODE[0], POLICY[0], MIN[0], PROTECT[0], SHARE, MEMORY]
+)
 def test_a_directive_needs_a_value(directive):
     result = Httpd(tls=False, config=directive).configtest()
     assert result.returncode == 1
     assert directive in result.stderr
+
+
+def in_vhost(directive):
+    return f"<VirtualHost *:${{PORT}}>\n{directive}\n</VirtualHost>"
+
+
+@pytest.mark.parametrize("directive", [f"{SHARE} Off", f"{MEMORY} 1.5G"])
+def test_sharing_and_memory_are_set_for_the_whole_server(directive):
+    assert Httpd(tls=False, config=directive).configtest().stderr == "Syntax OK\n"
+    result = Httpd(tls=False, config=in_vhost(directive)).configtest()
+    assert result.returncode == 1
+    assert "cannot occur within <VirtualHost>" in result.stderr
+
+
+def test_a_size_needs_its_unit():
+    result = Httpd(tls=False, config=f"{MEMORY} 700").configtest()
+    assert result.returncode == 1
+    assert "700M" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("config", "warning"),
+    [
+        (f"{MIN[0]} 200", r"AKA0020: .* 200 seconds\. Write 200ms"),
+        (f"LogLevel crit\n{MIN[0]} 200", "AKA0020: "),
+        (f"{POLICY[0]} knee bin=50", "AKA0020: .* Write 50ms"),
+        (f"{MIN[0]} 3s\nKeepAliveTimeout 2", r"AKA0021: .*Timeout \(2 seconds\)"),
+        (in_vhost(f"{MIN[0]} 3s\nKeepAliveTimeout 2"), "AKA0021: "),
+    ],
+)
+def test_the_config_test_warns_of_a_likely_mistake(config, warning):
+    result = Httpd(tls=False, config=config).configtest()
+    line, verdict = result.stderr.splitlines()
+    assert (result.returncode, verdict) == (0, "Syntax OK")
+    assert re.search(rf"{warning}.*line \d+ of .*httpd\.conf", line)
+
+
+def test_a_floor_that_suits_one_vhost_is_no_mistake():
+    config = f"{MIN[0]} 20s\n{in_vhost('KeepAliveTimeout 60')}"
+    assert Httpd(tls=False, config=config).configtest().stderr == "Syntax OK\n"
+
+
+@both_hosts
+def test_a_start_warns_once_and_takes_the_value_as_written(serve, setup):
+    server = serve(setup, minimum="20", workers=2, logs=["Write 20ms"])
+    server.visit()
+    assert len(server.unexpected_log_lines()) == 1
+    assert server.state()["floor_ms"] == 20_000
+
+
+@pytest.mark.parametrize(
+    "peers", ["127.9", "127.9.0.", "127.8/15", "127.9/255.255.0.0"]
+)
+@both_hosts
+def test_ranges_are_taken_as_httpd_takes_them(serve, setup, peers):
+    server = serve(setup, policy=pinned("100ms"), protect=peers, workers=4)
+    inside = server.visit(source="127.9.0.1")
+    server.visit(source="127.10.0.1").wait_closed()
+    time.sleep(0.2)
+    assert inside.is_open()
 
 
 def test_directives_are_refused_per_directory():
@@ -92,6 +157,8 @@ def test_directives_are_refused_per_directory():
         ("3", 3000),
         ("2min", 120_000),
         ("2mi", 120_000),
+        ("2sec", 2000),
+        ("500msec", 500),
         ("0.5h", 1_800_000),
     ],
 )
