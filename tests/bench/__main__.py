@@ -6,7 +6,7 @@ import sys
 import time
 from pathlib import Path
 
-from bench import contenders, machine, svg
+from bench import contenders, machine, plot
 from bench.progress import Progress
 from bench.report import Report
 from bench.settings import Settings
@@ -99,7 +99,7 @@ def _run(name: str, settings: Settings, out: Path) -> Report:
     report.machine = machine.describe()
     report.save(out / f"{name}.json")
     if report.chart:
-        (out / f"{name}.svg").write_text(svg.render(report.chart), encoding="utf-8")
+        plot.save(report.chart, out / f"{name}.svg")
     return report
 
 

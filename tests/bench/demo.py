@@ -6,13 +6,13 @@ import sys
 
 from bench.contenders import contender
 from bench.crowd import site
-from bench.heat import Glimpse, Run, run_heat
 from bench.report import markdown_table
+from bench.run import Run, Sample, run_together
 from bench.settings import Settings
-from bench.stage import Stage
+from bench.testbed import Testbed
 
 _LABELS = {"5s": "KeepAliveTimeout 5", "off": "KeepAlive Off", "auto": "Adaptive"}
-_STAGE = Stage()
+_TESTBED = Testbed()
 _USERS = 150
 _WARMUP_S, _DURATION_S = 10, 30
 _LINE_S = 2
@@ -21,7 +21,7 @@ _COLUMN = 21
 
 def _print_header() -> None:
     print(
-        f"Three private httpds, each prefork with {_STAGE.workers} workers and TLS.\n"
+        f"Three private httpds, each prefork with {_TESTBED.workers} workers and TLS.\n"
         f"The same {_USERS} users browse each of them for {_WARMUP_S + _DURATION_S} s."
         " Only the last has the module.\n"
         '"loading" is how many of them are waiting for a page.\n'
@@ -37,16 +37,16 @@ def _print_header() -> None:
     )
 
 
-def _print_progress(glimpses: list[Glimpse]) -> None:
-    seconds = min(len(glimpse.progress) for glimpse in glimpses)
+def _print_progress(samples: list[Sample]) -> None:
+    seconds = min(len(sample.progress) for sample in samples)
     if not seconds or seconds % _LINE_S:
         return
     line = f"{seconds:2} s"
-    for glimpse in glimpses:
-        recent = glimpse.progress[-_LINE_S:]
+    for sample in samples:
+        recent = sample.progress[-_LINE_S:]
         rate = sum(second["requests_per_s"] for second in recent) / _LINE_S
         line += f"{rate:.0f} {recent[-1]['loading']:8}".rjust(_COLUMN)
-    if state := glimpses[-1].state:
+    if state := samples[-1].state:
         line += f"{state['timeout_ms']:7.0f} ms"
     print(line, flush=True)
 
@@ -85,13 +85,13 @@ def _print_comparison(stock: Run, off: Run, ours: Run) -> None:
 
 def main() -> None:
     with site() as docroot, contextlib.ExitStack() as stack:
-        entrants = [
-            stack.enter_context(_STAGE.enter(contender(name), Settings(), docroot))
+        endpoints = [
+            stack.enter_context(_TESTBED.enter(contender(name), Settings(), docroot))
             for name in _LABELS
         ]
         _print_header()
         load = {"users": _USERS, "warmup": _WARMUP_S, "duration": _DURATION_S}
-        runs = run_heat(entrants, load, _print_progress)
+        runs = run_together(endpoints, load, _print_progress)
     _print_comparison(*runs)
 
 

@@ -4,7 +4,7 @@ import shutil
 import sys
 import time
 
-from bench.heat import Glimpse
+from bench.run import Sample
 
 _LOG_INTERVAL_S = 10
 
@@ -23,7 +23,7 @@ class Progress:
         if sys.stderr.isatty():
             print("\r\x1b[K", end="", file=sys.stderr, flush=True)
 
-    def say(self, text: str) -> None:
+    def show(self, text: str) -> None:
         line = f"{self._label}: {text}"
         if sys.stderr.isatty():
             width = shutil.get_terminal_size().columns - 1
@@ -32,10 +32,10 @@ class Progress:
             self._logged = time.monotonic()
             print(line, file=sys.stderr, flush=True)
 
-    def watch(self, glimpses: list[Glimpse]) -> None:
+    def watch(self, samples: list[Sample]) -> None:
         rates = ", ".join(
-            f"{glimpse.name} {glimpse.progress[-1]['requests_per_s']:.0f}"
-            for glimpse in glimpses
-            if glimpse.progress
+            f"{sample.name} {sample.progress[-1]['requests_per_s']:.0f}"
+            for sample in samples
+            if sample.progress
         )
-        self.say(f"{len(glimpses[0].progress)} s, requests/s: {rates}")
+        self.show(f"{len(samples[0].progress)} s, requests/s: {rates}")

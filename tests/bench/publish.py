@@ -9,10 +9,10 @@ import re
 import shutil
 from collections.abc import Mapping
 
-from bench import svg, targets
+from bench import plot, targets
 from bench.contenders import Role
-from bench.heat import Run
 from bench.report import Report, markdown_table
+from bench.run import Run
 from bench.workloads import WORKLOADS
 from support import build
 
@@ -92,9 +92,7 @@ def main() -> None:
         # Only the plots that a page shows.
         for name in re.findall(r"benchmarks/([\w-]+)\.svg", new):
             if name in reports and (chart := reports[name].chart):
-                (_PUBLISHED / f"{name}.svg").write_text(
-                    svg.render(chart), encoding="utf-8"
-                )
+                plot.save(chart, _PUBLISHED / f"{name}.svg")
 
 
 if __name__ == "__main__":

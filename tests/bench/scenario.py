@@ -8,23 +8,23 @@ from typing import Any
 
 from bench.contenders import Role, contender
 from bench.crowd import site
-from bench.heat import Run, run_heat
 from bench.progress import Progress
 from bench.report import Report
+from bench.run import Run, run_together
 from bench.settings import Settings
-from bench.stage import Stage
 from bench.summary import summarise
 from bench.targets import Runs, Target, good_service
+from bench.testbed import Testbed
 
 
 @dataclass(frozen=True)
 class Scenario:
     #: Contenders' names. Those in one string run at the same time, so a string
     #: must not hold more than two cores can serve with ease.
-    heats: Sequence[str]
+    batches: Sequence[str]
     load: Mapping[str, Any]
     targets: Sequence[Target] = ()
-    stage: Stage = field(default_factory=Stage)
+    testbed: Testbed = field(default_factory=Testbed)
     conditions: Target | None = good_service
     plotted: str = "page time"
 
@@ -32,22 +32,22 @@ class Scenario:
         return self.report(self.run(settings, progress))
 
     def run(self, settings: Settings, progress: Progress) -> Runs:
-        stage = dataclasses.replace(
-            self.stage, workers=settings.workers or self.stage.workers
+        testbed = dataclasses.replace(
+            self.testbed, workers=settings.workers or self.testbed.workers
         )
         runs: list[Run] = []
         with site() as docroot:
             for names in self._plan(settings):
-                progress.say(f"starting {', '.join(names)}")
+                progress.show(f"starting {', '.join(names)}")
                 with contextlib.ExitStack() as stack:
-                    entrants = [
+                    endpoints = [
                         stack.enter_context(
-                            stage.enter(contender(name), settings, docroot)
+                            testbed.enter(contender(name), settings, docroot)
                         )
                         for name in names
                     ]
-                    runs += run_heat(
-                        entrants, {**self.load, **settings.load}, progress.watch
+                    runs += run_together(
+                        endpoints, {**self.load, **settings.load}, progress.watch
                     )
         order = list(Role)
         return {
@@ -59,7 +59,7 @@ class Scenario:
 
     def _plan(self, settings: Settings) -> list[Sequence[str]]:
         if not settings.contenders and not settings.together:
-            return [heat.split() for heat in self.heats]
-        names = settings.contenders or " ".join(self.heats).split()
+            return [batch.split() for batch in self.batches]
+        names = settings.contenders or " ".join(self.batches).split()
         size = settings.together or len(names)
         return [names[start : start + size] for start in range(0, len(names), size)]

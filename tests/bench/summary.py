@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from bench.contenders import Role
-from bench.heat import Run
 from bench.report import Chart, Report
+from bench.run import Run
 from bench.targets import MEASURES, Runs, Target
 
 _CPU_LIMIT = 0.85

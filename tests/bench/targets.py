@@ -6,8 +6,8 @@ A target has no verdict when a contender that it needs was left out.
 from collections.abc import Callable, Iterator, Mapping
 
 from bench.contenders import Role
-from bench.heat import SERVED_SHARE, Run
 from bench.report import Check, ratio
+from bench.run import SERVED_SHARE, Run
 
 Runs = Mapping[str, Run]
 Target = Callable[[Runs], Iterator[Check]]

@@ -2,10 +2,9 @@
 
 from collections.abc import Iterator
 
-from bench.heat import Run
 from bench.report import Check, ratio
+from bench.run import Run
 from bench.scenario import Scenario
-from bench.stage import PHP_PAGE, Stage
 from bench.targets import (
     Runs,
     faster_than_peers,
@@ -15,6 +14,7 @@ from bench.targets import (
     versus,
     versus_best_peer,
 )
+from bench.testbed import PHP_PAGE, Testbed
 
 _NOISE = 0.02
 
@@ -88,21 +88,21 @@ REAL_SITE = Scenario(
     [f"auto {PEERS} oracle"],
     {"users": 75, "connections": 6, "page_path": PHP_PAGE},
     [faster_than_peers("auto")],
-    Stage(php_ms=50),
+    Testbed(php_ms=50),
 )
 
 DEBIAN_POOL = Scenario(
     ["auto 5s 1s 400ms oracle", "off 100ms", "mod_qos"],
     {"users": 400},
     [faster_than_peers("auto", 1.3)],
-    Stage(workers=150, on_demand=True),
+    Testbed(workers=150, on_demand=True),
 )
 
 EVENT = Scenario(
     ["auto stock event-factor-16 oracle nginx"],
     {"users": 150},
     [versus("auto", "p95 page time", "≤", 0.35, "stock")],
-    Stage(mpm="event"),
+    Testbed(mpm="event"),
     plotted="p95 page time",
 )
 
@@ -126,7 +126,7 @@ def _balancer(reuse: str) -> Scenario:
         ["auto 650s 5s 400ms off mod_qos"],
         {"users": 150},
         [_behind_balancer],
-        Stage(tls=False, timeout="650s", balancer=reuse),
+        Testbed(tls=False, timeout="650s", balancer=reuse),
     )
 
 
@@ -137,7 +137,7 @@ BUSY_LINK = Scenario(
     ["auto shim 5s off mod_qos oracle"],
     BUSY.load,
     [no_failures],
-    Stage(link_rtt_ms=40),
+    Testbed(link_rtt_ms=40),
     conditions=None,
 )
 
@@ -145,7 +145,7 @@ CRUSH_LINK = Scenario(
     ["auto 5s", "off oracle"],
     CRUSH.load,
     [no_failures],
-    Stage(link_rtt_ms=40),
+    Testbed(link_rtt_ms=40),
     conditions=None,
     plotted="throughput",
 )
@@ -154,7 +154,7 @@ VARIED_BUSY = Scenario(
     ["auto shim 5s 400ms off mod_qos oracle"],
     {"users": 38, "seed": 2, "think": "uniform:1000,10000", "pause": "exponential:50"},
     BUSY.targets,
-    Stage(workers=16),
+    Testbed(workers=16),
 )
 
 VARIED_OVERLOAD = Scenario(
@@ -168,7 +168,7 @@ VARIED_OVERLOAD = Scenario(
         "think": "lognormal:6000,0.8",
     },
     OVERLOAD.targets,
-    Stage(mpm="worker", workers=48),
+    Testbed(mpm="worker", workers=48),
 )
 
 VARIED_CRUSH = Scenario(
@@ -181,6 +181,6 @@ VARIED_CRUSH = Scenario(
         "think": "exponential:4000",
     },
     CRUSH.targets,
-    Stage(workers=20),
+    Testbed(workers=20),
     plotted="throughput",
 )

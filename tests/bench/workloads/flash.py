@@ -4,9 +4,9 @@ import statistics
 
 from bench import targets
 from bench.contenders import Role
-from bench.heat import Run
 from bench.progress import Progress
 from bench.report import Chart, Check, Report, ratio
+from bench.run import Run
 from bench.scenario import Scenario
 from bench.settings import Settings
 

@@ -9,7 +9,7 @@ from bench.crowd import site
 from bench.progress import Progress
 from bench.report import Check, Report, ratio
 from bench.settings import Settings
-from bench.stage import Stage
+from bench.testbed import Testbed
 from support.httpd import Httpd
 from support.process import find_program
 
@@ -27,13 +27,13 @@ _FIGURES = {
 
 
 def httperf(settings: Settings, progress: Progress) -> Report:
-    stage = Stage(workers=settings.workers or 32, tls=False)
+    testbed = Testbed(workers=settings.workers or 32, tls=False)
     results = {}
     with site() as docroot:
         # One at a time, because httperf spins on a whole core.
         for name in settings.contenders or ("auto", "shim", "5s", "off"):
-            progress.say(name)
-            with stage.httpd(contender(name), settings, docroot) as server:
+            progress.show(name)
+            with testbed.httpd(contender(name), settings, docroot) as server:
                 results[name] = _run(server)
 
     rows = [

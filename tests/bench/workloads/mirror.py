@@ -13,7 +13,7 @@ from bench.crowd import Crowd, Json, site
 from bench.progress import Progress
 from bench.report import Check, Report
 from bench.settings import Settings
-from bench.stage import Stage
+from bench.testbed import Testbed
 from support import build
 from support.httpd import Httpd
 from support.process import wait_for
@@ -132,8 +132,8 @@ def _httpd(mpm: str, size: int, name: str, settings: Settings, docroot: Path) ->
         StartServers {workers // threads}
         KeepAliveTimeout {_LIMIT_S}
     """
-    stage = Stage(mpm, workers, threads, tls=False, config=config)
-    return stage.httpd(contender(name), settings, docroot)
+    testbed = Testbed(mpm, workers, threads, tls=False, config=config)
+    return testbed.httpd(contender(name), settings, docroot)
 
 
 def _measure(
@@ -168,7 +168,7 @@ def _measure(
 
         def await_pages(crowd: Crowd, users: int, who: str) -> None:
             while crowd.running() and crowd.pages() + crowd.failures() < users:
-                progress.say(
+                progress.show(
                     f"{name} on {mpm}, {size}: {crowd.pages()} of {users} {who}"
                 )
                 time.sleep(0.2)

@@ -4,13 +4,13 @@ import contextlib
 
 from bench.contenders import Contender, Role
 from bench.crowd import site
-from bench.heat import run_heat
 from bench.progress import Progress
 from bench.report import Report
+from bench.run import run_together
 from bench.settings import Settings
-from bench.stage import Entrant
 from bench.summary import summarise
 from bench.targets import no_failures, versus
+from bench.testbed import Endpoint
 from support.servers import OtherServer
 
 _SERVERS = ("starman", "civetweb", "cpp-httplib")
@@ -19,13 +19,13 @@ _SERVERS = ("starman", "civetweb", "cpp-httplib")
 def other_servers(settings: Settings, progress: Progress) -> Report:
     workers = settings.workers or 32
     with site() as docroot, contextlib.ExitStack() as stack:
-        entrants = []
+        endpoints = []
         for name in _SERVERS:
             for who in (
                 Contender(name, Role.PEER),
                 Contender(f"{name}+shim", Role.ADAPTIVE),
             ):
-                progress.say(f"starting {who.name}")
+                progress.show(f"starting {who.name}")
                 server = OtherServer(
                     name,
                     shim=who.role is Role.ADAPTIVE,
@@ -33,11 +33,11 @@ def other_servers(settings: Settings, progress: Progress) -> Report:
                     document_root=docroot,
                     env=settings.env,
                 )
-                entrants.append(
-                    Entrant(who, stack.enter_context(server).url(), server.state)
+                endpoints.append(
+                    Endpoint(who, stack.enter_context(server).url(), server.state)
                 )
-        runs = run_heat(
-            entrants, {"users": 3 * workers, **settings.load}, progress.watch
+        runs = run_together(
+            endpoints, {"users": 3 * workers, **settings.load}, progress.watch
         )
     return summarise(
         {run.name: run for run in runs},

@@ -8,7 +8,7 @@ from bench.crowd import site
 from bench.progress import Progress
 from bench.report import Check, Report
 from bench.settings import Settings
-from bench.stage import Stage
+from bench.testbed import Testbed
 
 # Where a process happens to lie in memory is worth a few percent, so each round
 # starts its servers afresh.
@@ -53,12 +53,12 @@ def _measure(settings: Settings, progress: Progress) -> dict[str, list[list[floa
     rates: dict[str, list[list[float]]] = {label: [] for label in _SERVERS}
     with site() as docroot:
         for number in range(rounds):
-            progress.say(f"round {number + 1} of {rounds}")
+            progress.show(f"round {number + 1} of {rounds}")
             for label, (mpm, name, headers) in _SERVERS.items():
-                stage = Stage(mpm=mpm, workers=settings.workers or 32, tls=False)
+                testbed = Testbed(mpm=mpm, workers=settings.workers or 32, tls=False)
                 with (
-                    stage.httpd(contender(name), settings, docroot) as ours,
-                    stage.httpd(contender("stock"), settings, docroot) as stock,
+                    testbed.httpd(contender(name), settings, docroot) as ours,
+                    testbed.httpd(contender("stock"), settings, docroot) as stock,
                 ):
                     if number == 0:
                         wrk.one_second(ours)  # only a whole run reports errors

@@ -6,8 +6,8 @@ from bench.progress import Progress
 from bench.report import Chart, Check, Report, ratio
 from bench.scenario import Scenario
 from bench.settings import Settings
-from bench.stage import Stage
 from bench.targets import Runs, no_failures, versus, versus_best_peer
+from bench.testbed import Testbed
 
 _LOAD = {
     "closing": "prompt",
@@ -15,7 +15,7 @@ _LOAD = {
     "warmup": 25,
     "duration": 15,
 }
-_STAGE = Stage(workers=512, tls=False, timeout="15s")
+_TESTBED = Testbed(workers=512, tls=False, timeout="15s")
 
 
 def _same_neighbourhood(runs: Runs) -> Iterator[Check]:
@@ -39,7 +39,7 @@ _SMALL_FILES = Scenario(
         versus_best_peer("knee-from-50ms", "throughput", "≥", 0.95),
         _same_neighbourhood,
     ],
-    _STAGE,
+    _TESTBED,
     conditions=no_failures,
 )
 
@@ -48,7 +48,7 @@ LARGE_FILES = Scenario(
     ["knee", "knee-shim", "auto", "15s 2s", "1s", "800ms", "600ms", "400ms", "200ms"],
     {"users": 1200, "sizes": "1,14,50,35", "read_rate": 10, **_LOAD},
     [versus_best_peer(name, "page time", "≤", 1.1) for name in ("knee", "knee-shim")],
-    _STAGE,
+    _TESTBED,
     conditions=no_failures,
 )
 

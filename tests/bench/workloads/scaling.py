@@ -13,7 +13,7 @@ from bench.crowd import Crowd, site
 from bench.progress import Progress
 from bench.report import Check, Report, ratio
 from bench.settings import Settings
-from bench.stage import Stage
+from bench.testbed import Testbed
 from support.httpd import Httpd
 from support.process import wait_for
 
@@ -86,7 +86,7 @@ def _checks(
 
 def _measure(pool: int, settings: Settings, progress: Progress) -> dict[str, Cost]:
     with site() as docroot, contextlib.ExitStack() as stack:
-        progress.say(f"starting {pool} workers")
+        progress.show(f"starting {pool} workers")
         servers = {}
         for name in _SERVERS:
             servers[name] = stack.enter_context(_httpd(name, pool, settings, docroot))
@@ -94,7 +94,7 @@ def _measure(pool: int, settings: Settings, progress: Progress) -> dict[str, Cos
         # Each idle wait may look around once, when the learned timeout passes.
         time.sleep(_IDLE_S)
 
-        progress.say(f"{pool} workers, half of them idle")
+        progress.show(f"{pool} workers, half of them idle")
         wakeups = {name: _wakeups_per_s(server) for name, server in servers.items()}
         rounds = [
             {name: _request_us(server) for name, server in servers.items()}
@@ -103,7 +103,7 @@ def _measure(pool: int, settings: Settings, progress: Progress) -> dict[str, Cos
 
         costs = {}
         for name, server in servers.items():
-            progress.say(f"{pool} workers, newcomers to {name}")
+            progress.show(f"{pool} workers, newcomers to {name}")
             if name != "stock":
                 stack.enter_context(_idle_browsers(server, pool - pool // 2))
             request_us = statistics.median(costs_us[name] for costs_us in rounds)
@@ -112,8 +112,8 @@ def _measure(pool: int, settings: Settings, progress: Progress) -> dict[str, Cos
 
 
 def _httpd(name: str, pool: int, settings: Settings, docroot: Path) -> Httpd:
-    stage = Stage("worker", pool, _THREADS_BY_POOL[pool], tls=False, timeout="600s")
-    return stage.httpd(contender(name), settings, docroot)
+    testbed = Testbed("worker", pool, _THREADS_BY_POOL[pool], tls=False, timeout="600s")
+    return testbed.httpd(contender(name), settings, docroot)
 
 
 @contextlib.contextmanager

@@ -9,7 +9,7 @@ from typing import Any
 from bench import machine
 from bench.contenders import Role
 from bench.crowd import Crowd, Json
-from bench.stage import Entrant
+from bench.testbed import Endpoint
 
 SERVED_SHARE = 0.9
 
@@ -45,7 +45,7 @@ class Run:
 
 
 @dataclass(frozen=True)
-class Glimpse:
+class Sample:
     """One contender in mid-run."""
 
     name: str
@@ -53,45 +53,45 @@ class Glimpse:
     state: Json | None
 
 
-def run_heat(
-    entrants: Sequence[Entrant],
+def run_together(
+    endpoints: Sequence[Endpoint],
     load: Mapping[str, Any],
-    watch: Callable[[list[Glimpse]], None],
+    watch: Callable[[list[Sample]], None],
 ) -> list[Run]:
     """Run to the end, and call watch about once a second."""
-    timeouts: list[list[float]] = [[] for _ in entrants]
-    glimpses: list[Glimpse] = []
+    timeouts: list[list[float]] = [[] for _ in endpoints]
+    samples: list[Sample] = []
     with contextlib.ExitStack() as stack:
         crowds = [
             stack.enter_context(
-                Crowd(entrant.url, entrant.prefix, **{**load, **entrant.load})
+                Crowd(endpoint.url, endpoint.prefix, **{**load, **endpoint.load})
             )
-            for entrant in entrants
+            for endpoint in endpoints
         ]
         cpu = machine.CpuMeter()
         started = time.monotonic()
-        while not glimpses or any(crowd.running() for crowd in crowds):
+        while not samples or any(crowd.running() for crowd in crowds):
             # Just after the crowds have printed their second.
             time.sleep(1 - (time.monotonic() - started - 0.1) % 1)
-            glimpses = [
-                Glimpse(entrant.contender.name, crowd.progress(), entrant.state())
-                for entrant, crowd in zip(entrants, crowds, strict=True)
+            samples = [
+                Sample(endpoint.contender.name, crowd.progress(), endpoint.state())
+                for endpoint, crowd in zip(endpoints, crowds, strict=True)
             ]
-            for series, glimpse in zip(timeouts, glimpses, strict=True):
-                if glimpse.state:
-                    series.append(glimpse.state["timeout_ms"])
-            watch(glimpses)
+            for series, sample in zip(timeouts, samples, strict=True):
+                if sample.state:
+                    series.append(sample.state["timeout_ms"])
+            watch(samples)
         busy = cpu.busy_share()
         return [
             Run(
-                glimpse.name,
-                entrant.contender.role,
+                sample.name,
+                endpoint.contender.role,
                 crowd.result(),
-                glimpse.state,
+                sample.state,
                 series,
                 busy,
             )
-            for entrant, crowd, glimpse, series in zip(
-                entrants, crowds, glimpses, timeouts, strict=True
+            for endpoint, crowd, sample, series in zip(
+                endpoints, crowds, samples, timeouts, strict=True
             )
         ]

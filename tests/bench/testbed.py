@@ -19,7 +19,7 @@ PHP_PAGE = "/page.php"
 
 
 @dataclass(frozen=True)
-class Entrant:
+class Endpoint:
     """A running server, and how a crowd reaches it."""
 
     contender: Contender
@@ -41,7 +41,7 @@ class Entrant:
 
 
 @dataclass(frozen=True)
-class Stage:
+class Testbed:
     """What all the contenders of a workload have in common."""
 
     mpm: str = "prefork"
@@ -89,10 +89,10 @@ class Stage:
     @contextlib.contextmanager
     def enter(
         self, contender: Contender, settings: Settings, docroot: Path
-    ) -> Iterator[Entrant]:
+    ) -> Iterator[Endpoint]:
         with contextlib.ExitStack() as stack:
             if contender.name == "nginx":
-                yield Entrant(contender, stack.enter_context(nginx(docroot, self.tls)))
+                yield Endpoint(contender, stack.enter_context(nginx(docroot, self.tls)))
                 return
 
             server = self.httpd(contender, settings, docroot)
@@ -107,7 +107,7 @@ class Stage:
             url = stack.enter_context(server).url(tls=self.tls)
             if self.balancer:
                 url = stack.enter_context(haproxy(server.port, self.balancer))
-            yield Entrant(contender, url, server.state, prefix, load)
+            yield Endpoint(contender, url, server.state, prefix, load)
 
 
 def _threads(mpm: str, workers: int) -> int | None:
