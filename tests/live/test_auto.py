@@ -7,9 +7,17 @@ from pathlib import Path
 import pytest
 
 from support.client import FIREFOX, SCRIPT
-from support.pressure import overfill
+from support.pressure import assert_makes_room, overfill, room_made
 from support.process import wait_for
-from support.setups import BLOCKING, BLOCKING_MODULE, EVERY, MODULE, SAMPLE
+from support.setups import (
+    BLOCKING,
+    BLOCKING_MODULE,
+    BLOCKING_RECLAIMING,
+    EVERY,
+    MODULE,
+    RECLAIMING,
+    SAMPLE,
+)
 
 #: What auto uses until it has learned. A few waits are given twice as long.
 FIRST_TIMEOUT_S = 0.5
@@ -38,8 +46,7 @@ def test_connections_are_left_alone_while_workers_are_free(serve, setup):
         server.visit().close()
 
     assert not closed(readers)
-    state = server.state()
-    assert (state["closed_early_total"], state["closed_announced_total"]) == (0, 0)
+    assert room_made(server) == 0
 
 
 @pytest.mark.parametrize("setup", BLOCKING)
@@ -55,14 +62,14 @@ def test_an_unwanted_worker_is_held_until_the_ceiling(serve, setup):
     assert 1.35 < serve(setup, keepalive_timeout="1500ms").visit().wait_closed() < 10
 
 
-@pytest.mark.parametrize("setup", EVERY)
+@pytest.mark.parametrize("setup", RECLAIMING)
 def test_newcomers_are_served_when_the_pool_is_full_of_readers(serve, setup):
     server = serve(setup, workers=8, threads=4)
     assert closed(overfill(server, headers=FIREFOX))
     assert server.state()["closed_early_total"] > 0
 
 
-@pytest.mark.parametrize("setup", BLOCKING)
+@pytest.mark.parametrize("setup", BLOCKING_RECLAIMING)
 def test_a_newcomer_displaces_few_and_the_stalest(serve, setup):
     server = serve(setup, workers=8)
     stale = [server.visit() for _ in range(4)]
@@ -77,7 +84,7 @@ def test_a_newcomer_displaces_few_and_the_stalest(serve, setup):
 
 
 @pytest.mark.parametrize(("minimum", "timeout_s"), [(None, FIRST_TIMEOUT_S), ("2s", 2)])
-@pytest.mark.parametrize("setup", BLOCKING)
+@pytest.mark.parametrize("setup", BLOCKING_RECLAIMING)
 def test_a_reader_is_safe_until_the_timeout(serve, setup, minimum, timeout_s):
     server = serve(setup, workers=1, minimum=minimum)
     reader = server.visit()
@@ -87,7 +94,7 @@ def test_a_reader_is_safe_until_the_timeout(serve, setup, minimum, timeout_s):
 
 @pytest.mark.parametrize("setup", BLOCKING)
 def test_a_pool_that_can_still_grow_makes_room_too(serve, setup):
-    assert closed(overfill(serve(setup, workers=12, threads=4, on_demand=True)))
+    assert_makes_room(serve(setup, workers=12, threads=4, on_demand=True))
 
 
 @pytest.mark.parametrize("setup", BLOCKING_MODULE)
@@ -120,7 +127,7 @@ def test_readers_do_not_hold_up_a_graceful_restart(serve, setup):
     for _ in range(4):
         server.visit()
     server.graceful()
-    assert closed(overfill(server))
+    assert_makes_room(server)
 
 
 @pytest.mark.parametrize("setup", SAMPLE)

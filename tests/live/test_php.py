@@ -3,7 +3,7 @@
 import pytest
 
 from support.parallel import in_parallel
-from support.pressure import overfill, pressure
+from support.pressure import assert_makes_room, pressure
 from support.setups import EVERY, pinned
 
 pytestmark = pytest.mark.parametrize("setup", [s for s in EVERY if s.mpm == "prefork"])
@@ -64,9 +64,9 @@ def test_scripts_and_forms_work_under_pressure(serve_php):
         assert form.body == b"Ada"
 
 
-def test_readers_of_php_pages_make_room(serve_php):
+def test_readers_of_php_pages_make_room(serve_php, setup):
     server = serve_php(workers=4)
     readers = [server.connect() for _ in range(4)]
     assert [reader.request("/page.php").body for reader in readers] == [b"page"] * 4
-    overfill(server)
-    assert not any(reader.is_open() for reader in readers)
+    assert_makes_room(server)
+    assert setup.shares or not any(reader.is_open() for reader in readers)

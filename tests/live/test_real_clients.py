@@ -10,7 +10,7 @@ PAUSES_MS = [0, 50, 1200, 200, 400, 500, 700, 100, 1400]
 
 @pytest.mark.parametrize("setup", SAMPLE)
 def test_libraries_see_no_failure(serve, backend_url, java_net_http, setup):
-    server = serve(setup, **real_clients.server_options(setup, keepalive_timeout_s=10))
+    server = serve(setup, **real_clients.server_options(keepalive_timeout_s=10))
     programs = {
         "curl": real_clients.curl(backend_url),
         "requests": real_clients.python_requests(),

@@ -8,7 +8,7 @@ import pytest
 from support.client import CHROME, SCRIPT
 from support.parallel import in_parallel
 from support.process import wait_for
-from support.setups import EVERY, MODULE, SAMPLE, SEEING_HEADERS, Setup, pinned
+from support.setups import EVERY, MODULE, SAMPLE, Setup, pinned
 
 STOCK_TIMEOUT_S = 1.5
 
@@ -95,7 +95,7 @@ def test_other_modes_keep_the_stock_timeout(serve_short, setup, mode):
     assert_stock(serve_short(setup, mode=mode).visit())
 
 
-@pytest.mark.parametrize("setup", SEEING_HEADERS)
+@pytest.mark.parametrize("setup", EVERY)
 def test_proxies_and_connection_bound_logins_keep_the_stock_timeout(serve_short, setup):
     server = serve_short(setup)
     marks = [
@@ -108,7 +108,7 @@ def test_proxies_and_connection_bound_logins_keep_the_stock_timeout(serve_short,
     assert_stock(*(server.visit({**CHROME, **mark}) for mark in marks))
 
 
-@pytest.mark.parametrize("setup", SEEING_HEADERS)
+@pytest.mark.parametrize("setup", EVERY)
 def test_basic_authentication_is_not_bound_to_its_connection(serve_short, setup):
     server = serve_short(setup, keepalive_timeout=60)
     assert server.visit({**CHROME, "Authorization": "Basic dTpw"}).wait_closed() < 10

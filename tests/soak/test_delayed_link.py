@@ -11,9 +11,16 @@ import pytest
 from bench.crowd import Crowd, site
 from support.client import SCRIPT, request_bytes
 from support.link import DelayedLink, unavailable
-from support.pressure import overfill
+from support.pressure import overfill, room_made
 from support.process import find_program
-from support.setups import BLOCKING, BLOCKING_MODULE, EVERY, LARGE_BODY, PLAIN, pinned
+from support.setups import (
+    BLOCKING,
+    BLOCKING_MODULE,
+    EVERY,
+    LARGE_BODY,
+    RECLAIMING,
+    pinned,
+)
 
 RTT_S = 0.1
 
@@ -95,7 +102,7 @@ def test_an_announced_close_does_not_wait_for_the_acknowledgement(serve_afar, se
     assert time.monotonic() - started < 10
 
 
-@pytest.mark.parametrize("setup", PLAIN)
+@pytest.mark.parametrize("setup", [s for s in RECLAIMING if not s.tls])
 def test_private_addresses_are_protected_by_default(link, serve_afar, setup):
     balancer = "10.0.0.2"
     ip = find_program("ip")
@@ -121,6 +128,5 @@ def test_a_crowd_sees_no_failure(serve_afar, setup, users):
         url = server.url(tls=True)
         with Crowd(url, users=users, real_link=True, warmup=0, duration=20) as crowd:
             result = crowd.result()
-    state = server.state()
-    assert state["closed_early_total"] + state["closed_announced_total"] > 0
+    assert room_made(server) > 0
     assert result["failures"] == 0

@@ -10,6 +10,7 @@ import pytest
 from bench.crowd import Crowd, site
 from support import build, faults
 from support.httpd import MPMS
+from support.pressure import room_made
 from support.process import reserve_port
 from support.setups import SAMPLE, Setup
 
@@ -49,7 +50,7 @@ def assert_recovers(server, fault):
             fault(round_)
         time.sleep(RECOVERY_S)
         recovered_s = time.monotonic() - started
-        reclaimed = server.state()["closed_early_total"]
+        made = room_made(server)
         # A little longer, for the sample's last pages to finish.
         time.sleep(SAMPLE_S + 2)
         crowd.stop()
@@ -62,7 +63,7 @@ def assert_recovers(server, fault):
     median_ms = statistics.median(before), statistics.median(after)
     assert median_ms[1] < TOLERANCE * median_ms[0]
     assert len(after) > len(before) / TOLERANCE**2
-    assert server.state()["closed_early_total"] > reclaimed
+    assert room_made(server) > made
 
 
 def killer(server):

@@ -27,6 +27,6 @@ def programs(tmp_path_factory, backend_url, java_net_http):
 
 @pytest.mark.parametrize("setup", EVERY)
 def test_libraries_see_no_failure(serve, programs, setup):
-    server = serve(setup, **real_clients.server_options(setup, ADVERTISED_S))
+    server = serve(setup, **real_clients.server_options(ADVERTISED_S))
     pauses_ms = random.Random(1).sample(PAUSES_MS, len(PAUSES_MS))
     real_clients.assert_unharmed(server, programs, [0, *pauses_ms])

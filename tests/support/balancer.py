@@ -10,7 +10,7 @@ from support import access_log
 from support.client import CHROME, Client, request_bytes
 from support.haproxy import SOURCE, haproxy
 from support.pressure import pressure
-from support.setups import EVERY, MODULE, SEEING_HEADERS, Server
+from support.setups import EVERY, MODULE, Server
 
 _USER = {**CHROME, "User-Agent": CHROME["User-Agent"] + " balanced"}
 # HAProxy passes on Connection: keep-alive in HTTP/1.0 only. Without it no
@@ -50,7 +50,7 @@ _BY_REMOTEIP = Recognition(
 _BY_ADDRESS = Recognition("address", protect=SOURCE)
 
 CASES = [
-    *((setup, _BY_HEADER) for setup in SEEING_HEADERS),
+    *((setup, _BY_HEADER) for setup in EVERY),
     *((setup, _BY_REMOTEIP) for setup in MODULE),
     *((setup, _BY_ADDRESS) for setup in EVERY),
 ]

@@ -20,7 +20,7 @@ from support import access_log
 from support.parallel import in_parallel
 from support.pressure import pressure
 from support.process import find_program
-from support.setups import Server, Setup
+from support.setups import Server
 
 #: Turns the arguments above into a command.
 Program = Callable[[Sequence[str]], list[str]]
@@ -111,13 +111,12 @@ def run(
     assert result.stdout.split() == ["200"] * len(pauses_ms), agent
 
 
-def server_options(setup: Setup, keepalive_timeout_s: int) -> dict[str, Any]:
+def server_options(keepalive_timeout_s: int) -> dict[str, Any]:
     return {
         "workers": 32,
         "threads": 32,
         "keepalive_timeout": keepalive_timeout_s,
         "config": access_log.CONFIG,
-        "protect": None if setup.sees_headers else "127.0.0.1",
     }
 
 

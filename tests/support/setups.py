@@ -34,10 +34,6 @@ class Setup:
         has_module = self.host in ("module", "both")
         return self.mpm == "prefork" and has_module and not self.unshared
 
-    @property
-    def sees_headers(self) -> bool:
-        return not (self.host == "shim" and self.tls)
-
 
 _TLS = (False, True)
 UNSHARED = [Setup("prefork", "module", tls, unshared=True) for tls in _TLS]
@@ -50,7 +46,6 @@ BLOCKING_MODULE = [setup for setup in BLOCKING if setup.host == "module"]
 #: Where a newcomer gets its room from the close of an idle connection.
 RECLAIMING = [setup for setup in EVERY if not setup.shares]
 BLOCKING_RECLAIMING = [setup for setup in BLOCKING if not setup.shares]
-SEEING_HEADERS = [setup for setup in EVERY if setup.sees_headers]
 PLAIN = [setup for setup in EVERY if not setup.tls]
 #: Each host on each MPM once, for slow tests in which TLS plays little part.
 SAMPLE = [s for s in EVERY if s.tls == ((s.mpm == "worker") == (s.host == "shim"))]
