@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: Apache-2.0 */
 #include "discover.h"
 
 #include <dirent.h>
@@ -23,9 +24,8 @@ struct census {
 static ino_t server_inode(pid_t pid)
 {
     struct holding holding = process_open_state(pid);
-    bool serves = holds_state(&holding)
-                      ? AKA_LOAD(&holding.state.header->listening) != 0
-                      : holding.finding == FOUND_OTHER_LAYOUT;
+    bool serves = holds_state(&holding) ? aka_state_is_listening(&holding.state)
+                                        : holding.finding == FOUND_OTHER_LAYOUT;
 
     holding_close(&holding);
     return serves ? holding.inode : 0;

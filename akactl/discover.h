@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: Apache-2.0 */
 /* Finding the server when none was named. */
 #ifndef AKACTL_DISCOVER_H
 #define AKACTL_DISCOVER_H

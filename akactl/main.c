@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: Apache-2.0 */
 /* akactl: shows what adaptive keep-alive is doing in a running server. */
 #include <errno.h>
 #include <locale.h>

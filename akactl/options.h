@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: Apache-2.0 */
 /* The command line. */
 #ifndef AKACTL_OPTIONS_H
 #define AKACTL_OPTIONS_H

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: Apache-2.0 */
 /* Why something failed, kept until the terminal is ready to show it. */
 #ifndef AKACTL_PROBLEM_H
 #define AKACTL_PROBLEM_H

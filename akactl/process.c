@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: Apache-2.0 */
 #include "process.h"
 
 #include <dirent.h>
@@ -78,23 +79,21 @@ static int open_region(int directory, const char *name)
 }
 
 /* The process may have another state, of the host that does the work. */
-static bool is_spare(const struct aka_header *header)
+static bool is_spare(const struct aka_state *state)
 {
-    uint32_t inactive = AKA_LOAD(&header->inactive);
+    enum aka_inactive inactive = aka_state_inactive(state);
 
     return inactive == AKA_INACTIVE_MODULE || inactive == AKA_INACTIVE_UNLOADED;
 }
 
 static enum finding attach(struct holding *holding)
 {
-    const struct aka_header *header = holding->memory;
-
     switch (
         aka_state_attach(&holding->state, holding->memory, holding->bytes)) {
     case AKA_STATE_OK:
-        return is_spare(header) ? FOUND_SPARE_STATE : FOUND_STATE;
+        return is_spare(&holding->state) ? FOUND_SPARE_STATE : FOUND_STATE;
     case AKA_STATE_OTHER_LAYOUT:
-        holding->layout = header->layout;
+        holding->layout = aka_state_layout(holding->memory);
         return FOUND_OTHER_LAYOUT;
     default:
         return FOUND_DAMAGED;
@@ -189,15 +188,15 @@ static bool find_line(pid_t pid, const char *name, const char *wanted,
     return found;
 }
 
-bool process_has_host(pid_t pid, enum aka_host_kind *host)
+bool process_has_variant(pid_t pid, enum aka_variant *variant)
 {
     char line[PATH_MAX];
 
-    *host = AKA_HOST_MODULE;
+    *variant = AKA_VARIANT_MODULE;
     if (find_line(pid, "maps", "/mod_adaptive_keepalive.so", line, PATH_MAX)) {
         return true;
     }
-    *host = AKA_HOST_SHIM;
+    *variant = AKA_VARIANT_SHIM;
     return find_line(pid, "maps", "/libaka.so", line, PATH_MAX);
 }
 

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: Apache-2.0 */
 /* One process, as /proc shows it, and the shared state that it holds. */
 #ifndef AKACTL_PROCESS_H
 #define AKACTL_PROCESS_H
@@ -39,7 +40,7 @@ static inline bool holds_state(const struct holding *holding)
 }
 
 /* Whether the module or the shim is loaded, and if so, which. */
-bool process_has_host(pid_t pid, enum aka_host_kind *host);
+bool process_has_variant(pid_t pid, enum aka_variant *variant);
 
 /* 0 if it cannot be told. */
 pid_t process_parent(pid_t pid);

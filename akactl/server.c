@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: Apache-2.0 */
 #include "server.h"
 
 #include <errno.h>
@@ -83,7 +84,7 @@ static void explain(const struct holding *holding, int pid,
 }
 
 static struct aka_snapshot *take(const struct aka_state *state,
-                                 enum aka_host_kind host,
+                                 enum aka_variant variant,
                                  struct problem *problem)
 {
     struct aka_snapshot *snapshot = malloc(aka_snapshot_bytes(state));
@@ -92,7 +93,7 @@ static struct aka_snapshot *take(const struct aka_state *state,
         problem_set(problem, "out of memory");
         return NULL;
     }
-    aka_snapshot_take(snapshot, state, host, aka_now_us());
+    aka_snapshot_take(snapshot, state, variant, aka_now_us());
     return snapshot;
 }
 
@@ -100,13 +101,14 @@ struct aka_snapshot *server_snapshot(pid_t pid, struct problem *problem)
 {
     struct holding holding = process_open_state(pid);
     struct aka_snapshot *snapshot = NULL;
-    enum aka_host_kind host = AKA_HOST_MODULE;
+    enum aka_variant variant = AKA_VARIANT_MODULE;
 
     if (holds_state(&holding)) {
-        snapshot = take(&holding.state, host, problem);
+        snapshot = take(&holding.state, variant, problem);
     }
-    else if (holding.finding == FOUND_NOTHING && process_has_host(pid, &host)) {
-        snapshot = take(NULL, host, problem);
+    else if (holding.finding == FOUND_NOTHING
+             && process_has_variant(pid, &variant)) {
+        snapshot = take(NULL, variant, problem);
     }
     else {
         explain(&holding, (int)pid, problem);

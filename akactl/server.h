@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: Apache-2.0 */
 /* From what the user named to a snapshot of that server. */
 #ifndef AKACTL_SERVER_H
 #define AKACTL_SERVER_H

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: Apache-2.0 */
 /* Standard output, and the terminal behind it if there is one. */
 #ifndef AKACTL_TERMINAL_H
 #define AKACTL_TERMINAL_H

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: Apache-2.0 */
 #include "text.h"
 
 #include <string.h>
@@ -12,7 +13,7 @@ void aka_text_title(const struct aka_output *out,
                     const struct aka_snapshot *snapshot)
 {
     aka_put(out, "Adaptive keep-alive: ");
-    aka_put_host(out, snapshot);
+    aka_put_variant(out, snapshot);
     aka_put(out, "\n");
 }
 
@@ -47,8 +48,9 @@ static void put_workers(const struct aka_output *out,
     aka_putf(out, "%-*s ", LABEL_COLUMNS, "Workers");
     for (int64_t cell = 0; cell < VALUE_COLUMNS; cell++) {
         int64_t worker = (2 * cell + 1) * whole / VALUE_COLUMNS / 2;
-        int kind = (worker >= workers->occupied - workers->idle)
-                   + (worker >= workers->occupied);
+        int kind =
+            (worker >= workers->occupied - workers->in_state[AKA_WORKER_IDLE])
+            + (worker >= workers->occupied);
 
         aka_put(out, cells[unicode][kind]);
     }
@@ -68,19 +70,19 @@ static void put_highlights(const struct aka_output *out,
 
 void aka_text_summary(const struct aka_output *out,
                       const struct aka_snapshot *snapshot,
-                      const struct aka_site *site,
+                      const struct aka_vhost_report *vhost,
                       const struct aka_text_style *style)
 {
-    struct aka_highlights list = aka_highlights_of(snapshot, site);
+    struct aka_highlights list = aka_highlights_of(snapshot, vhost);
 
-    if (aka_activity_of(snapshot, site) != AKA_ACTIVITY_INACTIVE) {
+    if (aka_activity_of(snapshot, vhost) != AKA_ACTIVITY_INACTIVE) {
         aka_putf(out, "%s %s%smode %s, policy %s\n",
-                 site == snapshot->sites ? "Server" : "Virtual host",
-                 site->name, *site->name ? ": " : "", aka_mode_name(site->mode),
-                 aka_policy_name(site->policy));
+                 vhost == snapshot->vhosts ? "Server" : "Virtual host",
+                 vhost->name, *vhost->name ? ": " : "",
+                 aka_mode_name(vhost->mode), aka_policy_name(vhost->policy));
     }
-    put_wrapped(out, aka_explain(snapshot, site).text, style->columns);
-    if (aka_site_is_active(snapshot, site)) {
+    put_wrapped(out, aka_explain(snapshot, vhost).text, style->columns);
+    if (aka_vhost_is_active(snapshot, vhost)) {
         aka_put(out, "\n");
         put_workers(out, &snapshot->workers, style->unicode);
         put_highlights(out, &list);
@@ -92,13 +94,13 @@ void aka_text_report(const struct aka_output *out,
                      const struct aka_text_style *style)
 {
     aka_text_title(out, snapshot);
-    for (uint32_t i = 0; i < snapshot->site_count; i++) {
-        const struct aka_site *site = &snapshot->sites[i];
+    for (uint32_t i = 0; i < snapshot->vhost_count; i++) {
+        const struct aka_vhost_report *vhost = &snapshot->vhosts[i];
 
         aka_put(out, "\n");
-        aka_text_summary(out, snapshot, site, style);
-        if (aka_site_is_active(snapshot, site)) {
-            aka_text_gaps(out, site, style);
+        aka_text_summary(out, snapshot, vhost, style);
+        if (aka_vhost_is_active(snapshot, vhost)) {
+            aka_text_gaps(out, vhost, style);
         }
     }
 }

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: Apache-2.0 */
 /* The parts of the report for a terminal. None writes an escape sequence. */
 #ifndef AKACTL_TEXT_H
 #define AKACTL_TEXT_H
@@ -13,17 +14,18 @@ struct aka_text_style {
 void aka_text_title(const struct aka_output *out,
                     const struct aka_snapshot *snapshot);
 
-/* The site's name and sentence and, if it is active, its figures. */
+/* The vhost's name and sentence and, if it is active, its figures. */
 void aka_text_summary(const struct aka_output *out,
                       const struct aka_snapshot *snapshot,
-                      const struct aka_site *site,
+                      const struct aka_vhost_report *vhost,
                       const struct aka_text_style *style);
 
 /* The histogram, with the timeout marked. */
-void aka_text_gaps(const struct aka_output *out, const struct aka_site *site,
+void aka_text_gaps(const struct aka_output *out,
+                   const struct aka_vhost_report *vhost,
                    const struct aka_text_style *style);
 
-/* All of the above, for every site. */
+/* All of the above, for every vhost. */
 void aka_text_report(const struct aka_output *out,
                      const struct aka_snapshot *snapshot,
                      const struct aka_text_style *style);

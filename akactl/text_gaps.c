@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: Apache-2.0 */
 /* The gap histogram, drawn with characters. */
 #include "text.h"
 
@@ -43,14 +44,14 @@ static unsigned column_of(const struct plot *plot, aka_us duration_us)
 }
 
 /* Rounded up, so that a column with any gap in it shows. */
-static void measure_bars(struct plot *plot, const struct aka_site *site,
-                         unsigned rows)
+static void measure_bars(struct plot *plot,
+                         const struct aka_vhost_report *vhost, unsigned rows)
 {
     double counts[COLUMNS_MAX];
     double peak = 0;
 
     for (unsigned i = 0; i < plot->columns; i++) {
-        counts[i] = aka_gaps_between(site, i * plot->end / plot->columns,
+        counts[i] = aka_gaps_between(vhost, i * plot->end / plot->columns,
                                      (i + 1) * plot->end / plot->columns);
         peak = counts[i] > peak ? counts[i] : peak;
     }
@@ -121,15 +122,16 @@ static void put_axis(const struct aka_output *out, struct plot *plot)
     aka_putf(out, "\n%s\n", labels);
 }
 
-void aka_text_gaps(const struct aka_output *out, const struct aka_site *site,
+void aka_text_gaps(const struct aka_output *out,
+                   const struct aka_vhost_report *vhost,
                    const struct aka_text_style *style)
 {
-    uint64_t total = aka_gaps_total(site);
+    uint64_t total = aka_gaps_total(vhost);
     struct plot plot = {
         .glyphs = style->unicode ? &unicode : &ascii,
         .columns =
             (unsigned)aka_clamp(style->columns, COLUMNS_MIN, COLUMNS_MAX),
-        .end = aka_gap_axis_end(site),
+        .end = aka_gap_axis_end(vhost),
     };
 
     if (total == 0) {
@@ -137,10 +139,10 @@ void aka_text_gaps(const struct aka_output *out, const struct aka_site *site,
         return;
     }
     aka_putf(out, "\nGaps between requests: %s are under the timeout (%s)\n",
-             aka_percent(aka_gaps_within(site), total).text,
+             aka_percent(aka_gaps_within(vhost), total).text,
              plot.glyphs->marked_axis);
-    plot.marked = column_of(&plot, site->timeout_us);
-    measure_bars(&plot, site, style->bar_rows);
+    plot.marked = column_of(&plot, vhost->timeout_us);
+    measure_bars(&plot, vhost, style->bar_rows);
     for (unsigned row = style->bar_rows; row-- > 0;) {
         put_row(out, &plot, row);
     }

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: Apache-2.0 */
 #include "watch.h"
 
 #include <stdlib.h>
@@ -13,7 +14,7 @@
 
 struct view {
     pid_t pid;
-    uint32_t site; /* the one on the screen */
+    uint32_t vhost; /* the one on the screen */
     struct aka_snapshot *now;
     struct aka_snapshot *before; /* NULL at first */
 };
@@ -24,14 +25,14 @@ static bool refresh(struct view *view, struct problem *problem)
     free(view->before);
     view->before = view->now;
     view->now = server_snapshot(view->pid, problem);
-    if (view->now && view->site >= view->now->site_count) {
-        view->site = 0;
+    if (view->now && view->vhost >= view->now->vhost_count) {
+        view->vhost = 0;
     }
     return view->now != NULL;
 }
 
-static struct aka_figure rate(const struct aka_site *before,
-                              const struct aka_site *now,
+static struct aka_figure rate(const struct aka_vhost_report *before,
+                              const struct aka_vhost_report *now,
                               enum aka_counter counter, aka_us elapsed_us)
 {
     uint64_t from = before->counters[counter];
@@ -43,19 +44,19 @@ static struct aka_figure rate(const struct aka_site *before,
 }
 
 static void put_rates(const struct aka_output *out, const struct view *view,
-                      uint32_t site)
+                      uint32_t vhost)
 {
-    const struct aka_site *now = &view->now->sites[site];
-    const struct aka_site *before;
+    const struct aka_vhost_report *now = &view->now->vhosts[vhost];
+    const struct aka_vhost_report *before;
     aka_us elapsed_us;
 
     aka_put(out, "Per second:");
-    if (!view->before || view->before->site_count != view->now->site_count
+    if (!view->before || view->before->vhost_count != view->now->vhost_count
         || view->before->age_us >= view->now->age_us) {
         aka_put(out, " measuring\n");
         return;
     }
-    before = &view->before->sites[site];
+    before = &view->before->vhosts[vhost];
     elapsed_us = view->now->age_us - view->before->age_us;
     aka_putf(out, " %s requests, %s connections, %s reclaimed, %s announced\n",
              rate(before, now, AKA_COUNT_REQUESTS, elapsed_us).text,
@@ -64,15 +65,15 @@ static void put_rates(const struct aka_output *out, const struct view *view,
              rate(before, now, AKA_COUNT_CLOSED_ANNOUNCED, elapsed_us).text);
 }
 
-static void put_site(const struct aka_output *out, const struct view *view,
-                     uint32_t index, const struct aka_text_style *style)
+static void put_vhost(const struct aka_output *out, const struct view *view,
+                      uint32_t index, const struct aka_text_style *style)
 {
-    const struct aka_site *site = &view->now->sites[index];
+    const struct aka_vhost_report *vhost = &view->now->vhosts[index];
 
-    aka_text_summary(out, view->now, site, style);
-    if (aka_site_is_active(view->now, site)) {
+    aka_text_summary(out, view->now, vhost, style);
+    if (aka_vhost_is_active(view->now, vhost)) {
         put_rates(out, view, index);
-        aka_text_gaps(out, site, style);
+        aka_text_gaps(out, vhost, style);
     }
 }
 
@@ -90,8 +91,8 @@ static struct aka_text_style fitted_style(const struct view *view)
     unsigned lines = 2;
 
     style.bar_rows = 0;
-    put_site(&(struct aka_output){count_lines, &lines}, view, view->site,
-             &style);
+    put_vhost(&(struct aka_output){count_lines, &lines}, view, view->vhost,
+              &style);
     style.bar_rows = (unsigned)aka_clamp((int64_t)terminal_rows() - lines,
                                          BAR_ROWS_MIN, BAR_ROWS_MAX);
     return style;
@@ -110,9 +111,9 @@ static void draw(const struct view *view)
         return;
     }
     aka_text_title(&out, view->now);
-    put_site(&out, view, view->site, &style);
+    put_vhost(&out, view, view->vhost, &style);
     snprintf(footer, sizeof footer, "pid %d   q: quit%s", (int)view->pid,
-             view->now->site_count > 1 ? "   n, p: other virtual hosts" : "");
+             view->now->vhost_count > 1 ? "   n, p: other virtual hosts" : "");
     if (fclose(frame) == 0) {
         terminal_show(lines, footer);
     }
@@ -122,15 +123,15 @@ static void draw(const struct view *view)
 /* False if the user has had enough. */
 static bool show_until(struct view *view, aka_us due_us)
 {
-    uint32_t sites = view->now->site_count;
+    uint32_t vhosts = view->now->vhost_count;
     enum key key = KEY_NONE;
 
     while (key != KEY_QUIT && aka_now_us() < due_us) {
         draw(view);
         key = terminal_wait(aka_max(due_us - aka_now_us(), 0));
         if (key == KEY_NEXT || key == KEY_PREVIOUS) {
-            view->site =
-                (view->site + (key == KEY_NEXT ? 1 : sites - 1)) % sites;
+            view->vhost =
+                (view->vhost + (key == KEY_NEXT ? 1 : vhosts - 1)) % vhosts;
         }
     }
     return key != KEY_QUIT;
@@ -159,8 +160,8 @@ static bool watch_as_log(struct view *view, aka_us interval_us,
 
     do {
         aka_text_title(&out, view->now);
-        for (uint32_t site = 0; site < view->now->site_count; site++) {
-            put_site(&out, view, site, &style);
+        for (uint32_t vhost = 0; vhost < view->now->vhost_count; vhost++) {
+            put_vhost(&out, view, vhost, &style);
             aka_put(&out, "\n");
         }
         if (fflush(stdout) != 0) {

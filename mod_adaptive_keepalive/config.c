@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: Apache-2.0 */
 /* The directives. The core parses their values. */
 #include "module.h"
 

@@ -1,166 +1,120 @@
-/* A connection's start, and its end: the worker leaves without a linger
- * wherever no byte can be lost by it. */
+/* SPDX-License-Identifier: Apache-2.0 */
+/* A connection's start. */
 #include "connection.h"
 
 #include <http_connection.h>
 #include <http_core.h>
+#include <util_filter.h>
 
-#include "aka/os/parking.h"
-#include "aka/os/socket.h"
+#include "event/event.h"
+#include "prefork/share.h"
 
-#define BAYS_PER_THREAD 32U
-
-static struct aka_parking parking;
-
-static apr_status_t drain_parking(void *unused)
+void aka_conn_tick(const struct aka_conn *conn, aka_us now_us)
 {
-    (void)unused;
-    aka_parking_drain(&parking);
-    return APR_SUCCESS;
-}
-
-void aka_linger_start(apr_pool_t *pchild, uint32_t threads)
-{
-    parking.size =
-        (uint32_t)aka_min((int64_t)threads * BAYS_PER_THREAD, AKA_PARKING_BAYS);
-    apr_pool_cleanup_register(pchild, &parking, drain_parking,
-                              apr_pool_cleanup_null);
-}
-
-void aka_connection_tick(const conn_rec *c, struct aka_connection *conn,
-                         aka_us now_us)
-{
-    aka_parking_sweep(&parking, now_us);
-    if (aka_host_tick(conn->host, &conn->tenancy, now_us)) {
-        ap_log_error(APLOG_MARK, APLOG_WARNING, 0, c->base_server,
-                     "new connections wait over a second for a worker, and no "
-                     "idle connection is left to reclaim: consider raising "
-                     "MaxRequestWorkers");
+    aka_linger_sweep(&aka_child.lingers, now_us);
+    if (aka_process_tick(&aka_child.process, &conn->core, now_us)) {
+        ap_log_error(
+            APLOG_MARK, APLOG_WARNING, 0, conn->c->base_server,
+            AKA_LOGNO(
+                0010) "new connections wait over a second for a "
+                      "worker, and no idle connection is left to reclaim: "
+                      "consider raising MaxRequestWorkers");
     }
-}
-
-void aka_connection_cut(const conn_rec *c, struct aka_connection *conn,
-                        aka_us now_us)
-{
-    struct aka_tenancy *tenancy = &conn->tenancy;
-
-    ap_log_cerror(APLOG_MARK, APLOG_DEBUG, 0, c,
-                  "closing after %" APR_INT64_T_FMT " ms idle: %s",
-                  (now_us - tenancy->idle_since_us) / AKA_MS,
-                  tenancy->plan == AKA_PLAN_EXPIRE
-                      ? "the learned timeout has run out"
-                      : "reclaimed to make room");
-    aka_tenancy_settle(tenancy, AKA_CUT, true, now_us);
-    conn->ended_idle = true;
 }
 
 static apr_status_t forget_connection(void *data)
 {
-    struct aka_connection *conn = data;
+    struct aka_conn *conn = data;
 
-    aka_tenancy_settle(&conn->tenancy, AKA_CUT, false, aka_now_us());
-    aka_tenancy_vacate(&conn->tenancy);
-    aka_event_close(conn);
+    if (!aka_child.is_serving) {
+        return APR_SUCCESS;
+    }
+    aka_connection_settle(&conn->core, AKA_END_TIMEOUT, aka_now_us());
+    aka_connection_bind(&conn->core, NULL);
+    if (aka_child.mpm == AKA_MPM_EVENT) {
+        aka_event_close(conn);
+    }
+    else if (aka_child.mpm == AKA_MPM_WORKER) {
+        aka_worker_release(&conn->thread);
+    }
+    else if (!aka_share_is_running()) {
+        aka_worker_set_state(&aka_child.worker, AKA_WORKER_FREE);
+    }
     return APR_SUCCESS;
 }
 
-static void open_connection(conn_rec *c, struct aka_host *host,
-                            apr_socket_t *socket)
+/* mod_remoteip's filter is there until it has read the header. */
+static bool has_proxy_protocol(const conn_rec *c)
 {
-    struct aka_connection *conn = apr_pcalloc(c->pool, sizeof *conn);
+    for (const ap_filter_t *f = c->input_filters; f; f = f->next) {
+        if (strcmp(f->frec->name, "remoteip_input") == 0) {
+            return true;
+        }
+    }
+    return false;
+}
 
-    conn->host = host;
+static void give_worker(struct aka_conn *conn)
+{
+    struct aka_worker *worker =
+        aka_child.mpm == AKA_MPM_PREFORK ? &aka_child.worker : &conn->thread;
+
+    aka_worker_take(worker, &aka_child.process.group, AKA_WORKER_SERVING);
+    aka_connection_bind(&conn->core, worker);
+}
+
+static struct aka_conn *open_connection(conn_rec *c, apr_socket_t *socket)
+{
+    const struct aka_server_config *config = aka_config_of(c->base_server);
+    struct aka_conn *conn = apr_pcalloc(c->pool, sizeof *conn);
+    aka_us now_us = aka_now_us();
+    apr_os_sock_t fd = -1;
+
+    conn->c = c;
     conn->socket = socket;
-    apr_os_sock_get(&conn->fd, socket);
-    aka_host_admit(host, &conn->tenancy,
-                   (const struct sockaddr *)&c->client_addr->sa);
-    aka_tenancy_occupy(&conn->tenancy, AKA_LOAD(&host->pid));
-    conn->opened_us = aka_now_us();
-    aka_pressure_served(&conn->tenancy.pool.head->pressure, conn->opened_us);
+    conn->woke_us = now_us;
+    conn->has_proxy_protocol = has_proxy_protocol(c);
+    apr_os_sock_get(&fd, socket);
+    aka_connection_open(&conn->core, &aka_child.process.group, fd,
+                        (const struct sockaddr *)&c->client_addr->sa,
+                        &config->settings, config->vhost);
+    if (aka_child.mpm == AKA_MPM_EVENT) {
+        aka_event_open(conn);
+    }
+    else {
+        give_worker(conn);
+    }
+    aka_connection_admit(&conn->core, now_us);
     ap_set_module_config(c->conn_config, &adaptive_keepalive_module, conn);
     apr_pool_cleanup_register(c->pool, conn, forget_connection,
                               apr_pool_cleanup_null);
-    aka_input_attach(c, conn);
-    aka_event_open(conn);
-    aka_connection_tick(c, conn, conn->opened_us);
+    aka_input_attach(conn);
+    aka_conn_tick(conn, now_us);
+    return conn;
 }
 
+/* This runs again for each request of an event child's connection, and of one
+ * that is shared. */
 static int process_connection(conn_rec *c)
 {
-    struct aka_connection *conn = aka_connection_of(c);
-    struct aka_host *host = aka_module_host();
+    struct aka_conn *conn = aka_conn_of(c);
 
-    if (conn && conn->reaped) {
-        c->cs->state = CONN_STATE_LINGER;
-        return OK;
+    if (conn) {
+        return aka_child.mpm == AKA_MPM_EVENT ? aka_event_process(conn)
+                                              : DECLINED;
     }
-    if (!conn && host && !c->master && ap_get_conn_socket(c)) {
-        open_connection(c, host, ap_get_conn_socket(c));
+    if (!aka_child.is_serving || c->master || !ap_get_conn_socket(c)) {
+        return DECLINED;
     }
-    return DECLINED;
+    return aka_share_process(open_connection(c, ap_get_conn_socket(c)));
 }
 
-/* Besides our own closes, those that httpd or the client asked for are worth
- * parking while workers are short. */
-static bool should_park(const conn_rec *c, const struct aka_connection *conn,
-                        aka_us now_us)
+void aka_conn_register(void)
 {
-    const struct aka_tenancy *tenancy = &conn->tenancy;
-
-    /* A client that is still sending may not read until it is through, and
-     * only a worker is sure to take that in promptly. */
-    if (!conn->answered || !conn->well_formed || conn->body_unread
-        || c->data_in_input_filters) {
-        return false;
-    }
-    return tenancy->plan == AKA_PLAN_ANNOUNCE
-           || (tenancy->settings->policy == AKA_POLICY_AUTO
-               && aka_pressure_is_short(&tenancy->pool.head->pressure, now_us));
-}
-
-static bool can_leave(conn_rec *c, const struct aka_connection *conn)
-{
-    aka_us now_us = aka_now_us();
-
-    if (!conn->ended_idle && !should_park(c, conn, now_us)) {
-        return false;
-    }
-    /* This flushes the response and sends close_notify. */
-    if (ap_shutdown_conn(c, 1) != APR_SUCCESS
-        || aka_socket_has_unread(conn->fd)) {
-        return false;
-    }
-    return conn->ended_idle || aka_park(&parking, conn->fd, now_us);
-}
-
-static int pre_close_connection(conn_rec *c)
-{
-    struct aka_connection *conn = aka_connection_of(c);
-    const struct aka_tenancy *tenancy = conn ? &conn->tenancy : NULL;
-
-    if (!conn) {
-        return OK;
-    }
-    /* The event MPM lingers without a thread. */
-    if (aka_reaper_is_running()) {
-        aka_event_close(conn);
-    }
-    else if (!c->aborted && tenancy->settings
-             && tenancy->settings->mode == AKA_MODE_ON
-             && tenancy->client != AKA_CLIENT_STOCK && can_leave(c, conn)) {
-        aka_count(tenancy->learner, AKA_COUNT_LINGERS_SKIPPED, 1);
-        c->aborted = 1; /* makes httpd close the socket at once */
-    }
-    return OK;
-}
-
-void aka_connection_register(void)
-{
-    /* Not pre_connection, which also runs for mod_proxy's backends. First,
-     * since mod_ssl and mod_http2 read from the connection in theirs. */
+    /* Not pre_connection, which also runs for mod_proxy's backends. Before
+     * mod_ssl and mod_http2, which read from the connection in theirs, and
+     * before mpm_itk forks: its fork exits with no cleanup, so the child has
+     * to be the one that opens the connection and forgets it. */
     ap_hook_process_connection(process_connection, NULL, NULL,
-                               APR_HOOK_REALLY_FIRST);
-    /* Last, so that other modules have said their goodbyes. */
-    ap_hook_pre_close_connection(pre_close_connection, NULL, NULL,
-                                 APR_HOOK_REALLY_LAST);
+                               APR_HOOK_REALLY_FIRST - 1);
 }

@@ -1,10 +1,9 @@
+/* SPDX-License-Identifier: Apache-2.0 */
 /* A client's connection, and the files that take part in its life. */
-#ifndef AKA_CONNECTION_H
-#define AKA_CONNECTION_H
+#ifndef AKA_MODULE_CONNECTION_H
+#define AKA_MODULE_CONNECTION_H
 
-#include "module.h"
-
-#include <sys/queue.h>
+#include "child.h"
 
 #include <apr_portable.h>
 
@@ -12,101 +11,86 @@
 #include "aka/os/wait.h"
 #include "aka/tls.h"
 
-/* Where the event MPM's reaper keeps a suspended connection. */
-enum aka_list {
-    AKA_LIST_NONE,
-    AKA_LIST_TIMERS,
-    AKA_LIST_RIPE
-};
-
-/* It belongs to the thread that is serving the connection, or while the event
- * MPM has it suspended, to whoever holds the reaper's lock. */
-struct aka_connection {
-    struct aka_host *host;
-    struct aka_tenancy tenancy;
+/* It belongs to the thread that is serving the connection, or while it has
+ * none, to whoever has the set that it waits in. */
+struct aka_conn {
+    struct aka_connection core; /* first, for aka_conn_around() */
+    conn_rec *c;
     apr_socket_t *socket;
-    int fd;
+    struct aka_worker thread; /* its record, under the worker MPM */
     struct aka_tls tls;
-    aka_us opened_us;
+    apr_bucket_brigade *peeked;
+    aka_us woke_us;          /* when its last wait ended */
+    unsigned traits;         /* of the current request */
+    bool may_be_sending;     /* that request, still */
+    bool has_proxy_protocol; /* mod_remoteip takes its address from that */
 
-    /* The current request. */
-    unsigned traits;
-    bool body_unread;
-    bool answered;    /* the tenancy has a plan for it */
-    bool well_formed; /* the client has no reason to be still sending */
-
-    /* The wait for the next. */
-    bool armed;       /* the next blocking read is for a request line */
-    bool after_blank; /* and follows an empty line */
-    bool ended_idle;  /* the wait ended with nothing in flight either way */
-    aka_us woke_us;
-
-    /* The event MPM only. */
-    TAILQ_ENTRY(aka_connection) link;
-    aka_us due_us;
-    enum aka_list list;
-    bool handed_over; /* the reaper may know of it */
-    bool reaped;      /* shut for reading: it must never be read again */
-    bool counted;     /* among the child's connections */
-    bool working;     /* it has a thread */
+    union {
+        struct {
+            bool is_counted;     /* among the child's connections */
+            bool has_thread;     /* and counts as a busy one */
+            bool is_handed_over; /* the reaper may know of it */
+        } event;
+        struct {
+            uint64_t kind;   /* of the request that it has waiting */
+            bool is_polled;  /* it is in the child's epoll set */
+            bool is_hurried; /* its close must not block */
+        } share;
+    };
 };
 
-/* NULL for backend connections, HTTP/2 streams, and while the module is off. */
-static inline struct aka_connection *aka_connection_of(const conn_rec *c)
+/* NULL for backend connections and HTTP/2 streams, while the module is off,
+ * and in a process that a script has forked. */
+static inline struct aka_conn *aka_conn_of(const conn_rec *c)
 {
-    return ap_get_module_config(c->conn_config, &adaptive_keepalive_module);
+    return aka_child.is_serving ? ap_get_module_config(
+               c->conn_config, &adaptive_keepalive_module)
+                                : NULL;
 }
 
-/* connection.c: its start and its end. */
-void aka_connection_register(void);
-void aka_linger_start(apr_pool_t *pchild, uint32_t threads);
+static inline struct aka_conn *aka_conn_around(struct aka_connection *core)
+{
+    return (struct aka_conn *)core;
+}
+
+/* connection.c: its start. */
+void aka_conn_register(void);
 
 /* Periodic upkeep, which costs next to nothing unless it is due. */
-void aka_connection_tick(const conn_rec *c, struct aka_connection *conn,
-                         aka_us now_us);
+void aka_conn_tick(const struct aka_conn *conn, aka_us now_us);
 
-/* Ends the wait of a connection that is being closed early, and logs it. */
-void aka_connection_cut(const conn_rec *c, struct aka_connection *conn,
-                        aka_us now_us);
+/* close.c: its end. */
+void aka_close_register(void);
 
-/* input.c: the wait for the next request. */
+/* Ends a wait as aka_wait_poll() says: by its limit, or early. */
+void aka_conn_end_wait(struct aka_conn *conn, enum aka_wake wake,
+                       aka_us now_us);
+
+/* input.c: the wait for a request. */
 void aka_input_register(void);
-void aka_input_attach(conn_rec *c, struct aka_connection *conn);
+void aka_input_attach(struct aka_conn *conn);
 
 /* Whether no part of a next request has been read from the socket. */
-bool aka_input_is_empty(const conn_rec *c, const struct aka_connection *conn);
+bool aka_input_is_empty(const struct aka_conn *conn);
+
+/* Copies up to `*length` bytes of a request, which stay to be read. It never
+ * blocks, and returns APR_EAGAIN if there are none yet. */
+apr_status_t aka_input_peek(struct aka_conn *conn, char *bytes,
+                            apr_size_t *length);
+
+/* Looks for a silent connection's first byte. With APR_EAGAIN, it has set the
+ * limit at which to look again. */
+apr_status_t aka_input_probe(struct aka_conn *conn, aka_us now_us);
 
 /* response.c: the plan for a connection, made as each response starts. */
+#define AKA_PLAN_FILTER "AKA_PLAN"
 void aka_response_register(void);
 
-/* promise.c: the Keep-Alive header of a response whose plan is not stock. */
-void aka_promise_register(void);
-void aka_promise_attach(request_rec *r, struct aka_tenancy *tenancy);
+/* Whether the request has asked for stock behaviour. */
+bool aka_response_is_exempt(const request_rec *r);
 
-/* event.c: the event MPM's hooks. The last two do nothing under other MPMs. */
-void aka_event_register(void);
-void aka_event_open(struct aka_connection *conn);
-void aka_event_close(struct aka_connection *conn);
-
-/* headroom.c: how near a child of the event MPM is to its limit. */
-void aka_headroom_start(apr_pool_t *pchild, struct aka_host *host,
-                        uint32_t threads);
-void aka_headroom_count(struct aka_connection *conn, bool is_open);
-void aka_headroom_count_thread(struct aka_connection *conn, bool has_thread);
-
-/* The connections that it should shed, and the threads that may do so. */
-uint32_t aka_headroom_excess(void);
-uint32_t aka_headroom_spare_threads(void);
-
-/* reaper.c: one thread in each child of the event MPM. */
-bool aka_reaper_start(apr_pool_t *pchild, server_rec *s);
-bool aka_reaper_is_running(void);
-
-/* Reclaims what the child needs, and says whether that was enough. */
-enum aka_room aka_reaper_room(struct aka_connection *conn);
-
-/* The second returns true if the reaper has ended it in between. */
-void aka_reaper_give(struct aka_connection *conn);
-bool aka_reaper_take_back(struct aka_connection *conn);
+/* keep_alive_header.c. See aka_connection_advertised_us(). */
+void aka_keep_alive_header_register(void);
+void aka_keep_alive_header_limit(request_rec *r, aka_us timeout_us);
 
 #endif

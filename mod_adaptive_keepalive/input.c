@@ -1,4 +1,5 @@
-/* The wait for the next request.
+/* SPDX-License-Identifier: Apache-2.0 */
+/* The wait for a request.
  *
  * Setting the socket's timeout would also cut a request line that arrives in
  * pieces. So a filter does the waiting itself, before the first byte, and all
@@ -11,11 +12,16 @@
 #include <util_filter.h>
 
 #include "aka/os/socket.h"
+#include "prefork/share.h"
 
 /* Just below mod_ssl, and above the PROXY protocol of mod_remoteip. */
 #define RECORDS_FTYPE ((ap_filter_type)(AP_FTYPE_CONNECTION + 6))
 
 #define BLANK_LINE_MAX 2
+
+/* mod_reqtimeout does not time a read that never blocks, but it does fail one
+ * that is made too late. Its timeouts are whole seconds. */
+#define PROBE_PERIOD_US AKA_SECOND
 
 static ap_filter_rec_t *wait_filter_handle;
 static ap_filter_rec_t *records_filter_handle;
@@ -33,7 +39,7 @@ static bool follow_records(struct aka_tls *tls, apr_bucket_brigade *bb)
         }
         if (apr_bucket_read(b, &bytes, &length, APR_NONBLOCK_READ)
             != APR_SUCCESS) {
-            tls->lost = true;
+            aka_tls_lose(tls);
             break;
         }
         aka_tls_feed(tls, bytes, length);
@@ -54,135 +60,291 @@ static apr_status_t records_filter(ap_filter_t *f, apr_bucket_brigade *bb,
     return rv;
 }
 
-bool aka_input_is_empty(const conn_rec *c, const struct aka_connection *conn)
+bool aka_input_is_empty(const struct aka_conn *conn)
 {
-    return !c->data_in_input_filters
+    return !conn->c->data_in_input_filters
            && (aka_tls_is_absent(&conn->tls)
                || aka_tls_at_boundary(&conn->tls));
 }
 
-/* Returns APR_TIMEUP if the connection is to be closed. */
-static apr_status_t wait_for_request(conn_rec *c, struct aka_connection *conn)
+static apr_status_t peek_filters(struct aka_conn *conn, char *bytes,
+                                 apr_size_t *length)
 {
-    struct pollfd fds[] = {{conn->fd, POLLIN, 0}};
-    struct aka_poll request = {.fd = conn->fd, .fds = fds, .count = 1};
-    struct aka_tenancy *tenancy = &conn->tenancy;
-    struct aka_wait wait = {0};
+    apr_status_t rv;
+
+    if (!conn->peeked) {
+        conn->peeked = apr_brigade_create(conn->c->pool, conn->c->bucket_alloc);
+    }
+    rv = ap_get_brigade(conn->c->input_filters, conn->peeked,
+                        AP_MODE_SPECULATIVE, APR_NONBLOCK_READ,
+                        (apr_off_t)*length);
+    if (rv == APR_SUCCESS) {
+        rv = apr_brigade_flatten(conn->peeked, bytes, length);
+    }
+    apr_brigade_cleanup(conn->peeked);
+    return rv == APR_SUCCESS && *length == 0 ? APR_EAGAIN : rv;
+}
+
+/* Without TLS, mod_logio would count what a filter peeks at twice. */
+apr_status_t aka_input_peek(struct aka_conn *conn, char *bytes,
+                            apr_size_t *length)
+{
+    ssize_t got = aka_tls_has_begun(&conn->tls)
+                      ? -1
+                      : recv(aka_connection_fd(&conn->core), bytes, *length,
+                             MSG_PEEK | MSG_DONTWAIT);
+
+    if (got < 0) {
+        return peek_filters(conn, bytes, length);
+    }
+    *length = (apr_size_t)got;
+    return got > 0 ? APR_SUCCESS : APR_EOF;
+}
+
+/* When httpd's own timeout would end a wait that began at `since_us`. */
+static aka_us stock_limit_us(const struct aka_conn *conn, aka_us since_us)
+{
     apr_interval_time_t stock_us = 0;
-    aka_us now_us = aka_now_us();
-    enum aka_wake wake;
 
     apr_socket_timeout_get(conn->socket, &stock_us);
-    request.until_us = stock_us < 0 ? AKA_NEVER : now_us + stock_us;
-    if (!conn->after_blank) {
-        aka_tenancy_idle(tenancy, now_us);
+    return stock_us < 0 ? AKA_NEVER : since_us + stock_us;
+}
+
+apr_status_t aka_input_probe(struct aka_conn *conn, aka_us now_us)
+{
+    aka_us until_us =
+        stock_limit_us(conn, aka_connection_started_us(&conn->core));
+    apr_size_t length = 1;
+    char byte;
+    apr_status_t rv = aka_input_peek(conn, &byte, &length);
+
+    if (!APR_STATUS_IS_EAGAIN(rv)) {
+        return rv;
     }
+    if (!aka_input_is_empty(conn)) {
+        return APR_SUCCESS;
+    }
+    aka_connection_limit(&conn->core,
+                         aka_min(until_us, now_us + PROBE_PERIOD_US));
+    return now_us < until_us ? APR_EAGAIN : APR_TIMEUP;
+}
+
+static enum aka_wake wait_alone(struct aka_conn *conn)
+{
+    struct pollfd fds[] = {{aka_connection_fd(&conn->core), POLLIN, 0}};
+    struct aka_idle_set set = {0};
+    struct aka_wait wait = {.process = &aka_child.process,
+                            .worker = aka_child.mpm == AKA_MPM_PREFORK
+                                          ? &aka_child.worker
+                                          : &conn->thread,
+                            .set = &set,
+                            .own = &conn->core,
+                            .fds = fds,
+                            .count = 1,
+                            .until_us = AKA_NEVER,
+                            .now_us = conn->woke_us};
+    enum aka_wake wake;
+
+    aka_idle_add(&set, &conn->core);
     do {
-        wake = aka_wait_poll(&wait, conn->host, tenancy, &request, &now_us);
+        wake = aka_wait_poll(&wait);
     } while (wake == AKA_WAKE_ERROR && errno == EINTR);
-    aka_wait_leave(&wait, conn->host, tenancy);
-    conn->woke_us = now_us;
+    aka_wait_leave(wait.worker, wait.now_us);
+    aka_idle_remove(&set, &conn->core);
+    conn->woke_us = wait.now_us;
+    return wake == AKA_WAKE_ERROR ? AKA_WAKE_READY : wake;
+}
 
-    if (wake == AKA_WAKE_END) {
-        aka_connection_cut(c, conn, now_us);
-        return APR_TIMEUP;
+static enum aka_wake wait_for_input(struct aka_conn *conn)
+{
+    return aka_share_is_running() ? aka_share_wait(conn, AKA_NEVER)
+                                  : wait_alone(conn);
+}
+
+/* httpd closes on APR_EOF with nothing sent or logged. It would log a 408 for
+ * APR_TIMEUP on a first request. */
+static apr_status_t status_after(struct aka_conn *conn, enum aka_wake wake)
+{
+    if (wake == AKA_WAKE_READY) {
+        /* Saves APR from polling again before it reads. */
+        apr_socket_opt_set(conn->socket, APR_INCOMPLETE_READ, 0);
+        return APR_SUCCESS;
     }
-    if (wake == AKA_WAKE_TIMEOUT) {
-        aka_tenancy_settle(tenancy, AKA_CUT, false, now_us);
-        conn->ended_idle = !aka_socket_has_unacknowledged(conn->fd);
-        return APR_TIMEUP;
+    if (wake != AKA_WAKE_SHARE) {
+        aka_conn_end_wait(conn, wake, conn->woke_us);
     }
-    /* Saves APR from polling again before it reads. */
-    apr_socket_opt_set(conn->socket, APR_INCOMPLETE_READ, 0);
+    return wake == AKA_WAKE_LIMIT ? APR_TIMEUP : APR_EOF;
+}
+
+static apr_status_t wait_while_silent(struct aka_conn *conn)
+{
+    apr_status_t rv;
+
+    while (APR_STATUS_IS_EAGAIN(rv = aka_input_probe(conn, conn->woke_us))) {
+        enum aka_wake wake = wait_for_input(conn);
+
+        if (wake != AKA_WAKE_READY && wake != AKA_WAKE_LIMIT) {
+            return status_after(conn, wake);
+        }
+    }
+    aka_connection_settle(&conn->core,
+                          rv == APR_SUCCESS ? AKA_END_REQUEST : AKA_END_TIMEOUT,
+                          conn->woke_us);
+    /* httpd's own read is left to find a client that has gone. */
+    return APR_STATUS_IS_EOF(rv) ? APR_SUCCESS : rv;
+}
+
+static apr_status_t wait_while_idle(struct aka_conn *conn)
+{
+    if (aka_input_is_empty(conn)) {
+        aka_connection_limit(&conn->core, stock_limit_us(conn, conn->woke_us));
+        return status_after(conn, wait_for_input(conn));
+    }
+    /* A guest has one turn, and browsers do not pipeline. */
+    if (aka_share_is_guest(conn)) {
+        aka_connection_settle(&conn->core, AKA_END_EARLY, conn->woke_us);
+        return APR_EOF;
+    }
     return APR_SUCCESS;
-}
-
-/* httpd looks for pipelined data after a response, but not after an empty
- * line, which may have come in one packet with the request. */
-static bool follows_at_once(ap_filter_t *f, apr_bucket_brigade *bb)
-{
-    apr_status_t rv =
-        ap_get_brigade(f->next, bb, AP_MODE_SPECULATIVE, APR_NONBLOCK_READ, 1);
-    bool is_empty = APR_STATUS_IS_EAGAIN(rv)
-                    || (rv == APR_SUCCESS && APR_BRIGADE_EMPTY(bb));
-
-    apr_brigade_cleanup(bb);
-    return !is_empty;
-}
-
-static bool should_wait(ap_filter_t *f, apr_bucket_brigade *bb)
-{
-    const struct aka_connection *conn = f->ctx;
-
-    return !aka_reaper_is_running()
-           && !(conn->after_blank && follows_at_once(f, bb))
-           && aka_input_is_empty(f->c, conn);
 }
 
 /* A socket is also readable for a close, or for the stray CRLF that some
  * clients send after a body. Only what is read tells them from a request. */
-static void judge_line(struct aka_connection *conn, apr_status_t rv,
+static void judge_line(struct aka_conn *conn, apr_status_t rv,
                        apr_bucket_brigade *bb)
 {
     apr_off_t length = 0;
+    apr_size_t wanted = 1;
+    char byte;
 
     if (rv == APR_SUCCESS) {
         apr_brigade_length(bb, 0, &length);
     }
-    conn->after_blank = length > 0 && length <= BLANK_LINE_MAX;
-    conn->armed = conn->after_blank;
-    if (!conn->after_blank) {
-        aka_idle_settle(&conn->tenancy, conn->fd,
-                        length != 0 ? AKA_REUSED : AKA_ABANDONED, false,
-                        conn->woke_us);
+    if (length > 0 && length <= BLANK_LINE_MAX) {
+        /* httpd looks for more after a response, but not after this. */
+        conn->c->data_in_input_filters =
+            !APR_STATUS_IS_EAGAIN(peek_filters(conn, &byte, &wanted));
+        return;
     }
+    /* By the time of a close, our own close_notify may have been sent. */
+    if (length != 0) {
+        aka_socket_discount(&conn->core, conn->woke_us);
+    }
+    aka_connection_settle(&conn->core,
+                          length != 0 ? AKA_END_REQUEST : AKA_END_CLIENT,
+                          conn->woke_us);
+}
+
+/* The same steps as mod_ssl's, with the child's other connections served in
+ * between. As with a read that blocks, each may take as long as Timeout. */
+static apr_status_t shake_hands_sharing(ap_filter_t *f, apr_bucket_brigade *bb)
+{
+    struct aka_conn *conn = f->ctx;
+    aka_us heard_us = conn->woke_us;
+    apr_status_t rv;
+
+    while (APR_STATUS_IS_EAGAIN(
+        rv = ap_get_brigade(f->next, bb, AP_MODE_INIT, APR_NONBLOCK_READ, 0))) {
+        aka_us until_us = stock_limit_us(conn, heard_us);
+
+        if (conn->woke_us >= until_us) {
+            aka_connection_enter(&conn->core, AKA_CLOSING);
+            f->c->aborted = 1;
+            return APR_TIMEUP;
+        }
+        if (aka_share_wait(conn,
+                           aka_min(until_us, conn->woke_us + PROBE_PERIOD_US))
+            == AKA_WAKE_READY) {
+            heard_us = conn->woke_us;
+        }
+    }
+    return rv;
+}
+
+static apr_status_t shake_hands(ap_filter_t *f, apr_bucket_brigade *bb)
+{
+    struct aka_conn *conn = f->ctx;
+    apr_status_t rv;
+
+    aka_connection_enter(&conn->core, AKA_HANDSHAKE);
+    rv = aka_share_is_running() && aka_held_count() > 0
+             ? shake_hands_sharing(f, bb)
+             : ap_get_brigade(f->next, bb, AP_MODE_INIT, APR_BLOCK_READ, 0);
+    if (aka_connection_state(&conn->core) == AKA_HANDSHAKE) {
+        /* After a failure, mod_ssl may have an error page to be read. */
+        aka_connection_enter(&conn->core,
+                             rv == APR_SUCCESS ? AKA_ACCEPTED : AKA_READING);
+    }
+    return rv;
+}
+
+static apr_status_t read_request_line(ap_filter_t *f, apr_bucket_brigade *bb,
+                                      apr_off_t bytes)
+{
+    struct aka_conn *conn = f->ctx;
+    apr_status_t rv = APR_SUCCESS;
+
+    if (aka_connection_state(&conn->core) == AKA_SILENT) {
+        rv = wait_while_silent(conn);
+    }
+    else if (aka_child.mpm != AKA_MPM_EVENT) {
+        rv = wait_while_idle(conn);
+    }
+    if (rv != APR_SUCCESS) {
+        return rv;
+    }
+    rv = ap_get_brigade(f->next, bb, AP_MODE_GETLINE, APR_BLOCK_READ, bytes);
+    if (aka_connection_state(&conn->core) == AKA_IDLE) {
+        judge_line(conn, rv, bb);
+    }
+    return rv;
 }
 
 static apr_status_t wait_filter(ap_filter_t *f, apr_bucket_brigade *bb,
                                 ap_input_mode_t mode, apr_read_type_e block,
                                 apr_off_t bytes)
 {
-    struct aka_connection *conn = f->ctx;
-    apr_status_t rv;
+    const struct aka_conn *conn = f->ctx;
+    enum aka_connection_state state = aka_connection_state(&conn->core);
 
-    if (!conn->armed || mode != AP_MODE_GETLINE || block != APR_BLOCK_READ) {
-        return ap_get_brigade(f->next, bb, mode, block, bytes);
-    }
-    conn->armed = false;
-    if (should_wait(f, bb)) {
-        rv = wait_for_request(f->c, conn);
-        if (rv != APR_SUCCESS) {
-            return rv;
+    if (block == APR_BLOCK_READ && aka_child.is_serving
+        && !aka_connection_is_off(&conn->core)) {
+        if (mode == AP_MODE_GETLINE && aka_connection_is_waiting(&conn->core)) {
+            return read_request_line(f, bb, bytes);
+        }
+        if (mode == AP_MODE_INIT && state == AKA_ACCEPTED) {
+            return shake_hands(f, bb);
+        }
+        if (state == AKA_CLOSING && f->c->aborted) {
+            return APR_EOF;
         }
     }
-    else if (conn->tenancy.started_us == 0) {
-        /* The request came before there was a wait: a gap of no length. */
-        conn->woke_us = aka_now_us();
-        aka_tenancy_idle(&conn->tenancy, conn->woke_us);
-    }
-    rv = ap_get_brigade(f->next, bb, mode, block, bytes);
-    judge_line(conn, rv, bb);
-    return rv;
+    return ap_get_brigade(f->next, bb, mode, block, bytes);
 }
 
+/* The event MPM has a thread only for a connection that has spoken. */
 static void pre_read_request(request_rec *r, conn_rec *c)
 {
-    struct aka_connection *conn = aka_connection_of(c);
+    struct aka_conn *conn = aka_conn_of(c);
 
     (void)r;
-    if (conn) {
-        conn->armed =
-            conn->answered && conn->tenancy.settings->mode != AKA_MODE_OFF;
-        conn->after_blank = false;
-        conn->answered = false;
-        conn->traits = 0;
+    if (!conn) {
+        return;
+    }
+    conn->traits = 0;
+    if (aka_connection_state(&conn->core) == AKA_RESPONDING
+        || (aka_connection_state(&conn->core) == AKA_ACCEPTED
+            && aka_child.mpm != AKA_MPM_EVENT)) {
+        conn->woke_us = aka_now_us();
+        aka_connection_wait(&conn->core, conn->woke_us);
     }
 }
 
-void aka_input_attach(conn_rec *c, struct aka_connection *conn)
+void aka_input_attach(struct aka_conn *conn)
 {
-    ap_add_input_filter_handle(wait_filter_handle, conn, NULL, c);
-    ap_add_input_filter_handle(records_filter_handle, &conn->tls, NULL, c);
+    ap_add_input_filter_handle(wait_filter_handle, conn, NULL, conn->c);
+    ap_add_input_filter_handle(records_filter_handle, &conn->tls, NULL,
+                               conn->c);
 }
 
 void aka_input_register(void)

@@ -1,20 +1,25 @@
-/* mod_adaptive_keepalive: sets each connection's keep-alive timeout from the
- * gaps between requests and from how short of workers the server is.
+/* SPDX-License-Identifier: Apache-2.0 */
+/* mod_adaptive_keepalive: keeps idle connections from holding the workers
+ * and the memory that requests need.
  *
  * The core decides. The files here tell it what httpd is doing, and carry out
  * its answers. */
-#include "connection.h"
+#include "event/event.h"
+#include "prefork/share.h"
 
 static void register_hooks(apr_pool_t *p)
 {
     (void)p;
     aka_config_register();
     aka_startup_register();
-    aka_connection_register();
+    aka_child_register();
+    aka_conn_register();
+    aka_close_register();
     aka_input_register();
     aka_response_register();
-    aka_promise_register();
+    aka_keep_alive_header_register();
     aka_event_register();
+    aka_guest_register();
     aka_status_register();
 }
 

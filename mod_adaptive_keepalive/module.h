@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: Apache-2.0 */
 /* What the module's files share. */
 #ifndef AKA_MODULE_H
 #define AKA_MODULE_H
@@ -7,7 +8,7 @@
 #include <http_config.h>
 #include <http_log.h>
 
-#include "aka/os/host.h"
+#include "aka/state.h"
 
 #if !AP_MODULE_MAGIC_AT_LEAST(20120211, 88)                                    \
     || AP_SERVER_MINORVERSION_NUMBER != 4
@@ -18,10 +19,16 @@
 APLOG_USE_MODULE(adaptive_keepalive);
 #pragma GCC visibility pop
 
+/* Starts each log line, like httpd's APLOGNO(). docs/monitoring.md lists them.
+ */
+#define AKA_LOGNO(number) "AKA" #number ": "
+
+#define AKA_ITK_MODULE "mpm_itk.c"
+
 /* Virtual hosts with no directive of ours share the main server's. */
 struct aka_server_config {
     struct aka_settings settings;
-    uint32_t learner; /* an index into the state, from post_config on */
+    uint32_t vhost; /* an index into the state, from post_config on */
 };
 
 static inline struct aka_server_config *aka_config_of(const server_rec *s)
@@ -35,20 +42,17 @@ void *aka_config_create(apr_pool_t *p, server_rec *s);
 void *aka_config_merge(apr_pool_t *p, void *base, void *own);
 void aka_config_register(void);
 
-/* learners.c: which server learns where. The state must have room for as many
- * learners as are needed. */
-uint32_t aka_learners_needed(const server_rec *main_server);
-void aka_learners_place(const struct aka_state *state, apr_pool_t *ptemp,
-                        const server_rec *main_server);
+/* vhosts.c: which server learns where. The state must have room for as many
+ * as are needed. */
+uint32_t aka_vhosts_needed(const server_rec *main_server);
+void aka_vhosts_place(const struct aka_state *state, apr_pool_t *ptemp,
+                      const server_rec *main_server);
 
-/* startup.c: the parent sets up the state, and each child joins it. */
+/* startup.c: the parent sets up the state. */
 void aka_startup_register(void);
 
 /* NULL if the state could not be made, and httpd runs as stock. */
 const struct aka_state *aka_module_state(void);
-
-/* NULL also when every server is Off. */
-struct aka_host *aka_module_host(void);
 
 /* status.c: the status handler and the section in mod_status. */
 void aka_status_register(void);

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: Apache-2.0 */
 /* Makes the plan for a connection as each response starts. */
 #include "connection.h"
 
@@ -5,6 +6,9 @@
 #include <http_protocol.h>
 #include <http_request.h>
 #include <util_filter.h>
+
+#include "event/event.h"
+#include "prefork/share.h"
 
 #define OPT_OUT_VARIABLE "no-adaptive-keepalive"
 
@@ -30,75 +34,83 @@ static apr_status_t body_filter(ap_filter_t *f, apr_bucket_brigade *bb,
                                 ap_input_mode_t mode, apr_read_type_e block,
                                 apr_off_t bytes)
 {
-    struct aka_connection *conn = f->ctx;
+    struct aka_conn *conn = f->ctx;
     apr_status_t rv = ap_get_brigade(f->next, bb, mode, block, bytes);
 
     if (rv == APR_SUCCESS && !APR_BRIGADE_EMPTY(bb)
         && APR_BUCKET_IS_EOS(APR_BRIGADE_LAST(bb))) {
-        conn->body_unread = false;
+        conn->may_be_sending = false;
     }
     return rv;
-}
-
-/* Browsers open connections ahead of need. Those count as no slower than the
- * slowest handshake. */
-static void note_setup(struct aka_connection *conn)
-{
-    aka_us now_us = aka_now_us();
-
-    aka_pressure_note_cost(&conn->tenancy.pool.head->pressure, AKA_COST_SETUP,
-                           aka_min(now_us - conn->opened_us, AKA_SECOND),
-                           now_us);
 }
 
 /* This also runs for each internal redirect, which drops the body filter. */
 static int post_read_request(request_rec *r)
 {
-    struct aka_connection *conn = aka_connection_of(r->connection);
+    struct aka_conn *conn = aka_conn_of(r->connection);
 
     if (!conn) {
         return DECLINED;
     }
     if (!r->prev && r->connection->keepalives == 0) {
-        note_setup(conn);
+        aka_connection_set_up(&conn->core, aka_now_us());
     }
     if (!r->prev) {
+        /* A connection whose server is Off has had no wait of ours. */
+        aka_connection_settle(&conn->core, AKA_END_REQUEST, conn->woke_us);
         conn->traits =
             traits_of(r->headers_in)
             | (r->method_number == M_GET ? AKA_TRAIT_SAFE_METHOD : 0);
-        conn->body_unread = ap_request_has_body(r);
+        conn->may_be_sending = ap_request_has_body(r);
     }
-    if (conn->body_unread) {
+    if (conn->may_be_sending) {
         ap_add_input_filter_handle(body_filter_handle, conn, r, r->connection);
     }
     return DECLINED;
 }
 
-/* What only shows once the other modules have had their turn. */
-static unsigned late_traits(const request_rec *r)
+bool aka_response_is_exempt(const request_rec *r)
 {
-    unsigned traits = 0;
-
-    if (r->useragent_addr != r->connection->client_addr) {
-        traits |= AKA_TRAIT_PROXIED;
+    while (r && !apr_table_get(r->subprocess_env, OPT_OUT_VARIABLE)) {
+        r = r->prev;
     }
+    return r != NULL;
+}
+
+/* A balancer that speaks the PROXY protocol may only forward TCP, and then the
+ * browser itself sees a close. But it may as well pool connections, so it takes
+ * the operator's word that no peer needs protection. */
+static bool is_proxied(const request_rec *r, const struct aka_conn *conn)
+{
+    return r->useragent_addr != r->connection->client_addr
+           && !(conn->has_proxy_protocol
+                && aka_settings_protects_none(
+                    &aka_config_of(r->server)->settings));
+}
+
+/* What only shows once the other modules have had their turn. */
+static unsigned late_traits(const request_rec *r, const struct aka_conn *conn)
+{
+    unsigned traits = (is_proxied(r, conn) ? AKA_TRAIT_PROXIED : 0)
+                      | (aka_response_is_exempt(r) ? AKA_TRAIT_STOCK : 0);
+
     if (r->status == HTTP_UNAUTHORIZED
         || r->status == HTTP_PROXY_AUTHENTICATION_REQUIRED) {
         traits |= (traits_of(r->headers_out) | traits_of(r->err_headers_out))
                   & AKA_TRAIT_STOCK;
     }
-    for (; r; r = r->prev) {
-        if (apr_table_get(r->subprocess_env, OPT_OUT_VARIABLE)) {
-            traits |= AKA_TRAIT_STOCK;
-        }
-    }
     return traits;
 }
 
-static bool says_close(const request_rec *r, const apr_table_t *headers)
+/* httpd heeds the first Connection header, and `Header always` comes first. */
+static bool says_close(const request_rec *r)
 {
-    return ap_find_token(r->pool, apr_table_get(headers, "Connection"),
-                         "close");
+    const char *out = apr_table_get(r->err_headers_out, "Connection");
+
+    out = out ? out : apr_table_get(r->headers_out, "Connection");
+    return ap_find_token(r->pool, out, "close")
+           || ap_find_token(r->pool, apr_table_get(r->headers_in, "Connection"),
+                            "close");
 }
 
 /* A forecast of ap_set_keepalive(), which has yet to run and has the last
@@ -114,9 +126,10 @@ static bool keeps_alive(const request_rec *r, unsigned traits)
            && !ap_status_drops_connection(r->status)
            && (r->proto_num >= HTTP_VERSION(1, 1)
                || (traits & AKA_TRAIT_KEEP_ALIVE))
-           && !says_close(r, r->headers_in) && !says_close(r, r->headers_out)
+           && !says_close(r)
            && (!apr_table_get(r->subprocess_env, "nokeepalive")
-               || apr_table_get(r->headers_in, "Via"));
+               || apr_table_get(r->headers_in, "Via"))
+           && !aka_child_is_stopping();
 }
 
 static aka_us stock_timeout_us(const request_rec *r)
@@ -129,18 +142,24 @@ static aka_us stock_timeout_us(const request_rec *r)
 }
 
 /* Setting c->keepalive instead would also turn chunking off, and then a client
- * could not tell a complete body from one cut short. httpd heeds the first
- * Connection header, and those of `Header always` come first. */
+ * could not tell a complete body from one cut short. Some clients, such as
+ * Java's, miss a close that is one of several tokens. A 426 has to name the
+ * protocol that it wants. */
 static void announce_close(request_rec *r)
 {
-    apr_table_t *headers = apr_table_get(r->err_headers_out, "Connection")
-                               ? r->err_headers_out
-                               : r->headers_out;
+    apr_table_t *const tables[] = {r->headers_out, r->err_headers_out};
 
-    apr_table_mergen(headers, "Connection", "close");
+    for (size_t i = 0; i < AKA_COUNT_OF(tables); i++) {
+        apr_table_unset(tables[i], "Connection");
+        apr_table_unset(tables[i], "Keep-Alive");
+        if (r->status != HTTP_UPGRADE_REQUIRED) {
+            apr_table_unset(tables[i], "Upgrade");
+        }
+    }
+    apr_table_setn(r->headers_out, "Connection", "close");
 }
 
-static void note_plan(request_rec *r, const struct aka_tenancy *tenancy)
+static void note_plan(request_rec *r, const struct aka_connection *core)
 {
     static const char *const plans[] = {
         [AKA_PLAN_STOCK] = "left to httpd",
@@ -149,61 +168,70 @@ static void note_plan(request_rec *r, const struct aka_tenancy *tenancy)
         [AKA_PLAN_ANNOUNCE] =
             "closed after this response, as workers are short",
     };
-    const char *client = aka_client_name(tenancy->client);
+    const char *client = aka_client_name(aka_connection_client(core));
     const char *timeout_ms =
-        apr_ltoa(r->pool, (long)(tenancy->timeout_us / AKA_MS));
+        apr_ltoa(r->pool, (long)(aka_connection_sure_us(core) / AKA_MS));
 
     apr_table_setn(r->notes, "aka-class", client);
     apr_table_setn(r->notes, "aka-timeout-ms", timeout_ms);
-    ap_log_rerror(APLOG_MARK, APLOG_DEBUG, 0, r, "class %s, timeout %s ms: %s",
-                  client, timeout_ms, plans[tenancy->plan]);
+    ap_log_rerror(APLOG_MARK, APLOG_DEBUG, 0, r,
+                  AKA_LOGNO(0012) "class %s, timeout %s ms: %s", client,
+                  timeout_ms, plans[aka_connection_plan(core)]);
 }
 
-static void make_plan(request_rec *r, struct aka_connection *conn)
+static enum aka_room room_for(const request_rec *r, const struct aka_conn *conn)
+{
+    if (r->status == HTTP_SWITCHING_PROTOCOLS) {
+        return AKA_ROOM_ENOUGH;
+    }
+    return aka_child.mpm == AKA_MPM_EVENT ? aka_reaper_room()
+                                          : aka_share_room(conn);
+}
+
+static void make_plan(request_rec *r, struct aka_conn *conn)
 {
     const struct aka_server_config *config = aka_config_of(r->server);
-    struct aka_tenancy *tenancy = &conn->tenancy;
-    struct aka_response response = {
+    const struct aka_response response = {
         .settings = &config->settings,
-        .learner = config->learner,
-        .traits = conn->traits | late_traits(r),
+        .vhost = config->vhost,
+        .traits = conn->traits | late_traits(r, conn),
         .ceiling_us = stock_timeout_us(r),
         .keeps_alive = keeps_alive(r, conn->traits),
-        .room =
-            aka_reaper_is_running() ? aka_reaper_room(conn) : AKA_ROOM_BY_POOL,
+        .room = room_for(r, conn),
     };
-    enum aka_plan plan;
+    aka_us now_us = aka_now_us();
 
-    aka_connection_tick(r->connection, conn, aka_now_us());
-    aka_tenancy_occupy(tenancy, AKA_LOAD(&conn->host->pid));
-    plan = aka_tenancy_respond(tenancy, &response);
-    conn->answered = true;
-    conn->well_formed = !ap_status_drops_connection(r->status);
-
-    if (plan == AKA_PLAN_ANNOUNCE) {
+    aka_conn_tick(conn, now_us);
+    if (aka_connection_respond(&conn->core, &response, now_us)
+        == AKA_PLAN_ANNOUNCE) {
         announce_close(r);
     }
-    else if (plan != AKA_PLAN_STOCK) {
-        aka_promise_attach(r, tenancy);
-    }
+    aka_keep_alive_header_limit(
+        r, aka_connection_advertised_us(&conn->core, now_us));
+    conn->may_be_sending |= ap_status_drops_connection(r->status);
     if (config->settings.mode != AKA_MODE_OFF) {
-        note_plan(r, tenancy);
+        note_plan(r, &conn->core);
     }
 }
 
 static apr_status_t plan_filter(ap_filter_t *f, apr_bucket_brigade *bb)
 {
-    make_plan(f->r, f->ctx);
+    struct aka_conn *conn = aka_conn_of(f->c);
+
+    if (conn) {
+        aka_child_safe_point();
+        make_plan(f->r, conn);
+    }
     ap_remove_output_filter(f);
     return ap_pass_brigade(f->next, bb);
 }
 
 static int create_request(request_rec *r)
 {
-    struct aka_connection *conn = aka_connection_of(r->connection);
+    struct aka_conn *conn = aka_conn_of(r->connection);
 
     if (conn && !r->main && !r->prev) {
-        ap_add_output_filter_handle(plan_filter_handle, conn, r, r->connection);
+        ap_add_output_filter_handle(plan_filter_handle, NULL, r, r->connection);
     }
     return OK;
 }
@@ -215,7 +243,7 @@ void aka_response_register(void)
         "AKA_BODY", body_filter, NULL, (ap_filter_type)(AP_FTYPE_PROTOCOL - 1));
     /* A protocol filter outlives errors and internal redirects. It is added
      * before HTTP_HEADER is, which puts it above. */
-    plan_filter_handle = ap_register_output_filter("AKA_PLAN", plan_filter,
+    plan_filter_handle = ap_register_output_filter(AKA_PLAN_FILTER, plan_filter,
                                                    NULL, AP_FTYPE_PROTOCOL);
     ap_hook_create_request(create_request, NULL, NULL, APR_HOOK_LAST);
     /* First, to see the headers before mod_remoteip and others edit them. */

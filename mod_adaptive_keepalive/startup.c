@@ -1,10 +1,9 @@
-/* The parent sets up the shared state, and each child joins it. */
-#include "connection.h"
+/* SPDX-License-Identifier: Apache-2.0 */
+/* The parent sets up the shared state. */
+#include "child.h"
 
-#include <sys/resource.h>
 #include <unistd.h>
 
-#include <ap_listen.h>
 #include <ap_mpm.h>
 #include <http_core.h>
 
@@ -14,68 +13,30 @@
 #define RETAINED_KEY "mod_adaptive_keepalive.region"
 
 /* Room for a few new virtual hosts, so that adding one needs no new region. */
-#define SPARE_LEARNERS 3U
+#define SPARE_VHOSTS 3U
 
-/* The slots of a child that was killed stay taken until they are swept. */
-#define SLOTS_PER_WORKER 2U
+/* The records of a child that was killed stay taken until they are swept. */
+#define RECORDS_PER_WORKER 2U
 
-/* httpd unloads the module at each restart, so these start out as zeroes. */
-static struct aka_host host;
-static bool is_wanted;
+static struct aka_state *const state = &aka_child.process.state;
 static pid_t parent_pid;
 
 const struct aka_state *aka_module_state(void)
 {
-    return host.state.header ? &host.state : NULL;
-}
-
-struct aka_host *aka_module_host(void)
-{
-    return host.state.header && is_wanted ? &host : NULL;
-}
-
-static uint32_t ask_mpm(int query)
-{
-    int answer = 0;
-
-    return ap_mpm_query(query, &answer) == APR_SUCCESS && answer > 0
-               ? (uint32_t)answer
-               : 0;
-}
-
-static uint32_t threads_per_child(void)
-{
-    return (uint32_t)aka_max(ask_mpm(AP_MPMQ_MAX_THREADS), 1);
-}
-
-static uint32_t workers(void)
-{
-    return ask_mpm(AP_MPMQ_MAX_DAEMONS) * threads_per_child();
-}
-
-/* With ListenCoresBucketsRatio, each bucket of listeners has children of its
- * own, and is a pool of its own. */
-static uint32_t buckets(void)
-{
-    return (uint32_t)aka_max(ap_num_listen_buckets, 1);
+    return aka_state_exists(state) ? state : NULL;
 }
 
 static struct aka_shape shape_needed(const server_rec *s)
 {
-    uint32_t children = ask_mpm(AP_MPMQ_HARD_LIMIT_DAEMONS) / buckets() + 1;
+    uint32_t children =
+        aka_ask_mpm(AP_MPMQ_HARD_LIMIT_DAEMONS) / aka_buckets() + 1;
 
     /* Buckets get new listeners at a restart, while the old still drain. */
     return (struct aka_shape){
-        .learners = aka_learners_needed(s),
-        .pools = buckets() > 1 ? 2 * buckets() : 1,
-        .slots = children * threads_per_child() * SLOTS_PER_WORKER,
+        .vhosts = aka_vhosts_needed(s),
+        .groups = aka_buckets() > 1 ? 2 * aka_buckets() : 1,
+        .records = children * aka_child.threads * RECORDS_PER_WORKER,
     };
-}
-
-static bool fits(struct aka_shape need, struct aka_shape have)
-{
-    return need.learners <= have.learners && need.pools == have.pools
-           && need.slots <= have.slots;
 }
 
 static struct aka_region *retained_region(void)
@@ -93,12 +54,11 @@ static int replace_region(struct aka_region *region,
     struct aka_region fresh;
     int error;
 
-    shape.learners =
-        (uint32_t)aka_max(shape.learners + SPARE_LEARNERS, old->shape.learners);
-    error = aka_region_create(&fresh, &host.state, shape);
-    if (error == 0 && old->header) {
-        memcpy(host.state.learners, old->learners,
-               old->shape.learners * sizeof *old->learners);
+    shape.vhosts = (uint32_t)aka_max(shape.vhosts + SPARE_VHOSTS,
+                                     aka_state_vhost_room(old));
+    error = aka_region_create(&fresh, state, shape);
+    if (error == 0) {
+        aka_state_copy_vhosts(state, old);
     }
     aka_region_destroy(region);
     *region = fresh;
@@ -111,29 +71,81 @@ static int set_up_state(server_rec *s)
     struct aka_shape need = shape_needed(s);
     struct aka_state old = {0};
 
-    host.state = old;
+    *state = old;
     if (region->memory
         && aka_state_attach(&old, region->memory, region->bytes)
                != AKA_STATE_OK) {
-        ap_log_error(APLOG_MARK, APLOG_NOTICE, 0, s,
-                     "the state from before the restart is of another version "
-                     "or damaged: learning starts over");
+        ap_log_error(
+            APLOG_MARK, APLOG_NOTICE, 0, s,
+            AKA_LOGNO(
+                0002) "the state from before the restart is of another version "
+                      "or damaged: learning starts over");
     }
-    if (old.header && fits(need, old.shape)) {
-        host.state = old;
+    if (aka_state_exists(&old) && aka_state_fits(&old, need)) {
+        *state = old;
         return 0;
     }
     return replace_region(region, &old, need);
 }
 
-static void describe_server(struct aka_header *header)
+static void identify_mpm(void)
 {
-    AKA_STORE(&header->host, AKA_HOST_MODULE);
-    AKA_STORE(&header->model,
-              ask_mpm(AP_MPMQ_IS_ASYNC) ? AKA_MODEL_EVENT : AKA_MODEL_BLOCKING);
-    AKA_STORE(&header->inactive, AKA_ACTIVE);
-    AKA_STORE(&header->listening, 1);
-    AKA_STORE(&header->capacity, workers());
+    aka_child.threads = (uint32_t)aka_max(aka_ask_mpm(AP_MPMQ_MAX_THREADS), 1);
+    if (aka_ask_mpm(AP_MPMQ_IS_ASYNC)) {
+        aka_child.mpm = AKA_MPM_EVENT;
+    }
+    else {
+        aka_child.mpm =
+            aka_ask_mpm(AP_MPMQ_IS_THREADED) ? AKA_MPM_WORKER : AKA_MPM_PREFORK;
+    }
+}
+
+/* A child that changes its user for each request can be given no thread, and
+ * must not hold one tenant's clients while it runs another's code. */
+static enum aka_sharing sharing_for(const server_rec *main_server)
+{
+    bool has_auto = false;
+
+    if (aka_child.mpm != AKA_MPM_PREFORK) {
+        return AKA_SHARING_NOT_PREFORK;
+    }
+    if (ap_find_linked_module(AKA_ITK_MODULE)
+        || ap_find_linked_module("mod_ruid2.c")) {
+        return AKA_SHARING_CHANGES_USER;
+    }
+    /* With -X there is one process, which is the parent too. */
+    if (!aka_config_of(main_server)->settings.share
+        || ap_exists_config_define("ONE_PROCESS")
+        || ap_exists_config_define("DEBUG")) {
+        return AKA_SHARING_OFF;
+    }
+    for (const server_rec *s = main_server; s; s = s->next) {
+        const struct aka_settings *settings = &aka_config_of(s)->settings;
+
+        has_auto |= settings->mode == AKA_MODE_ON
+                    && settings->policy == AKA_POLICY_AUTO;
+    }
+    return has_auto ? AKA_SHARING_ON : AKA_SHARING_NOT_AUTO;
+}
+
+static void describe_server(server_rec *s)
+{
+    aka_child.sharing = sharing_for(s);
+    aka_state_next_generation(state);
+    aka_state_describe(state, AKA_VARIANT_MODULE,
+                       aka_child.mpm == AKA_MPM_EVENT ? AKA_MODEL_EVENT
+                                                      : AKA_MODEL_BLOCKING,
+                       aka_workers());
+    aka_state_set_sharing(state, aka_child.sharing);
+    aka_state_set_inactive(state, AKA_ACTIVE);
+    aka_state_set_listening(state);
+    if (aka_child.sharing == AKA_SHARING_CHANGES_USER) {
+        ap_log_error(
+            APLOG_MARK, APLOG_NOTICE, 0, s,
+            AKA_LOGNO(
+                0005) "mpm_itk or mod_ruid2 changes a child's "
+                      "user, so children reclaim connections and do not share");
+    }
 }
 
 /* The state outlives the module, which the next configuration may not load.
@@ -142,7 +154,7 @@ static apr_status_t note_unloading(void *unused)
 {
     (void)unused;
     if (getpid() == parent_pid) {
-        AKA_STORE(&host.state.header->inactive, AKA_INACTIVE_UNLOADED);
+        aka_state_set_inactive(state, AKA_INACTIVE_UNLOADED);
     }
     return APR_SUCCESS;
 }
@@ -154,12 +166,13 @@ static void log_start(server_rec *s)
 
     ap_log_error(
         APLOG_MARK, APLOG_NOTICE, 0, s,
-        "adaptive keep-alive " AKA_VERSION ": mode %s, policy %s, "
-        "timeout from %" APR_INT64_T_FMT " ms to %" APR_INT64_T_FMT
-        " ms, %u workers%s",
+        AKA_LOGNO(0001) "adaptive keep-alive " AKA_VERSION
+                        ": mode %s, policy %s, "
+                        "timeout from %" APR_INT64_T_FMT
+                        " ms to %" APR_INT64_T_FMT " ms, %u workers%s",
         aka_mode_name(settings->mode), aka_policy_name(settings->policy),
         aka_min(settings->floor_us, ceiling_us) / AKA_MS, ceiling_us / AKA_MS,
-        workers(), s->keep_alive ? "" : ", but KeepAlive is Off");
+        aka_workers(), s->keep_alive ? "" : ", but KeepAlive is Off");
 }
 
 static int post_config(apr_pool_t *pconf, apr_pool_t *plog, apr_pool_t *ptemp,
@@ -171,75 +184,33 @@ static int post_config(apr_pool_t *pconf, apr_pool_t *plog, apr_pool_t *ptemp,
     if (ap_state_query(AP_SQ_MAIN_STATE) == AP_SQ_MS_CREATE_PRE_CONFIG) {
         return OK;
     }
+    identify_mpm();
     error = set_up_state(s);
     if (error != 0) {
-        ap_log_error(APLOG_MARK, APLOG_WARNING, APR_FROM_OS_ERROR(error), s,
-                     "cannot create shared memory: keep-alive stays as stock");
+        ap_log_error(
+            APLOG_MARK, APLOG_WARNING, APR_FROM_OS_ERROR(error), s,
+            AKA_LOGNO(
+                0003) "cannot create shared memory: keep-alive stays as stock");
         return OK;
     }
-    aka_learners_place(&host.state, ptemp, s);
-    describe_server(host.state.header);
+    aka_vhosts_place(state, ptemp, s);
+    describe_server(s);
     parent_pid = getpid();
-    apr_pool_cleanup_register(pconf, &host, note_unloading,
+    apr_pool_cleanup_register(pconf, state, note_unloading,
                               apr_pool_cleanup_null);
     log_start(s);
-    is_wanted = false;
+    aka_child.is_wanted = false;
     for (const server_rec *each = s; each; each = each->next) {
-        is_wanted |= aka_config_of(each)->settings.mode != AKA_MODE_OFF;
+        aka_child.is_wanted |=
+            aka_config_of(each)->settings.mode != AKA_MODE_OFF;
+    }
+    if (aka_child.is_wanted) {
+        aka_child_prepare_listeners(pconf);
     }
     return OK;
-}
-
-/* ap_listeners is the first bucket only. A child of another has closed those,
- * and httpd does not say which it has instead, so it has to look. */
-static void find_listeners(void)
-{
-    struct rlimit limit = {0};
-    int missing = 0;
-
-    for (ap_listen_rec *listener = ap_listeners; listener;
-         listener = listener->next) {
-        apr_os_sock_t fd = -1;
-
-        apr_os_sock_get(&fd, listener->sd);
-        missing += !aka_listeners_add(&host.listeners, fd);
-    }
-    if (buckets() > 1) {
-        getrlimit(RLIMIT_NOFILE, &limit);
-    }
-    for (int fd = 0;
-         missing > 0 && fd < UINT16_MAX && (rlim_t)fd < limit.rlim_cur; fd++) {
-        missing -= aka_listeners_add(&host.listeners, fd);
-    }
-    host.stops_with_listeners =
-        aka_listeners_look(&host.listeners, NULL).listeners > 0;
-}
-
-static void child_init(apr_pool_t *pchild, server_rec *s)
-{
-    bool is_async = ask_mpm(AP_MPMQ_IS_ASYNC);
-
-    if (!aka_module_host()) {
-        return;
-    }
-    host.ppoll = ppoll;
-    if (!is_async) {
-        find_listeners();
-    }
-    aka_host_start(&host, workers() / buckets());
-    if (!is_async) {
-        aka_linger_start(pchild, threads_per_child());
-    }
-    else if (aka_reaper_start(pchild, s)) {
-        aka_headroom_start(pchild, &host, threads_per_child());
-    }
-    else {
-        is_wanted = false;
-    }
 }
 
 void aka_startup_register(void)
 {
     ap_hook_post_config(post_config, NULL, NULL, APR_HOOK_MIDDLE);
-    ap_hook_child_init(child_init, NULL, NULL, APR_HOOK_MIDDLE);
 }

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: Apache-2.0 */
 /* The status handler, and our section in mod_status. */
 #include "module.h"
 
@@ -61,7 +62,7 @@ static void send_report(request_rec *r, aka_render_fn *render)
     struct aka_snapshot *snapshot =
         apr_palloc(r->pool, aka_snapshot_bytes(state));
 
-    aka_snapshot_take(snapshot, state, AKA_HOST_MODULE, aka_now_us());
+    aka_snapshot_take(snapshot, state, AKA_VARIANT_MODULE, aka_now_us());
     render(&(struct aka_output){write_to_client, r}, snapshot);
 }
 

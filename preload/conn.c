@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: Apache-2.0 */
 /* A connection's life, whichever server has it. */
 #include <errno.h>
 #include <sys/stat.h>
@@ -11,24 +12,40 @@
 #define TLS_ALERT 21
 #define TLS13_ALERT_BYTES 24
 
-static struct aka_host *const host = &aka_shim.host;
+static struct aka_process *const process = &aka_shim.process;
+
+static bool is_in(const struct aka_conn *conn, enum aka_connection_state state)
+{
+    return aka_connection_state(&conn->core) == state;
+}
+
+/* Again if another thread's count may have been written before ours. */
+static void count_queued(uint32_t change)
+{
+    uint32_t queued;
+
+    atomic_fetch_add(&aka_shim.queued, change);
+    do {
+        queued = atomic_load(&aka_shim.queued);
+        aka_worker_set_queued(&aka_shim.acceptor, queued);
+    } while (queued != atomic_load(&aka_shim.queued));
+}
+
+static void admit(struct aka_conn *conn)
+{
+    aka_worker_take(&conn->worker, &process->group, AKA_WORKER_SILENT);
+    aka_connection_bind(&conn->core, &conn->worker);
+    aka_connection_enter(&conn->core, AKA_SILENT);
+    aka_connection_admit(&conn->core, aka_now_us());
+}
 
 /* A server may accept far more than it has workers for. Those it has not got
  * to yet are as much a queue as the listener's. */
-static void enqueue(struct aka_conn *conn)
-{
-    conn->is_queued = true;
-    aka_pool_add(&conn->tenancy.pool, AKA_SET_QUEUED, conn->tenancy.slot);
-    aka_host_alert(host, &conn->tenancy.pool);
-}
-
 static void dequeue(struct aka_conn *conn)
 {
-    if (conn->is_queued) {
-        conn->is_queued = false;
-        aka_pool_remove(&conn->tenancy.pool, AKA_SET_QUEUED,
-                        conn->tenancy.slot);
-        aka_pressure_served(&conn->tenancy.pool.head->pressure, aka_now_us());
+    if (is_in(conn, AKA_ACCEPTED)) {
+        count_queued(UINT32_MAX);
+        admit(conn);
     }
 }
 
@@ -41,16 +58,16 @@ void aka_conn_accepted(int listener, int fd)
 
     if (aka_shim_serves(listener) && (conn = aka_fd_track(fd))) {
         getpeername(fd, (struct sockaddr *)&peer, &size);
-        aka_host_admit(host, &conn->tenancy, (struct sockaddr *)&peer);
-        aka_tenancy_occupy(&conn->tenancy, AKA_LOAD(&host->pid));
+        aka_connection_open(&conn->core, &process->group, fd,
+                            (struct sockaddr *)&peer, &aka_shim.settings, 0);
         if (aka_shim_needs_every_call()) {
-            enqueue(conn);
+            count_queued(1);
+            aka_process_alert(process, aka_now_us());
         }
         else {
-            aka_pressure_served(&conn->tenancy.pool.head->pressure,
-                                aka_now_us());
+            admit(conn);
         }
-        aka_host_tick(host, &conn->tenancy, aka_now_us());
+        aka_process_tick(process, &conn->core, aka_now_us());
         aka_fd_release(conn);
     }
     errno = saved_errno;
@@ -84,7 +101,8 @@ void aka_conn_touched(int fd)
     apply(fd, dequeue);
 }
 
-void aka_conn_count_response(struct aka_conn *conn, aka_us ceiling_us)
+void aka_conn_count_response(struct aka_conn *conn, aka_us ceiling_us,
+                             aka_us now_us)
 {
     const struct aka_response response = {
         .settings = &aka_shim.settings,
@@ -94,43 +112,49 @@ void aka_conn_count_response(struct aka_conn *conn, aka_us ceiling_us)
         .room = AKA_ROOM_ENOUGH,
     };
 
-    aka_tenancy_respond(&conn->tenancy, &response);
+    aka_connection_respond(&conn->core, &response, now_us);
     conn->has_request = false;
 }
 
 void aka_conn_retire(struct aka_conn *conn)
 {
     dequeue(conn);
-    aka_idle_end(conn, AKA_CUT, false);
+    aka_idle_end(conn, AKA_END_TIMEOUT);
     if (aka_shim_needs_every_call()) {
         aka_shim.recogniser->closing(conn);
     }
     if (conn->has_request) {
-        aka_conn_count_response(conn, 0);
+        aka_conn_count_response(conn, 0, aka_now_us());
     }
-    aka_tenancy_vacate(&conn->tenancy);
+    aka_worker_release(&conn->worker);
 }
 
 /* One that we ended stays so, or it could be read from again. */
-static void stand_back(struct aka_conn *conn)
+static void stand_back(struct aka_conn *conn, enum aka_connection_state state)
 {
-    aka_idle_end(conn, AKA_CUT, false);
-    if (conn->stage != AKA_STAGE_ENDED) {
-        conn->stage = AKA_STAGE_ALONE;
+    aka_idle_end(conn, AKA_END_TIMEOUT);
+    if (!is_in(conn, AKA_ENDED)) {
+        aka_connection_enter(&conn->core, state);
     }
+}
+
+static void begin_closing(struct aka_conn *conn)
+{
+    stand_back(conn, AKA_CLOSING);
 }
 
 void aka_conn_shut_down(int fd)
 {
-    apply(fd, stand_back);
+    apply(fd, begin_closing);
 }
 
 void aka_conn_give_up(struct aka_conn *conn)
 {
-    stand_back(conn);
-    /* The tenancy has counted a stock client already. */
-    if (!conn->is_given_up && conn->tenancy.client != AKA_CLIENT_STOCK) {
-        aka_count(host->state.learners, AKA_COUNT_LEFT_ALONE, 1);
+    stand_back(conn, AKA_LEFT_ALONE);
+    /* The core has counted a stock client already. */
+    if (!conn->is_given_up
+        && aka_connection_client(&conn->core) != AKA_CLIENT_STOCK) {
+        aka_connection_count(&conn->core, AKA_COUNT_LEFT_ALONE, 1);
     }
     conn->is_given_up = true;
     conn->has_request = false;
@@ -144,14 +168,10 @@ void aka_conn_lost(int fd)
 /* The first idle wait, in any process, takes the verdict back. */
 static void yield_to_loop(struct aka_conn *conn)
 {
-    _Atomic uint32_t *inactive = &host->state.header->inactive;
-    uint32_t undecided = AKA_INACTIVE_NO_WAIT;
-
     aka_conn_give_up(conn);
-    if (conn->tenancy.slot != AKA_NO_SLOT) {
-        aka_tenancy_vacate(&conn->tenancy);
-        atomic_compare_exchange_strong(inactive, &undecided,
-                                       AKA_INACTIVE_EVENT_LOOP);
+    aka_worker_release(&conn->worker);
+    if (aka_state_inactive(&process->state) == AKA_INACTIVE_NO_WAIT) {
+        aka_state_set_inactive(&process->state, AKA_INACTIVE_EVENT_LOOP);
     }
 }
 
@@ -170,8 +190,8 @@ static uint64_t inode_of(int fd)
 
 void aka_conn_hang_up(struct aka_conn *conn)
 {
-    aka_idle_end(conn, AKA_CUT, true);
-    conn->stage = AKA_STAGE_ENDED;
+    aka_idle_end(conn, AKA_END_EARLY);
+    aka_connection_enter(&conn->core, AKA_ENDED);
     conn->inode = inode_of(conn->fd);
     REAL(shutdown)(conn->fd, SHUT_RD);
 }
@@ -190,8 +210,8 @@ bool aka_conn_is_at_end(int fd)
         return false;
     }
     /* A read may block, and nobody could then wake this worker. */
-    aka_wait_leave(&conn->wait, host, &conn->tenancy);
-    is_at_end = conn->stage == AKA_STAGE_ENDED;
+    aka_wait_leave(&conn->worker, aka_now_us());
+    is_at_end = is_in(conn, AKA_ENDED);
     /* After a close that we did not see, such as fclose(), the number may be
      * another file's. */
     if (is_at_end && inode_of(fd) != conn->inode) {
@@ -220,10 +240,10 @@ void aka_conn_read(int fd, const void *bytes, ssize_t result)
     if (!conn) {
         return;
     }
-    if (conn->stage < AKA_STAGE_ENDED && !found_nothing) {
+    if (aka_connection_state(&conn->core) < AKA_CLOSING && !found_nothing) {
         bool is_request = !is_goodbye(conn, bytes, result);
 
-        aka_idle_end(conn, is_request ? AKA_REUSED : AKA_ABANDONED, false);
+        aka_idle_end(conn, is_request ? AKA_END_REQUEST : AKA_END_CLIENT);
         conn->has_request = conn->has_request || is_request;
     }
     if (!conn->is_given_up

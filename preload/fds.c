@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: Apache-2.0 */
 #include "fds.h"
 
 #include <errno.h>
@@ -129,6 +130,14 @@ void aka_fd_release(struct aka_conn *conn)
 
 void aka_fd_forget(unsigned first, unsigned last)
 {
+    struct aka_listeners *listeners = &aka_shim.process.listeners;
+    int set = aka_listeners_fd(listeners);
+
+    /* The program may close ours along with its own. */
+    if (set >= 0 && (unsigned)set >= first && (unsigned)set <= last
+        && getpid() == AKA_LOAD(&aka_shim.pid)) {
+        aka_listeners_forget(listeners);
+    }
     for (unsigned fd = first; fd <= last && fd < CHUNKS * CHUNK_FDS; fd++) {
         struct aka_conn *conn = entry_of(fd);
 
@@ -140,7 +149,7 @@ void aka_fd_forget(unsigned first, unsigned last)
             continue;
         }
         /* The child of a vfork shares this table, but not the descriptors. */
-        if (getpid() != AKA_LOAD(&aka_shim.host.pid)) {
+        if (getpid() != AKA_LOAD(&aka_shim.pid)) {
             return;
         }
         if (hold_or_mark(conn, CLOSED)) {

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: Apache-2.0 */
 /* The connection behind each descriptor of this process.
  *
  * One caller at a time holds a connection. Another thread or a signal handler

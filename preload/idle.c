@@ -1,38 +1,43 @@
+/* SPDX-License-Identifier: Apache-2.0 */
 /* A connection's waits between requests, whichever server makes them. */
 #include <errno.h>
 #include <pthread.h>
 
 #include "aka/os/clock.h"
+#include "aka/os/socket.h"
 #include "fds.h"
 
-static struct aka_host *const host = &aka_shim.host;
+static struct aka_process *const process = &aka_shim.process;
 
 void aka_idle_begin(struct aka_conn *conn, aka_us ceiling_us, aka_us now_us)
 {
-    _Atomic uint32_t *inactive = &host->state.header->inactive;
-    uint32_t reason = AKA_LOAD(inactive);
+    enum aka_inactive reason = aka_state_inactive(&process->state);
 
     if (reason == AKA_INACTIVE_NO_WAIT || reason == AKA_INACTIVE_EVENT_LOOP) {
-        AKA_STORE(inactive, AKA_ACTIVE);
+        aka_state_set_inactive(&process->state, AKA_ACTIVE);
     }
-    aka_host_tick(host, &conn->tenancy, now_us);
-    aka_tenancy_occupy(&conn->tenancy, AKA_LOAD(&host->pid));
-    aka_conn_count_response(conn, ceiling_us);
-    aka_tenancy_idle(&conn->tenancy, now_us);
-    conn->stage = AKA_STAGE_WAITING;
+    aka_process_tick(process, &conn->core, now_us);
+    aka_worker_take(&conn->worker, &process->group, AKA_WORKER_IDLE);
+    aka_conn_count_response(conn, ceiling_us, now_us);
+    aka_connection_wait(&conn->core, now_us);
+    aka_idle_add(&conn->idle, &conn->core);
 }
 
 enum aka_wake aka_idle_wait(struct aka_conn *conn, const struct aka_call *call,
                             aka_us until_us, aka_us *now_us, int *result)
 {
-    const struct aka_poll request = {.fd = conn->fd,
-                                     .fds = call->fds,
-                                     .count = call->count,
-                                     .until_us = until_us,
-                                     .mask = call->mask};
-    enum aka_wake wake =
-        aka_wait_poll(&conn->wait, host, &conn->tenancy, &request, now_us);
+    struct aka_wait wait = {.process = process,
+                            .worker = &conn->worker,
+                            .set = &conn->idle,
+                            .own = &conn->core,
+                            .fds = call->fds,
+                            .count = call->count,
+                            .until_us = until_us,
+                            .mask = call->mask,
+                            .now_us = *now_us};
+    enum aka_wake wake = aka_wait_poll(&wait);
 
+    *now_us = wait.now_us;
     *result = wake == AKA_WAKE_ERROR ? -1 : 0;
     for (struct pollfd *next = call->fds; next < call->fds + call->count;
          next++) {
@@ -41,32 +46,37 @@ enum aka_wake aka_idle_wait(struct aka_conn *conn, const struct aka_call *call,
         }
         *result += next->revents != 0;
         if (next->revents != 0 && next->fd == conn->fd) {
-            conn->stage = AKA_STAGE_WOKEN;
             conn->woke_us = *now_us;
         }
     }
     if (wake == AKA_WAKE_READY) {
-        aka_wait_leave(&conn->wait, host, &conn->tenancy);
+        aka_wait_leave(&conn->worker, *now_us);
     }
     return wake;
 }
 
-void aka_idle_end(struct aka_conn *conn, enum aka_outcome outcome, bool early)
+void aka_idle_end(struct aka_conn *conn, enum aka_ending ending)
 {
-    if (conn->stage != AKA_STAGE_WAITING && conn->stage != AKA_STAGE_WOKEN) {
+    aka_us now_us;
+
+    if (!aka_connection_is_waiting(&conn->core)) {
         return;
     }
-    aka_wait_leave(&conn->wait, host, &conn->tenancy);
-    aka_idle_settle(&conn->tenancy, conn->fd, outcome, early,
-                    conn->stage == AKA_STAGE_WOKEN ? conn->woke_us
-                                                   : aka_now_us());
-    conn->stage = AKA_STAGE_BUSY;
+    now_us = conn->woke_us != 0 ? conn->woke_us : aka_now_us();
+    conn->woke_us = 0;
+    aka_wait_leave(&conn->worker, now_us);
+    aka_idle_remove(&conn->idle, &conn->core);
+    /* By the time of a close, our own close_notify may have been sent. */
+    if (ending == AKA_END_REQUEST) {
+        aka_socket_discount(&conn->core, now_us);
+    }
+    aka_connection_settle(&conn->core, ending, now_us);
 }
 
 static bool has_listener(const struct aka_call *call)
 {
     for (nfds_t i = 0; i < call->count; i++) {
-        if (aka_listeners_has(&host->listeners, call->fds[i].fd)) {
+        if (aka_shim_is_listener(call->fds[i].fd)) {
             return true;
         }
     }

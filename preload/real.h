@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: Apache-2.0 */
 /* The functions that the shim stands in front of. */
 #ifndef AKA_REAL_H
 #define AKA_REAL_H

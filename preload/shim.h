@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: Apache-2.0 */
 /* What the shim's files share.
  *
  * There are three layers: the interposed calls (hooks/), what is common to
@@ -13,14 +14,6 @@
 
 /* Until a wait shows the server's own timeout: httpd's default. */
 #define AKA_ASSUMED_CEILING_US (5 * AKA_SECOND)
-
-enum aka_stage {
-    AKA_STAGE_BUSY,
-    AKA_STAGE_WAITING, /* in an idle wait, or between two slices of one */
-    AKA_STAGE_WOKEN,   /* readable: the next read tells why */
-    AKA_STAGE_ENDED,   /* the wait ended with nothing in flight either way */
-    AKA_STAGE_ALONE    /* stock behaviour from here on */
-};
 
 /* What the httpd recogniser knows of a connection. */
 struct aka_httpd_view {
@@ -43,15 +36,14 @@ struct aka_http1_view {
 struct aka_conn {
     _Atomic uint32_t status; /* fds.c's */
     int fd;
-    enum aka_stage stage;
-    bool has_request;  /* read, and not yet counted */
-    bool is_queued;    /* no worker has touched it yet */
-    bool is_given_up;  /* and counted as left alone */
+    struct aka_connection core;
+    struct aka_worker worker;
+    struct aka_idle_set idle; /* of itself alone, in a wait or its slices */
+    aka_us woke_us;   /* when that found it readable; the next read tells why */
+    uint64_t inode;   /* of the socket, once we have hung up */
+    bool has_request; /* read, and not yet counted */
+    bool is_given_up; /* and counted as left alone */
     bool is_encrypted; /* what is read is TLS records */
-    aka_us woke_us;
-    uint64_t inode; /* of the socket, once we have hung up */
-    struct aka_tenancy tenancy;
-    struct aka_wait wait;
     union {
         struct aka_httpd_view httpd;
         struct aka_http1_view http1;
@@ -74,7 +66,7 @@ struct aka_recogniser {
 
     /* Looks the process over before it serves, and says whether to act. It
      * may run in the child of a fork. */
-    enum aka_inactive (*survey)(uint32_t *pool_capacity);
+    enum aka_inactive (*survey)(struct aka_process_options *options);
 
     /* `length` is 0 for a read that would have blocked. */
     void (*read)(struct aka_conn *conn, const void *bytes, size_t length);
@@ -95,10 +87,15 @@ struct aka_recogniser {
 struct aka_shim {
     const struct aka_recogniser *recogniser; /* NULL: only pass calls on */
     struct aka_settings settings;
-    struct aka_host host;
+    struct aka_process process;
+    _Atomic int32_t pid;
+
+    /* The connections that it has accepted, and no worker has touched yet. */
+    struct aka_worker acceptor;
+    _Atomic uint32_t queued;
 };
 
-/* startup.c. It is constant after the constructor, but for the atomics. */
+/* startup.c. Only the atomics change after a process's first accept. */
 extern struct aka_shim aka_shim;
 
 static inline bool aka_shim_needs_every_call(void)
@@ -108,6 +105,12 @@ static inline bool aka_shim_needs_every_call(void)
 
 /* Readies this process on its first accept. False if the shim is inactive. */
 bool aka_shim_serves(int listener);
+
+/* listeners.c. The first returns whether it is a TCP listener. The last puts
+ * them all in the process's epoll set, unless they are. */
+bool aka_shim_note_listener(int fd);
+bool aka_shim_is_listener(int fd);
+bool aka_shim_watch_listeners(int accepting);
 
 /* httpd/recogniser.c. Returns NULL in any other program. */
 const struct aka_recogniser *aka_httpd_recogniser(void);
@@ -138,9 +141,10 @@ void aka_conn_multiplexed(int fd);
 struct aka_conn *aka_conn_hold(int fd);
 void aka_conn_hang_up(struct aka_conn *conn);
 void aka_conn_give_up(struct aka_conn *conn);
-void aka_conn_count_response(struct aka_conn *conn, aka_us ceiling_us);
+void aka_conn_count_response(struct aka_conn *conn, aka_us ceiling_us,
+                             aka_us now_us);
 
-/* Ends the tenancy of a connection that was closed. For fds.c. */
+/* Ends the life of a connection that was closed. For fds.c. */
 void aka_conn_retire(struct aka_conn *conn);
 
 /* idle.c. Makes the call, and returns true, if it is an idle wait. It changes
@@ -148,12 +152,24 @@ void aka_conn_retire(struct aka_conn *conn);
 bool aka_idle_intercept(const struct aka_call *call, int *result);
 
 /* The parts of an idle wait, for the recognisers. aka_idle_wait() sets
- * `result` as poll() would, and to 0 for AKA_WAKE_END. */
+ * `result` as poll() would, and to 0 for a connection that is to end. */
 void aka_idle_begin(struct aka_conn *conn, aka_us ceiling_us, aka_us now_us);
 enum aka_wake aka_idle_wait(struct aka_conn *conn, const struct aka_call *call,
                             aka_us until_us, aka_us *now_us, int *result);
 
 /* Does nothing unless a wait is under way. */
-void aka_idle_end(struct aka_conn *conn, enum aka_outcome outcome, bool early);
+void aka_idle_end(struct aka_conn *conn, enum aka_ending ending);
+
+/* Whether no wait may begin or go on: it is readable, closing or given up. */
+static inline bool aka_idle_is_over(const struct aka_conn *conn)
+{
+    return conn->woke_us != 0
+           || aka_connection_state(&conn->core) >= AKA_CLOSING;
+}
+
+static inline bool aka_wake_ends(enum aka_wake wake)
+{
+    return wake == AKA_WAKE_EXPIRED || wake == AKA_WAKE_RECLAIMED;
+}
 
 #endif

@@ -1,7 +1,9 @@
+/* SPDX-License-Identifier: Apache-2.0 */
 /* Reads the environment and makes the shared state, once, before main(). That
  * way it outlasts daemonising, a change of user and graceful restarts. */
 #include <errno.h>
 #include <pthread.h>
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -18,7 +20,7 @@
 
 /* The server's size is not known yet. Only the pages in use take memory. */
 static const struct aka_shape shape = {
-    .learners = 1, .pools = 32, .slots = 32768};
+    .vhosts = 1, .groups = 32, .records = 32768};
 
 /* Sharing and the memory budget are the module's alone. */
 static const char *const variables[AKA_SETTINGS] = {
@@ -29,12 +31,14 @@ static const char *const variables[AKA_SETTINGS] = {
 
 enum role {
     ROLE_UNDECIDED,
+    ROLE_STARTING,
     ROLE_SERVING,
     ROLE_INACTIVE
 };
 
 struct aka_shim aka_shim;
 static _Atomic enum role role;
+static struct aka_state *const state = &aka_shim.process.state;
 
 static void tell_once(const char *message, const char *consequence)
 {
@@ -96,18 +100,17 @@ static void warn_of_mistakes(void)
 }
 
 /* Publishes why the shim is inactive, if it is. */
-static bool survey(uint32_t *pool_capacity)
+static bool survey(struct aka_process_options *options)
 {
-    _Atomic uint32_t *published = &aka_shim.host.state.header->inactive;
-    enum aka_inactive reason = aka_shim.recogniser->survey(pool_capacity);
-    uint32_t before = AKA_LOAD(published);
+    enum aka_inactive reason = aka_shim.recogniser->survey(options);
+    enum aka_inactive before = aka_state_inactive(state);
 
     if (reason != AKA_ACTIVE) {
-        AKA_STORE(published, reason);
+        aka_state_set_inactive(state, reason);
     }
-    else if (before == AKA_INACTIVE_EVENT_MPM
-             || before == AKA_INACTIVE_MODULE) {
-        AKA_STORE(published, AKA_INACTIVE_NO_WAIT);
+    else if (before == AKA_INACTIVE_EVENT_MPM || before == AKA_INACTIVE_MODULE
+             || before == AKA_INACTIVE_FORKS) {
+        aka_state_set_inactive(state, AKA_INACTIVE_NO_WAIT);
     }
     return reason == AKA_ACTIVE && aka_shim.settings.mode != AKA_MODE_OFF;
 }
@@ -115,39 +118,65 @@ static bool survey(uint32_t *pool_capacity)
 /* Surveying here lets akactl explain a server that has had no request yet. */
 static void after_fork(void)
 {
-    uint32_t capacity = 0;
+    int set = aka_listeners_fd(&aka_shim.process.listeners);
     int saved_errno = errno;
 
     aka_fd_disown_all();
+    aka_listeners_forget(&aka_shim.process.listeners);
+    if (set >= 0) {
+        REAL(close)(set);
+    }
+    aka_shim.acceptor = (struct aka_worker){0};
+    AKA_STORE(&aka_shim.queued, 0);
     if (atomic_exchange(&role, ROLE_UNDECIDED) == ROLE_UNDECIDED) {
-        survey(&capacity);
+        survey(&(struct aka_process_options){0});
     }
     errno = saved_errno;
 }
 
-bool aka_shim_serves(int listener)
+static enum role start_serving(int listener)
 {
-    struct aka_host *host = &aka_shim.host;
-    uint32_t capacity = 0;
+    struct aka_process_options options = {.ppoll = REAL(ppoll)};
 
-    if (AKA_LOAD(&role) == ROLE_INACTIVE
-        || (!aka_listeners_has(&host->listeners, listener)
-            && !aka_listeners_add(&host->listeners, listener))) {
-        return false;
+    if (!aka_shim_note_listener(listener)) {
+        return ROLE_UNDECIDED;
     }
-    /* Two threads may both get here. They come to the same result. */
-    if (atomic_load(&role) == ROLE_UNDECIDED) {
-        bool is_active = survey(&capacity);
-
-        AKA_STORE(&host->state.header->listening, 1);
-        aka_host_start(host, capacity);
-        atomic_store(&role, is_active ? ROLE_SERVING : ROLE_INACTIVE);
+    aka_state_set_listening(state);
+    if (!survey(&options)) {
+        return ROLE_INACTIVE;
     }
-    return atomic_load(&role) == ROLE_SERVING;
+    AKA_STORE(&aka_shim.pid, getpid());
+    aka_shim_watch_listeners(listener);
+    aka_process_start(&aka_shim.process, &options);
+    if (aka_shim_needs_every_call()) {
+        aka_worker_take(&aka_shim.acceptor, &aka_shim.process.group,
+                        AKA_WORKER_SERVING);
+        aka_worker_set_threads(&aka_shim.acceptor, 0);
+    }
+    return ROLE_SERVING;
 }
 
-static bool make_state(struct aka_state *state, bool is_valid)
+/* A thread that comes second waits, once in the process's life. */
+bool aka_shim_serves(int listener)
 {
+    enum role undecided = ROLE_UNDECIDED;
+
+    if (atomic_load(&role) == ROLE_UNDECIDED
+        && atomic_compare_exchange_strong(&role, &undecided, ROLE_STARTING)) {
+        atomic_store(&role, start_serving(listener));
+    }
+    while (atomic_load(&role) == ROLE_STARTING) {
+        sched_yield();
+    }
+    return atomic_load(&role) == ROLE_SERVING
+           && aka_shim_watch_listeners(listener);
+}
+
+static bool make_state(bool is_valid)
+{
+    const struct aka_vhost_entry server = {
+        program_invocation_short_name, &aka_shim.settings,
+        AKA_ASSUMED_CEILING_US, &(uint32_t){0}};
     struct aka_region region;
     char message[MESSAGE_SIZE];
     int error = aka_region_create(&region, state, shape);
@@ -158,11 +187,10 @@ static bool make_state(struct aka_state *state, bool is_valid)
         complain(message);
         return false;
     }
-    AKA_STORE(&state->header->host, AKA_HOST_SHIM);
-    AKA_STORE(&state->header->inactive,
-              is_valid ? AKA_INACTIVE_NO_WAIT : AKA_INACTIVE_SETTINGS);
-    aka_learner_configure(state->learners, program_invocation_short_name,
-                          &aka_shim.settings, AKA_ASSUMED_CEILING_US);
+    aka_state_describe(state, AKA_VARIANT_SHIM, AKA_MODEL_UNKNOWN, 0);
+    aka_state_set_inactive(state, is_valid ? AKA_INACTIVE_NO_WAIT
+                                           : AKA_INACTIVE_SETTINGS);
+    aka_state_place_vhosts(state, &server, 1, &(bool){false});
     return true;
 }
 
@@ -186,10 +214,8 @@ __attribute__((constructor)) static void start(void)
     aka_real_find_all();
     is_valid = read_settings(&aka_shim.settings);
     recogniser = choose_recogniser(aka_shim.settings.server);
-    if (recogniser && make_state(&aka_shim.host.state, is_valid) && is_valid
+    if (recogniser && make_state(is_valid) && is_valid
         && pthread_atfork(NULL, NULL, after_fork) == 0) {
-        aka_shim.host.ppoll = REAL(ppoll);
-        aka_shim.host.stops_with_listeners = !recogniser->needs_every_call;
         aka_shim.recogniser = recogniser;
         warn_of_mistakes();
     }

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: Apache-2.0 */
 #include "aka/settings.h"
 
 #include <stdio.h>
@@ -301,6 +302,12 @@ void aka_settings_inherit(struct aka_settings *settings,
     settings->share = base->share;
     settings->memory = base->memory;
     settings->given |= base->given;
+}
+
+bool aka_settings_protects_none(const struct aka_settings *settings)
+{
+    return is_given(settings, AKA_SETTING_PROTECT)
+           && settings->protect.count == 0 && !settings->protect.private_ranges;
 }
 
 bool aka_settings_protects(const struct aka_settings *settings,

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: Apache-2.0 */
 #include "aka/histogram.h"
 
 #define OCTAVE_BITS 3U

@@ -1,21 +1,24 @@
-#include "aka/knee.h"
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "learn/knee.h"
 
-#include "aka/ewma.h"
+#include "learn/ewma.h"
 
-void aka_knee_reset(struct aka_knee *knee, const struct aka_knee_params *params)
+void aka_knee_reset(struct aka_knee *knee)
 {
     for (unsigned bin = 0; bin < AKA_KNEE_BINS; bin++) {
         AKA_STORE(&knee->bins[bin], 0);
     }
     AKA_STORE(&knee->waits, 0);
-    AKA_STORE(&knee->timeout_us, params->start_us);
+    AKA_STORE(&knee->timeout_us, 0);
 }
 
-aka_us aka_knee_timeout_us(const struct aka_knee *knee, aka_us floor_us,
-                           aka_us ceiling_us)
+aka_us aka_knee_timeout_us(const struct aka_knee *knee,
+                           const struct aka_knee_params *params,
+                           aka_us floor_us, aka_us ceiling_us)
 {
     aka_us timeout_us = AKA_LOAD(&knee->timeout_us);
 
+    timeout_us = timeout_us > 0 ? timeout_us : params->start_us;
     return aka_clamp(timeout_us > 0 ? timeout_us : ceiling_us, floor_us,
                      ceiling_us);
 }
@@ -63,7 +66,7 @@ void aka_knee_record(struct aka_knee *knee,
     if ((AKA_ADD(&knee->waits, 1) + 1) % params->window != 0) {
         return;
     }
-    timeout_us = aka_knee_timeout_us(knee, floor_us, ceiling_us);
+    timeout_us = aka_knee_timeout_us(knee, params, floor_us, ceiling_us);
     timeout_us = next_timeout_us(knee, params, timeout_us);
     AKA_STORE(&knee->timeout_us, aka_clamp(timeout_us, floor_us, ceiling_us));
 }

@@ -1,91 +1,105 @@
+/* SPDX-License-Identifier: Apache-2.0 */
 #include "aka/os/listeners.h"
 
+#include <errno.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <sys/epoll.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <unistd.h>
+
+/* With more queues than this at once, the kernel reports them in turn. */
+#define READY_MAX 64
 
 /* The connections waiting to be accepted, or -1 if `fd` is no TCP listener. */
 static int64_t queue_of(int fd)
 {
-    struct tcp_info info;
+    struct tcp_info info = {0};
     socklen_t size = sizeof info;
+    int is_listening = 0;
 
-    if (getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &size) != 0
-        || info.tcpi_state != TCP_LISTEN) {
+    if (getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &size) != 0) {
         return -1;
     }
-    return info.tcpi_unacked;
+    size = sizeof is_listening;
+    getsockopt(fd, SOL_SOCKET, SO_ACCEPTCONN, &is_listening, &size);
+    return is_listening ? (int64_t)info.tcpi_unacked : -1;
 }
 
-bool aka_listeners_has(const struct aka_listeners *listeners, int fd)
+bool aka_is_listener(int fd)
 {
-    for (unsigned i = 0; fd >= 0 && i < AKA_LISTENERS_MAX; i++) {
-        if (AKA_LOAD(&listeners->entries[i]) - 1 == fd) {
-            return true;
-        }
+    return queue_of(fd) >= 0;
+}
+
+int aka_listeners_fd(const struct aka_listeners *listeners)
+{
+    return atomic_load(&listeners->entry) - 1;
+}
+
+void aka_listeners_forget(struct aka_listeners *listeners)
+{
+    atomic_store(&listeners->entry, 0);
+    atomic_store(&listeners->key, 0);
+}
+
+static int open_set(struct aka_listeners *listeners)
+{
+    int none = 0;
+    int set;
+
+    if (aka_listeners_fd(listeners) < 0
+        && (set = epoll_create1(EPOLL_CLOEXEC)) >= 0
+        && !atomic_compare_exchange_strong(&listeners->entry, &none, set + 1)) {
+        close(set);
     }
-    return false;
+    return aka_listeners_fd(listeners);
 }
 
 bool aka_listeners_add(struct aka_listeners *listeners, int fd)
 {
-    if (queue_of(fd) < 0) {
+    struct epoll_event event = {.events = EPOLLIN, .data.fd = fd};
+    uint64_t key = atomic_load(&listeners->key);
+    struct stat status;
+
+    if (!aka_is_listener(fd) || fstat(fd, &status) != 0
+        || (epoll_ctl(open_set(listeners), EPOLL_CTL_ADD, fd, &event) != 0
+            && errno != EEXIST)) {
         return false;
     }
-    if (aka_listeners_has(listeners, fd)) {
-        return true;
+    while (status.st_ino > key
+           && !atomic_compare_exchange_weak(&listeners->key, &key,
+                                            status.st_ino)) {
     }
-    for (unsigned i = 0; i < AKA_LISTENERS_MAX; i++) {
-        int entry = 0;
-
-        if (atomic_compare_exchange_strong(&listeners->entries[i], &entry,
-                                           fd + 1)
-            || entry == fd + 1) {
-            return true;
-        }
-    }
-    return false;
+    return true;
 }
 
-struct aka_backlog aka_listeners_look(struct aka_listeners *listeners,
-                                      struct pollfd *fds)
+static int find_ready(const struct aka_listeners *listeners,
+                      struct epoll_event *events, int most)
 {
-    struct aka_backlog backlog = {0};
+    int set = aka_listeners_fd(listeners);
 
-    for (unsigned i = 0; i < AKA_LISTENERS_MAX; i++) {
-        int entry = AKA_LOAD(&listeners->entries[i]);
-        int64_t waiting;
-
-        if (entry == 0) {
-            continue;
-        }
-        waiting = queue_of(entry - 1);
-        if (waiting < 0) {
-            atomic_compare_exchange_strong(&listeners->entries[i], &entry, 0);
-            continue;
-        }
-        if (fds) {
-            fds[backlog.listeners] = (struct pollfd){entry - 1, POLLIN, 0};
-        }
-        backlog.listeners++;
-        backlog.waiting += (uint32_t)waiting;
-    }
-    return backlog;
+    return set < 0 ? 0 : epoll_wait(set, events, most, 0);
 }
 
-uint64_t aka_listeners_key(struct aka_listeners *listeners)
+uint32_t aka_listeners_backlog(const struct aka_listeners *listeners)
 {
-    struct pollfd fds[AKA_LISTENERS_MAX];
-    uint32_t count = aka_listeners_look(listeners, fds).listeners;
-    uint64_t lowest = UINT64_MAX;
+    struct epoll_event events[READY_MAX];
+    int ready = find_ready(listeners, events, READY_MAX);
+    uint32_t waiting = 0;
 
-    for (uint32_t i = 0; i < count; i++) {
-        struct stat status;
-
-        if (fstat(fds[i].fd, &status) == 0 && status.st_ino < lowest) {
-            lowest = status.st_ino;
-        }
+    for (int i = 0; i < ready; i++) {
+        waiting += (uint32_t)aka_max(queue_of(events[i].data.fd), 1);
     }
-    return lowest;
+    return waiting;
+}
+
+int aka_listeners_ready(const struct aka_listeners *listeners)
+{
+    struct epoll_event event;
+
+    return find_ready(listeners, &event, 1) == 1
+                   && aka_is_listener(event.data.fd)
+               ? event.data.fd
+               : -1;
 }

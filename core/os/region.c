@@ -1,9 +1,10 @@
+/* SPDX-License-Identifier: Apache-2.0 */
 #include "aka/os/region.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdio.h>
 #include <sys/mman.h>
-#include <sys/random.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -28,28 +29,36 @@ static int open_memfd(void)
     return moved;
 }
 
-/* A file that shrank would crash every process that maps it. The mode keeps
- * other users from reopening it through /proc. A server that is not started by
- * root shares its user with its scripts, who could change the mode, so there
- * all but the existing mapping is sealed against writes (from Linux 5.1). */
-static bool seal(int fd)
+static int reopen_for_reading(int fd)
 {
-    if (geteuid() != 0) {
-        (void)fcntl(fd, F_ADD_SEALS, F_SEAL_FUTURE_WRITE);
-    }
-    return fchmod(fd, S_IRUSR) == 0
-           && fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL)
-                  == 0;
+    char path[32];
+
+    snprintf(path, sizeof path, "/proc/self/fd/%d", fd);
+    return open(path, O_RDONLY | O_CLOEXEC);
 }
 
-static uint64_t new_id(void)
+/* A file that shrank would crash every process that maps it. Only the mapping
+ * is to be writable, so the descriptor is swapped for one that reads, and the
+ * mode keeps other users from reopening that through /proc. A server that is
+ * not started by root shares its user with its scripts, who could change the
+ * mode, so there the file is sealed against writes as well (from Linux 5.1). */
+static bool seal(int fd)
 {
-    uint64_t id;
+    int reader = reopen_for_reading(fd);
+    bool is_sealed;
 
-    if (getrandom(&id, sizeof id, GRND_NONBLOCK) != sizeof id) {
-        id = (uint64_t)aka_now_us() << 22 | (uint64_t)getpid();
+    if (geteuid() != 0 || reader < 0) {
+        (void)fcntl(fd, F_ADD_SEALS, F_SEAL_FUTURE_WRITE);
     }
-    return id;
+    is_sealed =
+        fchmod(fd, S_IRUSR) == 0
+        && fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL)
+               == 0
+        && (reader < 0 || dup3(reader, fd, O_CLOEXEC) == fd);
+    if (reader >= 0) {
+        close(reader);
+    }
+    return is_sealed;
 }
 
 static bool map(struct aka_region *region)
@@ -79,7 +88,7 @@ int aka_region_create(struct aka_region *region, struct aka_state *state,
         aka_region_destroy(region);
         return error;
     }
-    aka_state_init(state, region->memory, shape, new_id(), aka_now_us());
+    aka_state_init(state, region->memory, shape, aka_now_us());
     return 0;
 }
 

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: Apache-2.0 */
 #include "aka/tls.h"
 
 /* A record's header: its type, two bytes of version and two of length. */
@@ -21,6 +22,7 @@ void aka_tls_feed(struct aka_tls *tls, const void *bytes, size_t length)
         else {
             if (tls->header_seen == 0) {
                 tls->begun = tls->begun || *next == TYPE_HANDSHAKE;
+                tls->has_keys = tls->has_keys || *next != TYPE_HANDSHAKE;
                 tls->lost =
                     !tls->begun || *next < TYPE_FIRST || *next > TYPE_LAST;
             }

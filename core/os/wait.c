@@ -1,236 +1,230 @@
+/* SPDX-License-Identifier: Apache-2.0 */
 #include "aka/os/wait.h"
 
+#include <errno.h>
 #include <string.h>
-#include <unistd.h>
 
-#include "aka/os/bell.h"
 #include "aka/os/clock.h"
 #include "aka/os/socket.h"
+#include "aka/os/wake.h"
+#include "aka/share.h"
+#include "policy/demand.h"
+#include "state/layout.h"
 
-/* While newcomers wait, the listeners stay readable, so the watcher goes by
- * the clock. */
-#define LOOK_PERIOD_US AKA_MS
+/* Where every worker watches for itself, they look less often. */
+#define UNWOKEN_LOOK_PERIOD_US (5 * AKA_MS)
 
-/* A poll keeps a listener open after the server has closed it. This bounds
- * for how long. */
-#define WATCH_SLICE_US AKA_SECOND
+/* An offer outlasts a slice of the wait by this much, and is renewed at least
+ * as often as the second says. */
+#define OFFER_GRACE_US AKA_SECOND
+#define OFFER_MAX_US (3600 * AKA_SECOND)
 
-/* With no descriptor left for a bell, a ripe wait has to keep looking. */
-#define NO_BELL_SLICE_US (100 * AKA_MS)
-
-/* The kernel's clock ticks are up to this long. */
-#define KERNEL_TICK_US (10 * AKA_MS)
-
-/* The most that one look reclaims. */
-#define RECLAIM_BATCH 64U
-
-/* The descriptors of one poll: the server's, the bell, then the listeners. */
+/* One poll: the server's descriptors, and then the listeners' set. */
 struct round {
-    struct pollfd fds[AKA_WAIT_FDS_MAX + 1 + AKA_LISTENERS_MAX];
+    struct pollfd fds[AKA_WAIT_FDS_MAX + 1];
     nfds_t count;
     aka_us until_us;
+    struct aka_offer_terms offer;
 };
 
-/* The send buffer may hold megabytes when the wait begins. The gap starts when
- * the last of them leaves. */
-static void discount_sending(struct aka_tenancy *tenancy, int fd, aka_us now_us)
+/* A child that shares is back in a moment, so one watcher will do till then. */
+void aka_wait_leave(const struct aka_worker *worker, aka_us now_us)
 {
-    aka_us idle_us = now_us - tenancy->idle_since_us;
-    aka_us silent_us;
+    enum aka_offer offer;
 
-    if (idle_us <= 2 * KERNEL_TICK_US) {
+    if (aka_offer_picked(worker) != AKA_OFFER_NONE) {
+        aka_pressure_declined(&worker->group->head->pressure);
+    }
+    offer = aka_offer_withdraw(worker);
+    if (offer != AKA_OFFER_NONE && aka_watch_leave(worker)) {
+        aka_watch_appoint(worker->group,
+                          offer == AKA_OFFER_SHARE ? 1 : AKA_WATCHERS, aka_wake,
+                          now_us);
+    }
+}
+
+/* The newcomer is then as good as served, so the pick is not declined. */
+static enum aka_wake honour(struct aka_wait *wait, enum aka_wake wake)
+{
+    aka_offer_accept(wait->worker);
+    aka_wait_leave(wait->worker, wait->now_us);
+    return wake;
+}
+
+static aka_us share_from_us(const struct aka_wait *wait)
+{
+    if (wait->stance != AKA_STANCE_SHARE && wait->stance != AKA_STANCE_OWNED) {
+        return AKA_NEVER;
+    }
+    return wait->own ? aka_share_from_us(wait->set, wait->own) : 0;
+}
+
+/* A process that is stopping could only be held up by an idle connection. */
+static bool is_draining(const struct aka_wait *wait)
+{
+    bool (*is_stopping)(void) = wait->process->options.is_stopping;
+
+    return aka_idle_first(wait->set, AKA_IDLE_RECLAIMABLE) && is_stopping
+           && is_stopping();
+}
+
+/* Returns AKA_WAKE_TIMEOUT if there is nothing to do but wait. */
+static enum aka_wake find_work(struct aka_wait *wait)
+{
+    enum aka_offer picked = aka_offer_picked(wait->worker);
+    aka_us now_us = wait->now_us;
+
+    wait->ended = aka_idle_expire(wait->set, aka_socket_confirm, now_us);
+    if (wait->ended) {
+        return wait->ended->until_us <= now_us ? AKA_WAKE_LIMIT
+                                               : AKA_WAKE_EXPIRED;
+    }
+    if (share_from_us(wait) <= now_us
+        && (picked != AKA_OFFER_NONE || wait->stance == AKA_STANCE_OWNED)) {
+        return honour(wait, AKA_WAKE_SHARE);
+    }
+    if (picked != AKA_OFFER_NONE || is_draining(wait)) {
+        wait->ended = aka_idle_pick(wait->set, aka_socket_confirm, now_us);
+        if (wait->ended) {
+            return honour(wait, picked ? AKA_WAKE_RECLAIMED : AKA_WAKE_EXPIRED);
+        }
+        aka_wait_leave(wait->worker, now_us);
+    }
+    return AKA_WAKE_TIMEOUT;
+}
+
+static void plan_round(const struct aka_wait *wait, struct round *round)
+{
+    aka_us from_us = share_from_us(wait);
+    const struct aka_connection *victim;
+
+    round->count = wait->count;
+    round->until_us = aka_min(wait->until_us, aka_idle_next_due_us(wait->set));
+    round->offer = (struct aka_offer_terms){0};
+    if (from_us <= wait->now_us) {
+        round->offer.kind = AKA_OFFER_SHARE;
+        round->offer.load = aka_share_load(wait->set, wait->now_us);
         return;
     }
-    silent_us = aka_socket_silent_us(fd);
-    if (silent_us < idle_us - 2 * KERNEL_TICK_US) {
-        aka_tenancy_postpone(tenancy, now_us - silent_us);
+    round->until_us = aka_min(round->until_us, from_us);
+    if (wait->stance != AKA_STANCE_OWNED
+        && (victim = aka_idle_best(wait->set, wait->now_us))) {
+        round->offer.kind = AKA_OFFER_CLOSE;
+        round->offer.vhost = victim->vhost;
+        round->offer.idle_since_us = victim->idle_since_us;
     }
 }
 
-bool aka_idle_confirm(struct aka_tenancy *tenancy, int fd, aka_us now_us)
+/* A watcher's turn: it looks at the queue, and adds to the round what should
+ * wake it for the next look. While newcomers wait, the listeners stay
+ * readable, so it goes by the clock. */
+static void watch(const struct aka_wait *wait, struct round *round)
 {
-    if (aka_socket_has_unacknowledged(fd) || aka_socket_has_unread(fd)) {
-        aka_tenancy_postpone(tenancy, now_us);
-        return false;
-    }
-    discount_sending(tenancy, fd, now_us);
-    return aka_tenancy_due_us(tenancy) <= now_us;
-}
+    const struct aka_process *process = wait->process;
+    aka_us period_us =
+        process->can_be_woken ? AKA_LOOK_PERIOD_US : UNWOKEN_LOOK_PERIOD_US;
+    enum aka_post post = process->can_be_woken
+                             ? aka_watch_take(wait->worker, wait->now_us)
+                             : AKA_POST_KEPT;
 
-void aka_idle_settle(struct aka_tenancy *tenancy, int fd,
-                     enum aka_outcome outcome, bool early, aka_us now_us)
-{
-    /* By the time of a close, our own close_notify may have been sent. */
-    if (outcome == AKA_REUSED && tenancy->started_us != 0) {
-        discount_sending(tenancy, fd, now_us);
-    }
-    aka_tenancy_settle(tenancy, outcome, early, now_us);
-}
-
-static void ripen(struct aka_wait *wait, struct aka_host *host,
-                  const struct aka_tenancy *tenancy)
-{
-    /* The bell comes first: from the moment it is ripe, it may be rung. */
-    *wait = (struct aka_wait){
-        .ripe = true,
-        .bell = aka_bell_open(&host->state, &tenancy->pool, tenancy->slot)};
-    aka_pool_add(&tenancy->pool, AKA_SET_RIPE, tenancy->slot);
-}
-
-void aka_wait_leave(struct aka_wait *wait, struct aka_host *host,
-                    struct aka_tenancy *tenancy)
-{
-    if (!wait->ripe) {
+    if (post == AKA_POST_NONE) {
         return;
     }
-    aka_pool_remove(&tenancy->pool, AKA_SET_RIPE, tenancy->slot);
-    aka_pool_unwatch(&tenancy->pool, tenancy->slot);
-    aka_host_post_watcher(host, &tenancy->pool, wait->bell);
-    if (wait->bell >= 0) {
-        close(wait->bell);
+    if (post == AKA_POST_RENEWED && round->offer.kind == AKA_OFFER_CLOSE) {
+        aka_watch_appoint(&process->group, AKA_WATCHERS, aka_wake,
+                          wait->now_us);
     }
-    *wait = (struct aka_wait){0};
+    if (!aka_demand_meet(&process->group,
+                         aka_listeners_backlog(&process->listeners), aka_wake,
+                         wait->now_us)) {
+        round->fds[round->count++] =
+            (struct pollfd){aka_listeners_fd(&process->listeners), POLLIN, 0};
+        period_us = AKA_WATCH_PERIOD_US;
+    }
+    round->until_us = aka_min(round->until_us, wait->now_us + period_us);
 }
 
-static void reclaim(const struct aka_wait *wait, const struct aka_host *host,
-                    const struct aka_tenancy *tenancy, uint32_t need,
-                    aka_us now_us)
+static int poll_round(struct aka_wait *wait, struct round *round,
+                      const sigset_t *mask)
 {
-    const struct aka_pool *pool = &tenancy->pool;
+    struct timespec timeout =
+        aka_timespec(aka_max(round->until_us - wait->now_us, 0));
+    int ready = wait->process->options.ppoll(
+        round->fds, round->count,
+        round->until_us == AKA_NEVER ? NULL : &timeout, mask);
 
-    for (uint32_t i = 0; i < need && i < RECLAIM_BATCH; i++) {
-        uint32_t victim = aka_pick_victim(&host->state, pool, now_us);
-
-        if (victim == AKA_NO_SLOT) {
-            return;
-        }
-        /* Noted before the ring, as the victim may be back at once. */
-        aka_pressure_reclaimed(&pool->head->pressure, 1, now_us);
-        if (victim != tenancy->slot) {
-            aka_bell_ring(wait->bell, &host->state, pool, victim);
-        }
-    }
+    wait->now_us = aka_now_us();
+    return ready;
 }
 
-/* The watcher's turn: it looks at the queue, and adds to the round what
- * should wake it for the next look. */
-static void watch(struct aka_wait *wait, struct aka_host *host,
-                  const struct aka_tenancy *tenancy, struct aka_backlog backlog,
-                  struct round *round, aka_us now_us)
+/* It is ready to be woken before it looks at anything, so no call is missed. */
+static int poll_on_offer(struct aka_wait *wait, struct round *round)
 {
-    const struct aka_pool *pool = &tenancy->pool;
-    struct aka_load load =
-        aka_pool_load(pool, tenancy->capacity, backlog.waiting);
+    bool can_be_woken = wait->process->can_be_woken;
+    struct aka_sleep sleep;
+    int ready = 0;
+    int error;
 
-    reclaim(
-        wait, host, tenancy,
-        aka_pressure_need(&pool->head->pressure, &wait->watch, &load, now_us),
-        now_us);
-    if (load.waiting > 0) {
-        round->until_us = aka_min(round->until_us, now_us + LOOK_PERIOD_US);
+    round->until_us = aka_min(round->until_us, wait->now_us + OFFER_MAX_US);
+    round->offer.expires_us = round->until_us + OFFER_GRACE_US;
+    aka_offer_make(wait->worker, &round->offer);
+    if (can_be_woken) {
+        aka_sleep_begin(&sleep, wait->mask);
+        aka_offer_sleep(wait->worker, sleep.thread);
     }
-    else {
-        round->count += backlog.listeners;
-        round->until_us = aka_min(round->until_us, now_us + WATCH_SLICE_US);
+    watch(wait, round);
+    if (aka_offer_picked(wait->worker) == AKA_OFFER_NONE) {
+        ready =
+            poll_round(wait, round, can_be_woken ? &sleep.mask : wait->mask);
     }
+    error = errno;
+    if (can_be_woken && aka_sleep_end(&sleep, aka_offer_awake(wait->worker))) {
+        return (int)aka_max(ready, 0);
+    }
+    errno = error;
+    return ready;
 }
 
-/* Returns whether this connection is to make way. */
-static bool tend_ripe(struct aka_wait *wait, struct aka_host *host,
-                      const struct aka_tenancy *tenancy, struct round *round,
-                      aka_us now_us)
-{
-    const struct aka_pool *pool = &tenancy->pool;
-    struct aka_backlog backlog;
-
-    round->fds[round->count++] = (struct pollfd){wait->bell, POLLIN, 0};
-    if (wait->bell < 0) {
-        round->until_us = aka_min(round->until_us, now_us + NO_BELL_SLICE_US);
-    }
-    backlog = aka_listeners_look(&host->listeners, round->fds + round->count);
-    if (backlog.listeners == 0) {
-        aka_pool_unwatch(pool, tenancy->slot);
-        if (host->stops_with_listeners) {
-            return true;
-        }
-    }
-    else if (aka_pool_has(pool, AKA_SET_RIPE, tenancy->slot)
-             && aka_pool_watch(pool, tenancy->slot)) {
-        watch(wait, host, tenancy, backlog, round, now_us);
-    }
-    return !aka_pool_has(pool, AKA_SET_RIPE, tenancy->slot);
-}
-
-/* Sets up the next poll. Returns whether the connection is to end instead. */
-static bool plan_round(struct aka_wait *wait, struct aka_host *host,
-                       struct aka_tenancy *tenancy, int fd, struct round *round,
-                       aka_us now_us)
-{
-    if (!wait->ripe && aka_tenancy_due_us(tenancy) <= now_us
-        && aka_idle_confirm(tenancy, fd, now_us)) {
-        if (tenancy->plan == AKA_PLAN_EXPIRE) {
-            return true;
-        }
-        if (tenancy->slot == AKA_NO_SLOT) {
-            return false;
-        }
-        aka_host_tick(host, tenancy, now_us);
-        ripen(wait, host, tenancy);
-    }
-    if (wait->ripe && tend_ripe(wait, host, tenancy, round, now_us)) {
-        aka_wait_leave(wait, host, tenancy);
-        if (aka_idle_confirm(tenancy, fd, now_us)) {
-            return true;
-        }
-    }
-    if (!wait->ripe) {
-        round->until_us = aka_min(round->until_us, aka_tenancy_due_us(tenancy));
-    }
-    return false;
-}
-
-static bool copy_revents(const struct aka_poll *request,
-                         const struct round *round)
+static bool copy_revents(const struct aka_wait *wait, const struct round *round)
 {
     bool any = false;
 
-    for (nfds_t i = 0; i < request->count; i++) {
-        request->fds[i].revents = round->fds[i].revents;
+    for (nfds_t i = 0; i < wait->count; i++) {
+        wait->fds[i].revents = round->fds[i].revents;
         any = any || round->fds[i].revents != 0;
     }
     return any;
 }
 
-enum aka_wake aka_wait_poll(struct aka_wait *wait, struct aka_host *host,
-                            struct aka_tenancy *tenancy,
-                            const struct aka_poll *request, aka_us *now_us)
+enum aka_wake aka_wait_poll(struct aka_wait *wait)
 {
     struct round round;
+    bool has_polled = false;
 
-    memcpy(round.fds, request->fds, request->count * sizeof *round.fds);
-    do {
-        struct timespec timeout;
+    memcpy(round.fds, wait->fds, wait->count * sizeof *round.fds);
+    for (;;) {
+        enum aka_wake wake = find_work(wait);
         int ready;
 
-        round.count = request->count;
-        round.until_us = request->until_us;
-        if (plan_round(wait, host, tenancy, request->fd, &round, *now_us)) {
-            return AKA_WAKE_END;
+        if (wake != AKA_WAKE_TIMEOUT
+            || (has_polled && wait->now_us >= wait->until_us)) {
+            return wake;
         }
-        timeout = aka_timespec(aka_max(round.until_us - *now_us, 0));
-        ready = host->ppoll(
-            round.fds, wait->ripe ? round.count : request->count,
-            round.until_us == AKA_NEVER ? NULL : &timeout, request->mask);
-        *now_us = aka_now_us();
+        plan_round(wait, &round);
+        if (round.offer.kind == AKA_OFFER_NONE) {
+            aka_wait_leave(wait->worker, wait->now_us);
+            ready = poll_round(wait, &round, wait->mask);
+        }
+        else {
+            aka_process_tick(wait->process, wait->own, wait->now_us);
+            ready = poll_on_offer(wait, &round);
+        }
         if (ready < 0) {
             return AKA_WAKE_ERROR;
         }
-        if (copy_revents(request, &round)) {
+        if (ready > 0 && copy_revents(wait, &round)) {
             return AKA_WAKE_READY;
         }
-        if (wait->ripe && round.fds[request->count].revents != 0) {
-            aka_bell_silence(wait->bell);
-        }
-    } while (*now_us < request->until_us);
-    return AKA_WAKE_TIMEOUT;
+        has_polled = true;
+    }
 }

@@ -1,19 +1,25 @@
-#include "aka/pressure.h"
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "policy/pressure.h"
 
-#include "aka/ewma.h"
+#include "learn/ewma.h"
 
-/* How long a pool counts as short after a newcomer had to wait. */
+/* How long a group counts as short after a newcomer had to wait. */
 #define SHORT_US (5 * AKA_SECOND)
 
 /* A queue proves a shortage once it has stood this long with no more workers
  * joining in. A free worker may be slow to wake, so it takes longer unless the
- * pool is known to be full. */
+ * group is known to be full, and longer still if one is known to be free. */
 #define PROOF_US (25 * AKA_MS)
 #define PROOF_WHEN_FULL_US (AKA_MS / 2)
+#define PROOF_WHEN_FREE_US (250 * AKA_MS)
+#define LOOK_VALID_US (20 * AKA_MS)
 #define FULL_AT_VALID_US AKA_SECOND
 
-/* How long a reclaimed worker is given to take a newcomer. */
+/* How long a picked worker is given to take a newcomer. */
 #define HANDOVER_US (50 * AKA_MS)
+
+/* Connections that never idle give way once a newcomer has waited this long. */
+#define ROTATE_AFTER_US (300 * AKA_MS)
 
 /* No listener's queue is longer. A larger distance has wrapped or is garbage.
  */
@@ -32,7 +38,7 @@
 /* The share of announced closes follows the excess delay, in tolerances. The
  * gains are low, since a page takes seconds to feel a change. */
 #define ERROR_MAX 3
-#define ERROR_AT_EASE (-10) /* with half the pool to spare, let go quickly */
+#define ERROR_AT_EASE (-10) /* with half the group to spare, let go quickly */
 #define PROPORTIONAL_GAIN 0.05
 #define INTEGRAL_GAIN_PER_S 0.1
 #define STEP_MAX_S 0.5
@@ -134,13 +140,13 @@ static bool is_at_capacity(const struct aka_load *load)
     return load->capacity > 0 && load->occupied >= load->capacity;
 }
 
-/* A pool with about this few workers left is as good as full. */
+/* A group with about this few workers left is as good as full. */
 static int64_t margin_of(const struct aka_load *load)
 {
     return aka_max(load->capacity / 8, 2);
 }
 
-/* A queue at a pool well below its size waits for forks or for the CPU. Closes
+/* A queue at a group well below its size waits for forks or for the CPU. Closes
  * would leave workers idle, and httpd would then see no reason to fork. */
 static bool has_workers_to_come(const struct aka_load *load)
 {
@@ -151,7 +157,7 @@ static bool has_workers_to_come(const struct aka_load *load)
 /* The workers that are free, or can be made so. */
 static int64_t slack_of(const struct aka_load *load)
 {
-    return (int64_t)load->capacity - load->occupied + load->ripe;
+    return (int64_t)load->capacity - load->occupied + load->offers;
 }
 
 /* From -1, for no delay at all, to ERROR_MAX. */
@@ -173,7 +179,7 @@ static void steer_announcements(struct aka_pressure *pressure,
         clip((double)AKA_LOAD(&pressure->integral_ppm) / AKA_PPM, 0, 1);
     double error = excess_delay(delay_us, timeout_us, integral);
     double seconds = (double)elapsed_us / AKA_SECOND;
-    int64_t usable = aka_max((int64_t)load->occupied - load->held, 1);
+    int64_t usable = aka_max((int64_t)load->occupied - load->pinned, 1);
     bool pays = closing_pays(pressure) && !has_workers_to_come(load);
     double share;
 
@@ -203,11 +209,24 @@ static void steer_announcements(struct aka_pressure *pressure,
     AKA_STORE(&pressure->announce_ppm, (uint32_t)(share * AKA_PPM));
 }
 
-/* A protected connection cannot be taken back. So in a pool that has been
+/* A protected connection cannot be taken back. So in a group that has been
  * short, it may stay only while this much is free or can be reclaimed. */
 static bool is_crowded(const struct aka_load *load, aka_us delay_us)
 {
     return delay_us >= TOLERANCE_MIN_US || slack_of(load) < margin_of(load);
+}
+
+/* The newcomers that have waited too long for a worker. */
+static uint32_t overdue(const struct aka_pressure *pressure,
+                        const struct aka_load *load, aka_us now_us)
+{
+    aka_us since_us = AKA_LOAD(&pressure->timed_since_us);
+
+    if (since_us == 0 || aka_since(since_us, now_us) < ROTATE_AFTER_US) {
+        return 0;
+    }
+    return (uint32_t)aka_min(
+        ahead_of(pressure, AKA_LOAD(&pressure->timed_place)), load->waiting);
 }
 
 void aka_pressure_update(struct aka_pressure *pressure,
@@ -223,19 +242,21 @@ void aka_pressure_update(struct aka_pressure *pressure,
         AKA_STORE(&pressure->costs_us[AKA_COST_SETUP], 0);
     }
     steer_announcements(pressure, load, delay_us, timeout_us, elapsed_us);
+    AKA_STORE(&pressure->rotations, overdue(pressure, load, now_us));
+    AKA_STORE(&pressure->pinned, load->pinned);
     AKA_STORE(&pressure->waiting, load->waiting);
     AKA_STORE(&pressure->crowded, is_short && is_crowded(load, delay_us));
 }
 
 static uint32_t on_their_way(const struct aka_pressure *pressure, aka_us now_us)
 {
-    if (aka_since(AKA_LOAD(&pressure->reclaimed_us), now_us) > HANDOVER_US) {
+    if (aka_since(AKA_LOAD(&pressure->picked_us), now_us) > HANDOVER_US) {
         return 0;
     }
-    return ahead_of(pressure, AKA_LOAD(&pressure->reclaimed_until));
+    return ahead_of(pressure, AKA_LOAD(&pressure->picked_until));
 }
 
-/* A pool that forks on demand, or whose size is not known, is full at
+/* A group that forks on demand, or whose size is not known, is full at
  * whatever level it was last found to be. */
 static bool is_known_full(const struct aka_pressure *pressure,
                           const struct aka_load *load, aka_us now_us)
@@ -246,58 +267,93 @@ static bool is_known_full(const struct aka_pressure *pressure,
                       < FULL_AT_VALID_US);
 }
 
+/* For how long the queue has stood, with a watcher to see it. */
+static aka_us standing_us(struct aka_pressure *pressure,
+                          const struct aka_load *load, aka_us now_us)
+{
+    aka_us seen_us = atomic_exchange(&pressure->seen_standing_us, now_us);
+
+    if (AKA_LOAD(&pressure->standing_us) == 0
+        || aka_since(seen_us, now_us) > LOOK_VALID_US
+        || load->occupied > AKA_LOAD(&pressure->standing_at)) {
+        AKA_STORE(&pressure->standing_us, now_us);
+        AKA_STORE(&pressure->standing_at, load->occupied);
+    }
+    return aka_since(AKA_LOAD(&pressure->standing_us), now_us);
+}
+
+static bool is_proven(struct aka_pressure *pressure,
+                      const struct aka_load *load, aka_us now_us)
+{
+    aka_us stood_us = standing_us(pressure, load, now_us);
+
+    if (load->free != AKA_FREE_UNKNOWN) {
+        return load->free == 0 || stood_us >= PROOF_WHEN_FREE_US;
+    }
+    if (stood_us >= PROOF_US) {
+        AKA_STORE(&pressure->full_at, AKA_LOAD(&pressure->standing_at));
+        AKA_STORE(&pressure->full_us, now_us);
+        return true;
+    }
+    return stood_us >= PROOF_WHEN_FULL_US
+           && is_known_full(pressure, load, now_us);
+}
+
 uint32_t aka_pressure_need(struct aka_pressure *pressure,
-                           struct aka_watch *watch, const struct aka_load *load,
-                           aka_us now_us)
+                           const struct aka_load *load, aka_us now_us)
 {
     uint32_t coming = on_their_way(pressure, now_us);
-    aka_us stood_us;
 
     if (load->waiting <= coming) {
-        *watch = (struct aka_watch){0};
+        AKA_STORE(&pressure->standing_us, 0);
         return 0;
     }
-    if (watch->since_us == 0 || load->occupied > watch->occupied) {
-        *watch = (struct aka_watch){now_us, load->occupied};
-    }
-    stood_us = now_us - watch->since_us;
-    if (stood_us >= PROOF_US) {
-        AKA_STORE(&pressure->full_at, watch->occupied);
-        AKA_STORE(&pressure->full_us, now_us);
-    }
-    else if (stood_us < PROOF_WHEN_FULL_US
-             || !is_known_full(pressure, load, now_us)) {
+    if (!is_proven(pressure, load, now_us)) {
         return 0;
     }
     aka_pressure_note_shortage(pressure, now_us);
     return load->waiting - coming;
 }
 
-void aka_pressure_reclaimed(struct aka_pressure *pressure, uint32_t count,
-                            aka_us now_us)
+bool aka_pressure_picked(struct aka_pressure *pressure, aka_us now_us)
 {
-    AKA_STORE(&pressure->reclaimed_until, AKA_LOAD(&pressure->served)
-                                              + on_their_way(pressure, now_us)
-                                              + count);
-    AKA_STORE(&pressure->reclaimed_us, now_us);
+    bool is_overdue =
+        aka_since(AKA_LOAD(&pressure->picked_us), now_us) > HANDOVER_US;
+
+    AKA_STORE(&pressure->picked_until,
+              AKA_LOAD(&pressure->served) + on_their_way(pressure, now_us) + 1);
+    AKA_STORE(&pressure->picked_us, now_us);
+    return is_overdue;
 }
 
-bool aka_pressure_announces(struct aka_pressure *pressure)
+void aka_pressure_declined(struct aka_pressure *pressure)
+{
+    AKA_ADD(&pressure->picked_until, UINT32_MAX);
+}
+
+bool aka_pressure_announces(struct aka_pressure *pressure, bool is_protected)
 {
     uint32_t share_ppm = AKA_LOAD(&pressure->announce_ppm);
 
+    if (is_protected && AKA_LOAD(&pressure->crowded)) {
+        share_ppm = (uint32_t)aka_max(share_ppm, SHARE_MAX * AKA_PPM);
+    }
     /* Spaced evenly: a run of closes would put its clients all in the queue
      * at once. */
     return share_ppm > 0
            && AKA_ADD(&pressure->dither_ppm, share_ppm) % AKA_PPM < share_ppm;
 }
 
+bool aka_pressure_rotates(struct aka_pressure *pressure)
+{
+    uint32_t left = AKA_LOAD(&pressure->rotations);
+
+    return left > 0
+           && atomic_compare_exchange_strong(&pressure->rotations, &left,
+                                             left - 1);
+}
+
 bool aka_pressure_is_short(const struct aka_pressure *pressure, aka_us now_us)
 {
     return aka_since(AKA_LOAD(&pressure->short_us), now_us) < SHORT_US;
-}
-
-uint32_t aka_protected_limit(uint32_t capacity)
-{
-    return (uint32_t)aka_max(capacity - aka_max(capacity / 16, 1), 0);
 }

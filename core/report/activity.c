@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: Apache-2.0 */
 #include "aka/report/activity.h"
 
 #include <stdarg.h>
@@ -12,38 +13,39 @@ static enum aka_activity activity_of_auto(const struct aka_snapshot *snapshot)
 {
     const struct aka_workers *workers = &snapshot->workers;
 
-    /* The shim cannot add a header, whatever share the pool asks for. */
-    if (workers->announce_ppm > 0 && snapshot->host == AKA_HOST_MODULE) {
+    /* The shim cannot add a header, whatever share the group asks for. */
+    if (workers->announce_ppm > 0 && snapshot->variant == AKA_VARIANT_MODULE) {
         return AKA_ACTIVITY_ANNOUNCING;
     }
     return workers->is_short ? AKA_ACTIVITY_RECLAIMING : AKA_ACTIVITY_RESTING;
 }
 
 enum aka_activity aka_activity_of(const struct aka_snapshot *snapshot,
-                                  const struct aka_site *site)
+                                  const struct aka_vhost_report *vhost)
 {
     const struct aka_workers *workers = &snapshot->workers;
 
     if (snapshot->stateless || snapshot->inactive != AKA_ACTIVE) {
         return AKA_ACTIVITY_INACTIVE;
     }
-    if (site->mode == AKA_MODE_OFF) {
+    if (vhost->mode == AKA_MODE_OFF) {
         return AKA_ACTIVITY_OFF;
     }
-    if (site->counters[AKA_COUNT_REQUESTS] == 0) {
+    if (vhost->counters[AKA_COUNT_REQUESTS] == 0) {
         return AKA_ACTIVITY_READY;
     }
-    if (site->ceiling_us == 0) {
+    if (vhost->ceiling_us == 0) {
         return AKA_ACTIVITY_OFF;
     }
-    if (site->mode == AKA_MODE_OBSERVE) {
+    if (vhost->mode == AKA_MODE_OBSERVE) {
         return AKA_ACTIVITY_OBSERVING;
     }
-    if (workers->delay_us >= SATURATED_US && workers->idle == 0) {
+    if (workers->delay_us >= SATURATED_US
+        && workers->in_state[AKA_WORKER_IDLE] == 0) {
         return AKA_ACTIVITY_SATURATED;
     }
-    return site->policy == AKA_POLICY_KNEE ? AKA_ACTIVITY_EXPIRING
-                                           : activity_of_auto(snapshot);
+    return vhost->policy == AKA_POLICY_KNEE ? AKA_ACTIVITY_EXPIRING
+                                            : activity_of_auto(snapshot);
 }
 
 const char *aka_activity_name(enum aka_activity activity)
@@ -91,10 +93,13 @@ static const char *why_inactive(const struct aka_snapshot *snapshot)
         return "mod_adaptive_keepalive is loaded too, and does the work";
     case AKA_INACTIVE_UNLOADED:
         return "httpd has restarted without it";
+    case AKA_INACTIVE_FORKS:
+        return "mpm_itk serves each connection in a new process, which it "
+               "cannot follow; load mod_adaptive_keepalive instead";
     case AKA_INACTIVE_NO_WAIT:
         return "it has not recognised a keep-alive wait in this server yet";
     default:
-        return snapshot->host == AKA_HOST_MODULE
+        return snapshot->variant == AKA_VARIANT_MODULE
                    ? "it could not set up its shared memory; see the error log"
                    : "this program is not httpd and AKA_SERVER=http1 is not "
                      "set, or else shared memory was refused";
@@ -102,24 +107,24 @@ static const char *why_inactive(const struct aka_snapshot *snapshot)
 }
 
 static struct aka_sentence say_observing(const struct aka_snapshot *snapshot,
-                                         const struct aka_site *site)
+                                         const struct aka_vhost_report *vhost)
 {
-    uint64_t reconnects = site->counters[AKA_COUNT_WOULD_RECONNECT];
+    uint64_t reconnects = vhost->counters[AKA_COUNT_WOULD_RECONNECT];
 
-    return say("Only observing%s: idle connections have %s for %s in all, and "
-               "closing them after %s%s would have made %s of requests (%s) "
-               "reconnect.",
-               snapshot->workers.is_short ? ", while newcomers wait" : "",
-               snapshot->model == AKA_MODEL_EVENT ? "stayed open"
-                                                  : "held workers",
-               aka_duration(site->counters[AKA_COUNT_IDLE_US]).text,
-               aka_duration((uint64_t)site->timeout_us).text,
-               site->policy == AKA_POLICY_AUTO ? " when workers ran short" : "",
-               aka_percent(reconnects, site->counters[AKA_COUNT_REQUESTS]).text,
-               aka_grouped(reconnects).text);
+    return say(
+        "Only observing%s: idle connections have %s for %s in all, and "
+        "closing them after %s%s would have made %s of requests (%s) "
+        "reconnect.",
+        snapshot->workers.is_short ? ", while newcomers wait" : "",
+        snapshot->model == AKA_MODEL_EVENT ? "stayed open" : "held workers",
+        aka_duration(vhost->counters[AKA_COUNT_IDLE_US]).text,
+        aka_duration((uint64_t)vhost->timeout_us).text,
+        vhost->policy == AKA_POLICY_AUTO ? " when workers ran short" : "",
+        aka_percent(reconnects, vhost->counters[AKA_COUNT_REQUESTS]).text,
+        aka_grouped(reconnects).text);
 }
 
-/* Only traffic looks at the queue, so a full pool may have one unseen. */
+/* Only traffic looks at the queue, so a full group may have one unseen. */
 static const char *why_resting(const struct aka_workers *workers)
 {
     if (workers->capacity == 0) {
@@ -131,16 +136,16 @@ static const char *why_resting(const struct aka_workers *workers)
 }
 
 static struct aka_sentence say_acting(const struct aka_snapshot *snapshot,
-                                      const struct aka_site *site,
+                                      const struct aka_vhost_report *vhost,
                                       enum aka_activity activity)
 {
-    struct aka_figure timeout = aka_duration((uint64_t)site->timeout_us);
-    struct aka_figure ceiling = aka_duration((uint64_t)site->ceiling_us);
-    const char *kind = site->learned ? "the learned" : "a cautious";
+    struct aka_figure timeout = aka_duration((uint64_t)vhost->timeout_us);
+    struct aka_figure ceiling = aka_duration((uint64_t)vhost->ceiling_us);
+    const char *kind = vhost->learned ? "the learned" : "a cautious";
 
     switch (activity) {
     case AKA_ACTIVITY_EXPIRING:
-        return site->learned
+        return vhost->learned
                    ? say("Idle connections are closed after %s instead of %s, "
                          "since the knee policy applies its timeout at any "
                          "load.",
@@ -153,7 +158,7 @@ static struct aka_sentence say_acting(const struct aka_snapshot *snapshot,
                    "%s are closed as newcomers need their place%s.",
                    kind, timeout.text,
                    snapshot->workers.crowded
-                           && snapshot->host == AKA_HOST_MODULE
+                           && snapshot->variant == AKA_VARIANT_MODULE
                        ? ", and protected clients get Connection: close"
                        : "");
     case AKA_ACTIVITY_ANNOUNCING:
@@ -171,28 +176,28 @@ static struct aka_sentence say_acting(const struct aka_snapshot *snapshot,
 }
 
 struct aka_sentence aka_explain(const struct aka_snapshot *snapshot,
-                                const struct aka_site *site)
+                                const struct aka_vhost_report *vhost)
 {
-    enum aka_activity activity = aka_activity_of(snapshot, site);
+    enum aka_activity activity = aka_activity_of(snapshot, vhost);
 
     switch (activity) {
     case AKA_ACTIVITY_INACTIVE:
         return say("The %s is inactive, because %s.",
-                   aka_host_name(snapshot->host), why_inactive(snapshot));
+                   aka_variant_name(snapshot->variant), why_inactive(snapshot));
     case AKA_ACTIVITY_OFF:
         return say("%s is off, so connections are left as the server has them.",
-                   site->mode == AKA_MODE_OFF ? "Adaptation"
-                                              : "Keep-alive itself");
+                   vhost->mode == AKA_MODE_OFF ? "Adaptation"
+                                               : "Keep-alive itself");
     case AKA_ACTIVITY_READY:
         return say("No request has been answered yet, so there is nothing to "
                    "learn from.");
     case AKA_ACTIVITY_OBSERVING:
-        return say_observing(snapshot, site);
+        return say_observing(snapshot, vhost);
     case AKA_ACTIVITY_SATURATED:
         return say("Newcomers wait %s and no idle connection is left to close, "
                    "so only more workers or faster responses will help.",
                    aka_duration((uint64_t)snapshot->workers.delay_us).text);
     default:
-        return say_acting(snapshot, site, activity);
+        return say_acting(snapshot, vhost, activity);
     }
 }

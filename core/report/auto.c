@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: Apache-2.0 */
 /* The keys follow mod_status's own: CamelCase, and [N] for one of several. */
 #include "aka/report/formats.h"
 
@@ -6,12 +7,12 @@
 #include "aka/report/activity.h"
 #include "aka/report/metrics.h"
 
-static void put_key(const struct aka_output *out, uint32_t site,
+static void put_key(const struct aka_output *out, uint32_t vhost,
                     const char *key)
 {
     aka_put(out, "AdaptiveKeepAlive");
-    if (site > 0) {
-        aka_putf(out, "Vhost[%" PRIu32 "]", site - 1);
+    if (vhost > 0) {
+        aka_putf(out, "Vhost[%" PRIu32 "]", vhost - 1);
     }
     for (const char *c = key; *c; c++) {
         bool starts_word = c == key || c[-1] == '_';
@@ -22,28 +23,28 @@ static void put_key(const struct aka_output *out, uint32_t site,
     }
 }
 
-static void put_word(const struct aka_output *out, uint32_t site,
+static void put_word(const struct aka_output *out, uint32_t vhost,
                      const char *key, const char *value)
 {
-    put_key(out, site, key);
+    put_key(out, vhost, key);
     aka_putf(out, ": %s\n", value);
 }
 
-static void put_site(const struct aka_output *out,
-                     const struct aka_snapshot *snapshot, uint32_t index)
+static void put_vhost(const struct aka_output *out,
+                      const struct aka_snapshot *snapshot, uint32_t index)
 {
-    const struct aka_site *site = &snapshot->sites[index];
+    const struct aka_vhost_report *vhost = &snapshot->vhosts[index];
 
-    put_word(out, index, "name", site->name);
-    put_word(out, index, "mode", aka_mode_name(site->mode));
-    put_word(out, index, "policy", aka_policy_name(site->policy));
+    put_word(out, index, "name", vhost->name);
+    put_word(out, index, "mode", aka_mode_name(vhost->mode));
+    put_word(out, index, "policy", aka_policy_name(vhost->policy));
     put_word(out, index, "activity",
-             aka_activity_name(aka_activity_of(snapshot, site)));
+             aka_activity_name(aka_activity_of(snapshot, vhost)));
     for (size_t i = 0; i < aka_metric_count; i++) {
         const struct aka_metric *metric = &aka_metrics[i];
-        uint64_t value = aka_metric_value(snapshot, site, i);
+        uint64_t value = aka_metric_value(snapshot, vhost, i);
 
-        if (index == 0 || metric->scope == AKA_SCOPE_SITE) {
+        if (index == 0 || metric->scope == AKA_SCOPE_VHOST) {
             put_key(out, index, metric->key);
             aka_putf(out, "%s: %s\n",
                      metric->unit == AKA_UNIT_DURATION ? "Ms" : "",
@@ -55,7 +56,7 @@ static void put_site(const struct aka_output *out,
 void aka_render_auto(const struct aka_output *out,
                      const struct aka_snapshot *snapshot)
 {
-    for (uint32_t i = 0; i < snapshot->site_count; i++) {
-        put_site(out, snapshot, i);
+    for (uint32_t i = 0; i < snapshot->vhost_count; i++) {
+        put_vhost(out, snapshot, i);
     }
 }

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: Apache-2.0 */
 /* A chart has a fixed height and any width. Text is placed by percentages, and
  * only the data is stretched, so labels stay legible on a narrow screen. */
 #include "charts.h"
@@ -93,73 +94,75 @@ static unsigned bin_position(unsigned bin)
     return aka_gap_position(aka_bin_edge_us(bin));
 }
 
-static double density_of(const struct aka_site *site, unsigned bin)
+static double density_of(const struct aka_vhost_report *vhost, unsigned bin)
 {
-    return (double)site->gaps[bin]
+    return (double)vhost->gaps[bin]
            / (bin_position(bin + 1) - bin_position(bin));
 }
 
 static void put_gap_bar(const struct aka_output *out,
-                        const struct aka_site *site, unsigned bin, double peak)
+                        const struct aka_vhost_report *vhost, unsigned bin,
+                        double peak)
 {
     aka_us low_us = aka_bin_edge_us(bin);
     aka_us high_us = aka_bin_edge_us(bin + 1);
-    int height = 1 + (int)(density_of(site, bin) / peak * (PLOT_HEIGHT - 1));
+    int height = 1 + (int)(density_of(vhost, bin) / peak * (PLOT_HEIGHT - 1));
 
     aka_putf(out,
              "<rect class=\"%s\" x=\"%u\" y=\"%d\" width=\"%u\" height=\"%d\">"
              "<title>%s to %s: %s</title></rect>\n",
-             low_us + high_us <= 2 * site->timeout_us ? "within" : "beyond",
+             low_us + high_us <= 2 * vhost->timeout_us ? "within" : "beyond",
              bin_position(bin), PLOT_BOTTOM - height,
              bin_position(bin + 1) - bin_position(bin), height,
              aka_duration((uint64_t)low_us).text,
              aka_duration((uint64_t)high_us).text,
-             aka_grouped(site->gaps[bin]).text);
+             aka_grouped(vhost->gaps[bin]).text);
 }
 
 static void put_gap_bars(const struct aka_output *out,
-                         const struct aka_site *site, unsigned end)
+                         const struct aka_vhost_report *vhost, unsigned end)
 {
     double peak = 0;
 
     for (unsigned bin = 0; bin < AKA_BINS; bin++) {
-        peak = density_of(site, bin) > peak ? density_of(site, bin) : peak;
+        peak = density_of(vhost, bin) > peak ? density_of(vhost, bin) : peak;
     }
     open_plot(out, end);
     for (unsigned bin = 0; bin < AKA_BINS; bin++) {
-        if (site->gaps[bin] > 0) {
-            put_gap_bar(out, site, bin, peak);
+        if (vhost->gaps[bin] > 0) {
+            put_gap_bar(out, vhost, bin, peak);
         }
     }
     aka_put(out, "</svg>\n");
 }
 
 static void put_timeout_mark(const struct aka_output *out,
-                             const struct aka_site *site, unsigned end)
+                             const struct aka_vhost_report *vhost, unsigned end)
 {
-    unsigned position = aka_gap_position(site->timeout_us);
+    unsigned position = aka_gap_position(vhost->timeout_us);
     const char *anchor = position < end / 5 ? "start" : "middle";
 
-    put_upright(out, "ceiling", across(aka_gap_position(site->ceiling_us), end),
-                PLOT_TOP);
+    put_upright(out, "ceiling",
+                across(aka_gap_position(vhost->ceiling_us), end), PLOT_TOP);
     put_upright(out, "timeout", across(position, end), PLOT_TOP - 6);
     aka_putf(out,
              "<text class=\"timeout %s\" x=\"%s%%\" y=\"%d\">timeout %s"
              "</text>\n",
              position > end - end / 5 ? "end" : anchor,
              across(position, end).text, PLOT_TOP - 11,
-             aka_duration((uint64_t)site->timeout_us).text);
+             aka_duration((uint64_t)vhost->timeout_us).text);
 }
 
-void aka_chart_gaps(const struct aka_output *out, const struct aka_site *site)
+void aka_chart_gaps(const struct aka_output *out,
+                    const struct aka_vhost_report *vhost)
 {
-    unsigned end = aka_gap_axis_end(site);
+    unsigned end = aka_gap_axis_end(vhost);
 
     open_chart(out, "gaps", "Histogram of the gaps between requests");
     put_gap_axis(out, end);
-    put_gap_bars(out, site, end);
-    put_timeout_mark(out, site, end);
-    close_chart(out, aka_gaps_total(site) ? NULL : "None seen yet");
+    put_gap_bars(out, vhost, end);
+    put_timeout_mark(out, vhost, end);
+    close_chart(out, aka_gaps_total(vhost) ? NULL : "None seen yet");
 }
 
 static void put_time_axis(const struct aka_output *out)
@@ -204,20 +207,21 @@ static void put_timeout_line(const struct aka_output *out,
 }
 
 void aka_chart_timeout(const struct aka_output *out,
-                       const struct aka_site *site)
+                       const struct aka_vhost_report *vhost)
 {
     int64_t peak_ms = 0;
     uint64_t top_ms;
 
     for (unsigned i = 0; i < AKA_HISTORY_POINTS; i++) {
-        peak_ms = aka_max(peak_ms, site->history_timeout_ms[i]);
+        peak_ms = aka_max(peak_ms, vhost->history_timeout_ms[i]);
     }
-    top_ms = round_above((uint64_t)aka_max(peak_ms, site->timeout_us / AKA_MS));
+    top_ms =
+        round_above((uint64_t)aka_max(peak_ms, vhost->timeout_us / AKA_MS));
     open_chart(out, "timeouts", "The timeout over the last minutes");
     put_time_axis(out);
     put_level(out, "grid", PLOT_TOP);
     put_level(out, "grid", row_of(1, 2));
-    put_timeout_line(out, site->history_timeout_ms, top_ms);
+    put_timeout_line(out, vhost->history_timeout_ms, top_ms);
     put_label(out, "start", across(0, 1), PLOT_TOP - 5,
               aka_duration(top_ms * AKA_MS).text);
     put_label(out, "start", across(0, 1), row_of(1, 2) - 5,

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: Apache-2.0 */
 /* The status page's charts, as inline SVG. The page's style sheet has their
  * colours. */
 #ifndef AKA_REPORT_CHARTS_H
@@ -6,9 +7,10 @@
 #include "aka/report/output.h"
 #include "aka/report/snapshot.h"
 
-void aka_chart_gaps(const struct aka_output *out, const struct aka_site *site);
+void aka_chart_gaps(const struct aka_output *out,
+                    const struct aka_vhost_report *vhost);
 void aka_chart_timeout(const struct aka_output *out,
-                       const struct aka_site *site);
+                       const struct aka_vhost_report *vhost);
 void aka_chart_workers(const struct aka_output *out,
                        const struct aka_snapshot *snapshot);
 

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: Apache-2.0 */
 #include "aka/report/gaps.h"
 
 #define OCTAVE 1000U
@@ -35,20 +36,21 @@ unsigned aka_gap_position(aka_us duration_us)
     return edge_position(bin) + (unsigned)(width * into_us / width_us);
 }
 
-unsigned aka_gap_axis_end(const struct aka_site *site)
+unsigned aka_gap_axis_end(const struct aka_vhost_report *vhost)
 {
     aka_us end_us =
-        aka_max(aka_max(site->ceiling_us, site->timeout_us), AKA_SECOND);
+        aka_max(aka_max(vhost->ceiling_us, vhost->timeout_us), AKA_SECOND);
 
     for (unsigned bin = 0; bin < AKA_BINS; bin++) {
-        if (site->gaps[bin] > 0) {
+        if (vhost->gaps[bin] > 0) {
             end_us = aka_max(end_us, aka_bin_edge_us(bin + 1));
         }
     }
     return aka_gap_position(end_us) + OCTAVE / 2;
 }
 
-double aka_gaps_between(const struct aka_site *site, unsigned from, unsigned to)
+double aka_gaps_between(const struct aka_vhost_report *vhost, unsigned from,
+                        unsigned to)
 {
     double count = 0;
 
@@ -58,24 +60,24 @@ double aka_gaps_between(const struct aka_site *site, unsigned from, unsigned to)
         int64_t overlap = aka_min(high, to) - aka_max(low, from);
 
         if (overlap > 0) {
-            count += (double)site->gaps[bin] * (double)overlap / (high - low);
+            count += (double)vhost->gaps[bin] * (double)overlap / (high - low);
         }
     }
     return count;
 }
 
-uint64_t aka_gaps_total(const struct aka_site *site)
+uint64_t aka_gaps_total(const struct aka_vhost_report *vhost)
 {
     uint64_t total = 0;
 
     for (unsigned bin = 0; bin < AKA_BINS; bin++) {
-        total += site->gaps[bin];
+        total += vhost->gaps[bin];
     }
     return total;
 }
 
-uint64_t aka_gaps_within(const struct aka_site *site)
+uint64_t aka_gaps_within(const struct aka_vhost_report *vhost)
 {
-    return (uint64_t)aka_gaps_between(site, 0,
-                                      aka_gap_position(site->timeout_us));
+    return (uint64_t)aka_gaps_between(vhost, 0,
+                                      aka_gap_position(vhost->timeout_us));
 }

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: Apache-2.0 */
 #include "aka/report/highlights.h"
 
 #include <stdarg.h>
@@ -27,12 +28,12 @@ static void add_share(struct aka_highlights *list, const char *label,
 }
 
 static void add_timeout(struct aka_highlights *list,
-                        const struct aka_site *site)
+                        const struct aka_vhost_report *vhost)
 {
-    add(list, site->mode == AKA_MODE_OBSERVE ? "Timeout if on" : "Timeout",
-        aka_duration((uint64_t)site->timeout_us), "%s; the server's own is %s",
-        site->learned ? "learned" : "not learned yet",
-        aka_duration((uint64_t)site->ceiling_us).text);
+    add(list, vhost->mode == AKA_MODE_OBSERVE ? "Timeout if on" : "Timeout",
+        aka_duration((uint64_t)vhost->timeout_us), "%s; the server's own is %s",
+        vhost->learned ? "learned" : "not learned yet",
+        aka_duration((uint64_t)vhost->ceiling_us).text);
 }
 
 /* More than the gaps: a request that is already there needs no wait. */
@@ -84,17 +85,17 @@ static void add_estimates(struct aka_highlights *list,
 }
 
 struct aka_highlights aka_highlights_of(const struct aka_snapshot *snapshot,
-                                        const struct aka_site *site)
+                                        const struct aka_vhost_report *vhost)
 {
-    const uint64_t *counters = site->counters;
+    const uint64_t *counters = vhost->counters;
     struct aka_highlights list = {0};
 
-    add_timeout(&list, site);
+    add_timeout(&list, vhost);
     add_reused(&list, counters);
     add_share(&list, "Protected", counters[AKA_COUNT_PROTECTED],
               counters[AKA_COUNT_CONNECTIONS],
               "connections, never closed early");
-    if (site->mode == AKA_MODE_OBSERVE) {
+    if (vhost->mode == AKA_MODE_OBSERVE) {
         add_estimates(&list, snapshot, counters);
     }
     else {
@@ -103,8 +104,8 @@ struct aka_highlights aka_highlights_of(const struct aka_snapshot *snapshot,
     return list;
 }
 
-void aka_put_host(const struct aka_output *out,
-                  const struct aka_snapshot *snapshot)
+void aka_put_variant(const struct aka_output *out,
+                     const struct aka_snapshot *snapshot)
 {
     static const char *const models[] = {
         [AKA_MODEL_UNKNOWN] = "",
@@ -113,7 +114,7 @@ void aka_put_host(const struct aka_output *out,
         [AKA_MODEL_HTTP1] = ", HTTP/1 server",
     };
 
-    aka_putf(out, "%s " AKA_VERSION "%s", aka_host_name(snapshot->host),
+    aka_putf(out, "%s " AKA_VERSION "%s", aka_variant_name(snapshot->variant),
              models[snapshot->model]);
     if (!snapshot->stateless) {
         aka_putf(out, ", counting for %s",
@@ -127,8 +128,9 @@ void aka_put_workers(const struct aka_output *out,
     int64_t spare = aka_max((int64_t)workers->capacity - workers->occupied, 0);
 
     aka_putf(out, "%s busy, %s idle",
-             aka_grouped(workers->occupied - workers->idle).text,
-             aka_grouped(workers->idle).text);
+             aka_grouped(workers->occupied - workers->in_state[AKA_WORKER_IDLE])
+                 .text,
+             aka_grouped(workers->in_state[AKA_WORKER_IDLE]).text);
     if (workers->capacity > 0) {
         aka_putf(out, ", %s free of %s", aka_grouped((uint64_t)spare).text,
                  aka_grouped(workers->capacity).text);

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: Apache-2.0 */
 /* The status page, and the plainer section that goes into mod_status's. */
 #include "aka/report/formats.h"
 
@@ -64,15 +65,15 @@ static const char style[] =
 
 static void put_table(const struct aka_output *out,
                       const struct aka_snapshot *snapshot,
-                      const struct aka_site *site)
+                      const struct aka_vhost_report *vhost)
 {
     /* The attributes are for mod_status, whose page has no style sheet. */
     aka_put(out, "<table cellpadding=\"3\">\n");
     for (size_t i = 0; i < aka_metric_count; i++) {
         const struct aka_metric *metric = &aka_metrics[i];
-        uint64_t value = aka_metric_value(snapshot, site, i);
+        uint64_t value = aka_metric_value(snapshot, vhost, i);
 
-        if (site == snapshot->sites || metric->scope == AKA_SCOPE_SITE) {
+        if (vhost == snapshot->vhosts || metric->scope == AKA_SCOPE_VHOST) {
             aka_putf(out,
                      "<tr><th align=\"left\">%s</th>"
                      "<td align=\"right\" nowrap>%s</td>"
@@ -86,9 +87,9 @@ static void put_table(const struct aka_output *out,
 
 static void put_highlights(const struct aka_output *out,
                            const struct aka_snapshot *snapshot,
-                           const struct aka_site *site)
+                           const struct aka_vhost_report *vhost)
 {
-    struct aka_highlights list = aka_highlights_of(snapshot, site);
+    struct aka_highlights list = aka_highlights_of(snapshot, vhost);
 
     aka_put(out, "<dl>\n");
     for (unsigned i = 0; i < list.count; i++) {
@@ -102,16 +103,16 @@ static void put_highlights(const struct aka_output *out,
 }
 
 static void put_gap_figure(const struct aka_output *out,
-                           const struct aka_site *site)
+                           const struct aka_vhost_report *vhost)
 {
-    uint64_t total = aka_gaps_total(site);
+    uint64_t total = aka_gaps_total(vhost);
 
     aka_put(out, "<figure><h3>Gaps between requests</h3>\n");
-    aka_chart_gaps(out, site);
+    aka_chart_gaps(out, vhost);
     aka_put(out, "<figcaption class=\"note\">");
     if (total > 0) {
         aka_putf(out, "%s of %s gaps were shorter than the timeout. ",
-                 aka_percent(aka_gaps_within(site), total).text,
+                 aka_percent(aka_gaps_within(vhost), total).text,
                  aka_grouped(total).text);
     }
     aka_put(out, "The dashed line is the server's own timeout."
@@ -132,40 +133,40 @@ static void put_worker_figure(const struct aka_output *out,
 
 static void put_details(const struct aka_output *out,
                         const struct aka_snapshot *snapshot,
-                        const struct aka_site *site)
+                        const struct aka_vhost_report *vhost)
 {
-    put_highlights(out, snapshot, site);
+    put_highlights(out, snapshot, vhost);
     aka_put(out, "<div class=\"charts\">\n");
-    put_gap_figure(out, site);
+    put_gap_figure(out, vhost);
     aka_put(out, "<figure><h3>Timeout</h3>\n");
-    aka_chart_timeout(out, site);
+    aka_chart_timeout(out, vhost);
     aka_put(out, "</figure>\n");
-    if (site == snapshot->sites) {
+    if (vhost == snapshot->vhosts) {
         put_worker_figure(out, snapshot);
     }
     aka_put(out, "</div>\n<details><summary>All figures</summary>\n");
-    put_table(out, snapshot, site);
+    put_table(out, snapshot, vhost);
     aka_put(out, "</details>\n");
 }
 
-static void put_site(const struct aka_output *out,
-                     const struct aka_snapshot *snapshot,
-                     const struct aka_site *site)
+static void put_vhost(const struct aka_output *out,
+                      const struct aka_snapshot *snapshot,
+                      const struct aka_vhost_report *vhost)
 {
-    bool is_main = site == snapshot->sites;
+    bool is_main = vhost == snapshot->vhosts;
 
     aka_putf(out, "<section class=\"%s\">\n<header><h2>",
              is_main ? "main" : "vhost");
-    aka_put_html(out, site->name);
+    aka_put_html(out, vhost->name);
     aka_putf(out, "</h2><p>%s, mode %s, policy %s</p></header>\n",
              is_main ? "main server" : "virtual host",
-             aka_mode_name(site->mode), aka_policy_name(site->policy));
+             aka_mode_name(vhost->mode), aka_policy_name(vhost->policy));
     aka_putf(out, "<p class=\"now %s\">",
-             aka_activity_name(aka_activity_of(snapshot, site)));
-    aka_put_html(out, aka_explain(snapshot, site).text);
+             aka_activity_name(aka_activity_of(snapshot, vhost)));
+    aka_put_html(out, aka_explain(snapshot, vhost).text);
     aka_put(out, "</p>\n");
-    if (aka_site_is_active(snapshot, site)) {
-        put_details(out, snapshot, site);
+    if (aka_vhost_is_active(snapshot, vhost)) {
+        put_details(out, snapshot, vhost);
     }
     aka_put(out, "</section>\n");
 }
@@ -179,17 +180,17 @@ void aka_render_html(const struct aka_output *out,
                  "<meta name=\"viewport\" content=\"width=device-width\">\n"
                  "<link rel=\"icon\" href=\"data:,\">\n"
                  "<title>Adaptive keep-alive: ");
-    aka_put_html(out, snapshot->sites[0].name);
+    aka_put_html(out, snapshot->vhosts[0].name);
     aka_put(out, "</title>\n<style>\n");
     aka_put(out, style);
     aka_put(out, "</style>\n</head>\n<body>\n"
                  "<header><h1>Adaptive keep-alive</h1><p>");
-    aka_put_host(out, snapshot);
+    aka_put_variant(out, snapshot);
     aka_put(out, "</p>\n<nav><a href=\"?refresh=2\">Live</a>"
                  "<a href=\"?json\">JSON</a>"
                  "<a href=\"?prometheus\">Prometheus</a></nav></header>\n");
-    for (uint32_t i = 0; i < snapshot->site_count; i++) {
-        put_site(out, snapshot, &snapshot->sites[i]);
+    for (uint32_t i = 0; i < snapshot->vhost_count; i++) {
+        put_vhost(out, snapshot, &snapshot->vhosts[i]);
     }
     aka_put(out, "</body>\n</html>\n");
 }
@@ -198,15 +199,15 @@ void aka_render_section(const struct aka_output *out,
                         const struct aka_snapshot *snapshot)
 {
     aka_put(out, "<hr />\n<h2>Adaptive keep-alive</h2>\n");
-    for (uint32_t i = 0; i < snapshot->site_count; i++) {
-        const struct aka_site *site = &snapshot->sites[i];
+    for (uint32_t i = 0; i < snapshot->vhost_count; i++) {
+        const struct aka_vhost_report *vhost = &snapshot->vhosts[i];
 
         aka_put(out, "<h3>");
-        aka_put_html(out, site->name);
+        aka_put_html(out, vhost->name);
         aka_putf(out, ": mode %s, policy %s</h3>\n<p>",
-                 aka_mode_name(site->mode), aka_policy_name(site->policy));
-        aka_put_html(out, aka_explain(snapshot, site).text);
+                 aka_mode_name(vhost->mode), aka_policy_name(vhost->policy));
+        aka_put_html(out, aka_explain(snapshot, vhost).text);
         aka_put(out, "</p>\n");
-        put_table(out, snapshot, site);
+        put_table(out, snapshot, vhost);
     }
 }

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: Apache-2.0 */
 /* The main server at the top level, and the same keys for each vhost. */
 #include "aka/report/formats.h"
 
@@ -30,41 +31,42 @@ static void put_metric(const struct aka_output *out, const char *indent,
 }
 
 static void put_gaps(const struct aka_output *out, const char *indent,
-                     const struct aka_site *site)
+                     const struct aka_vhost_report *vhost)
 {
     bool any = false;
 
     aka_putf(out, "%s\"gap_histogram\": [", indent);
     for (unsigned bin = 0; bin < AKA_BINS; bin++) {
-        if (site->gaps[bin] > 0) {
+        if (vhost->gaps[bin] > 0) {
             aka_putf(out,
                      "%s\n%s  {\"from_ms\": %" PRId64 ", \"to_ms\": %" PRId64
                      ", \"count\": %" PRIu64 "}",
                      any ? "," : "", indent, aka_bin_edge_us(bin) / AKA_MS,
-                     aka_bin_edge_us(bin + 1) / AKA_MS, site->gaps[bin]);
+                     aka_bin_edge_us(bin + 1) / AKA_MS, vhost->gaps[bin]);
             any = true;
         }
     }
     aka_putf(out, "%s%s]", any ? "\n" : "", any ? indent : "");
 }
 
-static void put_site(const struct aka_output *out, const char *indent,
-                     const struct aka_snapshot *snapshot,
-                     const struct aka_site *site)
+static void put_vhost(const struct aka_output *out, const char *indent,
+                      const struct aka_snapshot *snapshot,
+                      const struct aka_vhost_report *vhost)
 {
-    put_string(out, indent, "name", site->name);
-    put_string(out, indent, "mode", aka_mode_name(site->mode));
-    put_string(out, indent, "policy", aka_policy_name(site->policy));
+    put_string(out, indent, "name", vhost->name);
+    put_string(out, indent, "mode", aka_mode_name(vhost->mode));
+    put_string(out, indent, "policy", aka_policy_name(vhost->policy));
     put_string(out, indent, "activity",
-               aka_activity_name(aka_activity_of(snapshot, site)));
-    put_string(out, indent, "reason", aka_explain(snapshot, site).text);
+               aka_activity_name(aka_activity_of(snapshot, vhost)));
+    put_string(out, indent, "reason", aka_explain(snapshot, vhost).text);
     for (size_t i = 0; i < aka_metric_count; i++) {
-        if (site == snapshot->sites || aka_metrics[i].scope == AKA_SCOPE_SITE) {
+        if (vhost == snapshot->vhosts
+            || aka_metrics[i].scope == AKA_SCOPE_VHOST) {
             put_metric(out, indent, &aka_metrics[i],
-                       aka_metric_value(snapshot, site, i));
+                       aka_metric_value(snapshot, vhost, i));
         }
     }
-    put_gaps(out, indent, site);
+    put_gaps(out, indent, vhost);
 }
 
 void aka_render_json(const struct aka_output *out,
@@ -72,14 +74,14 @@ void aka_render_json(const struct aka_output *out,
 {
     aka_put(out, "{\n");
     put_string(out, "  ", "version", AKA_VERSION);
-    put_string(out, "  ", "host", aka_host_name(snapshot->host));
+    put_string(out, "  ", "host", aka_variant_name(snapshot->variant));
     put_string(out, "  ", "model", aka_model_name(snapshot->model));
-    put_site(out, "  ", snapshot, snapshot->sites);
+    put_vhost(out, "  ", snapshot, snapshot->vhosts);
     aka_put(out, ",\n  \"vhosts\": [");
-    for (uint32_t i = 1; i < snapshot->site_count; i++) {
+    for (uint32_t i = 1; i < snapshot->vhost_count; i++) {
         aka_put(out, i > 1 ? ",\n    {\n" : "\n    {\n");
-        put_site(out, "      ", snapshot, &snapshot->sites[i]);
+        put_vhost(out, "      ", snapshot, &snapshot->vhosts[i]);
         aka_put(out, "\n    }");
     }
-    aka_put(out, snapshot->site_count > 1 ? "\n  ]\n}\n" : "]\n}\n");
+    aka_put(out, snapshot->vhost_count > 1 ? "\n  ]\n}\n" : "]\n}\n");
 }

@@ -1,22 +1,33 @@
+/* SPDX-License-Identifier: Apache-2.0 */
 #include "aka/report/metrics.h"
 
 /* Every gauge, declared once: its key, unit, scope, value and meaning. */
 #define GAUGE_TABLE(X)                                                         \
-    X("active", FLAG, SITE, aka_site_is_active(snapshot, site),                \
+    X("active", FLAG, VHOST, aka_vhost_is_active(snapshot, vhost),             \
       "Whether connections are being watched")                                 \
-    X("learned", FLAG, SITE, site->learned,                                    \
+    X("learned", FLAG, VHOST, vhost->learned,                                  \
       "Whether the timeout has been learned from traffic")                     \
-    X("timeout", DURATION, SITE, site->timeout_us,                             \
+    X("timeout", DURATION, VHOST, vhost->timeout_us,                           \
       "Idle time after which a connection may be closed early")                \
-    X("floor", DURATION, SITE, site->floor_us, "Shortest timeout allowed")     \
-    X("ceiling", DURATION, SITE, site->ceiling_us,                             \
+    X("floor", DURATION, VHOST, vhost->floor_us, "Shortest timeout allowed")   \
+    X("ceiling", DURATION, VHOST, vhost->ceiling_us,                           \
       "The server's own keep-alive timeout")                                   \
     X("workers", COUNT, SERVER, workers->capacity,                             \
       "Most workers that the server can have, or 0 if not known")              \
     X("workers_occupied", COUNT, SERVER, workers->occupied,                    \
       "Workers that have a connection")                                        \
-    X("workers_idle", COUNT, SERVER, workers->idle,                            \
+    X("workers_idle", COUNT, SERVER, workers->in_state[AKA_WORKER_IDLE],       \
       "Workers held by an idle connection")                                    \
+    X("workers_serving", COUNT, SERVER, workers->in_state[AKA_WORKER_SERVING], \
+      "Workers that are reading or answering a request")                       \
+    X("workers_silent", COUNT, SERVER, workers->in_state[AKA_WORKER_SILENT],   \
+      "Workers held by a connection that has sent no request yet")             \
+    X("workers_handshake", COUNT, SERVER,                                      \
+      workers->in_state[AKA_WORKER_HANDSHAKE], "Workers in a TLS handshake")   \
+    X("workers_closing", COUNT, SERVER, workers->in_state[AKA_WORKER_CLOSING], \
+      "Workers that are closing a connection")                                 \
+    X("connections_held", COUNT, SERVER, workers->held,                        \
+      "Connections that sharing children keep with no worker of their own")    \
     X("workers_short", FLAG, SERVER, workers->is_short,                        \
       "Whether a newcomer had to wait in the last few seconds")                \
     X("queue_length", COUNT, SERVER, workers->waiting,                         \
@@ -33,7 +44,7 @@
 
 #define COUNTER(id, key, scale, help)                                          \
     {key, help, (scale) == 1 ? AKA_UNIT_COUNT : AKA_UNIT_TOTAL_US,             \
-     AKA_SCOPE_SITE, true},
+     AKA_SCOPE_VHOST, true},
 #define CHECK_SCALE(id, key, scale, help)                                      \
     _Static_assert((scale) == 1 || (scale) == AKA_SECOND, "unit of " key);
 
@@ -44,14 +55,14 @@ const struct aka_metric aka_metrics[] = {GAUGE_TABLE(GAUGE)
 const size_t aka_metric_count = AKA_COUNT_OF(aka_metrics);
 
 uint64_t aka_metric_value(const struct aka_snapshot *snapshot,
-                          const struct aka_site *site, size_t index)
+                          const struct aka_vhost_report *vhost, size_t index)
 {
     const struct aka_workers *workers = &snapshot->workers;
     const uint64_t gauges[] = {GAUGE_TABLE(GAUGE_VALUE)};
 
     return index < AKA_COUNT_OF(gauges)
                ? gauges[index]
-               : site->counters[index - AKA_COUNT_OF(gauges)];
+               : vhost->counters[index - AKA_COUNT_OF(gauges)];
 }
 
 struct aka_figure aka_metric_exact(const struct aka_metric *metric,

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: Apache-2.0 */
 /* Prometheus's text format. The main server's series have no vhost label. */
 #include "aka/report/formats.h"
 
@@ -18,15 +19,15 @@ static void put_family(const struct aka_output *out, const char *name,
 
 /* `labels` are those besides vhost, or "". */
 static void put_sample(const struct aka_output *out, const char *name,
-                       const struct aka_snapshot *snapshot, uint32_t site,
+                       const struct aka_snapshot *snapshot, uint32_t vhost,
                        const char *labels, struct aka_figure value)
 {
-    bool labelled = site > 0 || *labels;
+    bool labelled = vhost > 0 || *labels;
 
     aka_putf(out, "aka_%s%s", name, labelled ? "{" : "");
-    if (site > 0) {
+    if (vhost > 0) {
         aka_put(out, "vhost=");
-        aka_put_quoted(out, snapshot->sites[site].name);
+        aka_put_quoted(out, snapshot->vhosts[vhost].name);
         aka_put(out, *labels ? "," : "");
     }
     aka_putf(out, "%s%s %s\n", labels, labelled ? "}" : "", value.text);
@@ -38,14 +39,14 @@ static void put_info(const struct aka_output *out,
     char labels[160];
 
     put_family(out, "info", "gauge", "The version and the settings");
-    for (uint32_t i = 0; i < snapshot->site_count; i++) {
+    for (uint32_t i = 0; i < snapshot->vhost_count; i++) {
         snprintf(labels, sizeof labels,
                  "version=\"%s\",host=\"%s\",model=\"%s\",mode=\"%s\","
                  "policy=\"%s\"",
-                 AKA_VERSION, aka_host_name(snapshot->host),
+                 AKA_VERSION, aka_variant_name(snapshot->variant),
                  aka_model_name(snapshot->model),
-                 aka_mode_name(snapshot->sites[i].mode),
-                 aka_policy_name(snapshot->sites[i].policy));
+                 aka_mode_name(snapshot->vhosts[i].mode),
+                 aka_policy_name(snapshot->vhosts[i].policy));
         put_sample(out, "info", snapshot, i, labels, aka_decimal(1, 1));
     }
 }
@@ -54,15 +55,17 @@ static void put_metric(const struct aka_output *out,
                        const struct aka_snapshot *snapshot, size_t index)
 {
     const struct aka_metric *metric = &aka_metrics[index];
-    uint32_t sites = metric->scope == AKA_SCOPE_SITE ? snapshot->site_count : 1;
+    uint32_t vhosts =
+        metric->scope == AKA_SCOPE_VHOST ? snapshot->vhost_count : 1;
     char name[64];
 
     snprintf(name, sizeof name, "%s%s", metric->key,
              metric->unit == AKA_UNIT_DURATION ? "_seconds" : "");
     put_family(out, name, metric->is_counter ? "counter" : "gauge",
                metric->help);
-    for (uint32_t i = 0; i < sites; i++) {
-        uint64_t value = aka_metric_value(snapshot, &snapshot->sites[i], index);
+    for (uint32_t i = 0; i < vhosts; i++) {
+        uint64_t value =
+            aka_metric_value(snapshot, &snapshot->vhosts[i], index);
 
         put_sample(out, name, snapshot, i, "",
                    aka_metric_exact(metric, value, AKA_SECOND));
@@ -70,14 +73,14 @@ static void put_metric(const struct aka_output *out,
 }
 
 /* The gaps' sum is not kept, so each counts as the middle of its bin. */
-static struct aka_figure estimate_sum(const struct aka_site *site)
+static struct aka_figure estimate_sum(const struct aka_vhost_report *vhost)
 {
     double sum_ms = 0;
 
     for (unsigned bin = 0; bin < AKA_BINS; bin++) {
         aka_us twice_us = aka_bin_edge_us(bin) + aka_bin_edge_us(bin + 1);
 
-        sum_ms += (double)site->gaps[bin] * (double)twice_us / (2 * AKA_MS);
+        sum_ms += (double)vhost->gaps[bin] * (double)twice_us / (2 * AKA_MS);
     }
     return aka_decimal(sum_ms < 1e19 ? (uint64_t)sum_ms : UINT64_MAX, 1000);
 }
@@ -85,12 +88,12 @@ static struct aka_figure estimate_sum(const struct aka_site *site)
 static void put_gaps(const struct aka_output *out,
                      const struct aka_snapshot *snapshot, uint32_t index)
 {
-    const struct aka_site *site = &snapshot->sites[index];
+    const struct aka_vhost_report *vhost = &snapshot->vhosts[index];
     uint64_t count = 0;
     char label[48];
 
     for (unsigned edge = 1; edge <= AKA_BINS; edge++) {
-        count += site->gaps[edge - 1];
+        count += vhost->gaps[edge - 1];
         if (edge % BUCKET_BINS != 0) {
             continue;
         }
@@ -103,7 +106,8 @@ static void put_gaps(const struct aka_output *out,
         put_sample(out, "gap_seconds_bucket", snapshot, index, label,
                    aka_decimal(count, 1));
     }
-    put_sample(out, "gap_seconds_sum", snapshot, index, "", estimate_sum(site));
+    put_sample(out, "gap_seconds_sum", snapshot, index, "",
+               estimate_sum(vhost));
     put_sample(out, "gap_seconds_count", snapshot, index, "",
                aka_decimal(count, 1));
 }
@@ -117,7 +121,7 @@ void aka_render_prometheus(const struct aka_output *out,
     }
     put_family(out, "gap_seconds", "histogram",
                "Time from a response to the next request on its connection");
-    for (uint32_t i = 0; i < snapshot->site_count; i++) {
+    for (uint32_t i = 0; i < snapshot->vhost_count; i++) {
         put_gaps(out, snapshot, i);
     }
 }

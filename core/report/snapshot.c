@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: Apache-2.0 */
 #include "aka/report/snapshot.h"
 
 #include <inttypes.h>
@@ -5,7 +6,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Only traffic refreshes a pool's pressure, so an old reading means none. */
+#include "state/layout.h"
+
+/* Only traffic refreshes a group's pressure, so an old reading means none. */
 #define PRESSURE_VALID_US (2 * AKA_SECOND)
 
 #define REPEAT_MARK '~'
@@ -46,20 +49,17 @@ static void add_pressure(struct aka_workers *workers,
 static struct aka_workers count_workers(const struct aka_state *state,
                                         aka_us now_us)
 {
-    struct aka_workers workers = {0};
-    int64_t occupied = 0;
-    int64_t idle = 0;
+    struct aka_census census = aka_census_of_server(state, now_us);
+    struct aka_workers workers = {
+        .capacity = bounded_workers(AKA_LOAD(&state->header->capacity)),
+        .occupied = aka_census_occupied(&census),
+        .held = census.counts[AKA_CENSUS_HELD],
+    };
 
-    for (uint32_t i = 0; i < state->shape.pools; i++) {
-        struct aka_pool pool = aka_state_pool(state, i);
-
-        occupied += aka_pool_load(&pool, 0, 0).occupied;
-        idle += aka_pool_count_idle(&pool);
-        add_pressure(&workers, &pool.head->pressure, now_us);
+    memcpy(workers.in_state, census.counts, sizeof workers.in_state);
+    for (uint32_t i = 0; i < state->shape.groups; i++) {
+        add_pressure(&workers, &aka_group_at(state, i).head->pressure, now_us);
     }
-    workers.capacity = bounded_workers(AKA_LOAD(&state->header->capacity));
-    workers.occupied = bounded_workers(occupied);
-    workers.idle = (uint32_t)aka_min(idle, workers.occupied);
     return workers;
 }
 
@@ -107,64 +107,69 @@ static void copy_name(char *name, const volatile char *shared)
  * numbered as well, so that it cannot equal one that was given a number. */
 static void make_name_unique(struct aka_snapshot *snapshot, uint32_t index)
 {
-    char *name = snapshot->sites[index].name;
+    char *name = snapshot->vhosts[index].name;
     size_t length = strlen(name);
     bool clashes = length == 0 || strchr(name, REPEAT_MARK) != NULL;
 
     for (uint32_t i = 1; i < index && !clashes; i++) {
-        clashes = strcmp(snapshot->sites[i].name, name) == 0;
+        clashes = strcmp(snapshot->vhosts[i].name, name) == 0;
     }
     if (clashes) {
-        snprintf(name + length, sizeof snapshot->sites->name - length,
+        snprintf(name + length, sizeof snapshot->vhosts->name - length,
                  "%c%" PRIu32, REPEAT_MARK, index);
     }
 }
 
-static void copy_settings(struct aka_site *site,
-                          const struct aka_learner *learner)
+static void copy_settings(struct aka_vhost_report *vhost,
+                          const struct aka_vhost *shared)
 {
-    copy_name(site->name, learner->name);
-    site->mode = known_or(AKA_LOAD(&learner->mode), AKA_MODE_OFF, AKA_MODE_OFF);
-    site->policy =
-        known_or(AKA_LOAD(&learner->policy), AKA_POLICY_KNEE, AKA_POLICY_AUTO);
-    site->floor_us = bounded_us(AKA_LOAD(&learner->floor_us));
-    site->ceiling_us = bounded_us(AKA_LOAD(&learner->ceiling_us));
-    site->timeout_us = bounded_us(aka_learner_reported_us(learner));
-    site->learned = site->policy == AKA_POLICY_AUTO
-                        ? AKA_LOAD(&learner->reuse.timeout_us) != 0
-                        : site->timeout_us < site->ceiling_us;
+    copy_name(vhost->name, shared->name);
+    vhost->mode = known_or(AKA_LOAD(&shared->mode), AKA_MODE_OFF, AKA_MODE_OFF);
+    vhost->policy =
+        known_or(AKA_LOAD(&shared->policy), AKA_POLICY_KNEE, AKA_POLICY_AUTO);
+    vhost->floor_us = bounded_us(AKA_LOAD(&shared->floor_us));
+    vhost->ceiling_us = bounded_us(AKA_LOAD(&shared->ceiling_us));
+    for (unsigned i = 0; i < AKA_COUNTERS; i++) {
+        vhost->counters[i] = AKA_LOAD(&shared->counters[i]);
+    }
 }
 
-static void copy_counts(struct aka_site *site,
-                        const struct aka_learner *learner)
+static void copy_learned(struct aka_vhost_report *vhost,
+                         const struct aka_learned *learned,
+                         const struct aka_moment *history, aka_us now_us)
 {
-    for (unsigned i = 0; i < AKA_COUNTERS; i++) {
-        site->counters[i] = AKA_LOAD(&learner->counters[i]);
-    }
+    vhost->learned |= vhost->policy == AKA_POLICY_AUTO
+                      && AKA_LOAD(&learned->waits.timeout_us) != 0;
     for (unsigned bin = 0; bin < AKA_BINS; bin++) {
-        uint64_t count = AKA_LOAD(&learner->gaps.bins[bin]);
+        uint64_t count = AKA_LOAD(&learned->gaps.bins[bin]);
 
-        site->gaps[bin] =
+        vhost->gaps[bin] =
             count < AKA_REPORT_BIN_MAX ? count : AKA_REPORT_BIN_MAX;
     }
-}
-
-static void add_site(struct aka_snapshot *snapshot,
-                     const struct aka_learner *learner, aka_us now_us)
-{
-    uint32_t index = snapshot->site_count++;
-    struct aka_site *site = &snapshot->sites[index];
-
-    copy_settings(site, learner);
-    copy_counts(site, learner);
     for (unsigned i = 0; i < AKA_HISTORY_POINTS; i++) {
         uint32_t point = (uint32_t)step_of(i, now_us) % AKA_HISTORY_POINTS;
 
-        if (snapshot->history[i].known) {
-            site->history_timeout_ms[i] =
-                (uint32_t)aka_min(AKA_LOAD(&learner->history_timeout_ms[point]),
+        if (history[i].known) {
+            vhost->history_timeout_ms[i] =
+                (uint32_t)aka_min(AKA_LOAD(&learned->history_timeout_ms[point]),
                                   AKA_DURATION_MAX / AKA_MS);
         }
+    }
+}
+
+static void add_vhost(struct aka_snapshot *snapshot,
+                      const struct aka_state *state, uint32_t place,
+                      aka_us now_us)
+{
+    uint32_t index = snapshot->vhost_count++;
+    struct aka_vhost_report *vhost = &snapshot->vhosts[index];
+
+    copy_settings(vhost, &state->vhosts[place]);
+    vhost->timeout_us = bounded_us(aka_vhost_reported_us(state, place));
+    vhost->learned = vhost->policy == AKA_POLICY_KNEE
+                     && vhost->timeout_us < vhost->ceiling_us;
+    if (aka_vhost_is_used(state, place)) {
+        copy_learned(vhost, &state->learned[place], snapshot->history, now_us);
     }
     if (index > 0) {
         make_name_unique(snapshot, index);
@@ -174,12 +179,14 @@ static void add_site(struct aka_snapshot *snapshot,
 static void copy_header(struct aka_snapshot *snapshot,
                         const struct aka_header *header, aka_us now_us)
 {
-    snapshot->host =
-        known_or(AKA_LOAD(&header->host), AKA_HOST_SHIM, AKA_HOST_MODULE);
+    snapshot->variant = known_or(AKA_LOAD(&header->variant), AKA_VARIANT_SHIM,
+                                 AKA_VARIANT_MODULE);
     snapshot->model =
         known_or(AKA_LOAD(&header->model), AKA_MODEL_HTTP1, AKA_MODEL_UNKNOWN);
     snapshot->inactive =
         known_or(AKA_LOAD(&header->inactive), AKA_INACTIVE_NO_WAIT, AKA_ACTIVE);
+    snapshot->sharing = known_or(AKA_LOAD(&header->sharing), AKA_SHARING_ON,
+                                 AKA_SHARING_NOT_PREFORK);
     snapshot->age_us = now_us - aka_clamp(header->created_us, 0, now_us);
     for (unsigned i = 0; i < AKA_HISTORY_POINTS; i++) {
         snapshot->history[i] = moment_at(header, step_of(i, now_us));
@@ -188,49 +195,50 @@ static void copy_header(struct aka_snapshot *snapshot,
 
 static int by_name(const void *left, const void *right)
 {
-    return strcmp(((const struct aka_site *)left)->name,
-                  ((const struct aka_site *)right)->name);
+    return strcmp(((const struct aka_vhost_report *)left)->name,
+                  ((const struct aka_vhost_report *)right)->name);
 }
 
 size_t aka_snapshot_bytes(const struct aka_state *state)
 {
-    size_t sites = state ? state->shape.learners : 1;
+    size_t vhosts = state ? state->shape.vhosts : 1;
 
-    return sizeof(struct aka_snapshot) + sites * sizeof(struct aka_site);
+    return sizeof(struct aka_snapshot)
+           + vhosts * sizeof(struct aka_vhost_report);
 }
 
 void aka_snapshot_take(struct aka_snapshot *snapshot,
-                       const struct aka_state *state, enum aka_host_kind host,
+                       const struct aka_state *state, enum aka_variant variant,
                        aka_us now_us)
 {
     memset(snapshot, 0, aka_snapshot_bytes(state));
     if (!state) {
-        snapshot->host = host;
+        snapshot->variant = variant;
         snapshot->stateless = true;
-        snapshot->site_count = 1;
-        snapshot->sites[0].mode = AKA_MODE_OFF;
+        snapshot->vhost_count = 1;
+        snapshot->vhosts[0].mode = AKA_MODE_OFF;
         return;
     }
     copy_header(snapshot, state->header, now_us);
     snapshot->workers = count_workers(state, now_us);
-    for (uint32_t i = 0; i < state->shape.learners; i++) {
-        if (i == 0 || AKA_LOAD(&state->learners[i].in_use)) {
-            add_site(snapshot, &state->learners[i], now_us);
+    for (uint32_t i = 0; i < state->shape.vhosts; i++) {
+        if (i == 0 || AKA_LOAD(&state->vhosts[i].in_use)) {
+            add_vhost(snapshot, state, i, now_us);
         }
     }
-    qsort(snapshot->sites + 1, snapshot->site_count - 1,
-          sizeof *snapshot->sites, by_name);
+    qsort(snapshot->vhosts + 1, snapshot->vhost_count - 1,
+          sizeof *snapshot->vhosts, by_name);
 }
 
-bool aka_site_is_active(const struct aka_snapshot *snapshot,
-                        const struct aka_site *site)
+bool aka_vhost_is_active(const struct aka_snapshot *snapshot,
+                         const struct aka_vhost_report *vhost)
 {
-    return snapshot->inactive == AKA_ACTIVE && site->mode != AKA_MODE_OFF;
+    return snapshot->inactive == AKA_ACTIVE && vhost->mode != AKA_MODE_OFF;
 }
 
-const char *aka_host_name(enum aka_host_kind host)
+const char *aka_variant_name(enum aka_variant variant)
 {
-    return host == AKA_HOST_SHIM ? "shim" : "module";
+    return variant == AKA_VARIANT_SHIM ? "shim" : "module";
 }
 
 const char *aka_model_name(enum aka_model model)

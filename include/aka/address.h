@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: Apache-2.0 */
 /* Peer addresses, and the ranges of them that are protected. */
 #ifndef AKA_ADDRESS_H
 #define AKA_ADDRESS_H

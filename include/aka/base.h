@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: Apache-2.0 */
 /* Time units, and the atomic accesses that shared state is made of. */
 #ifndef AKA_BASE_H
 #define AKA_BASE_H

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: Apache-2.0 */
 /* Which clients may be closed without notice. */
 #ifndef AKA_CLIENT_H
 #define AKA_CLIENT_H

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: Apache-2.0 */
 /* A histogram of durations, from 1 ms to about 17 minutes. Bins are 1 ms wide
  * up to 16 ms, and after that there are eight to each doubling. */
 #ifndef AKA_HISTOGRAM_H

@@ -1,9 +1,9 @@
+/* SPDX-License-Identifier: Apache-2.0 */
 /* The settings, and the one parser behind the directives and the variables. */
 #ifndef AKA_SETTINGS_H
 #define AKA_SETTINGS_H
 
 #include "aka/address.h"
-#include "aka/knee.h"
 
 #define AKA_RANGES_MAX 256U
 
@@ -30,6 +30,14 @@ enum aka_setting {
     AKA_SETTING_SHARE,
     AKA_SETTING_MEMORY,
     AKA_SETTINGS
+};
+
+struct aka_knee_params {
+    uint32_t window; /* waits per adjustment */
+    aka_us bin_us;
+    double target;
+    double alpha;
+    aka_us start_us; /* 0: the ceiling */
 };
 
 /* The ranges are the caller's, and settings that inherit them share them. */
@@ -93,6 +101,9 @@ void aka_settings_inherit(struct aka_settings *settings,
 
 bool aka_settings_protects(const struct aka_settings *settings,
                            const struct aka_address *peer);
+
+/* Whether the operator has written that no peer is protected. */
+bool aka_settings_protects_none(const struct aka_settings *settings);
 
 /* Writes one line, with no newline, that names the setting, the value and
  * what is allowed. */

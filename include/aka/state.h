@@ -1,22 +1,19 @@
-/* The state that a server's processes share: a header, the learners, then the
- * pools. It holds no pointer and no lock. Any child may have written anything
- * to it, so sizes are checked once and then kept in a private view. */
+/* SPDX-License-Identifier: Apache-2.0 */
+/* The state that a server's processes share. It holds no pointer and no lock.
+ * Any child may have written anything to it, so sizes are checked once and
+ * then kept in a private view. */
 #ifndef AKA_STATE_H
 #define AKA_STATE_H
 
-#include "aka/learner.h"
-#include "aka/pool.h"
-
-#define AKA_MAGIC UINT64_C(0x4554415453414b41) /* "AKASTATE" */
+#include "aka/counters.h"
+#include "aka/settings.h"
 
 /* Raise it with any change to a shared struct or to the counter table. */
-#define AKA_LAYOUT 1U
+#define AKA_LAYOUT 2U
 
-#define AKA_HISTORY_STEP_US (2 * AKA_SECOND)
-
-enum aka_host_kind {
-    AKA_HOST_MODULE,
-    AKA_HOST_SHIM
+enum aka_variant {
+    AKA_VARIANT_MODULE,
+    AKA_VARIANT_SHIM
 };
 
 enum aka_model {
@@ -26,7 +23,7 @@ enum aka_model {
     AKA_MODEL_HTTP1 /* some other server, under the shim */
 };
 
-/* Why a host that has made its state does nothing. */
+/* Why a module or shim that has made its state does nothing. */
 enum aka_inactive {
     AKA_ACTIVE,
     AKA_INACTIVE_SETTINGS,   /* a variable was refused */
@@ -34,52 +31,38 @@ enum aka_inactive {
     AKA_INACTIVE_EVENT_LOOP, /* another server that holds no worker idle */
     AKA_INACTIVE_MODULE,     /* the module is loaded too, and does the work */
     AKA_INACTIVE_UNLOADED,   /* the module was dropped at a restart */
+    AKA_INACTIVE_FORKS,      /* the shim, where mpm_itk forks for each client */
     AKA_INACTIVE_NO_WAIT     /* no keep-alive wait has been recognised yet */
 };
 
+/* Whether children may keep several connections each, and if not, why. */
+enum aka_sharing {
+    AKA_SHARING_NOT_PREFORK,  /* also the shim */
+    AKA_SHARING_CHANGES_USER, /* mpm_itk or mod_ruid2 */
+    AKA_SHARING_OFF,
+    AKA_SHARING_NOT_AUTO, /* no virtual host is On under auto */
+    AKA_SHARING_ON
+};
+
 struct aka_shape {
-    uint32_t learners;
-    uint32_t pools;
-    uint32_t slots; /* in each pool */
+    uint32_t vhosts;
+    uint32_t groups;
+    uint32_t records; /* in each group */
 };
 
-/* Point `step % AKA_HISTORY_POINTS` describes the moment `step *
- * AKA_HISTORY_STEP_US`. A server with no traffic writes no points. */
-struct aka_history_point {
-    _Atomic uint32_t step;
-    _Atomic uint32_t occupied;
-    _Atomic uint32_t idle;
-};
-
-/* The magic number and the layout version keep their places for ever. */
-struct aka_header {
-    uint64_t magic;
-    uint32_t layout;
-    struct aka_shape shape;
-    uint64_t id; /* random: tells one server's state from another's */
-    aka_us created_us;
-    _Atomic uint32_t host;
-    _Atomic uint32_t model;
-    _Atomic uint32_t inactive;
-    _Atomic uint32_t listening; /* 0 in a process that is no server */
-    _Atomic uint32_t capacity;  /* workers; 0 if not known */
-    _Atomic aka_us warned_us;
-    struct aka_history_point history[AKA_HISTORY_POINTS];
-};
-
-/* A process's own view. Learner 0 is the main server's. */
+/* A process's own view. Only the core looks inside. */
 struct aka_state {
     struct aka_header *header;
-    struct aka_learner *learners;
-    char *pools;
+    struct aka_vhost *vhosts;
+    struct aka_learned *learned;
+    char *groups;
     struct aka_shape shape;
-    uint64_t id;
 };
 
 enum aka_state_check {
     AKA_STATE_OK,
     AKA_STATE_FOREIGN,      /* not ours at all */
-    AKA_STATE_OTHER_LAYOUT, /* header->layout is not AKA_LAYOUT */
+    AKA_STATE_OTHER_LAYOUT, /* see aka_state_layout() */
     AKA_STATE_DAMAGED
 };
 
@@ -88,18 +71,55 @@ size_t aka_state_bytes(struct aka_shape shape);
 
 /* `memory` is aka_state_bytes() of zeroes, aligned to 64 bytes. */
 void aka_state_init(struct aka_state *state, void *memory,
-                    struct aka_shape shape, uint64_t id, aka_us now_us);
+                    struct aka_shape shape, aka_us now_us);
 
 /* Makes a view of existing state. It writes nothing to `memory`. */
 enum aka_state_check aka_state_attach(struct aka_state *state, void *memory,
                                       size_t bytes);
+uint32_t aka_state_layout(const void *memory);
 
-struct aka_pool aka_state_pool(const struct aka_state *state, uint32_t index);
+/* False for a view that is all zeroes. */
+bool aka_state_exists(const struct aka_state *state);
+bool aka_state_fits(const struct aka_state *state, struct aka_shape need);
+uint32_t aka_state_vhost_room(const struct aka_state *state);
 
-/* The pool for the listeners that `key` names. */
-struct aka_pool aka_state_join(const struct aka_state *state, uint64_t key);
+/* Voids what the children of the last configuration have on offer. */
+void aka_state_next_generation(const struct aka_state *state);
 
-/* Adds a point to the history, if the current step has none. */
-void aka_state_chronicle(const struct aka_state *state, aka_us now_us);
+/* What reports tell of the server. `capacity` is in workers, or 0. */
+void aka_state_describe(const struct aka_state *state, enum aka_variant variant,
+                        enum aka_model model, uint32_t capacity);
+void aka_state_set_sharing(const struct aka_state *state,
+                           enum aka_sharing sharing);
+void aka_state_set_inactive(const struct aka_state *state,
+                            enum aka_inactive reason);
+enum aka_inactive aka_state_inactive(const struct aka_state *state);
+
+/* Not set in a process that has loaded the shim but is no server. */
+void aka_state_set_listening(const struct aka_state *state);
+bool aka_state_is_listening(const struct aka_state *state);
+
+/* The main server, or a virtual host that learns apart. */
+struct aka_vhost_entry {
+    const char *name;
+    const struct aka_settings *settings;
+    aka_us ceiling_us;
+    uint32_t *index; /* receives its place in the state */
+};
+
+/* Gives each entry the place that its name had before, or else a fresh one.
+ * The first is the main server, whose place is 0. The state must have room
+ * for `count`, and `taken` is as many false values as it has room for. */
+void aka_state_place_vhosts(const struct aka_state *state,
+                            const struct aka_vhost_entry *entries,
+                            uint32_t count, bool *taken);
+
+/* Carries what was learned over to a new state with at least as much room. */
+void aka_state_copy_vhosts(const struct aka_state *to,
+                           const struct aka_state *from);
+
+/* For the shim, which has only a main server and finds its timeout out. */
+aka_us aka_state_ceiling_us(const struct aka_state *state);
+void aka_state_set_ceiling(const struct aka_state *state, aka_us ceiling_us);
 
 #endif

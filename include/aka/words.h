@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: Apache-2.0 */
 /* Scanning of text: words, numbers, durations and sizes. None of it depends
  * on the locale, which belongs to the host. */
 #ifndef AKA_WORDS_H

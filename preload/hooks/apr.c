@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: Apache-2.0 */
 /* The two APR calls that make up httpd's marker. APR is not linked. */
 #include <dlfcn.h>
 #include <errno.h>

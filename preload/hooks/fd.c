@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: Apache-2.0 */
 /* The calls that begin and end a descriptor's life. */
 #include <errno.h>
 
@@ -8,19 +9,14 @@
 #define CLOSE_RANGE_CLOEXEC 4
 #endif
 
-/* A child may never accept from some of its listeners before it needs to see
- * their queues. */
 AKA_EXPORT int listen(int fd, int backlog)
 {
     int result = REAL(listen)(fd, backlog);
     int saved_errno = errno;
-    struct aka_host *host = &aka_shim.host;
+    const struct aka_state *state = &aka_shim.process.state;
 
-    if (result == 0 && host->state.header) {
-        aka_listeners_look(&host->listeners, NULL);
-        if (aka_listeners_add(&host->listeners, fd)) {
-            AKA_STORE(&host->state.header->listening, 1);
-        }
+    if (result == 0 && aka_state_exists(state) && aka_shim_note_listener(fd)) {
+        aka_state_set_listening(state);
     }
     errno = saved_errno;
     return result;

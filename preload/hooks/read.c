@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: Apache-2.0 */
 /* The calls that take a connection's bytes in. */
 #undef _FORTIFY_SOURCE /* its inline versions would clash with these */
 

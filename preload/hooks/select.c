@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: Apache-2.0 */
 /* select() and pselect(). An idle wait is made as a poll, and the real call
  * follows with the time that is left, so the results are the kernel's own. */
 #include <errno.h>

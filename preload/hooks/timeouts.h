@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: Apache-2.0 */
 /* The timeouts that waits are given, in microseconds. */
 #ifndef AKA_TIMEOUTS_H
 #define AKA_TIMEOUTS_H

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: Apache-2.0 */
 /* The poll family, and the call that gives a connection to epoll. */
 #undef _FORTIFY_SOURCE /* its inline versions would clash with these */
 

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: Apache-2.0 */
 /* The calls that send a connection's bytes. */
 #include "real.h"
 #include "shim.h"

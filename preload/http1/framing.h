@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: Apache-2.0 */
 /* Follows plain HTTP/1 on one connection, to tell when it is idle and who its
  * client is. Bytes may come in any split. Memory is fixed, and bodies are
  * counted, never copied. */

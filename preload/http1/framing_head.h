@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: Apache-2.0 */
 /* What the lines of an HTTP/1 message mean. Each function takes one line
  * without its CRLF, and returns false if it is not understood. */
 #ifndef AKA_FRAMING_HEAD_H

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: Apache-2.0 */
 /* Reads one direction of an HTTP/1 connection, far enough to know where each
  * message ends. Anything that two servers might read differently is given up
  * on, which costs only that connection's early close. */

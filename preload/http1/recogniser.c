@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: Apache-2.0 */
 /* Finds the keep-alive wait of any server that blocks on a connection.
  *
  * A wait for input is idle when the HTTP/1 framing says that every request has
@@ -8,10 +9,12 @@
 #include "fds.h"
 #include "real.h"
 
-static enum aka_inactive survey(uint32_t *pool_capacity)
+static const struct aka_state *const state = &aka_shim.process.state;
+
+static enum aka_inactive survey(struct aka_process_options *options)
 {
-    *pool_capacity = 0;
-    AKA_STORE(&aka_shim.host.state.header->model, AKA_MODEL_HTTP1);
+    (void)options;
+    aka_state_describe(state, AKA_VARIANT_SHIM, AKA_MODEL_HTTP1, 0);
     return AKA_ACTIVE;
 }
 
@@ -46,7 +49,7 @@ static void on_write(struct aka_conn *conn, const void *bytes, size_t length)
     give_up_if_lost(conn);
 }
 
-/* The tenancy counts one response for each wait, but there need not be a wait
+/* The core counts one response for each wait, but there need not be a wait
  * after each. */
 static void count_unwaited(struct aka_conn *conn)
 {
@@ -54,7 +57,7 @@ static void count_unwaited(struct aka_conn *conn)
     uint32_t fresh = view->framing.responses - view->counted;
 
     if (fresh > 1) {
-        aka_count(aka_shim.host.state.learners, AKA_COUNT_REQUESTS, fresh - 1);
+        aka_connection_count(&conn->core, AKA_COUNT_REQUESTS, fresh - 1);
     }
     view->counted = view->framing.responses;
 }
@@ -75,14 +78,11 @@ static void on_close(struct aka_conn *conn)
 /* The server's timeout is not known, but it is no less than any wait. */
 static aka_us raise_ceiling(aka_us waited_us)
 {
-    _Atomic aka_us *shared_us = &aka_shim.host.state.learners->ceiling_us;
-    aka_us known_us = AKA_LOAD(shared_us);
-    aka_us ceiling_us = aka_clamp(aka_max(known_us, waited_us),
-                                  AKA_ASSUMED_CEILING_US, AKA_DURATION_MAX);
+    aka_us ceiling_us =
+        aka_clamp(aka_max(aka_state_ceiling_us(state), waited_us),
+                  AKA_ASSUMED_CEILING_US, AKA_DURATION_MAX);
 
-    if (ceiling_us != known_us) {
-        AKA_STORE(shared_us, ceiling_us);
-    }
+    aka_state_set_ceiling(state, ceiling_us);
     return ceiling_us;
 }
 
@@ -123,17 +123,17 @@ static int wait_idle(struct aka_conn *conn, const struct aka_call *call)
     enum aka_wake wake;
     int result;
 
-    if (conn->stage == AKA_STAGE_BUSY) {
+    if (aka_connection_state(&conn->core) != AKA_IDLE) {
         count_unwaited(conn);
         aka_idle_begin(conn, raise_ceiling(is_timed ? call->timeout_us : 0),
                        now_us);
     }
     wake = aka_idle_wait(conn, call, until_us, &now_us, &result);
-    if (wake == AKA_WAKE_END) {
+    if (aka_wake_ends(wake)) {
         return make_way(conn, call, until_us, now_us);
     }
     /* Whole seconds only, or lateness would pass for a longer timeout. */
-    raise_ceiling((now_us - conn->tenancy.started_us) / AKA_SECOND
+    raise_ceiling((now_us - aka_connection_started_us(&conn->core)) / AKA_SECOND
                   * AKA_SECOND);
     return result;
 }
@@ -141,7 +141,7 @@ static int wait_idle(struct aka_conn *conn, const struct aka_call *call)
 static bool on_wait(struct aka_conn *conn, const struct aka_call *call,
                     int *result)
 {
-    if (conn->stage > AKA_STAGE_WAITING) {
+    if (aka_idle_is_over(conn)) {
         return false;
     }
     give_up_if_lost(conn);

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: Apache-2.0 */
 /* The bytes that have crossed a connection. A server can move some past the
  * shim, through stdio, a duplicate or a child, but not past the kernel. */
 #ifndef AKA_TALLY_H

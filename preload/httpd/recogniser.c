@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: Apache-2.0 */
 /* Finds the keep-alive wait of httpd's prefork and worker MPMs.
  *
  * From libc calls alone it looks like a wait for a TLS handshake or a body.
@@ -16,12 +17,15 @@
 /* From ap_mpm.h, and fixed for all of 2.4. */
 #define MPMQ_MAX_THREADS 6
 #define MPMQ_MAX_DAEMONS 12
+#define MPMQ_MPM_STATE 13
 #define MPMQ_IS_ASYNC 14
+#define MPMQ_STOPPING 2
 
 /* The longest stock timeout seen stands for this long, as the server may have
  * several, and a restart may change them. */
 #define CEILING_VALID_US (10 * AKA_SECOND)
 
+static const struct aka_state *const state = &aka_shim.process.state;
 static int (*mpm_query)(int query, int *answer);
 static void *(*find_linked_module)(const char *name);
 static const int *listen_buckets;
@@ -40,6 +44,10 @@ static void on_plaintext(const void *bytes, size_t length)
     }
     if (conn->is_encrypted) {
         conn->view.httpd.sees_plaintext = true;
+        if (!aka_idle_is_over(conn)
+            && !aka_connection_has_responded(&conn->core)) {
+            aka_connection_enter(&conn->core, AKA_READING);
+        }
         aka_requests_feed(&conn->view.httpd.requests, bytes, length);
     }
     aka_fd_release(conn);
@@ -52,22 +60,32 @@ static uint32_t ask_mpm(int query)
     return mpm_query(query, &answer) == 0 && answer > 0 ? (uint32_t)answer : 0;
 }
 
-static enum aka_inactive survey(uint32_t *pool_capacity)
+static bool is_stopping(void)
 {
-    struct aka_header *header = aka_shim.host.state.header;
+    return ask_mpm(MPMQ_MPM_STATE) == MPMQ_STOPPING;
+}
+
+static enum aka_inactive survey(struct aka_process_options *options)
+{
     uint32_t workers = ask_mpm(MPMQ_MAX_DAEMONS)
                        * (uint32_t)aka_max(ask_mpm(MPMQ_MAX_THREADS), 1);
     bool is_async = ask_mpm(MPMQ_IS_ASYNC);
 
-    AKA_STORE(&header->capacity, workers);
-    AKA_STORE(&header->model, is_async ? AKA_MODEL_EVENT : AKA_MODEL_BLOCKING);
-    *pool_capacity =
+    aka_state_describe(state, AKA_VARIANT_SHIM,
+                       is_async ? AKA_MODEL_EVENT : AKA_MODEL_BLOCKING,
+                       workers);
+    options->is_stopping = is_stopping;
+    options->changes_user = find_linked_module("mod_ruid2.c") != NULL;
+    options->capacity =
         workers / (uint32_t)aka_max(listen_buckets ? *listen_buckets : 1, 1);
     if (find_linked_module("mod_adaptive_keepalive.c")) {
         return AKA_INACTIVE_MODULE;
     }
     if (is_async) {
         return AKA_INACTIVE_EVENT_MPM;
+    }
+    if (find_linked_module("mpm_itk.c")) {
+        return AKA_INACTIVE_FORKS;
     }
     if (aka_shim.settings.mode != AKA_MODE_OFF) {
         aka_plaintext_follow(find_linked_module("mod_ssl.c"), on_plaintext);
@@ -86,10 +104,16 @@ static void on_read(struct aka_conn *conn, const void *bytes, size_t length)
     }
     view->drained = length == 0;
     aka_tls_feed(&view->tls, bytes, length);
-    conn->is_encrypted = view->tls.begun;
+    conn->is_encrypted = aka_tls_has_begun(&view->tls);
     serving_fd = conn->fd;
     if (!conn->is_encrypted) {
         aka_requests_feed(&view->requests, bytes, length);
+    }
+    else if (!view->sees_plaintext && !aka_idle_is_over(conn)
+             && !aka_connection_has_responded(&conn->core)) {
+        aka_connection_enter(&conn->core, aka_tls_has_keys(&view->tls)
+                                              ? AKA_SILENT
+                                              : AKA_HANDSHAKE);
     }
 }
 
@@ -121,22 +145,17 @@ static bool is_idle(const struct aka_conn *conn, aka_us timeout_us)
 static void note_ceiling(aka_us ceiling_us, aka_us now_us)
 {
     static _Atomic aka_us seen_us;
-    _Atomic aka_us *shared_us = &aka_shim.host.state.learners->ceiling_us;
-    aka_us known_us = AKA_LOAD(shared_us);
 
-    if (ceiling_us >= known_us
+    if (ceiling_us >= aka_state_ceiling_us(state)
         || aka_since(AKA_LOAD(&seen_us), now_us) > CEILING_VALID_US) {
         AKA_STORE(&seen_us, now_us);
-        if (ceiling_us != known_us) {
-            AKA_STORE(shared_us, ceiling_us);
-        }
+        aka_state_set_ceiling(state, ceiling_us);
     }
 }
 
 static bool may_skip_linger(const struct aka_conn *conn)
 {
-    return aka_shim.settings.mode == AKA_MODE_ON
-           && conn->tenancy.client != AKA_CLIENT_STOCK
+    return aka_connection_is_ours(&conn->core)
            && !aka_socket_has_unacknowledged(conn->fd);
 }
 
@@ -149,7 +168,7 @@ static int wait_idle(struct aka_conn *conn, const struct aka_call *call)
     int result;
 
     /* A wait that a signal interrupted goes on where it was. */
-    if (conn->stage == AKA_STAGE_BUSY) {
+    if (aka_connection_state(&conn->core) != AKA_IDLE) {
         note_ceiling(call->timeout_us, now_us);
         aka_idle_begin(conn, call->timeout_us, now_us);
         view->until_us = now_us + call->timeout_us;
@@ -158,11 +177,10 @@ static int wait_idle(struct aka_conn *conn, const struct aka_call *call)
     if (result != 0) {
         return result;
     }
-    aka_idle_end(conn, AKA_CUT, wake == AKA_WAKE_END);
-    conn->stage = AKA_STAGE_ALONE;
+    aka_idle_end(conn, aka_wake_ends(wake) ? AKA_END_EARLY : AKA_END_TIMEOUT);
     if (may_skip_linger(conn)) {
-        aka_count(conn->tenancy.learner, AKA_COUNT_LINGERS_SKIPPED, 1);
-        conn->stage = AKA_STAGE_ENDED;
+        aka_connection_count(&conn->core, AKA_COUNT_LINGERS_SKIPPED, 1);
+        aka_connection_enter(&conn->core, AKA_ENDED);
     }
     return 0;
 }
@@ -171,11 +189,11 @@ static bool on_wait(struct aka_conn *conn, const struct aka_call *call,
                     int *result)
 {
     /* The lingering close: it takes in what has come, and waits for no more. */
-    if (conn->stage == AKA_STAGE_ENDED) {
+    if (aka_connection_state(&conn->core) == AKA_ENDED) {
         *result = REAL(poll)(call->fds, call->count, 0);
         return true;
     }
-    if (conn->stage > AKA_STAGE_WAITING || aka_fd_was_disturbed(conn)
+    if (aka_idle_is_over(conn) || aka_fd_was_disturbed(conn)
         || !is_idle(conn, call->timeout_us)) {
         return false;
     }

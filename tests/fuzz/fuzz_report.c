@@ -24,8 +24,8 @@ static void report(const struct aka_state *state, size_t format, aka_us now_us)
     size_t written = 0;
 
     REQUIRE(snapshot != NULL);
-    aka_snapshot_take(snapshot, state, AKA_HOST_SHIM, now_us);
-    REQUIRE(snapshot->site_count - 1 < state->shape.learners);
+    aka_snapshot_take(snapshot, state, AKA_VARIANT_SHIM, now_us);
+    REQUIRE(snapshot->vhost_count - 1 < state->shape.learners);
     REQUIRE(snapshot->workers.idle <= snapshot->workers.occupied);
     renderers[format % AKA_COUNT_OF(renderers)](
         &(struct aka_output){check_text, &written}, snapshot);

@@ -88,15 +88,15 @@ static void each_doubling_is_as_wide_as_the_last(void **unused)
 
 static void gaps_are_split_at_the_timeout(void **unused)
 {
-    struct aka_site site = {.timeout_us = 400 * AKA_MS};
+    struct aka_vhost_report vhost = {.timeout_us = 400 * AKA_MS};
 
     (void)unused;
-    site.gaps[aka_bin_of(80 * AKA_MS)] = 900;
-    site.gaps[aka_bin_of(400 * AKA_MS)] = 100; /* from 384 to 416 ms */
-    site.gaps[aka_bin_of(90 * AKA_SECOND)] = 7;
-    assert_int_equal(aka_gaps_total(&site), 1007);
-    assert_in_range(aka_gaps_within(&site), 949, 951);
-    assert_true(aka_gap_axis_end(&site) > aka_gap_position(90 * AKA_SECOND));
+    vhost.gaps[aka_bin_of(80 * AKA_MS)] = 900;
+    vhost.gaps[aka_bin_of(400 * AKA_MS)] = 100; /* from 384 to 416 ms */
+    vhost.gaps[aka_bin_of(90 * AKA_SECOND)] = 7;
+    assert_int_equal(aka_gaps_total(&vhost), 1007);
+    assert_in_range(aka_gaps_within(&vhost), 949, 951);
+    assert_true(aka_gap_axis_end(&vhost) > aka_gap_position(90 * AKA_SECOND));
 }
 
 int main(void)

@@ -10,7 +10,7 @@
 
 #define NOW_US (UNIT_EPOCH_US + 600 * AKA_SECOND)
 
-static const struct aka_shape shape = {.learners = 5, .pools = 2, .slots = 16};
+static const struct aka_shape shape = {.learners = 5, .groups = 2, .slots = 16};
 
 static aka_render_fn *const renderers[] = {
     aka_render_json, aka_render_prometheus, aka_render_html,
@@ -55,7 +55,7 @@ static int tear_down(void **unused)
 
 static void take(void)
 {
-    aka_snapshot_take(snapshot, &state, AKA_HOST_MODULE, NOW_US);
+    aka_snapshot_take(snapshot, &state, AKA_VARIANT_MODULE, NOW_US);
 }
 
 static void write_to_file(void *file, const char *text, size_t length)
@@ -89,16 +89,16 @@ static void assert_renders(aka_render_fn *renderer, const char *part)
 static void assert_doing(enum aka_activity activity, const char *words)
 {
     take();
-    assert_int_equal(aka_activity_of(snapshot, snapshot->sites), activity);
+    assert_int_equal(aka_activity_of(snapshot, snapshot->vhosts), activity);
     assert_renders(aka_render_json, words);
 }
 
 static void occupy(uint32_t pool_index, uint32_t busy, uint32_t idle)
 {
-    struct aka_pool pool = aka_state_pool(&state, pool_index);
+    struct aka_pool group = aka_state_pool(&state, pool_index);
 
     for (uint32_t i = 0; i < busy + idle; i++) {
-        aka_pool_set_idle(&pool, aka_pool_take(&pool, 1), 0,
+        aka_pool_set_idle(&group, aka_pool_take(&group, 1), 0,
                           i < idle ? NOW_US : 0);
     }
 }
@@ -113,7 +113,7 @@ static void pools_are_added_up_and_old_pressure_is_dropped(void **unused)
     (void)unused;
     occupy(0, 1, 2);
     occupy(1, 3, 1);
-    for (uint32_t i = 0; i < shape.pools; i++) {
+    for (uint32_t i = 0; i < shape.groups; i++) {
         pressure_of(i)->waiting = 10 + i;
         pressure_of(i)->delay_us = (1 + i) * AKA_SECOND;
         pressure_of(i)->ticked_us = NOW_US - 3 * AKA_SECOND * i;
@@ -137,7 +137,7 @@ static void history_has_only_points_from_its_own_span(void **unused)
     take();
     for (unsigned i = 0; i < AKA_HISTORY_POINTS; i++) {
         assert_int_equal(snapshot->history[i].known, i == recent);
-        assert_int_equal(snapshot->sites[0].history_timeout_ms[i],
+        assert_int_equal(snapshot->vhosts[0].history_timeout_ms[i],
                          i == recent ? AKA_CAUTIOUS_US / AKA_MS : 0);
     }
     assert_int_equal(snapshot->history[recent].occupied, 3);
@@ -152,10 +152,10 @@ static void vhosts_in_use_get_printable_unique_names(void **unused)
     configure(4, "");
     memset(state.learners[4].name, 'a', AKA_NAME_SIZE);
     take();
-    assert_int_equal(snapshot->site_count, 4);
-    assert_int_equal(strlen(snapshot->sites[1].name), AKA_NAME_SIZE - 1);
-    assert_string_equal(snapshot->sites[2].name, "b?[2J");
-    assert_string_equal(snapshot->sites[3].name, "b?[2J~2");
+    assert_int_equal(snapshot->vhost_count, 4);
+    assert_int_equal(strlen(snapshot->vhosts[1].name), AKA_NAME_SIZE - 1);
+    assert_string_equal(snapshot->vhosts[2].name, "b?[2J");
+    assert_string_equal(snapshot->vhosts[3].name, "b?[2J~2");
 }
 
 static void the_sentence_follows_the_pressure(void **unused)
@@ -175,7 +175,7 @@ static void the_sentence_follows_the_pressure(void **unused)
     assert_doing(AKA_ACTIVITY_RECLAIMING, "the learned 320 ms");
     pressure->announce_ppm = AKA_PPM / 4;
     assert_doing(AKA_ACTIVITY_ANNOUNCING, "25% of responses");
-    state.header->host = AKA_HOST_SHIM;
+    state.header->variant = AKA_VARIANT_SHIM;
     assert_doing(AKA_ACTIVITY_RECLAIMING, "Workers are short");
     pressure->delay_us = 2 * AKA_SECOND;
     assert_doing(AKA_ACTIVITY_SATURATED, "Newcomers wait 2 s");
@@ -244,7 +244,7 @@ static void assert_all_printable(void)
 static void a_host_without_state_says_so(void **unused)
 {
     (void)unused;
-    aka_snapshot_take(snapshot, NULL, AKA_HOST_MODULE, NOW_US);
+    aka_snapshot_take(snapshot, NULL, AKA_VARIANT_MODULE, NOW_US);
     assert_renders(aka_render_prometheus, "\naka_active 0\n");
     assert_renders(aka_render_html, "could not set up its shared memory");
     assert_all_printable();
@@ -279,7 +279,7 @@ static void garbage_gives_bounded_printable_reports(void **unused)
         }
         make_garbage_count();
         take();
-        assert_in_range(snapshot->sites[0].timeout_us, 0, AKA_DURATION_MAX);
+        assert_in_range(snapshot->vhosts[0].timeout_us, 0, AKA_DURATION_MAX);
         assert_in_range(snapshot->workers.announce_ppm, 0, AKA_PPM);
         assert_in_range(snapshot->workers.idle, 0, snapshot->workers.occupied);
         assert_all_printable();

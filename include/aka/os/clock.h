@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: Apache-2.0 */
 /* The only clock. Setting the date does not move it. */
 #ifndef AKA_OS_CLOCK_H
 #define AKA_OS_CLOCK_H

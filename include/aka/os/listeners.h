@@ -1,34 +1,36 @@
-/* A process's listening TCP sockets. The server may close one at any time, so
- * each is checked whenever it is used. Safe from any thread. */
+/* SPDX-License-Identifier: Apache-2.0 */
+/* A process's listening TCP sockets, in an epoll set.
+ *
+ * A poll of the sockets themselves would keep them open after the server has
+ * closed them. The set does not, and it still shows their queues to a process
+ * that has given them up, as one of mpm_itk's has. Safe from any thread. */
 #ifndef AKA_OS_LISTENERS_H
 #define AKA_OS_LISTENERS_H
 
-#include <poll.h>
-
 #include "aka/base.h"
 
-#define AKA_LISTENERS_MAX 128U
-
-/* All zeroes is the empty set. */
+/* All zeroes is the empty set. Only the core looks inside. */
 struct aka_listeners {
-    _Atomic int entries[AKA_LISTENERS_MAX]; /* 1 + an fd, or 0 */
+    _Atomic int entry;    /* 1 + the set's descriptor, or 0 */
+    _Atomic uint64_t key; /* the same in all that have the same listeners */
 };
 
-struct aka_backlog {
-    uint32_t listeners; /* that are still open */
-    uint32_t waiting;   /* connections in their queues */
-};
+bool aka_is_listener(int fd);
 
-/* False if `fd` is not a TCP listener, or the set is full. */
+/* False if `fd` is not a TCP listener, or the set cannot be made. */
 bool aka_listeners_add(struct aka_listeners *listeners, int fd);
-bool aka_listeners_has(const struct aka_listeners *listeners, int fd);
 
-/* Drops those that were closed. Unless `fds` is NULL, it receives an entry
- * for each of the others. */
-struct aka_backlog aka_listeners_look(struct aka_listeners *listeners,
-                                      struct pollfd *fds);
+/* Readable while a newcomer waits; -1 for the empty set. */
+int aka_listeners_fd(const struct aka_listeners *listeners);
 
-/* The same number in every process that has the same listeners. */
-uint64_t aka_listeners_key(struct aka_listeners *listeners);
+/* Empties it, and leaves its descriptor to the caller. */
+void aka_listeners_forget(struct aka_listeners *listeners);
+
+/* The connections that wait. A queue whose length the kernel does not tell
+ * counts as one. */
+uint32_t aka_listeners_backlog(const struct aka_listeners *listeners);
+
+/* A listener of this process's that has a queue, each in turn, or -1. */
+int aka_listeners_ready(const struct aka_listeners *listeners);
 
 #endif

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: Apache-2.0 */
 /* The memory behind the shared state: a sealed memfd that children inherit as
  * a mapping, and that akactl finds under /proc/PID/fd. */
 #ifndef AKA_OS_REGION_H

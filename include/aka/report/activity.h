@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: Apache-2.0 */
 /* What the server is doing now and why: as a word, and as one sentence. */
 #ifndef AKA_REPORT_ACTIVITY_H
 #define AKA_REPORT_ACTIVITY_H
@@ -22,10 +23,10 @@ struct aka_sentence {
 };
 
 enum aka_activity aka_activity_of(const struct aka_snapshot *snapshot,
-                                  const struct aka_site *site);
+                                  const struct aka_vhost_report *vhost);
 const char *aka_activity_name(enum aka_activity activity);
 
 struct aka_sentence aka_explain(const struct aka_snapshot *snapshot,
-                                const struct aka_site *site);
+                                const struct aka_vhost_report *vhost);
 
 #endif

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: Apache-2.0 */
 /* The renderers. Each writes a whole report, and reads only the snapshot. */
 #ifndef AKA_REPORT_FORMATS_H
 #define AKA_REPORT_FORMATS_H

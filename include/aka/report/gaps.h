@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: Apache-2.0 */
 /* The gap histogram on a logarithmic axis, for any medium. A position counts
  * thousandths of a doubling, and the first thousand are 0 to 8 ms. */
 #ifndef AKA_REPORT_GAPS_H
@@ -17,16 +18,16 @@ extern const size_t aka_gap_tick_count;
 unsigned aka_gap_position(aka_us duration_us);
 
 /* A position beyond every gap, the timeout and the ceiling. */
-unsigned aka_gap_axis_end(const struct aka_site *site);
+unsigned aka_gap_axis_end(const struct aka_vhost_report *vhost);
 
 /* The gaps between two positions, with each bin's spread evenly over it. Bins
  * differ in width, so their bare counts would draw a saw's teeth. */
-double aka_gaps_between(const struct aka_site *site, unsigned from,
+double aka_gaps_between(const struct aka_vhost_report *vhost, unsigned from,
                         unsigned to);
 
-uint64_t aka_gaps_total(const struct aka_site *site);
+uint64_t aka_gaps_total(const struct aka_vhost_report *vhost);
 
 /* How many were shorter than the timeout. */
-uint64_t aka_gaps_within(const struct aka_site *site);
+uint64_t aka_gaps_within(const struct aka_vhost_report *vhost);
 
 #endif

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: Apache-2.0 */
 /* What the status page and the terminal both put first, in the same words. */
 #ifndef AKA_REPORT_HIGHLIGHTS_H
 #define AKA_REPORT_HIGHLIGHTS_H
@@ -19,13 +20,13 @@ struct aka_highlights {
     struct aka_highlight items[AKA_HIGHLIGHTS_MAX];
 };
 
-/* The figures that matter in the site's mode. */
+/* The figures that matter in the vhost's mode. */
 struct aka_highlights aka_highlights_of(const struct aka_snapshot *snapshot,
-                                        const struct aka_site *site);
+                                        const struct aka_vhost_report *vhost);
 
 /* "module 0.1.0, event MPM, counting for 3 min" */
-void aka_put_host(const struct aka_output *out,
-                  const struct aka_snapshot *snapshot);
+void aka_put_variant(const struct aka_output *out,
+                     const struct aka_snapshot *snapshot);
 
 /* "20 busy, 10 idle and 2 free of 32; 3 waiting" */
 void aka_put_workers(const struct aka_output *out,

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: Apache-2.0 */
 /* The numbers that every format reports: the gauges, then the counters. */
 #ifndef AKA_REPORT_METRICS_H
 #define AKA_REPORT_METRICS_H
@@ -14,7 +15,7 @@ enum aka_unit {
 };
 
 enum aka_scope {
-    AKA_SCOPE_SITE,
+    AKA_SCOPE_VHOST,
     AKA_SCOPE_SERVER
 };
 
@@ -31,7 +32,7 @@ extern const size_t aka_metric_count;
 
 /* As stored, for aka_metrics[index]. */
 uint64_t aka_metric_value(const struct aka_snapshot *snapshot,
-                          const struct aka_site *site, size_t index);
+                          const struct aka_vhost_report *vhost, size_t index);
 
 /* A value as programs read it, with durations in `duration_unit_us`. */
 struct aka_figure aka_metric_exact(const struct aka_metric *metric,

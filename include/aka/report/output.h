@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: Apache-2.0 */
 /* Where a report goes, and the ways of writing numbers and text to it. No
  * floating-point number is printed: its form depends on the locale, which a
  * PHP script in the same process can set. */

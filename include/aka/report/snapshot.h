@@ -1,9 +1,16 @@
+/* SPDX-License-Identifier: Apache-2.0 */
 /* A private copy of what there is to report. Every value in it has been
  * checked or bounded, so a renderer needs to trust nothing else. */
 #ifndef AKA_REPORT_SNAPSHOT_H
 #define AKA_REPORT_SNAPSHOT_H
 
-#include "aka/state.h"
+#include "aka/histogram.h"
+#include "aka/worker.h"
+
+#define AKA_NAME_SIZE 128U
+#define AKA_HISTORY_POINTS 150U
+#define AKA_HISTORY_STEP_US (2 * AKA_SECOND)
+#define AKA_PPM 1000000
 
 /* No count in a snapshot is larger, so that none overflows when it is summed
  * over the bins or turned into a share. */
@@ -11,7 +18,7 @@
 #define AKA_REPORT_WORKERS_MAX (1U << 24)
 
 /* The main server, or a virtual host that learns apart. */
-struct aka_site {
+struct aka_vhost_report {
     char name[AKA_NAME_SIZE + 8]; /* printable ASCII; unique among vhosts */
     enum aka_mode mode;
     enum aka_policy policy;
@@ -24,11 +31,12 @@ struct aka_site {
     uint32_t history_timeout_ms[AKA_HISTORY_POINTS]; /* 0: none */
 };
 
-/* All pools together. Shares and delays are those of the worst pool. */
+/* All groups together. Shares and delays are those of the worst group. */
 struct aka_workers {
     uint32_t capacity; /* 0 if not known */
     uint32_t occupied;
-    uint32_t idle; /* no more than `occupied` */
+    uint32_t in_state[AKA_WORKER_STATES]; /* the first five are `occupied` */
+    uint32_t held; /* connections that sharing children keep */
     uint32_t waiting;
     uint32_t announce_ppm;
     aka_us delay_us;
@@ -44,15 +52,16 @@ struct aka_moment {
 
 /* Histories run from the oldest step to the present one. */
 struct aka_snapshot {
-    enum aka_host_kind host;
+    enum aka_variant variant;
     enum aka_model model;
     enum aka_inactive inactive;
+    enum aka_sharing sharing;
     bool stateless; /* the host is loaded, but has no shared state */
     aka_us age_us;
     struct aka_workers workers;
     struct aka_moment history[AKA_HISTORY_POINTS];
-    uint32_t site_count; /* the main server, then the others by name */
-    struct aka_site sites[];
+    uint32_t vhost_count; /* the main server, then the others by name */
+    struct aka_vhost_report vhosts[];
 };
 
 /* The memory that a snapshot of `state` needs. Here and below, `state` is NULL
@@ -60,16 +69,16 @@ struct aka_snapshot {
 size_t aka_snapshot_bytes(const struct aka_state *state);
 
 /* Fills aka_snapshot_bytes() of memory, and writes nothing to the state.
- * `host` counts only if there is no state to name one. */
+ * `variant` counts only if there is no state to name one. */
 void aka_snapshot_take(struct aka_snapshot *snapshot,
-                       const struct aka_state *state, enum aka_host_kind host,
+                       const struct aka_state *state, enum aka_variant variant,
                        aka_us now_us);
 
-/* Whether the site's connections are being watched at all. */
-bool aka_site_is_active(const struct aka_snapshot *snapshot,
-                        const struct aka_site *site);
+/* Whether the vhost's connections are being watched at all. */
+bool aka_vhost_is_active(const struct aka_snapshot *snapshot,
+                         const struct aka_vhost_report *vhost);
 
-const char *aka_host_name(enum aka_host_kind host);
+const char *aka_variant_name(enum aka_variant variant);
 const char *aka_model_name(enum aka_model model);
 
 #endif

@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 
 #include "aka/os/region.h"
+#include "state/layout.h"
 
 /* The shim's memfd is among the first descriptors. */
 #define FDS_SEARCHED 256
@@ -64,7 +65,7 @@ int set_up(void **unused)
         start_listening();
     }
     for (unsigned i = 0; i < AKA_COUNTERS; i++) {
-        counted_before[i] = AKA_LOAD(&state.learners->counters[i]);
+        counted_before[i] = AKA_LOAD(&state.vhosts->counters[i]);
     }
     return 0;
 }
@@ -72,7 +73,7 @@ int set_up(void **unused)
 int tear_down(void **unused)
 {
     (void)unused;
-    assert_int_equal(slots_in(AKA_SET_TAKEN), 0);
+    assert_int_equal(tracked(), 0);
     return 0;
 }
 
@@ -147,23 +148,22 @@ void assert_kept(int fd)
 
 uint64_t counted(enum aka_counter counter)
 {
-    return AKA_LOAD(&state.learners->counters[counter])
-           - counted_before[counter];
+    return AKA_LOAD(&state.vhosts->counters[counter]) - counted_before[counter];
 }
 
-uint32_t slots_in(enum aka_set set)
+uint32_t queued(void)
 {
-    uint32_t count = 0;
-
-    for (uint32_t i = 0; i < state.shape.pools; i++) {
-        struct aka_pool pool = aka_state_pool(&state, i);
-
-        count += aka_pool_count(&pool, set);
-    }
-    return count;
+    return aka_census_of_server(&state, aka_now_us()).counts[AKA_CENSUS_QUEUED];
 }
 
-const struct aka_header *shared_header(void)
+uint32_t tracked(void)
 {
-    return state.header;
+    struct aka_census census = aka_census_of_server(&state, aka_now_us());
+
+    return aka_census_occupied(&census) + census.counts[AKA_CENSUS_QUEUED];
+}
+
+enum aka_inactive inactive(void)
+{
+    return aka_state_inactive(&state);
 }

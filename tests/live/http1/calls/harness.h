@@ -59,7 +59,10 @@ void assert_kept(int fd);
 
 /* From the shared state. Counters start at zero in each test. */
 uint64_t counted(enum aka_counter counter);
-uint32_t slots_in(enum aka_set set);
-const struct aka_header *shared_header(void);
+enum aka_inactive inactive(void);
+
+/* Connections that no worker has touched, and all that the shim knows of. */
+uint32_t queued(void);
+uint32_t tracked(void);
 
 #endif

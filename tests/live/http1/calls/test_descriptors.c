@@ -17,11 +17,11 @@ static void a_connection_is_queued_until_it_is_used(void **unused)
     struct pair two = connected();
 
     (void)unused;
-    assert_int_equal(slots_in(AKA_SET_QUEUED), 2);
+    assert_int_equal(queued(), 2);
     assert_int_equal(poll_input(one.server, 0), 0);
-    assert_int_equal(slots_in(AKA_SET_QUEUED), 1);
+    assert_int_equal(queued(), 1);
     hang_up(two);
-    assert_int_equal(slots_in(AKA_SET_QUEUED), 0);
+    assert_int_equal(queued(), 0);
     hang_up(one);
 }
 
@@ -34,7 +34,7 @@ static void assert_forgotten(void (*replace)(int from, int to))
     assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM, 0, ends), 0);
     assert_cut(pair.server);
     replace(ends[0], pair.server);
-    assert_int_equal(slots_in(AKA_SET_TAKEN), 0);
+    assert_int_equal(tracked(), 0);
     put(ends[1], "new");
     expect(pair.server, "new");
     hang_up((struct pair){ends[0], ends[1]});
@@ -95,7 +95,7 @@ static void a_number_closed_unseen_starts_afresh_at_accept(void **unused)
     assert_int_equal(syscall(SYS_close, old.server), 0);
     new = idle_pair();
     assert_int_equal(new.server, old.server);
-    assert_int_equal(slots_in(AKA_SET_TAKEN), 1);
+    assert_int_equal(tracked(), 1);
     hang_up(new);
 }
 
@@ -144,7 +144,7 @@ static void high_numbers_work_in_poll_and_select(void **unused)
     (void)unused;
     assert_cut(pair.server);
     closefrom(HIGH_FD);
-    assert_int_equal(slots_in(AKA_SET_TAKEN), 0);
+    assert_int_equal(tracked(), 0);
 
     pair = high_pair();
     set[pair.server / WORD_BITS] = 1UL << pair.server % WORD_BITS;
@@ -172,7 +172,7 @@ static void a_child_leaves_its_parents_connection_alone(void **unused)
         _exit(poll_input(pair.server, OUTLAST_MS) || close(pair.server));
     }
     assert_child_succeeds(child);
-    assert_int_equal(slots_in(AKA_SET_TAKEN), 1);
+    assert_int_equal(tracked(), 1);
     assert_cut(pair.server);
     hang_up(pair);
 }

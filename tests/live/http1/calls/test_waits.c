@@ -184,7 +184,7 @@ static void a_stop_pipe_may_share_the_wait(void **unused)
 
 static void assert_left_to_the_loop(struct pair pair, uint64_t count)
 {
-    assert_int_equal(slots_in(AKA_SET_TAKEN), 0);
+    assert_int_equal(tracked(), 0);
     assert_kept(pair.server);
     hang_up(pair);
     assert_int_equal(counted(AKA_COUNT_LEFT_ALONE), count);
@@ -253,11 +253,10 @@ static void one_idle_wait_overrules_a_loop(void **unused)
     struct pair pair;
 
     epoll_is_a_loop(unused);
-    assert_int_equal(AKA_LOAD(&shared_header()->inactive),
-                     AKA_INACTIVE_EVENT_LOOP);
+    assert_int_equal(inactive(), AKA_INACTIVE_EVENT_LOOP);
     pair = idle_pair();
     assert_cut(pair.server);
-    assert_int_equal(AKA_LOAD(&shared_header()->inactive), AKA_ACTIVE);
+    assert_int_equal(inactive(), AKA_ACTIVE);
     hang_up(pair);
 }
 

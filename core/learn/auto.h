@@ -1,0 +1,45 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* What `auto` learns: how likely a connection that has been idle for a given
+ * time is to be reused, and from that, when a page's burst is over. */
+#ifndef AKA_AUTO_H
+#define AKA_AUTO_H
+
+#include "aka/histogram.h"
+
+/* The timeout until something is learned. */
+#define AKA_CAUTIOUS_US (500 * AKA_MS)
+
+/* How an idle wait ended. */
+enum aka_outcome {
+    AKA_REUSED,    /* a request came: the wait was a gap */
+    AKA_ABANDONED, /* the client closed: no request would ever have come */
+    AKA_CUT,       /* the server closed: the gap is longer than the wait */
+    AKA_OUTCOMES
+};
+
+/* Shared. All zeroes is the state before the first sample. */
+struct aka_auto {
+    _Atomic aka_us timeout_us;
+    _Atomic aka_us updated_us;
+    _Atomic uint64_t added; /* weight, since the last update */
+    _Atomic uint64_t fresh; /* the same, had every wait its full weight */
+    struct aka_histogram ended[AKA_OUTCOMES];
+    _Atomic uint32_t yields[AKA_BINS];
+};
+
+aka_us aka_auto_timeout_us(const struct aka_auto *waits, aka_us floor_us,
+                           aka_us ceiling_us);
+
+/* Adds a wait, and updates the estimates when due. `samples` belongs to the
+ * connection, starts at 0, and limits how much that one can teach. */
+void aka_auto_record(struct aka_auto *waits, enum aka_outcome outcome,
+                     aka_us waited_us, uint32_t *samples, aka_us floor_us,
+                     aka_us ceiling_us, aka_us now_us);
+
+/* The reuses to expect per 1000 s of keeping a connection of this age. */
+uint32_t aka_auto_yield(const struct aka_auto *waits, aka_us idle_us);
+
+/* Orders the connections that could be closed: the lowest goes first. */
+uint64_t aka_auto_rank(const struct aka_auto *waits, aka_us idle_us);
+
+#endif

@@ -1,0 +1,164 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "aka/os/linger.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "aka/os/clock.h"
+#include "aka/os/socket.h"
+
+#define BUSY (-1)
+
+/* httpd's own linger ends after this much silence, or this long in all. */
+#define SILENCE_US (2 * AKA_SECOND)
+#define LINGER_MAX_US (30 * AKA_SECOND)
+
+#define SWEEP_PERIOD_US (20 * AKA_MS)
+
+/* How much that a client sends is thrown away at a time. */
+#define DISCARD_BYTES (1 << 20)
+
+#define PLACES_PER_THREAD 32U
+
+/* A request takes its socket and a file or a backend. The rest is for whatever
+ * else the process may open. */
+#define FDS_PER_THREAD 2U
+#define FDS_SPARE 32U
+
+void aka_linger_start(struct aka_lingers *lingers, uint32_t threads)
+{
+    lingers->size = (uint32_t)aka_min((int64_t)threads * PLACES_PER_THREAD,
+                                      AKA_LINGERS_MAX);
+    lingers->reserve = threads * FDS_PER_THREAD + FDS_SPARE;
+}
+
+/* httpd needs descriptors more than we do. */
+static bool is_affordable(const struct aka_lingers *lingers, int fd)
+{
+    struct rlimit limit;
+
+    return getrlimit(RLIMIT_NOFILE, &limit) == 0
+           && (rlim_t)fd < limit.rlim_cur / 4 * 3
+           && (rlim_t)fd + lingers->reserve < limit.rlim_cur;
+}
+
+static bool is_done(struct aka_lingering *place, int fd, bool leaving,
+                    aka_us now_us)
+{
+    /* MSG_TRUNC makes TCP drop the bytes without copying them. */
+    ssize_t got =
+        recvfrom(fd, NULL, DISCARD_BYTES, MSG_DONTWAIT | MSG_TRUNC, NULL, NULL);
+    bool is_silent;
+
+    if (got > 0) {
+        place->heard_us = now_us;
+        return now_us - place->since_us >= LINGER_MAX_US;
+    }
+    if (got == 0 || errno != EAGAIN) {
+        return true;
+    }
+    is_silent = now_us - place->heard_us >= SILENCE_US;
+    if (leaving) {
+        return is_silent || !aka_socket_has_unacknowledged(fd);
+    }
+    return is_silent
+           && (now_us - place->since_us >= LINGER_MAX_US
+               || !aka_socket_has_unacknowledged(fd));
+}
+
+static void sweep(struct aka_lingers *lingers, bool leaving, aka_us now_us)
+{
+    for (uint32_t i = 0; i < lingers->size; i++) {
+        struct aka_lingering *place = &lingers->sockets[i];
+        int entry = AKA_LOAD(&place->entry);
+
+        if (entry <= 0
+            || !atomic_compare_exchange_strong(&place->entry, &entry, BUSY)) {
+            continue;
+        }
+        if (is_done(place, entry - 1, leaving, now_us)) {
+            close(entry - 1);
+            entry = 0;
+            atomic_fetch_sub(&lingers->count, 1);
+        }
+        atomic_store(&place->entry, entry);
+    }
+}
+
+void aka_linger_sweep(struct aka_lingers *lingers, aka_us now_us)
+{
+    if (AKA_LOAD(&lingers->count) > 0
+        && aka_elect(&lingers->swept_us, SWEEP_PERIOD_US, now_us)) {
+        sweep(lingers, false, now_us);
+    }
+}
+
+static struct aka_lingering *reserve_place(struct aka_lingers *lingers)
+{
+    for (uint32_t i = 0; i < lingers->size; i++) {
+        int entry = 0;
+
+        if (AKA_LOAD(&lingers->sockets[i].entry) == 0
+            && atomic_compare_exchange_strong(&lingers->sockets[i].entry,
+                                              &entry, BUSY)) {
+            return &lingers->sockets[i];
+        }
+    }
+    return NULL;
+}
+
+bool aka_linger_add(struct aka_lingers *lingers, int fd, aka_us now_us)
+{
+    struct aka_lingering *place = reserve_place(lingers);
+    int copy;
+
+    if (!place) {
+        /* Give up those whose clients have acknowledged everything. */
+        sweep(lingers, true, now_us);
+        place = reserve_place(lingers);
+    }
+    if (!place) {
+        return false;
+    }
+    copy = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+    if (copy >= 0
+        && (!is_affordable(lingers, copy) || shutdown(copy, SHUT_WR) != 0)) {
+        close(copy);
+        copy = -1;
+    }
+    place->since_us = now_us;
+    place->heard_us = now_us;
+    atomic_fetch_add(&lingers->count, copy >= 0);
+    atomic_store(&place->entry, copy + 1);
+    return copy >= 0;
+}
+
+void aka_linger_drain(struct aka_lingers *lingers)
+{
+    /* A signal may have brought us here from the middle of a sweep, and then
+     * one place stays busy for good. */
+    aka_us until_us = aka_now_us() + SILENCE_US;
+
+    sweep(lingers, true, aka_now_us());
+    while (AKA_LOAD(&lingers->count) > 0 && aka_now_us() < until_us) {
+        poll(NULL, 0, (int)(SWEEP_PERIOD_US / AKA_MS));
+        sweep(lingers, true, aka_now_us());
+    }
+}
+
+void aka_linger_disown(struct aka_lingers *lingers)
+{
+    for (uint32_t i = 0; i < lingers->size; i++) {
+        int entry = atomic_exchange(&lingers->sockets[i].entry, 0);
+
+        if (entry > 0) {
+            close(entry - 1);
+        }
+    }
+    lingers->size = 0;
+    atomic_store(&lingers->count, 0);
+}

@@ -1,0 +1,117 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "policy/announce.h"
+
+#include "policy/demand.h"
+#include "state/layout.h"
+
+/* A close costs about as long as the connection took to set up. But waits
+ * under the first bound are never worth one, and those over the second always
+ * may be, since the set-up may have been a connection opened ahead of need. */
+#define COST_MIN_US (20 * AKA_MS)
+#define COST_MAX_US (100 * AKA_MS)
+
+/* A connection has had its turn once it has had a worker this long. */
+#define TURN_US (50 * AKA_MS)
+
+/* So long a timeout is set for a balancer, whose connections outlive its
+ * bursts. Were they to take the last worker, its health checks would fail. */
+#define BALANCER_CEILING_US (60 * AKA_SECOND)
+
+/* Each doubling of the timeout, in seconds, keeps another of these free. */
+#define RESERVE_PARTS 16
+
+uint32_t aka_protected_limit(uint32_t capacity, aka_us ceiling_us)
+{
+    uint64_t seconds = (uint64_t)aka_max(ceiling_us / AKA_SECOND, 2);
+    int64_t parts = aka_min(63 - __builtin_clzll(seconds), RESERVE_PARTS / 2);
+
+    return (uint32_t)aka_max(
+        capacity - aka_max(capacity * parts / RESERVE_PARTS, 1), 0);
+}
+
+void aka_announce_release(const struct aka_connection *connection)
+{
+    struct aka_record *record = aka_record_of(connection->worker);
+
+    if (record && AKA_LOAD(&record->is_protected)) {
+        AKA_STORE(&record->is_protected, 0);
+    }
+}
+
+/* A protected connection cannot be taken back. So it stays only within the
+ * limit, and never on the last worker, whoever has the others. Joining before
+ * counting means that two at once cannot both take the last place. */
+static bool keeps_worker(const struct aka_connection *connection,
+                         bool is_beyond_limit, aka_us now_us)
+{
+    const struct aka_group *group = connection->group;
+    struct aka_record *record = aka_record_of(connection->worker);
+    struct aka_load load;
+
+    if (!record) {
+        return true;
+    }
+    if (AKA_LOAD(&record->is_protected)
+        && (is_beyond_limit
+            || AKA_LOAD(&group->head->pressure.pinned) <= aka_protected_limit(
+                   group->capacity, connection->ceiling_us))) {
+        return true;
+    }
+    atomic_store(&record->is_protected, 1);
+    if (is_beyond_limit && connection->ceiling_us <= BALANCER_CEILING_US) {
+        return true;
+    }
+    load = aka_load_of(group, 0, now_us);
+    return (is_beyond_limit
+            || load.pinned <= aka_protected_limit(load.capacity,
+                                                  connection->ceiling_us))
+           && load.occupied < load.capacity + load.offers;
+}
+
+static bool has_to_rotate(const struct aka_connection *connection,
+                          aka_us now_us)
+{
+    return now_us - connection->opened_us >= TURN_US
+           && aka_pressure_rotates(&connection->group->head->pressure);
+}
+
+/* A close gains the wait that would follow, and costs a new connection. Where
+ * that is a loss, for whatever client, it is only rotated: closed to let in a
+ * newcomer who has waited long. */
+static bool is_due_on_worker(const struct aka_connection *connection,
+                             bool is_closable, aka_us now_us)
+{
+    const struct aka_group *group = connection->group;
+    struct aka_pressure *pressure = &group->head->pressure;
+    bool never_idles =
+        aka_peer_wait_us(&group->state->header->peers, connection->peer_key,
+                         now_us)
+        < aka_clamp(connection->setup_us, COST_MIN_US, COST_MAX_US);
+    bool is_worth_it = !never_idles && connection->last_gap_us >= COST_MIN_US;
+
+    if (is_worth_it ? aka_pressure_announces(pressure, !is_closable)
+                    : has_to_rotate(connection, now_us)) {
+        return true;
+    }
+    return !is_closable && !keeps_worker(connection, never_idles, now_us);
+}
+
+bool aka_announce_is_due(const struct aka_connection *connection,
+                         bool is_closable, enum aka_room room, aka_us now_us)
+{
+    switch (room) {
+    case AKA_ROOM_ENOUGH:
+        return false;
+    case AKA_ROOM_FULL:
+        return !is_closable;
+    case AKA_ROOM_SHARING:
+        /* A connection that is shared at once holds no worker while idle. */
+        if (is_closable && connection->share_after_us == 0) {
+            return has_to_rotate(connection, now_us);
+        }
+        break;
+    default:
+        break;
+    }
+    return is_due_on_worker(connection, is_closable, now_us);
+}

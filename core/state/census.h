@@ -1,0 +1,44 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* Counts of what a group's workers are doing. They are made afresh from the
+ * records, so no process that dies can leave one wrong. */
+#ifndef AKA_CENSUS_H
+#define AKA_CENSUS_H
+
+#include "aka/worker.h"
+
+/* No count is larger, whatever the records hold. */
+#define AKA_CENSUS_MAX (1U << 24)
+
+/* The first counts are by enum aka_worker_state. */
+enum aka_census_count {
+    AKA_CENSUS_OFFERS = AKA_WORKER_STATES, /* would close or share */
+    AKA_CENSUS_WITH_ROOM,                  /* event children */
+    AKA_CENSUS_PINNED, /* by a protected client, or a silent one that may be */
+    AKA_CENSUS_QUEUED,
+    AKA_CENSUS_HELD,
+    AKA_CENSUS_COUNTS
+};
+
+struct aka_census {
+    uint32_t counts[AKA_CENSUS_COUNTS];
+};
+
+/* Shared. */
+struct aka_census_cache {
+    _Atomic aka_us taken_us;
+    _Atomic uint32_t counts[AKA_CENSUS_COUNTS];
+};
+
+/* These two read every record in use, and write nothing. */
+struct aka_census aka_census_take(const struct aka_group *group, aka_us now_us);
+struct aka_census aka_census_of_server(const struct aka_state *state,
+                                       aka_us now_us);
+
+/* For decisions. In a large group it may be some milliseconds old. */
+struct aka_census aka_census_recent(const struct aka_group *group,
+                                    aka_us now_us);
+
+/* The workers that have a connection. */
+uint32_t aka_census_occupied(const struct aka_census *census);
+
+#endif

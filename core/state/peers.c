@@ -1,0 +1,96 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "state/peers.h"
+
+#include "learn/ewma.h"
+#include "state/digest.h"
+
+/* How long a request counts as evidence. People send forms, so one of those
+ * casts doubt only briefly. */
+#define REQUEST_MEMORY_S 300U
+#define FORM_MEMORY_S 10U
+
+#define WAIT_MEMORY_S 5U
+#define FIRST_WAIT_US (2 * AKA_SECOND)
+#define LONGEST_WAIT_US (60 * AKA_SECOND)
+#define WAIT_ALPHA 0.98
+
+uint64_t aka_peer_key(const struct aka_address *address)
+{
+    return aka_digest(AKA_DIGEST_START, address->bytes, sizeof address->bytes);
+}
+
+static uint32_t tag_of(uint64_t key)
+{
+    return (uint32_t)(key >> 32);
+}
+
+static uint32_t seconds_of(aka_us now_us)
+{
+    return (uint32_t)(now_us / AKA_SECOND);
+}
+
+static uint32_t left_s(const _Atomic uint32_t *until_s, aka_us now_us)
+{
+    uint32_t left = AKA_LOAD(until_s) - seconds_of(now_us);
+
+    return left <= REQUEST_MEMORY_S + 1 ? left : 0;
+}
+
+/* Most requests change nothing, and then leave the cache line clean. */
+static void extend(_Atomic uint32_t *until_s, uint32_t memory_s, aka_us now_us)
+{
+    if (left_s(until_s, now_us) < memory_s) {
+        AKA_STORE(until_s, seconds_of(now_us) + memory_s);
+    }
+}
+
+void aka_peer_note_request(struct aka_peers *peers, uint64_t key,
+                           enum aka_peer_request request, aka_us now_us)
+{
+    struct aka_peer *peer = &peers->entries[key % AKA_PEER_ENTRIES];
+
+    if (request != AKA_PEER_BROWSER) {
+        extend(&peer->other_until_s,
+               request == AKA_PEER_OTHER ? REQUEST_MEMORY_S : FORM_MEMORY_S,
+               now_us);
+        return;
+    }
+    if (AKA_LOAD(&peer->browser_tag) != tag_of(key)) {
+        AKA_STORE(&peer->browser_tag, tag_of(key));
+    }
+    extend(&peer->browser_until_s, REQUEST_MEMORY_S, now_us);
+}
+
+bool aka_peer_is_browser(const struct aka_peers *peers, uint64_t key,
+                         aka_us now_us)
+{
+    const struct aka_peer *peer = &peers->entries[key % AKA_PEER_ENTRIES];
+
+    return AKA_LOAD(&peer->browser_tag) == tag_of(key)
+           && left_s(&peer->browser_until_s, now_us) > 0
+           && left_s(&peer->other_until_s, now_us) == 0;
+}
+
+aka_us aka_peer_wait_us(const struct aka_peers *peers, uint64_t key,
+                        aka_us now_us)
+{
+    const struct aka_peer *peer = &peers->entries[key % AKA_PEER_ENTRIES];
+
+    return AKA_LOAD(&peer->wait_tag) == tag_of(key)
+                   && left_s(&peer->wait_until_s, now_us) > 0
+               ? AKA_LOAD(&peer->wait_us)
+               : FIRST_WAIT_US;
+}
+
+void aka_peer_note_wait(struct aka_peers *peers, uint64_t key, aka_us waited_us,
+                        aka_us now_us)
+{
+    struct aka_peer *peer = &peers->entries[key % AKA_PEER_ENTRIES];
+    aka_us mean_us =
+        aka_ewma(aka_peer_wait_us(peers, key, now_us),
+                 aka_clamp(waited_us, 0, LONGEST_WAIT_US), WAIT_ALPHA);
+
+    AKA_STORE(&peer->wait_us, (uint32_t)mean_us);
+    AKA_STORE(&peer->wait_tag, tag_of(key));
+    AKA_STORE(&peer->wait_until_s, seconds_of(now_us) + WAIT_MEMORY_S);
+}

@@ -1,0 +1,46 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* A lingering close that needs no worker.
+ *
+ * Closing a socket whose client then sends something resets the connection,
+ * and loses what the client has not received. So a copy of it stays open, in
+ * a bounded list, until that cannot happen. Safe from any thread. */
+#ifndef AKA_OS_LINGER_H
+#define AKA_OS_LINGER_H
+
+#include "aka/base.h"
+
+#define AKA_LINGERS_MAX 256U
+
+struct aka_lingering {
+    _Atomic int entry; /* 1 + an fd; 0: free; -1: a thread is working on it */
+    aka_us since_us;
+    aka_us heard_us;
+};
+
+/* Only the core looks inside. All zeroes takes no socket. */
+struct aka_lingers {
+    uint32_t size;
+    uint32_t reserve; /* descriptors that the server may need */
+    _Atomic uint32_t count;
+    _Atomic aka_us swept_us;
+    struct aka_lingering sockets[AKA_LINGERS_MAX];
+};
+
+/* For a process with so many threads that serve. */
+void aka_linger_start(struct aka_lingers *lingers, uint32_t threads);
+
+/* Sends FIN and keeps a duplicate, so that the caller can close `fd` at once.
+ * On false nothing was done, and the caller must linger. */
+bool aka_linger_add(struct aka_lingers *lingers, int fd, aka_us now_us);
+
+/* Closes those that are done. Call often: it limits its own rate. */
+void aka_linger_sweep(struct aka_lingers *lingers, aka_us now_us);
+
+/* Closes all, before the process exits. It blocks, for as long as a stock
+ * linger would, while any has data to deliver. */
+void aka_linger_drain(struct aka_lingers *lingers);
+
+/* For the child of a fork, which must not keep its parent's clients. */
+void aka_linger_disown(struct aka_lingers *lingers);
+
+#endif

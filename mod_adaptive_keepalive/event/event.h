@@ -1,0 +1,38 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* The event MPM, where an idle connection has no thread. */
+#ifndef AKA_EVENT_H
+#define AKA_EVENT_H
+
+#include "connection.h"
+
+/* hooks.c: follows a connection on and off the MPM's threads. */
+void aka_event_register(void);
+void aka_event_open(struct aka_conn *conn);
+void aka_event_close(struct aka_conn *conn);
+
+/* The result of our process_connection hook. */
+int aka_event_process(struct aka_conn *conn);
+
+/* limit.c: how near the child is to its limit on connections. */
+void aka_limit_start(void);
+void aka_limit_count(struct aka_conn *conn, bool is_open);
+void aka_limit_count_thread(struct aka_conn *conn, bool has_thread);
+
+/* Brings the child's record up to date. Call once in AKA_ROOM_PERIOD_US. */
+void aka_limit_renew(aka_us now_us);
+
+/* The connections that it has to shed, and the threads that may do so. */
+uint32_t aka_limit_demand(void);
+uint32_t aka_limit_spare_threads(void);
+
+/* reaper.c: one thread in each child. */
+bool aka_reaper_start(apr_pool_t *pchild, server_rec *s);
+
+/* Reclaims what the child needs, and says whether that was enough. */
+enum aka_room aka_reaper_room(void);
+
+/* A connection that the reaper has ended in between is AKA_ENDED. */
+void aka_reaper_give(struct aka_conn *conn);
+void aka_reaper_take_back(struct aka_conn *conn);
+
+#endif
