@@ -99,7 +99,7 @@ static void answer(struct aka_framing *framing)
     framing->bodiless >>= 1;
     framing->unanswered--;
     framing->responses++;
-    framing->response_traits |= head->traits & AKA_TRAITS_LASTING;
+    framing->response_traits |= head->traits & AKA_TRAIT_STOCK;
     framing->is_kept = keeps_alive(head);
     aka_message_proceed(&framing->response, has_body);
 }

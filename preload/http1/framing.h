@@ -55,7 +55,7 @@ void aka_framing_lose(struct aka_framing *framing);
 
 enum aka_verdict aka_framing_verdict(const struct aka_framing *framing);
 
-/* aka_requests_traits(), and the lasting traits of the responses. */
+/* aka_requests_traits(), and AKA_TRAIT_STOCK if a response showed it. */
 unsigned aka_framing_traits(const struct aka_framing *framing);
 
 #endif
