@@ -99,6 +99,8 @@ static int pre_close_connection(conn_rec *c)
     if (has_its_socket(conn)
         && (conn->share.is_hurried ? leave_at_once(conn) : can_leave(conn))) {
         aka_connection_count(&conn->core, AKA_COUNT_LINGERS_SKIPPED, 1);
+        /* A job that a script has forked may have the socket open too. */
+        shutdown(aka_connection_fd(&conn->core), SHUT_WR);
         c->aborted = 1; /* makes httpd close the socket at once */
     }
     aka_connection_settle(&conn->core, AKA_END_TIMEOUT, aka_now_us());
