@@ -11,6 +11,7 @@
 #include <mpm_common.h>
 
 #include "event/event.h"
+#include "prefork/memory.h"
 #include "prefork/share.h"
 
 /* httpd unloads the module at each restart, so this starts out as zeroes. */
@@ -161,6 +162,7 @@ static void child_init(apr_pool_t *pchild, server_rec *s)
     if (aka_child.mpm == AKA_MPM_PREFORK) {
         aka_worker_take(&aka_child.worker, &aka_child.process.group,
                         AKA_WORKER_FREE);
+        aka_budget_admit(pchild);
         aka_share_start(pchild);
     }
     aka_child.is_serving = true;

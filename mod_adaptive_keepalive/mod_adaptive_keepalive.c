@@ -5,6 +5,7 @@
  * The core decides. The files here tell it what httpd is doing, and carry out
  * its answers. */
 #include "event/event.h"
+#include "prefork/memory.h"
 #include "prefork/share.h"
 
 static void register_hooks(apr_pool_t *p)
@@ -20,6 +21,7 @@ static void register_hooks(apr_pool_t *p)
     aka_keep_alive_header_register();
     aka_event_register();
     aka_guest_register();
+    aka_budget_register();
     aka_status_register();
 }
 

@@ -9,6 +9,7 @@
 
 #include "aka/os/region.h"
 #include "aka/version.h"
+#include "prefork/memory.h"
 
 #define RETAINED_KEY "mod_adaptive_keepalive.region"
 
@@ -207,6 +208,7 @@ static int post_config(apr_pool_t *pconf, apr_pool_t *plog, apr_pool_t *ptemp,
     if (aka_child.is_wanted) {
         aka_child_prepare_listeners(pconf);
     }
+    aka_budget_configure(pconf, s);
     return OK;
 }
 

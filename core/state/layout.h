@@ -9,6 +9,7 @@
 #include "policy/pressure.h"
 #include "state/census.h"
 #include "state/history.h"
+#include "state/memory.h"
 #include "state/peers.h"
 #include "state/vhost.h"
 
@@ -32,6 +33,7 @@ struct aka_header {
     _Atomic aka_us warned_us;
     struct aka_history_point history[AKA_HISTORY_POINTS];
     struct aka_peers peers;
+    struct aka_memory_state memory;
 };
 
 /* Each has a cache line to itself, so a request writes to no other's. */
@@ -42,7 +44,12 @@ struct aka_record {
     _Atomic uint16_t held;
     _Atomic uint32_t threads; /* in that state: 1, but for a whole process */
     _Atomic uint32_t queued;
+
+    /* A prefork child's size when it last measured itself, the part of that by
+     * which its growth is followed, and an enum aka_admission. */
     _Atomic uint32_t memory_kb;
+    _Atomic uint32_t anonymous_kb;
+    _Atomic uint32_t admission;
 
     /* See state/offer.h. */
     _Atomic uint32_t offer;
@@ -67,6 +74,7 @@ struct aka_group_head {
     struct aka_census_cache census;
     struct aka_pressure pressure;
     struct aka_durations durations;
+    struct aka_stall stall;
 };
 
 /* A view for reading, with no claim of its own. */

@@ -1,0 +1,41 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* What a child keeps for the memory budget. */
+#ifndef AKA_OS_MEMORY_H
+#define AKA_OS_MEMORY_H
+
+#include "os/memory_limits.h"
+#include "state/layout.h"
+
+struct aka_memory {
+    struct aka_memory_options options;
+    struct aka_memory_state *shared;
+    struct aka_limit_files files;
+    int peak_fd;
+    bool is_blind; /* it cannot measure itself, and takes no part */
+
+    aka_us started_us;
+    int64_t fresh_kb; /* its size then */
+
+    /* What a held child has seen. */
+    aka_us waiting_since_us; /* of newcomers; or 0 */
+    int64_t seen_kb;         /* in use */
+
+    /* Between two readings, the proportional set size is taken to follow the
+     * anonymous memory. */
+    aka_us pss_read_us;
+    int64_t pss_offset_kb;
+
+    aka_us measured_us;
+    aka_us unmeasured_us; /* of work since then */
+};
+
+/* Call often: it returns at once unless a review is due. */
+void aka_memory_review(struct aka_memory *memory, aka_us now_us);
+
+/* How many of this child's group may work. */
+uint32_t aka_memory_limit(const struct aka_memory *memory, aka_us now_us);
+
+void aka_memory_notify(const struct aka_memory *memory,
+                       enum aka_memory_notice notice, const char *file);
+
+#endif
