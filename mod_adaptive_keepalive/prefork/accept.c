@@ -32,7 +32,7 @@ int aka_accept_equip(void)
 /* With one Listen line the listener blocks, and another child may be first to
  * the connection. O_NONBLOCK would be shared with children that rely on its
  * blocking. So a timer interrupts the call, and it repeats, in case it should
- * fire before the call has begun. */
+ * fire before the call has begun. Returns the socket, or minus errno. */
 static int accept_briefly(int listener, struct sockaddr_storage *peer)
 {
     const struct itimerspec soon = {aka_timespec(PATIENCE_US),
@@ -40,12 +40,13 @@ static int accept_briefly(int listener, struct sockaddr_storage *peer)
     socklen_t size = sizeof *peer;
     struct aka_sleep sleep;
     sigset_t blocked;
-    int fd = -1;
+    int fd = -EAGAIN;
 
     aka_sleep_begin(&sleep, NULL);
     if (timer_settime(interrupter, 0, &soon, NULL) == 0) {
         pthread_sigmask(SIG_SETMASK, &sleep.mask, &blocked);
         fd = accept4(listener, (struct sockaddr *)peer, &size, SOCK_CLOEXEC);
+        fd = fd < 0 ? -errno : fd;
         timer_settime(interrupter, 0, &(struct itimerspec){0}, NULL);
         pthread_sigmask(SIG_SETMASK, &blocked, NULL);
     }
@@ -73,33 +74,39 @@ static conn_rec *make_connection(const conn_rec *model, apr_pool_t *pool,
                                  model->sbh, model->bucket_alloc);
     if (c) {
         c->current_thread = model->current_thread;
-        /* As core's pre_connection will, which is for aka_accept()'s caller. */
+        /* Core does this too, but not before the caller needs it. */
         ap_set_core_module_config(c->conn_config, socket);
     }
     return c;
 }
 
-conn_rec *aka_accept(const conn_rec *model, apr_pool_t *pchild)
+static bool is_exhausted(int error)
+{
+    return error == EMFILE || error == ENFILE || error == ENOBUFS
+           || error == ENOMEM;
+}
+
+apr_status_t aka_accept(conn_rec **c, const conn_rec *model, apr_pool_t *pchild)
 {
     int listener = aka_listeners_ready(&aka_child.process.listeners);
     struct sockaddr_storage peer = {0};
     apr_pool_t *pool;
-    conn_rec *c = NULL;
-    int fd;
+    int fd = listener < 0 ? -EAGAIN : accept_briefly(listener, &peer);
 
-    if (listener < 0 || apr_pool_create(&pool, pchild) != APR_SUCCESS) {
-        return NULL;
+    if (fd < 0) {
+        return is_exhausted(-fd) ? APR_FROM_OS_ERROR(-fd) : APR_EAGAIN;
+    }
+    if (apr_pool_create(&pool, pchild) != APR_SUCCESS) {
+        close(fd);
+        return APR_ENOMEM;
     }
     apr_pool_tag(pool, "transaction");
     apr_pool_userdata_setn(pool, OWN_POOL_KEY, NULL, pool);
-    fd = accept_briefly(listener, &peer);
-    if (fd >= 0) {
-        c = make_connection(model, pool, fd, (struct sockaddr *)&peer);
-    }
-    if (!c) {
+    *c = make_connection(model, pool, fd, (struct sockaddr *)&peer);
+    if (!*c) {
         apr_pool_destroy(pool);
     }
-    return c;
+    return *c ? APR_SUCCESS : APR_EAGAIN;
 }
 
 void aka_accept_release(conn_rec *c, apr_socket_t *socket)

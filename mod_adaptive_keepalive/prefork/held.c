@@ -18,6 +18,8 @@
 /* A browser's head is shorter. */
 #define HEAD_BYTES 8000
 
+#define OVERTAKE_US (200 * AKA_MS)
+
 /* How often the watchdog looks: before any connection can be due, and after. */
 #define WATCH_PERIOD_US (80 * AKA_MS)
 #define SLOW_PERIOD_US (15 * AKA_MS)
@@ -329,12 +331,18 @@ void aka_held_collect(aka_us quiet_us)
     held.collected_us = now_us;
 }
 
+/* A quick request may overtake, but not for ever. */
 struct aka_conn *aka_held_next(bool must_be_quick)
 {
     struct aka_connection *first = aka_idle_first(&held.set, AKA_IDLE_ASKING);
 
     for (struct aka_connection *each = first; each;
          each = aka_idle_next(each)) {
+        if (!must_be_quick
+            && aka_idle_asked_us(&held.set, each)
+                   > aka_idle_asked_us(&held.set, first) + OVERTAKE_US) {
+            break;
+        }
         if (aka_guest_is_quick(aka_conn_around(each)->share.kind)) {
             return aka_conn_around(each);
         }

@@ -3,16 +3,20 @@
 #include "share.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include <ap_mpm.h>
 #include <http_connection.h>
 #include <http_core.h>
 #include <scoreboard.h>
 
-/* Scripts need descriptors too, and some still use select(). */
-#define FDS_SPARE 64
-#define FDS_PART 4
+/* A child takes at most half of the descriptors that are free beyond these. */
+#define FDS_SPARE 32
+
+/* After accept() has failed for want of a descriptor or of memory. */
+#define BACK_OFF_US AKA_SECOND
 
 static struct {
     bool is_on;
@@ -22,20 +26,31 @@ static struct {
     uint32_t held_max;
     uint32_t connections; /* in its life, which the MPM counts only in part */
     uint32_t connections_max;
+    aka_us failed_us;
     bool has_shared;
     bool is_picked; /* to accept a newcomer */
 } child;
 
-void aka_share_start(apr_pool_t *pchild)
+/* Logs and listeners have the low numbers, so the lowest free one counts them.
+ */
+static int64_t free_descriptors(void)
 {
+    int lowest = fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 0);
     struct rlimit limit = {0};
 
+    if (lowest < 0) {
+        return 0;
+    }
+    close(lowest);
     getrlimit(RLIMIT_NOFILE, &limit);
-    child.held_max = (uint32_t)aka_clamp(
-        ((int64_t)(limit.rlim_cur < INT32_MAX ? limit.rlim_cur : INT32_MAX)
-         - FDS_SPARE)
-            / FDS_PART,
-        0, AKA_SHARE_HELD_MAX);
+    return (limit.rlim_cur < INT32_MAX ? (int64_t)limit.rlim_cur : INT32_MAX)
+           - lowest;
+}
+
+void aka_share_start(apr_pool_t *pchild)
+{
+    child.held_max = (uint32_t)aka_clamp((free_descriptors() - FDS_SPARE) / 2,
+                                         0, AKA_SHARE_HELD_MAX);
     child.connections_max = aka_ask_mpm(AP_MPMQ_MAX_REQUESTS_DAEMON);
     child.pchild = pchild;
     child.is_on = aka_child.sharing == AKA_SHARING_ON && child.held_max > 1
@@ -67,6 +82,8 @@ static bool has_served_enough(void)
 static bool may_accept(void)
 {
     return child.held_max > 0 && !has_served_enough() && !aka_child.is_retiring
+           && (child.failed_us == 0
+               || aka_now_us() - child.failed_us > BACK_OFF_US)
            && !aka_child_is_stopping();
 }
 
@@ -86,9 +103,7 @@ enum aka_room aka_share_room(const struct aka_conn *conn)
     if (aka_share_is_guest(conn)) {
         return AKA_ROOM_GUEST;
     }
-    /* Asked with a request running, so it must not look at the set. */
-    return child.has_shared || may_accept() ? AKA_ROOM_SHARING
-                                            : AKA_ROOM_WORKER;
+    return child.held_max > 0 ? AKA_ROOM_SHARING : AKA_ROOM_WORKER;
 }
 
 static bool equip(const struct aka_conn *conn)
@@ -226,12 +241,18 @@ enum aka_wake aka_share_wait(struct aka_conn *conn, aka_us until_us)
 /* Our hook counts it and declines, so the other hooks run as they would. */
 static void serve_newcomer(void)
 {
-    conn_rec *c = may_accept() ? aka_accept(child.first, child.pchild) : NULL;
-    apr_socket_t *socket = c ? ap_get_conn_socket(c) : NULL;
+    apr_status_t rv = APR_EAGAIN;
+    apr_socket_t *socket;
+    conn_rec *c = NULL;
 
-    if (!c) {
+    if (may_accept()) {
+        rv = aka_accept(&c, child.first, child.pchild);
+    }
+    if (rv != APR_SUCCESS) {
+        child.failed_us = rv == APR_EAGAIN ? child.failed_us : aka_now_us();
         return;
     }
+    socket = ap_get_conn_socket(c);
     child.has_shared = true;
     aka_held_leave();
     ap_process_connection(c, socket);

@@ -76,9 +76,10 @@ void aka_held_disown(void);
 /* accept.c: connections that the child accepts itself. */
 int aka_accept_equip(void);
 
-/* Returns one like `model`, which is the MPM's, or NULL. It never blocks for
- * more than a moment. */
-conn_rec *aka_accept(const conn_rec *model, apr_pool_t *pchild);
+/* Makes one like `model`, which is the MPM's. It never blocks for more than a
+ * moment, and returns APR_EAGAIN if there was none to be had. */
+apr_status_t aka_accept(conn_rec **c, const conn_rec *model,
+                        apr_pool_t *pchild);
 
 /* Frees such a connection, or else keeps the MPM from closing its own again. */
 void aka_accept_release(conn_rec *c, apr_socket_t *socket);
