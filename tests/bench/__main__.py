@@ -1,16 +1,18 @@
 """Run benchmarks: all of them, or those named. Exit with 1 if a target is missed."""
 
 import argparse
+import multiprocessing
 import signal
 import sys
 import time
+from collections.abc import Sequence
 from pathlib import Path
 
 from bench import contenders, machine, plot
 from bench.progress import Progress
 from bench.report import Report
 from bench.settings import Settings
-from bench.workloads import WORKLOADS
+from bench.workloads import SIDE_BY_SIDE, WORKLOADS
 from support import build
 
 _LOAD_OPTIONS = ("users", "seed", "warmup", "duration")
@@ -94,13 +96,35 @@ def _settings(arguments: argparse.Namespace) -> Settings:
 
 
 def _run(name: str, settings: Settings, out: Path) -> Report:
+    started = time.monotonic()
     with Progress(name) as progress:
         report = WORKLOADS[name].measure(settings, progress)
+    report.took_s = round(time.monotonic() - started)
     report.machine = machine.describe()
     report.save(out / f"{name}.json")
     if report.chart:
         plot.save(report.chart, out / f"{name}.svg")
     return report
+
+
+def _groups(names: Sequence[str], settings: Settings) -> list[list[str]]:
+    """Which workloads run at once. Changed settings could make any of them heavy."""
+    light = SIDE_BY_SIDE if settings == Settings() else ()
+    leaders = {name: group[0] for group in light for name in group}
+    groups: dict[str, list[str]] = {}
+    for name in dict.fromkeys(names):
+        if obstacle := WORKLOADS[name].obstacle():
+            print(f"Skipped {name}: {obstacle}.\n")
+        else:
+            groups.setdefault(leaders.get(name, name), []).append(name)
+    return list(groups.values())
+
+
+def _run_group(names: list[str], settings: Settings, out: Path) -> list[Report]:
+    if len(names) == 1:
+        return [_run(names[0], settings, out)]
+    with multiprocessing.Pool(len(names)) as pool:
+        return pool.starmap(_run, [(name, settings, out) for name in names])
 
 
 def main() -> int:
@@ -114,14 +138,11 @@ def main() -> int:
 
     started = time.monotonic()
     missed = []
-    for name in arguments.workloads or WORKLOADS:
-        print(f"## {name}: {WORKLOADS[name].summary}\n", flush=True)
-        if obstacle := WORKLOADS[name].obstacle():
-            print(f"Skipped: {obstacle}.\n")
-            continue
-        report = _run(name, settings, out)
-        print(f"{report.markdown()}\n", flush=True)
-        missed += [f"{name}: {check.what}" for check in report.missed]
+    for group in _groups(arguments.workloads or list(WORKLOADS), settings):
+        for name, report in zip(group, _run_group(group, settings, out), strict=True):
+            print(f"## {name}: {WORKLOADS[name].summary} ({report.took_s} s)\n")
+            print(f"{report.markdown()}\n", flush=True)
+            missed += [f"{name}: {check.what}" for check in report.missed]
 
     print(f"Took {time.monotonic() - started:.0f} s. JSON and plots are in {out}.")
     for line in missed:

@@ -6,16 +6,20 @@ with Crowd(server.url(tls=True), users=75, warmup=2, duration=5) as crowd:
 
 import contextlib
 import json
+import shutil
 import subprocess
 import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlencode
 
 from support import build
 from support.process import ProcessGroup, wait_for
 
 Json = dict[str, Any]
+
+_PHP_PAGE = Path(__file__).with_name("page.php")
 
 
 @contextlib.contextmanager
@@ -24,7 +28,14 @@ def site() -> Iterator[Path]:
     with tempfile.TemporaryDirectory(prefix="aka-site-") as name:
         Path(name).chmod(0o755)
         subprocess.run([build.built("crowd"), "--write-site", name], check=True)
+        shutil.copyfile(_PHP_PAGE, Path(name, _PHP_PAGE.name))
+        Path(name, _PHP_PAGE.name).chmod(0o644)
         yield Path(name)
+
+
+def php_page(**query: int) -> str:
+    """The path of the site's PHP page. The script explains its parameters."""
+    return f"/{_PHP_PAGE.name}?{urlencode(query)}"
 
 
 class Crowd:

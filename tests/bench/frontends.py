@@ -1,6 +1,7 @@
-"""nginx as a reference and HAProxy as a balancer, each private and on loopback."""
+"""nginx with php-fpm as a reference, and HAProxy as a balancer. Each is private."""
 
 import contextlib
+import os
 import socket
 import subprocess
 import tempfile
@@ -12,7 +13,8 @@ from support.process import ProcessGroup, find_program, reserve_port, wait_for
 _NGINX = """
 daemon off;
 pid nginx.pid;
-events {{ worker_connections 4096; }}
+worker_rlimit_nofile 16384;
+events {{ worker_connections 8192; }}
 http {{
     access_log off;
     client_body_temp_path temp;
@@ -21,13 +23,29 @@ http {{
     uwsgi_temp_path temp;
     scgi_temp_path temp;
     server {{
-        listen 127.0.0.1:{port} {ssl};
+        listen 127.0.0.1:{port} backlog=4096 {ssl};
         ssl_protocols TLSv1.3;
         ssl_certificate cert.pem;
         ssl_certificate_key key.pem;
         root "{docroot}";
+        location ~ \\.php$ {{
+            fastcgi_param SCRIPT_FILENAME $document_root$fastcgi_script_name;
+            fastcgi_param REQUEST_METHOD $request_method;
+            fastcgi_param QUERY_STRING $query_string;
+            fastcgi_pass unix:php.sock;
+        }}
     }}
 }}
+"""
+
+_PHP_FPM = """
+[global]
+error_log = {directory}/log
+[site]
+listen = {directory}/php.sock
+listen.mode = 0666
+pm = static
+pm.max_children = {workers}
 """
 
 _HAPROXY = """
@@ -46,24 +64,46 @@ listen site
     server httpd 127.0.0.1:{backend_port}
 """
 
-_CERTIFICATE = (
-    "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes"
-    " -keyout key.pem -out cert.pem -subj /CN=localhost"
-)
+ECDSA = "ec -pkeyopt ec_paramgen_curve:P-256"
+RSA_4096 = "rsa:4096"
+
+
+def make_certificate(directory: Path, key: str) -> None:
+    """Write cert.pem and key.pem."""
+    command = (
+        f"openssl req -x509 -newkey {key} -nodes"
+        " -keyout key.pem -out cert.pem -subj /CN=localhost"
+    )
+    subprocess.run(command.split(), cwd=directory, capture_output=True, check=True)
 
 
 @contextlib.contextmanager
-def nginx(docroot: Path, tls: bool) -> Iterator[str]:
+def nginx(docroot: Path, tls: bool, php_workers: int) -> Iterator[str]:
     """Yield the URL of an nginx with one process and its default timeout."""
-    with _place() as (directory, port):
-        subprocess.run(
-            _CERTIFICATE.split(), cwd=directory, capture_output=True, check=True
-        )
+    with _place() as (directory, port), contextlib.ExitStack() as stack:
+        # nginx's worker, which is not root, has to reach PHP's socket.
+        directory.chmod(0o755)
+        make_certificate(directory, ECDSA)
+        if php_workers:
+            stack.enter_context(
+                ProcessGroup(_php_fpm(directory, php_workers), directory / "log")
+            )
+            wait_for((directory / "php.sock").exists, "php-fpm to listen")
         config = directory / "nginx.conf"
         config.write_text(_NGINX.format(port=port, ssl="ssl" * tls, docroot=docroot))
         command = [find_program("nginx"), "-e", "stderr", "-p", ".", "-c", str(config)]
         with _serving(command, directory, port):
             yield f"{'https' if tls else 'http'}://127.0.0.1:{port}"
+
+
+def _php_fpm(directory: Path, workers: int) -> list[str]:
+    config = directory / "php-fpm.conf"
+    user = "user = nobody\n" if os.geteuid() == 0 else ""
+    config.write_text(_PHP_FPM.format(directory=directory, workers=workers) + user)
+    version = subprocess.check_output(
+        [find_program("phpquery"), "-V"], text=True
+    ).split()[0]
+    return [find_program(f"php-fpm{version}"), "--nodaemonize", "-y", str(config)]
 
 
 @contextlib.contextmanager

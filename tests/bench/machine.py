@@ -5,7 +5,10 @@ import os
 import platform
 import re
 import subprocess
-from collections.abc import Iterable
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from support import build
@@ -49,10 +52,56 @@ def scheduling(pids: Iterable[int]) -> tuple[float, int]:
     return cpu_ns / 1000, turns
 
 
+def cpu_us(pids: Sequence[int]) -> float:
+    """CPU time of a parent, which comes first, and its children, living or not."""
+    fields = Path(f"/proc/{pids[0]}/stat").read_text().rpartition(")")[2].split()
+    reaped_s = (int(fields[13]) + int(fields[14])) / os.sysconf("SC_CLK_TCK")
+    return scheduling(pids)[0] + reaped_s * 1e6
+
+
+def pss_bytes(pids: Iterable[int]) -> int:
+    """The proportional set size, in which a shared page counts once in all."""
+    return _rollup_bytes(pids, "Pss")
+
+
+@contextlib.contextmanager
+def sampling_memory(
+    pids: Callable[[], list[int]],
+) -> Iterator[list[tuple[float, float]]]:
+    """Yield a list that fills with seconds, and the proportional set size in MiB."""
+    samples: list[tuple[float, float]] = []
+    over = threading.Event()
+
+    def sample() -> None:
+        started, pause_s = time.monotonic(), 0.0
+        while not over.wait(pause_s):
+            before_s = time.thread_time()
+            mib = pss_bytes(pids()) / 2**20
+            samples.append((round(time.monotonic() - started, 2), round(mib, 1)))
+            # The kernel walks every page, so a large pool is read less often.
+            pause_s = max(0.1, 10 * (time.thread_time() - before_s))
+
+    with ThreadPoolExecutor(1) as pool:
+        sampler = pool.submit(sample)
+        try:
+            yield samples
+        finally:
+            over.set()
+        sampler.result()
+
+
 def private_bytes(pids: Iterable[int]) -> int:
     """Heap and stack in use, with pages that a fork left shared counted once."""
-    rollups = "".join(Path(f"/proc/{pid}/smaps_rollup").read_text() for pid in pids)
-    return 1024 * sum(map(int, re.findall(r"Pss_Anon: *(\d+)", rollups)))
+    return _rollup_bytes(pids, "Pss_Anon")
+
+
+def _rollup_bytes(pids: Iterable[int], field: str) -> int:
+    total_kb = 0
+    for pid in pids:
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            rollup = Path(f"/proc/{pid}/smaps_rollup").read_text()
+            total_kb += sum(map(int, re.findall(rf"\n{field}: *(\d+)", rollup)))
+    return 1024 * total_kb
 
 
 def memfd_bytes(pid: int) -> int:

@@ -55,6 +55,9 @@ class Report:
     conditions: list[Check] = field(default_factory=list)
     chart: Chart | None = None
     warnings: list[str] = field(default_factory=list)
+    #: Known weaknesses, measured and stated but held to no target.
+    findings: list[str] = field(default_factory=list)
+    took_s: float = 0
     #: The measurements behind the table.
     data: Any = None
     machine: str = ""
@@ -85,6 +88,7 @@ class Report:
         if shown:
             header = ["Target", "Measured", "Limit", "Met"]
             parts.append(markdown_table([header, *map(_check_row, shown)]))
+        parts += [f"Finding: {finding}" for finding in self.findings]
         parts += [f"Warning: {warning}" for warning in self.warnings]
         return "\n\n".join(parts)
 

@@ -12,6 +12,8 @@ from bench.crowd import Crowd, Json
 from bench.testbed import Endpoint
 
 SERVED_SHARE = 0.9
+#: Seconds, unless a workload has its own.
+RUN_LENGTH = {"warmup": 10, "duration": 20}
 
 
 @dataclass(frozen=True)
@@ -28,13 +30,30 @@ class Run:
     timeouts_ms: list[float]
     #: How busy all the CPUs were, from 0 to 1.
     machine_cpu: float
+    #: Whether httpd logged that it had reached MaxRequestWorkers.
+    pool_filled: bool
+    #: httpd's CPU time over the whole run.
+    cpu_us: float
+    #: Seconds, and the children's proportional set size in MiB, where sampled.
+    memory: list[tuple[float, float]]
 
     @property
     def rate(self) -> float:
         return float(self.crowd["requests_per_s"])
 
-    def page_ms(self, statistic: str = "median") -> float:
-        times = self.crowd["page_ms"]
+    @property
+    def request_cpu_us(self) -> float:
+        requests = int(self.crowd["all_requests"])
+        return self.cpu_us / requests if requests else float("inf")
+
+    @property
+    def peak_mib(self) -> float:
+        return max(mib for _, mib in self.memory)
+
+    def page_ms(self, statistic: str = "median", agent: str | None = None) -> float:
+        times = (self.crowd["pages_by_agent"][agent] if agent else self.crowd)[
+            "page_ms"
+        ]
         return float(times[statistic]) if times else float("inf")
 
     @property
@@ -53,45 +72,73 @@ class Sample:
     state: Json | None
 
 
+class _Recorder:
+    """One contender's crowd, and what is measured beside it."""
+
+    def __init__(
+        self,
+        stack: contextlib.ExitStack,
+        endpoint: Endpoint,
+        load: Mapping[str, Any],
+        sample_memory: bool,
+    ) -> None:
+        self._endpoint = endpoint
+        self._timeouts_ms: list[float] = []
+        self._cpu_before_us = self._cpu_us()
+        self._memory: list[tuple[float, float]] = []
+        if sample_memory and endpoint.httpd:
+            self._memory = stack.enter_context(
+                machine.sampling_memory(endpoint.httpd.children)
+            )
+        options = {**RUN_LENGTH, **endpoint.load, **load}
+        self.crowd = stack.enter_context(
+            Crowd(endpoint.url, endpoint.prefix, **options)
+        )
+
+    def sample(self) -> Sample:
+        state = self._endpoint.state()
+        if state:
+            self._timeouts_ms.append(state["timeout_ms"])
+        return Sample(self._endpoint.contender.name, self.crowd.progress(), state)
+
+    def result(self, last: Sample, machine_cpu: float) -> Run:
+        httpd = self._endpoint.httpd
+        return Run(
+            last.name,
+            self._endpoint.contender.role,
+            self.crowd.result(),
+            last.state,
+            self._timeouts_ms,
+            machine_cpu,
+            pool_filled=httpd is not None and "AH00161" in httpd.error_log(),
+            cpu_us=self._cpu_us() - self._cpu_before_us,
+            memory=list(self._memory),
+        )
+
+    def _cpu_us(self) -> float:
+        httpd = self._endpoint.httpd
+        return machine.cpu_us([httpd.pid, *httpd.children()]) if httpd else 0
+
+
 def run_together(
     endpoints: Sequence[Endpoint],
     load: Mapping[str, Any],
     watch: Callable[[list[Sample]], None],
+    sample_memory: bool = False,
 ) -> list[Run]:
     """Run to the end, and call watch about once a second."""
-    timeouts: list[list[float]] = [[] for _ in endpoints]
     samples: list[Sample] = []
     with contextlib.ExitStack() as stack:
-        crowds = [
-            stack.enter_context(
-                Crowd(endpoint.url, endpoint.prefix, **{**load, **endpoint.load})
-            )
-            for endpoint in endpoints
-        ]
+        recorders = [_Recorder(stack, each, load, sample_memory) for each in endpoints]
         cpu = machine.CpuMeter()
         started = time.monotonic()
-        while not samples or any(crowd.running() for crowd in crowds):
+        while not samples or any(recorder.crowd.running() for recorder in recorders):
             # Just after the crowds have printed their second.
             time.sleep(1 - (time.monotonic() - started - 0.1) % 1)
-            samples = [
-                Sample(endpoint.contender.name, crowd.progress(), endpoint.state())
-                for endpoint, crowd in zip(endpoints, crowds, strict=True)
-            ]
-            for series, sample in zip(timeouts, samples, strict=True):
-                if sample.state:
-                    series.append(sample.state["timeout_ms"])
+            samples = [recorder.sample() for recorder in recorders]
             watch(samples)
         busy = cpu.busy_share()
         return [
-            Run(
-                sample.name,
-                endpoint.contender.role,
-                crowd.result(),
-                sample.state,
-                series,
-                busy,
-            )
-            for endpoint, crowd, sample, series in zip(
-                endpoints, crowds, samples, timeouts, strict=True
-            )
+            recorder.result(sample, busy)
+            for recorder, sample in zip(recorders, samples, strict=True)
         ]

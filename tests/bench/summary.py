@@ -5,18 +5,23 @@ from collections.abc import Sequence
 from bench.contenders import Role
 from bench.report import Chart, Report
 from bench.run import Run
-from bench.targets import MEASURES, Runs, Target
-
-_CPU_LIMIT = 0.85
+from bench.targets import CPU_LIMIT, MEASURES, Runs, Target, unstarved
 
 
 def summarise(
-    runs: Runs, targets: Sequence[Target], conditions: Target | None, plotted: str
+    runs: Runs,
+    targets: Sequence[Target],
+    conditions: Target | None,
+    plotted: str,
+    columns: Sequence[str] = (),
 ) -> Report:
     return Report(
-        _table(runs),
+        _table(runs, columns),
         checks=[check for target in targets for check in target(runs)],
-        conditions=list(conditions(runs)) if conditions else [],
+        conditions=[
+            *(conditions(runs) if conditions else ()),
+            *unstarved(runs, "ample"),
+        ],
         chart=_bars(runs, plotted),
         warnings=_cpu_warnings(runs),
         data=list(runs.values()),
@@ -24,18 +29,26 @@ def summarise(
 
 
 def _cpu_warnings(runs: Runs) -> list[str]:
-    names = [run.name for run in runs.values() if run.machine_cpu > _CPU_LIMIT]
+    names = [run.name for run in runs.values() if run.machine_cpu > CPU_LIMIT]
     if not names:
         return []
     return [
-        f"the CPUs were over {_CPU_LIMIT:.0%} busy while measuring {', '.join(names)}."
+        f"the CPUs were over {CPU_LIMIT:.0%} busy while measuring {', '.join(names)}."
     ]
 
 
-def _table(runs: Runs) -> list[list[str]]:
+def _table(runs: Runs, columns: Sequence[str]) -> list[list[str]]:
     header = ["Server", "Requests/s", "Page ms", "Mean", "p95", "Served", "Connections"]
-    header += ["Races/1000", "Failed", "Learned ms"]
-    return [header, *map(_row, runs.values())]
+    header += [
+        "Resends/1000",
+        "Failed",
+        *(name[0].upper() + name[1:] for name in columns),
+    ]
+    rows = [
+        [*_row(run), *(f"{MEASURES[name](run):.0f}" for name in columns)]
+        for run in runs.values()
+    ]
+    return [header, *rows]
 
 
 def _row(run: Run) -> list[str]:
@@ -49,7 +62,6 @@ def _row(run: Run) -> list[str]:
         str(run.crowd["connections"]),
         f"{run.crowd['races_per_1000']:.1f}",
         str(run.crowd["failures"]),
-        f"{run.state['timeout_ms']:.0f}" if run.state else "",
     ]
 
 
@@ -59,6 +71,7 @@ def _bars(runs: Runs, measure: str) -> Chart:
         "p95 page time": "95th-percentile page time, ms (less is better)",
         "throughput": "Requests a second (more is better)",
         "connections": "Connections opened (fewer is better)",
+        "peak MiB": "The children's peak memory, MiB (less is better)",
     }
     starved = {run.name for run in runs.values() if run.starved and "page" in measure}
     return Chart(

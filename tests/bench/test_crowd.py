@@ -11,12 +11,15 @@ import pytest
 
 from bench.crowd import Crowd, Json
 
+Visit = tuple[str, list[str]]
+
 OK = b"HTTP/1.1 200 OK\r\n"
 WHOLE = OK + b"Content-Length: 3\r\n\r\nabc"
 
 
-@contextlib.contextmanager
-def canned(reply: bytes, close_after_s: float | None) -> Iterator[str]:
+def canned(
+    reply: bytes, close_after_s: float | None
+) -> type[socketserver.BaseRequestHandler]:
     class Handler(socketserver.BaseRequestHandler):
         def handle(self) -> None:
             with contextlib.suppress(ConnectionError):
@@ -26,7 +29,12 @@ def canned(reply: bytes, close_after_s: float | None) -> Iterator[str]:
                         time.sleep(close_after_s)
                         return
 
-    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Handler) as server:
+    return Handler
+
+
+@contextlib.contextmanager
+def serving(handler: type[socketserver.BaseRequestHandler]) -> Iterator[str]:
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,)).start()
         try:
             yield f"http://127.0.0.1:{server.server_address[1]}"
@@ -39,7 +47,7 @@ def browse(reply: bytes, close_after_s: float | None, **options: Any) -> Json:
     page = {"users": 1, "objects": "2,2", "pause": 0, "rtt": 0, "think": 60_000}
     run = {"ramp": 0, "warmup": 0, "duration": 0.4}
     with (
-        canned(reply, close_after_s) as url,
+        serving(canned(reply, close_after_s)) as url,
         Crowd(url, **{**page, **run, **options}) as crowd,
     ):
         return crowd.result()
@@ -96,3 +104,61 @@ def test_round_trips_are_charged_except_on_a_real_link() -> None:
     options = {"path": "/", "rtt": 200, "duration": 1}
     assert 595 < browse(WHOLE, None, **options)["page_ms"]["median"] < 795
     assert browse(WHOLE, None, **options, real_link=True)["page_ms"]["median"] < 200
+
+
+def visits(close_silent: bool = False, **options: Any) -> tuple[Json, list[Visit]]:
+    """Run to the last page, and list each connection's address and paths."""
+    seen: list[Visit] = []
+
+    class Handler(socketserver.BaseRequestHandler):
+        def handle(self) -> None:
+            paths: list[str] = []
+            seen.append((self.client_address[0], paths))
+            unwanted = close_silent and len(seen) == 2
+            if request := self.request.recv(4096):
+                paths.append(request.split()[1].decode())
+                if not unwanted:
+                    self.request.sendall(OK + b"Connection: close\r\n\r\nabc")
+
+    page = {"users": 1, "objects": "1,1", "path": "/", "rtt": 0, "think": 0}
+    run = {"ramp": 0, "warmup": 0, "duration": 60}
+    with serving(Handler) as url, Crowd(url, **{**page, **run, **options}) as crowd:
+        result = crowd.result()
+    return result, seen
+
+
+@pytest.mark.parametrize("think_ms", [0, 500])
+def test_a_silent_connection_serves_the_next_page(think_ms: int) -> None:
+    result, _ = visits(pages=3, silent_share=1, think=think_ms)
+    # The first page's, and one left by each page.
+    assert (result["requests"], result["connections"]) == (3, 4)
+
+
+def test_a_request_on_a_closed_silent_connection_is_resent() -> None:
+    result, seen = visits(close_silent=True, pages=2, silent_share=1, think=1000)
+    assert (result["requests"], result["races"], result["failures"]) == (2, 1, 0)
+    assert [paths for _, paths in seen[:3]] == [["/"]] * 3
+
+
+def test_each_user_has_an_address() -> None:
+    _, seen = visits(users=3, pages=2, source="127.1.0.254", own_addresses=True)
+    addresses = sorted(address for address, _ in seen)
+    assert addresses == sorted(["127.1.0.254", "127.1.0.255", "127.1.1.0"] * 2)
+
+
+def test_a_share_of_the_pages_is_slow() -> None:
+    _, seen = visits(pages=200, slow_path="/slow", slow_share=0.25)
+    assert 35 <= sum(paths == ["/slow"] for _, paths in seen) <= 65
+
+
+def test_kinds_of_client_are_counted_apart() -> None:
+    result, _ = visits(users=4, pages=2, safari_share=0.25, script_share=0.25)
+    pages = {agent: each["pages"] for agent, each in result["pages_by_agent"].items()}
+    assert pages == {"chrome": 4, "safari": 2, "script": 2}
+    assert result["without_keep_alive_header"] == 8
+
+
+def test_the_longest_page_may_be_unfinished() -> None:
+    result = browse(WHOLE[:-1], None)
+    assert result["pages"] == 0
+    assert result["longest_page_ms"] > 0

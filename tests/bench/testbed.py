@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes.util
+import ipaddress
 import subprocess
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -14,8 +15,11 @@ from bench.frontends import haproxy, nginx
 from bench.settings import Settings
 from support.httpd import Httpd
 from support.link import DelayedLink
+from support.process import find_program
 
-PHP_PAGE = "/page.php"
+# Each user has an address, counting up from these. Neither range is a private one.
+_LOOPBACK_USERS = "127.1.0.1"
+_LINK_USERS = ipaddress.ip_network("198.18.0.0/16")
 
 
 @dataclass(frozen=True)
@@ -27,6 +31,8 @@ class Endpoint:
     read_state: Callable[[], Json] | None = None
     prefix: Sequence[str] = ()
     load: Mapping[str, Any] = field(default_factory=dict)
+    #: Where there is one, its CPU time and memory can be measured.
+    httpd: Httpd | None = None
 
     def state(self) -> Json | None:
         """akactl's counters, where there are any."""
@@ -51,8 +57,8 @@ class Testbed:
     tls: bool = True
     timeout: str = "5s"
     config: str = ""
-    #: Serve PHP_PAGE, which takes this long, through mod_php.
-    php_ms: int = 0
+    #: Run .php files, with mod_php or, behind nginx, php-fpm.
+    php: bool = False
     #: Put HAProxy in front, with this as its http-reuse.
     balancer: str | None = None
     #: Put the users behind a link with this real round trip.
@@ -61,13 +67,16 @@ class Testbed:
     def httpd(self, contender: Contender, settings: Settings, docroot: Path) -> Httpd:
         """The contender's httpd, not yet started."""
         mpm = contender.mpm or self.mpm
+        workers = contender.workers or self.workers
+        two_listens = (contender.listen_lines or 1 + self.tls) == 2
         server = Httpd(
             mpm=mpm,
             host=contender.host,
-            workers=self.workers,
-            threads=self.threads or _threads(mpm, self.workers),
+            workers=workers,
+            threads=self.threads or _threads(mpm, workers),
             on_demand=self.on_demand,
-            tls=self.tls,
+            tls=self.tls or two_listens,
+            plain=not self.tls or two_listens,
             keepalive_timeout=contender.timeout or self.timeout,
             modules=contender.modules,
             config=f"{self.config}\n{contender.config}\n",
@@ -82,8 +91,9 @@ class Testbed:
         if "qos" in contender.modules and (pcre := ctypes.util.find_library("pcre")):
             # Debian 12's mod_qos calls PCRE 1 without linking it.
             server.env = {"LD_PRELOAD": pcre}
-        if self.php_ms:
-            _add_php(server, docroot, self.php_ms)
+        if self.php:
+            server.modules = [*server.modules, "php"]
+            server.config += "AddHandler application/x-httpd-php .php\n"
         return server
 
     @contextlib.contextmanager
@@ -91,23 +101,26 @@ class Testbed:
         self, contender: Contender, settings: Settings, docroot: Path
     ) -> Iterator[Endpoint]:
         with contextlib.ExitStack() as stack:
-            if contender.name == "nginx":
-                yield Endpoint(contender, stack.enter_context(nginx(docroot, self.tls)))
+            load: dict[str, Any] = {"source": _LOOPBACK_USERS, "own_addresses": True}
+            if contender.name.partition("@")[0] == "nginx":
+                php_workers = (contender.workers or self.workers) if self.php else 0
+                url = stack.enter_context(nginx(docroot, self.tls, php_workers))
+                yield Endpoint(contender, url, load=load)
                 return
 
             server = self.httpd(contender, settings, docroot)
             prefix: Sequence[str] = ()
-            load: dict[str, Any] = {}
             if contender.role is Role.ORACLE:
                 load["closing"] = "oracle"
             if self.link_rtt_ms:
                 link = stack.enter_context(DelayedLink(rtt_ms=self.link_rtt_ms))
                 server.address, server.prefix = link.server_address, link.server_prefix
                 prefix, load["real_link"] = link.client_prefix, True
+                load["source"] = _route_users(link)
             url = stack.enter_context(server).url(tls=self.tls)
             if self.balancer:
                 url = stack.enter_context(haproxy(server.port, self.balancer))
-            yield Endpoint(contender, url, server.state, prefix, load)
+            yield Endpoint(contender, url, server.state, prefix, load, server)
 
 
 def _threads(mpm: str, workers: int) -> int | None:
@@ -115,9 +128,13 @@ def _threads(mpm: str, workers: int) -> int | None:
     return workers if mpm == "event" and workers <= 64 else None
 
 
-def _add_php(server: Httpd, docroot: Path, page_ms: int) -> None:
-    page = docroot / PHP_PAGE.lstrip("/")
-    page.write_text(f"<?php usleep({page_ms * 1000}); echo str_repeat('x', 20000);\n")
-    page.chmod(0o644)
-    server.modules = [*server.modules, "php"]
-    server.config += "AddHandler application/x-httpd-php .php\n"
+def _route_users(link: DelayedLink) -> str:
+    """Give the users' addresses to the link's far end, and return the first."""
+    for prefix, route in (
+        (link.client_prefix, f"local {_LINK_USERS} dev lo"),
+        (link.server_prefix, f"{_LINK_USERS} via {link.client_address}"),
+    ):
+        subprocess.run(
+            [*prefix, find_program("ip"), "route", "add", *route.split()], check=True
+        )
+    return str(_LINK_USERS[1])

@@ -14,7 +14,6 @@
 #define CAUTION_US 500000
 
 enum state {
-    UNUSED,
     DIALLING,     /* the TCP handshake's round trip */
     ESTABLISHING, /* the real connect and handshake, which include the wait to
                      be accepted */
@@ -66,6 +65,9 @@ static int64_t path_busy_us(const struct conn *conn)
 
 static void finish(struct conn *conn, enum outcome outcome)
 {
+    if (outcome == OUTCOME_OK) {
+        stats_response(conn->response.keep_alive_s >= 0);
+    }
     conn->outcome = outcome;
     enter(conn, DELIVERING, path_busy_us(conn) + one_way_us(conn));
 }
@@ -173,11 +175,23 @@ static void send_request(struct conn *conn)
     }
 }
 
+/* Nobody misses a connection that no request was waiting for. */
+static void fail_to_open(struct conn *conn)
+{
+    if (conn->done) {
+        finish(conn, OUTCOME_NO_CONNECTION);
+    }
+    else {
+        transport_close(&conn->transport);
+        conn->state = IDLE;
+    }
+}
+
 static void dial(struct conn *conn)
 {
     if (!transport_open(&conn->transport, conn->client->options,
-                        &conn->client->session)) {
-        finish(conn, OUTCOME_NO_CONNECTION);
+                        &conn->client->source, &conn->client->session)) {
+        fail_to_open(conn);
         return;
     }
     conn->state = ESTABLISHING;
@@ -190,11 +204,15 @@ static void establish(struct conn *conn)
     int64_t handshake_us =
         conn->client->options->tls ? conn->client->rtt_us : 0;
 
-    if (io == IO_DONE) {
+    if (io == IO_CLOSED) {
+        fail_to_open(conn);
+    }
+    else if (io == IO_DONE && conn->done) {
         enter(conn, SENDING, handshake_us + one_way_us(conn));
     }
-    else if (io == IO_CLOSED) {
-        finish(conn, OUTCOME_NO_CONNECTION);
+    else if (io == IO_DONE) {
+        conn->state = IDLE;
+        watch_for_close(conn);
     }
 }
 
@@ -250,7 +268,7 @@ static void on_timer(void *context)
     }
 }
 
-struct conn *conn_new(struct client *client)
+struct conn *conn_open(struct client *client)
 {
     struct conn *conn = allocate(1, sizeof *conn);
 
@@ -259,6 +277,8 @@ struct conn *conn_new(struct client *client)
     conn->on_socket = (struct callback){on_socket, conn};
     conn->timer.callback = (struct callback){on_timer, conn};
     conn->server_closed_us = NEVER;
+    stats_connection();
+    enter(conn, DIALLING, client->rtt_us);
     return conn;
 }
 
@@ -272,10 +292,6 @@ void conn_fetch(struct conn *conn, struct object object, conn_done_fn *done,
     response_init(&conn->response);
     if (conn->reused) {
         enter(conn, SENDING, one_way_us(conn));
-    }
-    else {
-        stats_connection();
-        enter(conn, DIALLING, conn->client->rtt_us);
     }
 }
 
@@ -299,6 +315,9 @@ bool conn_reusable(const struct conn *conn)
 {
     int64_t now_us = loop_now_us();
 
+    if (conn->state == DIALLING || conn->state == ESTABLISHING) {
+        return true;
+    }
     return conn->transport.fd >= 0
            && now_us - one_way_us(conn) < conn->server_closed_us
            && !near_advertised_timeout(conn, now_us - conn->idle_since_us);

@@ -18,6 +18,7 @@ struct client {
     const struct options *options;
     enum agent agent;
     int64_t rtt_us;
+    struct address source;
     SSL_SESSION *session;
 };
 
@@ -28,7 +29,10 @@ struct conn;
 typedef void conn_done_fn(void *context, struct conn *conn,
                           enum outcome outcome);
 
-struct conn *conn_new(struct client *client);
+/* Connects and shakes hands, but sends no request. conn_fetch() may follow at
+ * any time, also before the handshake is over. */
+struct conn *conn_open(struct client *client);
+
 void conn_fetch(struct conn *conn, struct object object, conn_done_fn *done,
                 void *context);
 

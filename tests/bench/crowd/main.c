@@ -70,7 +70,7 @@ int main(int argc, char **argv)
         timer_set(&tick, SECOND_US);
     }
     users_start(&options);
-    while (!stopped) {
+    while (!stopped && !users_finished()) {
         loop_step();
     }
 

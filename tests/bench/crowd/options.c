@@ -158,6 +158,8 @@ static const struct setting {
 } settings[] = {
     {"users", "N", "20", parse_count, FIELD(users),
      "users who stay throughout"},
+    {"pages", "N", "0", parse_count, FIELD(pages),
+     "end the run once each user has loaded this many; 0 is no limit"},
     {"seed", "N", "1", parse_count, FIELD(seed),
      "fixes every user's pages and timing"},
     {"warmup", "SECONDS", "15", parse_number, FIELD(warmup_s),
@@ -180,10 +182,18 @@ static const struct setting {
      "fetch this in place of the site's files"},
     {"page-path", "PATH", NULL, parse_text, FIELD(page_path),
      "every page's first object"},
+    {"slow-path", "PATH", NULL, parse_text, FIELD(slow_path),
+     "a slow page's first object"},
+    {"slow-share", "0..1", "0", parse_share, FIELD(slow_share),
+     "pages that are slow"},
     {"header", "LINE", NULL, parse_text, FIELD(header),
      "one more request header"},
     {"connections", "1..6", "1", parse_connections, FIELD(connections),
      "most a user opens"},
+    {"silent-share", "0..1", "0", parse_share, FIELD(silent_share),
+     "pages after which Chrome opens one more, ahead of need"},
+    {"no-resumption", NULL, NULL, parse_flag, FIELD(no_resumption),
+     "make a full TLS handshake every time"},
     {"closing", "lazy|prompt|oracle", "lazy", parse_closing, FIELD(closing),
      "answer a FIN at the next request, answer it at once, or close after each "
      "page"},
@@ -211,6 +221,8 @@ static const struct setting {
      "charge no round trips"},
     {"source", "ADDRESS", NULL, parse_source, FIELD(source),
      "connect from this address"},
+    {"own-addresses", NULL, NULL, parse_flag, FIELD(own_addresses),
+     "give each user an address, counting up from an IPv4 --source"},
     {"progress", NULL, NULL, parse_flag, FIELD(progress),
      "a JSON line a second, on stderr"},
     {"list-pages", NULL, NULL, parse_flag, FIELD(list_pages),
@@ -289,5 +301,12 @@ void options_parse(struct options *options, int argc, char **argv)
     if (options->safari_share + options->script_share > 1) {
         errx(EXIT_USAGE,
              "--safari-share and --script-share add up to more than 1");
+    }
+    if (options->slow_share > 0 && !options->slow_path) {
+        errx(EXIT_USAGE, "--slow-share needs --slow-path");
+    }
+    if (options->own_addresses
+        && options->source.storage.ss_family != AF_INET) {
+        errx(EXIT_USAGE, "--own-addresses needs an IPv4 --source");
     }
 }

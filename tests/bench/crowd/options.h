@@ -34,6 +34,7 @@ struct options {
     bool tls;
 
     int users;
+    int pages;
     int seed;
     double warmup_s;
     double duration_s;
@@ -46,8 +47,12 @@ struct options {
     double size_weights[SIZE_CLASSES];
     const char *path;
     const char *page_path;
+    const char *slow_path;
+    double slow_share;
     const char *header;
     int connections;
+    double silent_share;
+    bool no_resumption;
     enum closing closing;
     double read_mbit;
     struct timing near;
@@ -57,6 +62,7 @@ struct options {
     double script_share;
     bool real_link;
     struct address source;
+    bool own_addresses;
 
     bool progress;
     bool list_pages;

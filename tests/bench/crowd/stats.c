@@ -11,6 +11,7 @@
 struct page {
     int64_t begun_us;
     int64_t ended_us;
+    enum agent agent;
 };
 
 struct visitor {
@@ -47,6 +48,8 @@ static struct {
     long requests;
     long connections;
     long races;
+    long unadvertised;
+    int64_t longest_page_us;
     double bytes;
     long outcomes[OUTCOMES];
     long failures;
@@ -81,6 +84,11 @@ void stats_race(void)
     run.races += measuring();
 }
 
+void stats_response(bool advertises_timeout)
+{
+    run.unadvertised += !advertises_timeout;
+}
+
 void stats_request(int user, enum agent agent, enum outcome outcome)
 {
     run.outcomes[outcome]++;
@@ -103,15 +111,23 @@ void stats_page_begun(int user)
     visitor->page_failed = false;
 }
 
-void stats_page_finished(int user)
+static int64_t longer_us(int64_t longest_us, const struct visitor *visitor)
+{
+    int64_t page_us = loop_now_us() - visitor->page_begun_us;
+
+    return visitor->loading && page_us > longest_us ? page_us : longest_us;
+}
+
+void stats_page_finished(int user, enum agent agent)
 {
     struct visitor *visitor = &run.visitors[user];
 
+    run.longest_page_us = longer_us(run.longest_page_us, visitor);
     if (!visitor->page_failed) {
         run.pages = make_room(run.pages, run.page_count, &run.page_capacity,
                               sizeof *run.pages);
         run.pages[run.page_count++] =
-            (struct page){visitor->page_begun_us, loop_now_us()};
+            (struct page){visitor->page_begun_us, loop_now_us(), agent};
         visitor->served |= measuring();
     }
     visitor->loading = false;
@@ -130,6 +146,17 @@ static int count_loading(void)
         count += run.visitors[i].loading;
     }
     return count;
+}
+
+/* Of the whole run, with the pages that are still loading. */
+static double longest_page_ms(void)
+{
+    int64_t longest_us = run.longest_page_us;
+
+    for (int i = 0; i < run.visitor_count; i++) {
+        longest_us = longer_us(longest_us, &run.visitors[i]);
+    }
+    return (double)longest_us / 1000;
 }
 
 /*
@@ -170,9 +197,9 @@ static double quantile(const double *sorted, size_t count, double share)
     return sorted[(size_t)lround(share * (double)(count - 1))];
 }
 
-/* The members "pages" and "page_ms", for the pages that ended since `since_us`.
- */
-static void print_page_times(FILE *out, int64_t since_us)
+/* The members "pages" and "page_ms", for one agent's pages that ended since
+ * `since_us`. AGENTS stands for all of them. */
+static void print_page_times(FILE *out, int64_t since_us, enum agent agent)
 {
     size_t first = run.page_count;
 
@@ -180,19 +207,21 @@ static void print_page_times(FILE *out, int64_t since_us)
         first--;
     }
 
-    size_t count = run.page_count - first;
+    double *times = allocate(run.page_count - first + 1, sizeof *times);
+    double sum = 0;
+    size_t count = 0;
+    for (size_t i = first; i < run.page_count; i++) {
+        const struct page *page = &run.pages[i];
+
+        if (agent == AGENTS || agent == page->agent) {
+            times[count] = (double)(page->ended_us - page->begun_us) / 1000;
+            sum += times[count++];
+        }
+    }
     if (!count) {
         (void)fputs("\"pages\": 0, \"page_ms\": null", out);
+        free(times);
         return;
-    }
-
-    double *times = allocate(count, sizeof *times);
-    double sum = 0;
-    for (size_t i = 0; i < count; i++) {
-        times[i] = (double)(run.pages[first + i].ended_us
-                            - run.pages[first + i].begun_us)
-                   / 1000;
-        sum += times[i];
     }
     qsort(times, count, sizeof *times, compare_doubles);
     (void)fprintf(
@@ -219,10 +248,20 @@ void stats_print_progress(void)
         ratio((double)(requests - last_requests) * SECOND_US,
               (double)(now_us - last_us)),
         count_loading(), run.failures);
-    print_page_times(stderr, last_us);
+    print_page_times(stderr, last_us, AGENTS);
     (void)fputs("}\n", stderr);
     last_us = now_us;
     last_requests = requests;
+}
+
+static void print_pages_by_agent(void)
+{
+    printf(",\n \"pages_by_agent\": {");
+    for (int i = 0; i < AGENTS; i++) {
+        printf("\"%s\": {", agent_names[i]);
+        print_page_times(stdout, run.warmup_us, (enum agent)i);
+        printf("}%s", i + 1 < AGENTS ? ", " : "}");
+    }
 }
 
 static void print_failures(void)
@@ -258,7 +297,8 @@ static void print_page_list(int64_t now_us)
     }
     for (int i = 0; i < run.visitor_count; i++) {
         if (run.visitors[i].loading) {
-            print_page((struct page){run.visitors[i].page_begun_us, now_us},
+            print_page((struct page){.begun_us = run.visitors[i].page_begun_us,
+                                     .ended_us = now_us},
                        false, &separator);
         }
     }
@@ -276,12 +316,16 @@ void stats_print_result(void)
            "%.2f,\n ",
            run.requests, ratio((double)run.requests, measured_s),
            ratio(run.bytes / 1e6, measured_s));
-    print_page_times(stdout, run.warmup_us);
+    print_page_times(stdout, run.warmup_us, AGENTS);
+    print_pages_by_agent();
     printf(",\n \"unfinished_pages\": %d, \"served_share\": %.3f,\n",
            count_loading(), served_share(now_us));
     printf(" \"connections\": %ld, \"races\": %ld, \"races_per_1000\": %.2f,\n",
            run.connections, run.races,
            ratio(1000 * (double)run.races, (double)run.requests));
+    printf(" \"all_requests\": %ld, \"without_keep_alive_header\": %ld, "
+           "\"longest_page_ms\": %.1f,\n",
+           run.outcomes[OUTCOME_OK], run.unadvertised, longest_page_ms());
     print_failures();
     if (run.list_pages) {
         print_page_list(now_us);

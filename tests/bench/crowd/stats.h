@@ -26,12 +26,13 @@ void stats_init(const struct options *options);
 void stats_connection(void);
 void stats_bytes(size_t count);
 void stats_race(void);
+void stats_response(bool advertises_timeout);
 
 /* A request's final outcome. A race that is retried has none yet. */
 void stats_request(int user, enum agent agent, enum outcome outcome);
 
 void stats_page_begun(int user);
-void stats_page_finished(int user);
+void stats_page_finished(int user, enum agent agent);
 
 /* One line on stderr, about the time since the last. */
 void stats_print_progress(void);

@@ -40,7 +40,9 @@ void transport_init(const struct options *options)
     SSL_CTX_set_mode(context, SSL_MODE_RELEASE_BUFFERS);
     SSL_CTX_set_session_cache_mode(context, SSL_SESS_CACHE_CLIENT
                                                 | SSL_SESS_CACHE_NO_INTERNAL);
-    SSL_CTX_sess_set_new_cb(context, keep_ticket);
+    if (!options->no_resumption) {
+        SSL_CTX_sess_set_new_cb(context, keep_ticket);
+    }
 }
 
 static void set_option(int fd, int level, int name, int value)
@@ -50,9 +52,9 @@ static void set_option(int fd, int level, int name, int value)
     }
 }
 
-static int make_socket(const struct options *options)
+static int make_socket(const struct options *options,
+                       const struct address *source)
 {
-    const struct address *source = &options->source;
     int fd = socket(options->server.storage.ss_family,
                     SOCK_STREAM | SOCK_NONBLOCK, 0);
 
@@ -77,11 +79,11 @@ static int make_socket(const struct options *options)
 }
 
 bool transport_open(struct transport *transport, const struct options *options,
-                    SSL_SESSION **session)
+                    const struct address *source, SSL_SESSION **session)
 {
     const struct address *server = &options->server;
 
-    transport->fd = make_socket(options);
+    transport->fd = make_socket(options, source);
     if (options->tls) {
         transport->ssl = SSL_new(context);
         if (!transport->ssl || !SSL_set_fd(transport->ssl, transport->fd)) {

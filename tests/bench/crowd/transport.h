@@ -25,7 +25,7 @@ void transport_init(const struct options *options);
  * ticket that arrives.
  */
 bool transport_open(struct transport *transport, const struct options *options,
-                    SSL_SESSION **session);
+                    const struct address *source, SSL_SESSION **session);
 
 /* Goes on with the connect and the handshake. */
 enum io transport_establish(struct transport *transport);

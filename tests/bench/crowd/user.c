@@ -1,6 +1,7 @@
 #include "user.h"
 
 #include <math.h>
+#include <netinet/in.h>
 
 #include "conn.h"
 #include "fatal.h"
@@ -29,6 +30,8 @@ struct user {
     struct lane lanes[MAX_CONNECTIONS];
     struct conn *idle[MAX_CONNECTIONS];
     int idle_count;
+    struct conn *silent; /* opened ahead of need, or NULL */
+    int pages_done;
 
     /* A page is drawn whole, so that nothing the server does can change what is
      * drawn next. */
@@ -37,19 +40,40 @@ struct user {
     int steps_begun;
     int steps_done;
     int64_t think_us;
+    bool leaves_silent;
 };
 
 static struct user *users;
+static int users_unfinished;
 
 static void close_idle(struct user *user)
 {
     while (user->idle_count) {
         conn_close(user->idle[--user->idle_count]);
     }
+    if (user->silent) {
+        conn_close(user->silent);
+        user->silent = NULL;
+    }
 }
 
-/* As in Chromium: drop the connections found dead, then take the one used last.
- */
+/* The user's silent connection if it is still open, or else a new one. */
+static struct conn *take_unused(struct user *user)
+{
+    struct conn *conn = user->silent;
+
+    user->silent = NULL;
+    if (conn && conn_reusable(conn)) {
+        return conn;
+    }
+    if (conn) {
+        conn_close(conn);
+    }
+    return conn_open(&user->client);
+}
+
+/* As in Chromium: drop the connections found dead, then take the one used last,
+ * and only then one that has never been used. */
 static struct conn *take_connection(struct user *user)
 {
     int kept = 0;
@@ -63,7 +87,7 @@ static struct conn *take_connection(struct user *user)
         }
     }
     user->idle_count = kept;
-    return kept ? user->idle[--user->idle_count] : conn_new(&user->client);
+    return kept ? user->idle[--user->idle_count] : take_unused(user);
 }
 
 static void begin_step(struct lane *lane)
@@ -76,6 +100,13 @@ static void begin_step(struct lane *lane)
         lane->object = step->object;
         timer_set(&lane->timer, step->pause_us);
     }
+}
+
+/* A share of 0 draws nothing, and so leaves the rest of the seed's pages alone.
+ */
+static bool happens(struct user *user, double share)
+{
+    return share > 0 && rng_unit(&user->rng) < share;
 }
 
 static void begin_page(void *context)
@@ -97,6 +128,11 @@ static void begin_page(void *context)
     if (options->page_path) {
         user->steps[0].object.path = options->page_path;
     }
+    if (happens(user, options->slow_share)) {
+        user->steps[0].object.path = options->slow_path;
+    }
+    user->leaves_silent = happens(user, options->silent_share)
+                          && user->client.agent == AGENT_CHROME;
     user->think_us = dist_draw_us(&user->timing->think, &user->rng);
     user->steps_begun = 0;
     user->steps_done = 0;
@@ -106,11 +142,19 @@ static void begin_page(void *context)
 
 static void end_page(struct user *user)
 {
-    stats_page_finished(user->id);
+    stats_page_finished(user->id, user->client.agent);
     if (user->client.options->closing == CLOSING_ORACLE) {
         close_idle(user);
     }
-    timer_set(&user->think_timer, user->think_us);
+    else if (user->leaves_silent) {
+        user->silent = take_unused(user);
+    }
+    if (++user->pages_done == user->client.options->pages) {
+        users_unfinished--;
+    }
+    else {
+        timer_set(&user->think_timer, user->think_us);
+    }
 }
 
 static void fetched(void *context, struct conn *conn, enum outcome outcome)
@@ -175,6 +219,18 @@ static enum agent agent_of(const struct options *options, int id)
                                                                  : AGENT_CHROME;
 }
 
+static struct address source_of(const struct options *options, int id)
+{
+    struct address source = options->source;
+
+    if (options->own_addresses) {
+        struct in_addr *ip = &((struct sockaddr_in *)&source.storage)->sin_addr;
+
+        ip->s_addr = htonl(ntohl(ip->s_addr) + (uint32_t)id);
+    }
+    return source;
+}
+
 static void start_user(struct user *user, const struct options *options, int id)
 {
     user->id = id;
@@ -191,6 +247,7 @@ static void start_user(struct user *user, const struct options *options, int id)
     int64_t rtt_us = dist_draw_us(&user->timing->rtt, &user->rng);
     user->client.options = options;
     user->client.agent = agent_of(options, id);
+    user->client.source = source_of(options, id);
     user->client.rtt_us = options->real_link ? 0 : rtt_us;
 
     double arrives_s = options->ramp_s * rng_unit(&user->rng);
@@ -211,4 +268,10 @@ void users_start(const struct options *options)
     for (int id = 0; id < count; id++) {
         start_user(&users[id], options, id);
     }
+    users_unfinished = count;
+}
+
+bool users_finished(void)
+{
+    return users_unfinished == 0;
 }

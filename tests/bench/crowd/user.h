@@ -7,4 +7,7 @@
 /* They live until the process ends, and so must `options`. */
 void users_start(const struct options *options);
 
+/* Whether every user has loaded all the pages that --pages asks for. */
+bool users_finished(void);
+
 #endif

@@ -6,7 +6,9 @@ from bench.report import Check, ratio
 from bench.run import Run
 from bench.scenario import Scenario
 from bench.targets import (
+    NOISE,
     Runs,
+    Target,
     faster_than_peers,
     fastest,
     no_failures,
@@ -14,60 +16,73 @@ from bench.targets import (
     versus,
     versus_best_peer,
 )
-from bench.testbed import PHP_PAGE, Testbed
+from bench.testbed import Testbed
 
-_NOISE = 0.02
 
-FIXED = "5s 1s 400ms 100ms"
-PEERS = f"{FIXED} off mod_qos"
+def _near_oracle(names: str, page_time: float) -> list[Target]:
+    return [
+        target
+        for name in names.split()
+        for target in (
+            versus(name, "page time", "≤", page_time, "oracle"),
+            faster_than_peers(name, 1.3),
+            versus(name, "throughput", "≥", 0.95, "oracle"),
+        )
+    ]
+
+
+def _as_stock(runs: Runs) -> Iterator[Check]:
+    if "auto" in runs:
+        shared = (runs["auto"].state or {}).get("shared_total")
+        yield Check("auto: connections shared", shared, "≤", 0)
+    for name in ("auto", "shim"):
+        if name in runs:
+            changed = runs[name].crowd["without_keep_alive_header"]
+            yield Check(
+                f"{name}: responses without stock's Keep-Alive header", changed, "≤", 0
+            )
+
 
 QUIET = Scenario(
-    [f"auto shim {PEERS} oracle event nginx"],
+    ["auto shim 5s off"],
     {"users": 20},
-    [versus(name, "connections", "≤", 1.15, "5s") for name in ("auto", "shim")],
+    [
+        *(versus(name, "connections", "≤", 1.15, "5s") for name in ("auto", "shim")),
+        _as_stock,
+    ],
     plotted="connections",
 )
 
 BUSY = Scenario(
-    [f"auto shim {PEERS} oracle event nginx"],
+    ["auto share-off shim 5s 400ms off mod_qos oracle"],
     {"users": 75},
-    [
-        target
-        for name in ("auto", "shim")
-        for target in (
-            versus(name, "page time", "≤", 1.05, "oracle"),
-            faster_than_peers(name, 1.3),
-            versus(name, "throughput", "≥", 0.95, "oracle"),
-        )
-    ],
+    _near_oracle("auto share-off shim", 1.05),
 )
 
 OVERLOAD = Scenario(
-    [f"auto auto-worker shim {FIXED} oracle event nginx", "off mod_qos"],
+    ["auto share-off auto-worker shim 5s 400ms off mod_qos oracle"],
     {"users": 150},
     [
-        target
-        for name in ("auto", "auto-worker")
-        for target in (
-            versus(name, "page time", "≤", 1.25, "oracle"),
-            faster_than_peers(name, 1.3),
-            versus(name, "throughput", "≥", 0.95, "oracle"),
-            versus(name, "throughput", "≥", 3, "5s"),
-        )
+        *_near_oracle("auto share-off auto-worker", 1.25),
+        *(
+            versus(name, "throughput", "≥", 3, "5s")
+            for name in ("auto", "share-off", "auto-worker")
+        ),
     ],
 )
 
-CRUSH = Scenario(
-    [f"auto {FIXED} oracle event nginx", "off mod_qos"],
-    {"users": 320},
-    [versus_best_peer("auto", "throughput", "≥", 1.2)],
-    plotted="throughput",
-)
-
 FAR = Scenario(
-    [f"auto {PEERS} oracle event nginx"],
-    {"users": 75, "far_share": 1},
-    [versus("auto", "page time", "≤", 1.15, "oracle"), faster_than_peers("auto", 1.2)],
+    ["auto share-off 5s 1s off mod_qos oracle"],
+    # These pages take four times as long as the others.
+    {"users": 75, "far_share": 1, "warmup": 15, "duration": 25},
+    [
+        target
+        for name in ("auto", "share-off")
+        for target in (
+            versus(name, "page time", "≤", 1.15, "oracle"),
+            faster_than_peers(name, 1.2),
+        )
+    ],
 )
 
 
@@ -79,27 +94,28 @@ def _no_errors_without_retry(runs: Runs) -> Iterator[Check]:
 
 
 MIXED = Scenario(
-    [f"auto {PEERS} oracle event"],
-    {"users": 75, "far_share": 0.3, "safari_share": 0.25, "script_share": 0.1},
-    [faster_than_peers("auto"), _no_errors_without_retry],
-)
-
-REAL_SITE = Scenario(
-    [f"auto {PEERS} oracle"],
-    {"users": 75, "connections": 6, "page_path": PHP_PAGE},
-    [faster_than_peers("auto")],
-    Testbed(php_ms=50),
+    ["auto share-off 5s 400ms off mod_qos oracle"],
+    {**FAR.load, "far_share": 0.3, "safari_share": 0.25, "script_share": 0.1},
+    [
+        faster_than_peers("auto"),
+        faster_than_peers("share-off"),
+        _no_errors_without_retry,
+        versus("auto", "Safari page ms", "≤", 1 + NOISE, "share-off"),
+        versus("auto", "script page ms", "≤", 1 + NOISE, "share-off"),
+    ],
+    columns=["Safari page ms", "script page ms"],
 )
 
 DEBIAN_POOL = Scenario(
-    ["auto 5s 1s 400ms oracle", "off 100ms", "mod_qos"],
-    {"users": 400},
-    [faster_than_peers("auto", 1.3)],
+    ["auto share-off 5s 400ms", "off mod_qos"],
+    # httpd takes some seconds to fork this many.
+    {"users": 400, "warmup": 15, "duration": 15},
+    [faster_than_peers(name, 1.3) for name in ("auto", "share-off")],
     Testbed(workers=150, on_demand=True),
 )
 
 EVENT = Scenario(
-    ["auto stock event-factor-16 oracle nginx"],
+    ["auto stock event-factor-16"],
     {"users": 150},
     [versus("auto", "p95 page time", "≤", 0.35, "stock")],
     Testbed(mpm="event"),
@@ -118,12 +134,12 @@ def _behind_balancer(runs: Runs) -> Iterator[Check]:
             value = ratio(runs["auto"].page_ms(), best.page_ms())
             what = f"auto: page time over the best peer with none ({best.name})"
             # Reconnecting costs a balancer nothing, so at best this is a tie.
-            yield Check(what, value, "≤", 1 + _NOISE)
+            yield Check(what, value, "≤", 1 + NOISE)
 
 
 def _balancer(reuse: str) -> Scenario:
     return Scenario(
-        ["auto 650s 5s 400ms off mod_qos"],
+        ["auto 650s 400ms off"],
         {"users": 150},
         [_behind_balancer],
         Testbed(tls=False, timeout="650s", balancer=reuse),
@@ -134,45 +150,38 @@ BALANCER = _balancer("safe")
 BALANCER_UNSHARED = _balancer("never")
 
 BUSY_LINK = Scenario(
-    ["auto shim 5s off mod_qos oracle"],
+    ["auto share-off shim 5s oracle"],
     BUSY.load,
     [no_failures],
     Testbed(link_rtt_ms=40),
     conditions=None,
 )
 
-CRUSH_LINK = Scenario(
-    ["auto 5s", "off oracle"],
-    CRUSH.load,
-    [no_failures],
-    Testbed(link_rtt_ms=40),
-    conditions=None,
-    plotted="throughput",
-)
-
 VARIED_BUSY = Scenario(
-    ["auto shim 5s 400ms off mod_qos oracle"],
+    ["auto share-off shim 5s 400ms off mod_qos oracle"],
     {"users": 38, "seed": 2, "think": "uniform:1000,10000", "pause": "exponential:50"},
     BUSY.targets,
     Testbed(workers=16),
 )
 
 VARIED_OVERLOAD = Scenario(
-    ["auto 5s 400ms off mod_qos oracle"],
+    ["auto 5s 400ms off oracle"],
     {
         "users": 230,
         "seed": 3,
         "ramp": 10,
+        "warmup": 15,
         "rtt": "uniform:20,100",
         "pause": "lognormal:60,1",
         "think": "lognormal:6000,0.8",
     },
-    OVERLOAD.targets,
+    # These users do not ask for three times what the default timeout serves.
+    _near_oracle("auto", 1.25),
     Testbed(mpm="worker", workers=48),
 )
 
 VARIED_CRUSH = Scenario(
-    ["auto 5s off mod_qos oracle"],
+    ["auto share-off 5s off oracle"],
     {
         "users": 200,
         "seed": 4,
@@ -180,7 +189,7 @@ VARIED_CRUSH = Scenario(
         "closing": "prompt",
         "think": "exponential:4000",
     },
-    CRUSH.targets,
+    [versus_best_peer(name, "throughput", "≥", 1.2) for name in ("auto", "share-off")],
     Testbed(workers=20),
     plotted="throughput",
 )

@@ -25,7 +25,7 @@ _PHASES = {
 }
 
 _SCENARIO = Scenario(
-    ["auto 5s 400ms off mod_qos oracle"],
+    ["auto share-off 5s off oracle"],
     {
         "users": 20,
         "surge_users": 130,
@@ -76,12 +76,14 @@ def _timeline(run: Run) -> list[tuple[float, float]]:
 
 
 def _checks(runs: targets.Runs) -> list[Check]:
-    checks = []
-    if "auto" in runs and "oracle" in runs:
-        for phase in ("2 to 6 s", "2 s to the end"):
-            ours, oracle = (
-                _page_ms(runs[name], *_PHASES[phase]) for name in ("auto", "oracle")
-            )
-            what = f"auto: page time over oracle, {phase}"
-            checks.append(Check(what, ratio(ours, oracle), "≤", 1.25))
-    return checks
+    return [
+        Check(
+            f"{name}: page time over oracle, {phase}",
+            ratio(*(_page_ms(runs[who], *_PHASES[phase]) for who in (name, "oracle"))),
+            "≤",
+            1.25,
+        )
+        for name in ("auto", "share-off")
+        if name in runs and "oracle" in runs
+        for phase in ("2 to 6 s", "2 s to the end")
+    ]

@@ -31,7 +31,7 @@ def httperf(settings: Settings, progress: Progress) -> Report:
     results = {}
     with site() as docroot:
         # One at a time, because httperf spins on a whole core.
-        for name in settings.contenders or ("auto", "shim", "5s", "off"):
+        for name in settings.contenders or ("auto", "shim", "5s"):
             progress.show(name)
             with testbed.httpd(contender(name), settings, docroot) as server:
                 results[name] = _run(server)

@@ -18,7 +18,7 @@ from support import build
 from support.httpd import Httpd
 from support.process import wait_for
 
-_SIZES = (2_000, 20_000)
+_SIZE = 20_000
 _DOWNLOAD_SHARE = 0.1
 _DOWNLOAD_PATH = "/image.iso"
 _DOWNLOAD_MBIT = 0.5
@@ -49,7 +49,7 @@ class Outcome:
 
     @property
     def label(self) -> str:
-        return f"{self.name} on {self.mpm}, {self.connections}"
+        return f"{self.name} on {self.mpm}"
 
     @property
     def downloads_cut(self) -> int:
@@ -62,13 +62,12 @@ class Outcome:
 
 
 def mirror(settings: Settings, progress: Progress) -> Report:
-    sizes = [int(settings.load["users"])] if "users" in settings.load else _SIZES
+    size = int(settings.load.get("users", _SIZE))
     with site() as docroot:
         _write_download(docroot)
         outcomes = [
             _measure(mpm, size, name, settings, docroot, progress)
             for mpm in ("worker", "event")
-            for size in sizes
             for name in ("stock", "auto")
         ]
     header = [
@@ -82,11 +81,11 @@ def mirror(settings: Settings, progress: Progress) -> Report:
     ]
     report = Report([header, *map(_row, outcomes)], data=outcomes)
     for stock, ours in zip(outcomes[::2], outcomes[1::2], strict=True):
-        checks = report.checks if ours.connections == max(sizes) else report.conditions
-        checks.append(Check(f"{ours.label}: downloads cut", ours.downloads_cut, "≤", 0))
+        report.checks.append(
+            Check(f"{ours.label}: downloads cut", ours.downloads_cut, "≤", 0)
+        )
         report.conditions += _conditions(ours)
-        if ours.connections == max(sizes):
-            report.checks += _memory_checks(stock, ours)
+        report.checks += _memory_checks(stock, ours)
     return report
 
 

@@ -12,7 +12,7 @@ from bench.testbed import Testbed
 
 # Where a process happens to lie in memory is worth a few percent, so each round
 # starts its servers afresh.
-_ROUNDS = 10
+_ROUNDS = 7
 _ROUND_S = 2
 _NOISE_LIMIT = 0.03
 

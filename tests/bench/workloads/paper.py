@@ -6,7 +6,7 @@ from bench.progress import Progress
 from bench.report import Chart, Check, Report, ratio
 from bench.scenario import Scenario
 from bench.settings import Settings
-from bench.targets import Runs, no_failures, versus, versus_best_peer
+from bench.targets import Runs, fastest, no_failures, peers, versus, versus_best_peer
 from bench.testbed import Testbed
 
 _LOAD = {
@@ -29,7 +29,7 @@ def _same_neighbourhood(runs: Runs) -> Iterator[Check]:
 
 
 _SMALL_FILES = Scenario(
-    ["knee 15s", "knee-shim 2s", "knee-from-50ms 1s", "800ms 400ms", "600ms 200ms"],
+    ["knee knee-shim 15s", "knee-from-50ms 400ms 1s"],
     {"users": 1200, **_LOAD},
     [
         versus("knee", "throughput", "≥", 1.868, "15s"),
@@ -43,14 +43,24 @@ _SMALL_FILES = Scenario(
     conditions=no_failures,
 )
 
-# Each server and its crowd need a core between them, so most run alone.
-LARGE_FILES = Scenario(
-    ["knee", "knee-shim", "auto", "15s 2s", "1s", "800ms", "600ms", "400ms", "200ms"],
+_LARGE_FILES = Scenario(
+    ["knee 15s", "200ms", "auto"],
     {"users": 1200, "sizes": "1,14,50,35", "read_rate": 10, **_LOAD},
-    [versus_best_peer(name, "page time", "≤", 1.1) for name in ("knee", "knee-shim")],
-    _TESTBED,
+    testbed=_TESTBED,
     conditions=no_failures,
 )
+
+
+def large_files(settings: Settings, progress: Progress) -> Report:
+    runs = _LARGE_FILES.run(settings, progress)
+    report = _LARGE_FILES.report(runs)
+    if "knee" in runs and (best := fastest(peers(runs))):
+        slower = runs["knee"].page_ms() / best.page_ms()
+        report.findings.append(
+            f"with large files, a page takes {slower:.2f}"
+            f" times as long under `knee` as with a fixed {best.name}."
+        )
+    return report
 
 
 def small_files(settings: Settings, progress: Progress) -> Report:

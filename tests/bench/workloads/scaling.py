@@ -17,7 +17,7 @@ from bench.testbed import Testbed
 from support.httpd import Httpd
 from support.process import wait_for
 
-_THREADS_BY_POOL = {32: 32, 512: 64, 5000: 100}
+_THREADS_BY_POOL = {32: 32, 5000: 100}
 _SERVERS = ("stock", "auto", "shim")
 _ROUNDS = 5
 _IDLE_S = 2

@@ -1,0 +1,79 @@
+# SPDX-License-Identifier: Apache-2.0
+"""What one more idle TLS connection costs a sharing pool, and what it costs event."""
+
+import contextlib
+from pathlib import Path
+
+from bench import machine
+from bench.contenders import contender
+from bench.crowd import Crowd, site
+from bench.progress import Progress
+from bench.report import Check, Report, ratio
+from bench.settings import Settings
+from bench.testbed import Testbed
+from support.process import wait_for
+
+# The first wave makes every worker touch its memory, so that the second adds
+# only what its connections need.
+_WAVES = (160, 320)
+_WAVE_S = 2
+_VISIT = {"objects": "1,1", "path": "/files/5000.bin", "think": 3_600_000, "rtt": 0}
+
+
+def held(settings: Settings, progress: Progress) -> Report:
+    results = {}
+    with site() as docroot:
+        for name in ("auto", "event-factor-16"):
+            progress.show(name)
+            results[name] = _second_wave(name, settings, docroot)
+    rows = [
+        [name, str(count), f"{grown / count / 1000:.1f}" if count > 0 else "-"]
+        for name, (count, grown) in results.items()
+    ]
+    (_, ours), (_, event) = results.values()
+    return Report(
+        [["Server", "Connections added", "KB each"], *rows],
+        [
+            Check(
+                "auto: memory of a held connection over event's",
+                ratio(ours, event),
+                "≤",
+                1.1,
+            )
+        ],
+        [
+            Check(f"{name}: connections held", count, "≥", _WAVES[1])
+            for name, (count, _) in results.items()
+        ],
+        data=results,
+    )
+
+
+def _second_wave(name: str, settings: Settings, docroot: Path) -> tuple[int, int]:
+    """How many connections it added, and how many bytes."""
+    testbed = Testbed(timeout="120s")
+    readings = []
+    with contextlib.ExitStack() as stack:
+        server = stack.enter_context(testbed.httpd(contender(name), settings, docroot))
+        for users in _WAVES:
+            load = {"users": users, "ramp": _WAVE_S, "duration": 120}
+            _await_pages(
+                stack.enter_context(Crowd(server.url(tls=True), **_VISIT, **load)),
+                users,
+            )
+            readings.append(
+                (
+                    machine.established(server.tls_port),
+                    machine.private_bytes(server.children()),
+                )
+            )
+    first, second = readings
+    return second[0] - first[0], second[1] - first[1]
+
+
+def _await_pages(crowd: Crowd, users: int) -> None:
+    wait_for(
+        lambda: crowd.pages() + crowd.failures() >= users,
+        "the browsers to be served",
+        60,
+    )
