@@ -14,6 +14,9 @@
 #define LONGEST_WAIT_US (60 * AKA_SECOND)
 #define WAIT_ALPHA 0.98
 
+/* No decision turns on waits this short, and they come by the thousand. */
+#define NEGLIGIBLE_US (5 * AKA_MS)
+
 uint64_t aka_peer_key(const struct aka_address *address)
 {
     return aka_digest(AKA_DIGEST_START, address->bytes, sizeof address->bytes);
@@ -86,10 +89,14 @@ void aka_peer_note_wait(struct aka_peers *peers, uint64_t key, aka_us waited_us,
                         aka_us now_us)
 {
     struct aka_peer *peer = &peers->entries[key % AKA_PEER_ENTRIES];
-    aka_us mean_us =
-        aka_ewma(aka_peer_wait_us(peers, key, now_us),
-                 aka_clamp(waited_us, 0, LONGEST_WAIT_US), WAIT_ALPHA);
+    aka_us mean_us = aka_peer_wait_us(peers, key, now_us);
 
+    if (mean_us < NEGLIGIBLE_US && waited_us < NEGLIGIBLE_US
+        && left_s(&peer->wait_until_s, now_us) == WAIT_MEMORY_S) {
+        return;
+    }
+    mean_us =
+        aka_ewma(mean_us, aka_clamp(waited_us, 0, LONGEST_WAIT_US), WAIT_ALPHA);
     AKA_STORE(&peer->wait_us, (uint32_t)mean_us);
     AKA_STORE(&peer->wait_tag, tag_of(key));
     AKA_STORE(&peer->wait_until_s, seconds_of(now_us) + WAIT_MEMORY_S);
