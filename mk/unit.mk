@@ -3,11 +3,16 @@
 
 UNIT_TESTS = $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c))
 UNIT_SUPPORT = $(call objects,$(filter-out tests/unit/test_%,$(wildcard tests/unit/*.c)))
+UNIT_SIMULATIONS = $(filter $(BUILD)/tests/unit/test_simulation%,$(UNIT_TESTS))
 
+# The archive comes last, so that an object can stand in for a member of it.
 $(UNIT_TESTS): $(BUILD)/%: $(BUILD)/obj/%.o $(UNIT_SUPPORT) $(TESTABLE)
 	@mkdir -p $(@D)
-	$(LINK) -o $@ $^ -lcmocka -lm -pthread
+	$(LINK) -o $@ $(filter %.o,$^) $(TESTABLE) -lcmocka -lm -pthread
 
+$(UNIT_SIMULATIONS): $(call objects,tests/unit/sim/*.c)
+
+# The simulations have one thread, so they would only keep TSan busy.
 .PHONY: unit
-unit: $(UNIT_TESTS)
+unit: $(filter-out $(if $(filter thread,$(SANITIZE)),$(UNIT_SIMULATIONS)),$(UNIT_TESTS))
 	@failed=0; for test in $^; do echo $$test; $$test || failed=1; done; exit $$failed

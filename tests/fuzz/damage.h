@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: Apache-2.0 */
 /* Shared state that a child has written anything to. The state is far larger
  * than a useful input, so the input lists what to overwrite. */
 #ifndef AKA_TESTS_DAMAGE_H

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: Apache-2.0 */
 /* What every libFuzzer target here shares. */
 #ifndef AKA_TESTS_FUZZ_H
 #define AKA_TESTS_FUZZ_H

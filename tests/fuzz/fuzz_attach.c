@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: Apache-2.0 */
 /* Any file can pass for the state. A view is made only of one whose parts all
  * lie inside it. The input gives a size, then the file's first bytes. */
 #include "fuzz.h"

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: Apache-2.0 */
 /* A conversation gives the same results whole and in pieces. In the input,
  * '>' turns to what the server reads and '<' to what it writes, '~' stands for
  * a long run of letters, and '#' for as many unseen bytes as the next says. */

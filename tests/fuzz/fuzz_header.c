@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: Apache-2.0 */
 /* A header's traits come from its own bytes, which are not terminated, and
  * not from the case of its name. The input is NAME:VALUE. */
 #include "fuzz.h"

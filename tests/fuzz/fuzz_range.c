@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: Apache-2.0 */
 /* A range that parses holds exactly the addresses that share its prefix. */
 #include "fuzz.h"
 

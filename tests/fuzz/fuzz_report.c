@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: Apache-2.0 */
 /* akactl runs as root and reads state that any child may have written. It must
  * stay inside it, and pass on nothing that a terminal would act on. */
 #include "damage.h"

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: Apache-2.0 */
 /* A value is either refused in one line, changing nothing, or leaves settings
  * that the policies can use. The first byte picks the setting. */
 #include "fuzz.h"

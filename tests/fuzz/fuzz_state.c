@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: Apache-2.0 */
 /* Workers go about their business while the state is damaged under them. They
  * stay inside it, and give no connection a timeout outside the settings. */
 #include "damage.h"

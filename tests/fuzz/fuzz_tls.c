@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: Apache-2.0 */
 /* The record follower agrees, in any split, with a walk over the whole. */
 #include "fuzz.h"
 

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: Apache-2.0 */
 /* The verdict on whole conversations, however their bytes are split. */
 #include <setjmp.h>
 #include <stdarg.h>

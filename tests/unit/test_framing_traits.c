@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: Apache-2.0 */
 /* What a stream of requests shows of its client. */
 #include <setjmp.h>
 #include <stdarg.h>

@@ -1,6 +1,7 @@
+/* SPDX-License-Identifier: Apache-2.0 */
 #include "unit.h"
 
-#include "aka/ewma.h"
+#include "learn/ewma.h"
 
 static void every_duration_lies_between_its_bins_edges(void **state)
 {

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: Apache-2.0 */
 #include "unit.h"
 
 #define FLOOR_US (50 * AKA_MS)
@@ -9,7 +10,7 @@ static struct aka_knee_params params;
 static void start(const char *policy)
 {
     params = unit_settings(AKA_SETTING_POLICY, policy).knee;
-    aka_knee_reset(&knee, &params);
+    aka_knee_reset(&knee);
 }
 
 static void feed(unsigned count, aka_us gap_us)
@@ -21,7 +22,8 @@ static void feed(unsigned count, aka_us gap_us)
 
 static aka_us timeout_ms(void)
 {
-    return (aka_knee_timeout_us(&knee, FLOOR_US, CEILING_US) + 1) / AKA_MS;
+    return (aka_knee_timeout_us(&knee, &params, FLOOR_US, CEILING_US) + 1)
+           / AKA_MS;
 }
 
 /* Bins of 50 ms hold 0, 60, 30, 8 and 2, so the fifth is the foot. */
@@ -96,7 +98,8 @@ static void it_stays_between_the_floor_and_the_ceiling(void **state)
         feed(1, (aka_us)unit_random(&seed) >> (unit_random(&seed) % 64));
         assert_in_range(knee.timeout_us, i < 9 ? 0 : FLOOR_US, CEILING_US);
     }
-    assert_int_equal(aka_knee_timeout_us(&knee, AKA_SECOND, AKA_MS), AKA_MS);
+    assert_int_equal(aka_knee_timeout_us(&knee, &params, AKA_SECOND, AKA_MS),
+                     AKA_MS);
 }
 
 int main(void)

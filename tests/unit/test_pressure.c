@@ -1,49 +1,58 @@
+/* SPDX-License-Identifier: Apache-2.0 */
 #include "unit.h"
 
 #include <string.h>
 
-#include "aka/event_limit.h"
+#include "policy/announce.h"
+#include "policy/demand.h"
 
 static struct aka_pressure pressure;
-static struct aka_watch watch;
 
 static int rest(void **state)
 {
     (void)state;
     memset(&pressure, 0, sizeof pressure);
-    watch = (struct aka_watch){0};
     return 0;
 }
 
 static uint32_t need(uint32_t occupied, uint32_t waiting, aka_us at_ms)
 {
-    const struct aka_load load = {32, occupied, 8, 0, waiting};
+    const struct aka_load load = {.capacity = 32,
+                                  .occupied = occupied,
+                                  .offers = 8,
+                                  .free = AKA_FREE_UNKNOWN,
+                                  .waiting = waiting};
 
-    return aka_pressure_need(&pressure, &watch, &load,
-                             UNIT_EPOCH_US + at_ms * AKA_MS);
+    return aka_pressure_need(&pressure, &load, UNIT_EPOCH_US + at_ms * AKA_MS);
 }
 
-static void tick(uint32_t occupied, uint32_t held, uint32_t waiting,
+static void tick(uint32_t occupied, uint32_t pinned, uint32_t waiting,
                  aka_us at_ms)
 {
-    const struct aka_load load = {32, occupied, 0, held, waiting};
+    const struct aka_load load = {.capacity = 32,
+                                  .occupied = occupied,
+                                  .pinned = pinned,
+                                  .waiting = waiting};
 
     aka_pressure_update(&pressure, &load, 300 * AKA_MS, AKA_TICK_US,
                         UNIT_EPOCH_US + at_ms * AKA_MS);
 }
 
-static void a_full_pool_reclaims_as_many_as_wait_and_no_more(void **state)
+static void a_full_group_reclaims_as_many_as_wait_and_no_more(void **state)
 {
     (void)state;
     assert_int_equal(need(32, 0, 0), 0);
     assert_int_equal(need(32, 3, 1), 0);
     assert_int_equal(need(32, 3, 2), 3);
-    aka_pressure_reclaimed(&pressure, 3, UNIT_EPOCH_US + 2 * AKA_MS);
+    for (int i = 0; i < 3; i++) {
+        aka_pressure_picked(&pressure, UNIT_EPOCH_US + 2 * AKA_MS);
+    }
     assert_int_equal(need(32, 3, 3), 0);
     aka_pressure_served(&pressure, UNIT_EPOCH_US + 3 * AKA_MS);
     assert_int_equal(need(32, 3, 4), 0);
     assert_int_equal(need(32, 3, 5), 1);
     /* The other two never turned up. */
+    need(32, 3, 99);
     assert_int_equal(need(32, 3, 100), 3);
 }
 
@@ -56,7 +65,7 @@ a_queue_that_free_workers_are_draining_reclaims_nothing(void **state)
     }
 }
 
-static void a_pool_still_forking_is_full_once_it_stalls(void **state)
+static void a_group_still_forking_is_full_once_it_stalls(void **state)
 {
     (void)state;
     assert_int_equal(need(10, 1, 0), 0);
@@ -96,7 +105,7 @@ static void a_queue_that_stands_still_raises_the_share(void **state)
     assert_true(pressure.crowded);
 }
 
-static void a_pool_that_can_still_fork_is_left_to_do_so(void **state)
+static void a_group_that_can_still_fork_is_left_to_do_so(void **state)
 {
     (void)state;
     for (aka_us at_ms = 0; at_ms < 10000; at_ms += 50) {
@@ -121,43 +130,48 @@ static void announcements_are_spread_evenly(void **state)
     (void)state;
     pressure.announce_ppm = AKA_PPM / 4;
     for (int i = 0; i < 100; i++) {
-        assert_int_equal(aka_pressure_announces(&pressure), i % 4 == 0);
+        assert_int_equal(aka_pressure_announces(&pressure, false), i % 4 == 0);
     }
 }
 
 static void some_workers_are_always_kept_from_protected_clients(void **state)
 {
     (void)state;
-    assert_int_equal(aka_protected_limit(1), 0);
-    assert_int_equal(aka_protected_limit(16), 15);
-    assert_int_equal(aka_protected_limit(400), 375);
+    assert_int_equal(aka_protected_limit(1, 2 * AKA_SECOND), 0);
+    assert_int_equal(aka_protected_limit(16, 2 * AKA_SECOND), 15);
+    assert_int_equal(aka_protected_limit(400, 2 * AKA_SECOND), 375);
+    assert_int_equal(aka_protected_limit(400, 5 * AKA_SECOND), 350);
+    assert_int_equal(aka_protected_limit(400, AKA_DURATION_MAX), 200);
 }
+
+#define LOAD(connections, busy, factor)                                        \
+    (&(struct aka_event_load){(connections), 32, (busy), (factor)})
 
 static void an_event_child_sheds_before_it_stops_accepting(void **state)
 {
     (void)state;
-    assert_int_equal(aka_event_excess(60, 32, 1, 2), 0);
-    assert_in_range(aka_event_excess(93, 32, 1, 2), 1, 10);
-    assert_int_equal(aka_event_excess(93, 32, 1, 16), 0);
-    assert_int_equal(aka_event_excess(32, 32, 32, 2), 0);
-    assert_true(aka_event_is_ample(60, 32, 1, 2));
-    assert_false(aka_event_is_ample(70, 32, 1, 2));
+    assert_int_equal(aka_event_excess(LOAD(60, 1, 2)), 0);
+    assert_in_range(aka_event_excess(LOAD(93, 1, 2)), 1, 10);
+    assert_int_equal(aka_event_excess(LOAD(93, 1, 16)), 0);
+    assert_int_equal(aka_event_excess(LOAD(32, 32, 2)), 0);
+    assert_true(aka_event_has_room(LOAD(60, 1, 2)));
+    assert_false(aka_event_has_room(LOAD(70, 1, 2)));
 }
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test_setup(a_full_pool_reclaims_as_many_as_wait_and_no_more,
-                               rest),
+        cmocka_unit_test_setup(
+            a_full_group_reclaims_as_many_as_wait_and_no_more, rest),
         cmocka_unit_test_setup(
             a_queue_that_free_workers_are_draining_reclaims_nothing, rest),
-        cmocka_unit_test_setup(a_pool_still_forking_is_full_once_it_stalls,
+        cmocka_unit_test_setup(a_group_still_forking_is_full_once_it_stalls,
                                rest),
         cmocka_unit_test_setup(bursts_that_are_served_at_once_announce_nothing,
                                rest),
         cmocka_unit_test_setup(a_queue_that_stands_still_raises_the_share,
                                rest),
-        cmocka_unit_test_setup(a_pool_that_can_still_fork_is_left_to_do_so,
+        cmocka_unit_test_setup(a_group_that_can_still_fork_is_left_to_do_so,
                                rest),
         cmocka_unit_test_setup(the_last_worker_is_not_kept_from_the_queue,
                                rest),

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: Apache-2.0 */
 /* How reports write numbers and text. */
 #include "unit.h"
 

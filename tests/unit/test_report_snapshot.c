@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: Apache-2.0 */
 /* From shared state, sound or not, to a snapshot and its reports. */
 #include "unit.h"
 
@@ -10,7 +11,7 @@
 
 #define NOW_US (UNIT_EPOCH_US + 600 * AKA_SECOND)
 
-static const struct aka_shape shape = {.learners = 5, .groups = 2, .slots = 16};
+static const struct aka_shape shape = {.vhosts = 5, .groups = 2, .records = 16};
 
 static aka_render_fn *const renderers[] = {
     aka_render_json, aka_render_prometheus, aka_render_html,
@@ -20,13 +21,23 @@ static aka_render_fn *const renderers[] = {
 static struct aka_state state;
 static struct aka_snapshot *snapshot;
 
-static void configure(uint32_t learner, const char *name)
+/* Takes the names of the virtual hosts, the main server's first. */
+#define CONFIGURE(...) configure((const char *[]){__VA_ARGS__, NULL})
+
+static void configure(const char *const *names)
 {
     struct aka_settings settings;
+    struct aka_vhost_entry entries[5];
+    bool taken[5] = {false};
+    uint32_t places[5];
+    uint32_t count = 0;
 
     aka_settings_init(&settings);
-    aka_learner_configure(&state.learners[learner], name, &settings,
-                          5 * AKA_SECOND);
+    for (; names[count]; count++) {
+        entries[count] = (struct aka_vhost_entry){
+            names[count], &settings, 5 * AKA_SECOND, &places[count]};
+    }
+    aka_state_place_vhosts(&state, entries, count, taken);
 }
 
 static int set_up(void **unused)
@@ -38,9 +49,9 @@ static int set_up(void **unused)
         return -1;
     }
     memset(memory, 0, aka_state_bytes(shape));
-    aka_state_init(&state, memory, shape, 1, UNIT_EPOCH_US);
+    aka_state_init(&state, memory, shape, UNIT_EPOCH_US);
     state.header->capacity = 8;
-    configure(0, "main");
+    CONFIGURE("main");
     snapshot = malloc(aka_snapshot_bytes(&state));
     return snapshot ? 0 : -1;
 }
@@ -93,22 +104,22 @@ static void assert_doing(enum aka_activity activity, const char *words)
     assert_renders(aka_render_json, words);
 }
 
-static void occupy(uint32_t pool_index, uint32_t busy, uint32_t idle)
+static void occupy(uint32_t index, uint32_t busy, uint32_t idle)
 {
-    struct aka_pool group = aka_state_pool(&state, pool_index);
+    struct aka_group group = aka_group_join(&state, 1 + index, 8, 1, NOW_US);
 
     for (uint32_t i = 0; i < busy + idle; i++) {
-        aka_pool_set_idle(&group, aka_pool_take(&group, 1), 0,
-                          i < idle ? NOW_US : 0);
+        aka_worker_take(&(struct aka_worker){0}, &group,
+                        i < idle ? AKA_WORKER_IDLE : AKA_WORKER_SERVING);
     }
 }
 
-static struct aka_pressure *pressure_of(uint32_t pool_index)
+static struct aka_pressure *pressure_of(uint32_t index)
 {
-    return &aka_state_pool(&state, pool_index).head->pressure;
+    return &aka_group_at(&state, index).head->pressure;
 }
 
-static void pools_are_added_up_and_old_pressure_is_dropped(void **unused)
+static void groups_are_added_up_and_old_pressure_is_dropped(void **unused)
 {
     (void)unused;
     occupy(0, 1, 2);
@@ -120,7 +131,7 @@ static void pools_are_added_up_and_old_pressure_is_dropped(void **unused)
     }
     take();
     assert_int_equal(snapshot->workers.occupied, 7);
-    assert_int_equal(snapshot->workers.idle, 3);
+    assert_int_equal(snapshot->workers.in_state[AKA_WORKER_IDLE], 3);
     assert_int_equal(snapshot->workers.waiting, 10);
     assert_int_equal(snapshot->workers.delay_us, AKA_SECOND);
 }
@@ -131,9 +142,10 @@ static void history_has_only_points_from_its_own_span(void **unused)
 
     (void)unused;
     occupy(0, 1, 2);
-    aka_state_chronicle(
-        &state, NOW_US - (AKA_HISTORY_POINTS + 1) * AKA_HISTORY_STEP_US);
-    aka_state_chronicle(&state, NOW_US - 5 * AKA_HISTORY_STEP_US);
+    aka_count(&state, 0, AKA_COUNT_REQUESTS, 1);
+    aka_history_record(&state,
+                       NOW_US - (AKA_HISTORY_POINTS + 1) * AKA_HISTORY_STEP_US);
+    aka_history_record(&state, NOW_US - 5 * AKA_HISTORY_STEP_US);
     take();
     for (unsigned i = 0; i < AKA_HISTORY_POINTS; i++) {
         assert_int_equal(snapshot->history[i].known, i == recent);
@@ -147,10 +159,8 @@ static void history_has_only_points_from_its_own_span(void **unused)
 static void vhosts_in_use_get_printable_unique_names(void **unused)
 {
     (void)unused;
-    configure(1, "b\033[2J");
-    configure(2, "b\xff[2J");
-    configure(4, "");
-    memset(state.learners[4].name, 'a', AKA_NAME_SIZE);
+    CONFIGURE("main", "b\033[2J", "b\xff[2J", "");
+    memset(state.vhosts[3].name, 'a', AKA_NAME_SIZE);
     take();
     assert_int_equal(snapshot->vhost_count, 4);
     assert_int_equal(strlen(snapshot->vhosts[1].name), AKA_NAME_SIZE - 1);
@@ -164,14 +174,14 @@ static void the_sentence_follows_the_pressure(void **unused)
 
     (void)unused;
     assert_doing(AKA_ACTIVITY_READY, "No request");
-    aka_count(state.learners, AKA_COUNT_REQUESTS, 1);
+    aka_count(&state, 0, AKA_COUNT_REQUESTS, 1);
     assert_doing(AKA_ACTIVITY_RESTING, "workers to spare");
     occupy(0, 8, 0);
     assert_doing(AKA_ACTIVITY_RESTING, "Every worker is taken");
     pressure->ticked_us = NOW_US;
     pressure->short_us = NOW_US;
     assert_doing(AKA_ACTIVITY_RECLAIMING, "a cautious 500 ms");
-    state.learners[0].reuse.timeout_us = 320 * AKA_MS;
+    state.learned[0].waits.timeout_us = 320 * AKA_MS;
     assert_doing(AKA_ACTIVITY_RECLAIMING, "the learned 320 ms");
     pressure->announce_ppm = AKA_PPM / 4;
     assert_doing(AKA_ACTIVITY_ANNOUNCING, "25% of responses");
@@ -184,15 +194,15 @@ static void the_sentence_follows_the_pressure(void **unused)
 static void the_sentence_follows_the_settings(void **unused)
 {
     (void)unused;
-    aka_count(state.learners, AKA_COUNT_REQUESTS, 200);
-    aka_count(state.learners, AKA_COUNT_WOULD_RECONNECT, 6);
-    state.learners[0].policy = AKA_POLICY_KNEE;
+    aka_count(&state, 0, AKA_COUNT_REQUESTS, 200);
+    aka_count(&state, 0, AKA_COUNT_WOULD_RECONNECT, 6);
+    state.vhosts[0].policy = AKA_POLICY_KNEE;
     assert_doing(AKA_ACTIVITY_EXPIRING, "no shorter timeout yet");
-    state.learners[0].knee.timeout_us = 450 * AKA_MS;
+    state.learned[0].knee.timeout_us = 450 * AKA_MS;
     assert_doing(AKA_ACTIVITY_EXPIRING, "after 450 ms instead of 5 s");
-    state.learners[0].mode = AKA_MODE_OBSERVE;
+    state.vhosts[0].mode = AKA_MODE_OBSERVE;
     assert_doing(AKA_ACTIVITY_OBSERVING, "3% of requests (6) reconnect");
-    state.learners[0].mode = AKA_MODE_OFF;
+    state.vhosts[0].mode = AKA_MODE_OFF;
     assert_doing(AKA_ACTIVITY_OFF, "Adaptation is off");
     state.header->inactive = AKA_INACTIVE_EVENT_LOOP;
     assert_doing(AKA_ACTIVITY_INACTIVE, "event loop");
@@ -201,9 +211,10 @@ static void the_sentence_follows_the_settings(void **unused)
 static void each_format_has_its_own_units(void **unused)
 {
     (void)unused;
-    configure(1, "v");
-    aka_count(&state.learners[1], AKA_COUNT_IDLE_US, 1500000);
-    aka_histogram_add(&state.learners[1].gaps, 100 * AKA_MS, 3);
+    CONFIGURE("main", "v");
+    aka_count(&state, 1, AKA_COUNT_REQUESTS, 4);
+    aka_count(&state, 1, AKA_COUNT_IDLE_US, 1500000);
+    aka_histogram_add(&state.learned[1].gaps, 100 * AKA_MS, 3);
     take();
     assert_renders(aka_render_json, "\"timeout_ms\": 500,");
     assert_renders(aka_render_json, "\"idle_seconds_total\": 1.5,");
@@ -220,8 +231,8 @@ static void each_format_has_its_own_units(void **unused)
 static void every_request_but_a_connections_first_is_a_reuse(void **unused)
 {
     (void)unused;
-    aka_count(state.learners, AKA_COUNT_REQUESTS, 2000);
-    aka_count(state.learners, AKA_COUNT_CONNECTIONS, 500);
+    aka_count(&state, 0, AKA_COUNT_REQUESTS, 2000);
+    aka_count(&state, 0, AKA_COUNT_CONNECTIONS, 500);
     take();
     assert_renders(aka_render_text, " 1,500  75% of requests");
 }
@@ -254,8 +265,8 @@ static void a_host_without_state_says_so(void **unused)
 static void make_garbage_count(void)
 {
     state.header->inactive = AKA_ACTIVE;
-    state.learners[0].mode = AKA_MODE_ON;
-    state.learners[1].mode = AKA_MODE_OBSERVE;
+    state.vhosts[0].mode = AKA_MODE_ON;
+    state.vhosts[1].mode = AKA_MODE_OBSERVE;
     pressure_of(0)->ticked_us = NOW_US;
     for (uint32_t i = 0; i < AKA_HISTORY_POINTS; i++) {
         uint32_t step = NOW_US / AKA_HISTORY_STEP_US - i;
@@ -281,7 +292,8 @@ static void garbage_gives_bounded_printable_reports(void **unused)
         take();
         assert_in_range(snapshot->vhosts[0].timeout_us, 0, AKA_DURATION_MAX);
         assert_in_range(snapshot->workers.announce_ppm, 0, AKA_PPM);
-        assert_in_range(snapshot->workers.idle, 0, snapshot->workers.occupied);
+        assert_in_range(snapshot->workers.in_state[AKA_WORKER_IDLE], 0,
+                        snapshot->workers.occupied);
         assert_all_printable();
     }
 }
@@ -291,7 +303,7 @@ static void garbage_gives_bounded_printable_reports(void **unused)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        TEST(pools_are_added_up_and_old_pressure_is_dropped),
+        TEST(groups_are_added_up_and_old_pressure_is_dropped),
         TEST(history_has_only_points_from_its_own_span),
         TEST(vhosts_in_use_get_printable_unique_names),
         TEST(the_sentence_follows_the_pressure),

@@ -1,38 +1,26 @@
+/* SPDX-License-Identifier: Apache-2.0 */
 /* The policies against simulated crowds. Each holds for several seeds. */
-#include "sim.h"
+#include "sim/sim.h"
 
-#define SEEDS 3U
 #define WORKERS 32U
 #define QUIET 20U
 #define OVERLOAD 150U
 #define CRUSH 320U
 
-#define FOR_EACH_SEED(seed) for (uint64_t seed = 1; (seed) <= SEEDS; (seed)++)
-
-static struct sim *warmed(enum sim_server server, const char *policy,
-                          const struct sim_kind *kind, unsigned users,
-                          uint64_t seed)
+static void warm_up(enum sim_server server, const struct sim_kind *kind,
+                    unsigned users, uint64_t seed)
 {
-    struct sim *sim = sim_new(server, policy, WORKERS, seed);
-
-    sim_add_users(sim, kind, users);
-    sim_run(sim, 15);
-    return sim;
-}
-
-static struct sim_result finish(struct sim *sim, unsigned seconds)
-{
-    struct sim_result result = sim_run(sim, seconds);
-
-    sim_free(sim);
-    return result;
+    sim_start(server, "auto", WORKERS, seed);
+    sim_add_users(kind, users);
+    sim_run(15);
 }
 
 static struct sim_result steady(enum sim_server server,
                                 const struct sim_kind *kind, unsigned users,
                                 uint64_t seed)
 {
-    return finish(warmed(server, "auto", kind, users, seed), 30);
+    warm_up(server, kind, users, seed);
+    return sim_run(30);
 }
 
 static void a_quiet_server_is_left_alone(void **state)
@@ -107,12 +95,11 @@ static void the_share_does_not_oscillate_between_the_two(void **state)
 static double throughput_with_slow_cpu(enum sim_server server, unsigned users,
                                        uint64_t seed)
 {
-    struct sim *sim = sim_new(server, "auto", WORKERS, seed);
-
-    sim->handshake_us = 8 * AKA_MS;
-    sim_add_users(sim, &sim_near, users);
-    sim_run(sim, 15);
-    return finish(sim, 30).requests_per_s;
+    sim_start(server, "auto", WORKERS, seed);
+    sim.handshake_us = 8 * AKA_MS;
+    sim_add_users(&sim_near, users);
+    sim_run(15);
+    return sim_run(30).requests_per_s;
 }
 
 /* Closing everything would serve less than half of what closing nothing does,
@@ -137,12 +124,12 @@ static void it_recovers_when_pressure_ends(void **state)
     (void)state;
     FOR_EACH_SEED(seed)
     {
-        struct sim *sim = warmed(SIM_MODULE, "auto", &sim_near, CRUSH, seed);
         struct sim_result after;
 
-        sim_dismiss_users(sim, QUIET);
-        sim_run(sim, 3);
-        after = finish(sim, 20);
+        warm_up(SIM_MODULE, &sim_near, CRUSH, seed);
+        sim_dismiss_users(QUIET);
+        sim_run(3);
+        after = sim_run(20);
         assert_true(after.announced_share == 0);
         assert_int_equal(after.closed_early, 0);
     }
@@ -153,11 +140,10 @@ static void a_surge_just_after_the_start_is_served(void **state)
     (void)state;
     FOR_EACH_SEED(seed)
     {
-        struct sim *sim = sim_new(SIM_MODULE, "auto", WORKERS, seed);
-
-        sim_add_users(sim, &sim_near, OVERLOAD);
-        sim_run(sim, 2);
-        assert_true(finish(sim, 8).page_ms < 1500);
+        sim_start(SIM_MODULE, "auto", WORKERS, seed);
+        sim_add_users(&sim_near, OVERLOAD);
+        sim_run(2);
+        assert_true(sim_run(8).page_ms < 1500);
     }
 }
 
@@ -168,10 +154,11 @@ static void censoring_does_not_drag_it_down(void **state)
     (void)state;
     FOR_EACH_SEED(seed)
     {
-        struct sim_result unseen =
-            finish(warmed(SIM_SHIM, "auto", &sim_near, CRUSH, seed), 120);
         struct sim_result seen = steady(SIM_MODULE, &sim_near, 75, seed);
+        struct sim_result unseen;
 
+        warm_up(SIM_SHIM, &sim_near, CRUSH, seed);
+        unseen = sim_run(120);
         assert_true(unseen.timeout_low_us > seen.timeout_low_us * 4 / 5);
         assert_true(unseen.timeout_high_us < seen.timeout_high_us * 3 / 2);
     }
@@ -179,18 +166,23 @@ static void censoring_does_not_drag_it_down(void **state)
 
 static void it_finds_slower_users_beyond_its_timeout(void **state)
 {
-    const struct sim_kind local = {2, 2, 0.5, 500, 10, UNIT_BROWSER, true};
+    const struct sim_kind local = {.round_trip_ms = 2,
+                                   .pause_ms = 2,
+                                   .pause_sigma = 0.5,
+                                   .think_ms = 500,
+                                   .objects = 10,
+                                   .traits = UNIT_BROWSER,
+                                   .is_measured = true};
 
     (void)state;
     FOR_EACH_SEED(seed)
     {
-        struct sim *sim = warmed(SIM_SHIM, "auto", &local, 600, seed);
-
-        assert_true(sim_run(sim, 1).timeout_high_us < 80 * AKA_MS);
-        sim_dismiss_users(sim, 0);
-        sim_add_users(sim, &sim_far, 300);
-        sim_run(sim, 45);
-        assert_true(finish(sim, 10).timeout_low_us > 900 * AKA_MS);
+        warm_up(SIM_SHIM, &local, 600, seed);
+        assert_true(sim_run(1).timeout_high_us < 80 * AKA_MS);
+        sim_dismiss_users(0);
+        sim_add_users(&sim_far, 300);
+        sim_run(45);
+        assert_true(sim_run(10).timeout_low_us > 900 * AKA_MS);
     }
 }
 
@@ -199,11 +191,11 @@ static void expect_unmoved_by(const struct sim_kind *noise)
     FOR_EACH_SEED(seed)
     {
         struct sim_result clean = steady(SIM_MODULE, &sim_near, 75, seed);
-        struct sim *sim = warmed(SIM_MODULE, "auto", &sim_near, 75, seed);
         struct sim_result noisy;
 
-        sim_add_users(sim, noise, 3);
-        noisy = finish(sim, 60);
+        warm_up(SIM_MODULE, &sim_near, 75, seed);
+        sim_add_users(noise, 3);
+        noisy = sim_run(60);
         assert_true(noisy.timeout_low_us > clean.timeout_low_us * 3 / 4);
         assert_true(noisy.timeout_high_us < clean.timeout_high_us * 4 / 3);
     }
@@ -211,8 +203,11 @@ static void expect_unmoved_by(const struct sim_kind *noise)
 
 static void a_few_very_fast_clients_do_not_steer_it(void **state)
 {
-    const struct sim_kind endless = {0.1,    0.1,          0,    1,
-                                     100000, UNIT_BROWSER, false};
+    const struct sim_kind endless = {.round_trip_ms = 0.1,
+                                     .pause_ms = 0.1,
+                                     .think_ms = 1,
+                                     .objects = 100000,
+                                     .traits = UNIT_BROWSER};
 
     (void)state;
     expect_unmoved_by(&endless);
@@ -224,8 +219,11 @@ static void a_few_paced_clients_do_not_steer_it(void **state)
 
     (void)state;
     for (size_t i = 0; i < AKA_COUNT_OF(paces_ms); i++) {
-        const struct sim_kind paced = {0.1,    paces_ms[i],  0,    1,
-                                       100000, UNIT_BROWSER, false};
+        const struct sim_kind paced = {.round_trip_ms = 0.1,
+                                       .pause_ms = paces_ms[i],
+                                       .think_ms = 1,
+                                       .objects = 100000,
+                                       .traits = UNIT_BROWSER};
 
         expect_unmoved_by(&paced);
     }
@@ -253,12 +251,12 @@ static void knee_finds_the_same_foot_from_above_and_below(void **state)
 
     (void)state;
     for (size_t i = 0; i < AKA_COUNT_OF(policies); i++) {
-        struct sim *sim = sim_new(SIM_MODULE, policies[i], 512, 1);
         struct sim_result ours;
 
-        sim_add_users(sim, &sim_near, 1000);
-        sim_run(sim, 20);
-        ours = finish(sim, 5);
+        sim_start(SIM_MODULE, policies[i], 512, 1);
+        sim_add_users(&sim_near, 1000);
+        sim_run(20);
+        ours = sim_run(5);
         assert_true(ours.timeout_low_us >= 200 * AKA_MS);
         assert_true(ours.timeout_high_us <= 350 * AKA_MS);
     }

@@ -1,12 +1,13 @@
+/* SPDX-License-Identifier: Apache-2.0 */
 /* The parts that talk to the kernel, on loopback connections. */
 #include "unit.h"
 
 #include <netinet/in.h>
+#include <poll.h>
 #include <unistd.h>
 
-#include "aka/os/bell.h"
+#include "aka/os/linger.h"
 #include "aka/os/listeners.h"
-#include "aka/os/parking.h"
 #include "aka/os/socket.h"
 #include "aka/tls.h"
 
@@ -80,10 +81,10 @@ static void listeners_show_their_queue_until_they_are_closed(void **state)
     assert_false(aka_listeners_add(&listeners, client));
     assert_true(aka_listeners_add(&listeners, listener));
     assert_true(aka_listeners_add(&listeners, listener));
-    assert_int_equal(aka_listeners_look(&listeners, NULL).waiting, 1);
+    assert_int_equal(aka_listeners_backlog(&listeners), 1);
 
     assert_int_equal(dup2(client, listener), listener);
-    assert_int_equal(aka_listeners_look(&listeners, NULL).listeners, 0);
+    assert_int_equal(aka_listeners_backlog(&listeners), 0);
 }
 
 static void bytes_in_flight_are_seen_both_ways(void **state)
@@ -102,63 +103,43 @@ static void bytes_in_flight_are_seen_both_ways(void **state)
 }
 
 static void
-a_parked_socket_delivers_all_to_a_client_that_pipelines(void **state)
+a_lingering_socket_delivers_all_to_a_client_that_pipelines(void **state)
 {
-    static struct aka_parking parking = {.size = 1};
+    static struct aka_lingers lingers = {.size = 1};
     int client = dial();
     int server = accept(listener, NULL, NULL);
     size_t sent = fill(server);
 
     (void)state;
-    assert_true(aka_park(&parking, server, UNIT_EPOCH_US));
+    assert_true(aka_linger_add(&lingers, server, UNIT_EPOCH_US));
     close(server);
     assert_int_equal(write(client, "GET", 3), 3);
-    aka_parking_sweep(&parking, UNIT_EPOCH_US + AKA_SECOND);
-    aka_parking_sweep(&parking, UNIT_EPOCH_US + 10 * AKA_SECOND);
-    assert_int_equal(parking.parked, 1);
+    aka_linger_sweep(&lingers, UNIT_EPOCH_US + AKA_SECOND);
+    aka_linger_sweep(&lingers, UNIT_EPOCH_US + 10 * AKA_SECOND);
+    assert_int_equal(lingers.count, 1);
 
     /* It is not pushed out while it has bytes to deliver. */
     dial();
-    assert_false(aka_park(&parking, accept(listener, NULL, NULL),
-                          UNIT_EPOCH_US + AKA_SECOND));
+    assert_false(aka_linger_add(&lingers, accept(listener, NULL, NULL),
+                                UNIT_EPOCH_US + AKA_SECOND));
     assert_int_equal(read_to_end(client), sent);
     close(client);
-    aka_parking_drain(&parking);
-    assert_int_equal(parking.parked, 0);
+    aka_linger_drain(&lingers);
+    assert_int_equal(lingers.count, 0);
 }
 
 static void a_silent_client_is_given_up_on(void **state)
 {
-    static struct aka_parking parking = {.size = 1};
+    static struct aka_lingers lingers = {.size = 1};
 
     (void)state;
     dial();
     assert_true(
-        aka_park(&parking, accept(listener, NULL, NULL), UNIT_EPOCH_US));
-    aka_parking_sweep(&parking, UNIT_EPOCH_US + AKA_SECOND);
-    assert_int_equal(parking.parked, 1);
-    aka_parking_sweep(&parking, UNIT_EPOCH_US + 31 * AKA_SECOND);
-    assert_int_equal(parking.parked, 0);
-}
-
-static void a_ring_reaches_one_bell_only(void **state)
-{
-    struct aka_settings settings = unit_settings(AKA_SETTING_MODE, "on");
-    struct aka_state shared = unit_state(4, &settings, AKA_SECOND);
-    struct aka_pool pool = aka_state_pool(&shared, 0);
-    int first = aka_bell_open(&shared, &pool, 0);
-    int second = aka_bell_open(&shared, &pool, 1);
-
-    (void)state;
-    assert_true(aka_bell_ring(first, &shared, &pool, 1));
-    assert_true(aka_bell_ring(-1, &shared, &pool, 1));
-    assert_true(is_readable(second, 0));
-    assert_false(is_readable(first, 0));
-    aka_bell_silence(second);
-    assert_false(is_readable(second, 0));
-    close(second);
-    assert_false(aka_bell_ring(first, &shared, &pool, 1));
-    unit_state_free(&shared);
+        aka_linger_add(&lingers, accept(listener, NULL, NULL), UNIT_EPOCH_US));
+    aka_linger_sweep(&lingers, UNIT_EPOCH_US + AKA_SECOND);
+    assert_int_equal(lingers.count, 1);
+    aka_linger_sweep(&lingers, UNIT_EPOCH_US + 31 * AKA_SECOND);
+    assert_int_equal(lingers.count, 0);
 }
 
 static void tls_records_are_followed_in_any_split(void **state)
@@ -188,9 +169,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         TEST(listeners_show_their_queue_until_they_are_closed),
         TEST(bytes_in_flight_are_seen_both_ways),
-        TEST(a_parked_socket_delivers_all_to_a_client_that_pipelines),
+        TEST(a_lingering_socket_delivers_all_to_a_client_that_pipelines),
         TEST(a_silent_client_is_given_up_on),
-        cmocka_unit_test(a_ring_reaches_one_bell_only),
         cmocka_unit_test(tls_records_are_followed_in_any_split),
     };
 

@@ -1,34 +1,42 @@
-/* The shared state: its layout, its pools, and many writers at once. */
+/* SPDX-License-Identifier: Apache-2.0 */
+/* The shared state: its layout, its groups, and many writers at once. */
 #include "unit.h"
 
-#include <errno.h>
+#include <fcntl.h>
 #include <pthread.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "aka/os/region.h"
+#include "state/offer.h"
 
-#define SLOTS 150U
+#define RECORDS 150U
 #define THREADS 4U
 #define ROUNDS 20000U
 #define DEAD_PID 13
 
 static struct aka_region region;
 static struct aka_state shared;
-static struct aka_pool pool;
+static struct aka_group group;
 static struct aka_settings settings;
+
+static struct aka_group join(uint64_t key, int32_t pid)
+{
+    return aka_group_join(&shared, key, RECORDS, pid, UNIT_EPOCH_US);
+}
 
 static int create(void **state)
 {
-    const struct aka_shape shape = {.learners = 2, .pools = 3, .slots = SLOTS};
+    const struct aka_shape shape = {
+        .vhosts = 2, .groups = 3, .records = RECORDS};
 
     (void)state;
     aka_settings_init(&settings);
     if (aka_region_create(&region, &shared, shape) != 0) {
         return -1;
     }
-    aka_learner_configure(shared.learners, "test", &settings, 5 * AKA_SECOND);
-    pool = aka_state_pool(&shared, 2);
+    unit_configure(&shared, &settings, 5 * AKA_SECOND);
+    group = join(1, 1);
     return 0;
 }
 
@@ -55,13 +63,14 @@ static enum aka_state_check attach(size_t bytes)
 static void the_layout_is_the_one_that_its_version_names(void **state)
 {
     (void)state;
-    assert_int_equal(AKA_LAYOUT, 1);
-    assert_int_equal(AKA_COUNTERS, 13);
+    assert_int_equal(AKA_LAYOUT, 2);
+    assert_int_equal(AKA_COUNTERS, 19);
     assert_int_equal(offsetof(struct aka_header, layout), 8);
-    assert_int_equal(sizeof(struct aka_header), 1872);
-    assert_int_equal(sizeof(struct aka_learner), 10240);
-    assert_int_equal(sizeof(struct aka_pool_head), 256);
-    assert_int_equal(sizeof(struct aka_slot), 16);
+    assert_int_equal(sizeof(struct aka_header), 395224);
+    assert_int_equal(sizeof(struct aka_vhost), 384);
+    assert_int_equal(sizeof(struct aka_learned), 9984);
+    assert_int_equal(sizeof(struct aka_group_head), 1536);
+    assert_int_equal(sizeof(struct aka_record), 64);
 }
 
 static void other_layouts_and_wrong_sizes_are_told_apart(void **state)
@@ -70,7 +79,7 @@ static void other_layouts_and_wrong_sizes_are_told_apart(void **state)
     assert_int_equal(attach(region.bytes), AKA_STATE_OK);
     assert_int_equal(attach(region.bytes - 1), AKA_STATE_DAMAGED);
     assert_int_equal(attach(4), AKA_STATE_FOREIGN);
-    shared.header->shape.slots = UINT32_MAX;
+    shared.header->shape.records = UINT32_MAX;
     assert_int_equal(attach(region.bytes), AKA_STATE_DAMAGED);
     shared.header->layout++;
     assert_int_equal(attach(region.bytes), AKA_STATE_OTHER_LAYOUT);
@@ -78,12 +87,30 @@ static void other_layouts_and_wrong_sizes_are_told_apart(void **state)
     assert_int_equal(attach(region.bytes), AKA_STATE_FOREIGN);
 }
 
-static void the_region_cannot_be_resized(void **state)
+static void the_region_cannot_be_resized_or_written_as_a_file(void **state)
 {
+    const int seals = F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL;
+
     (void)state;
+    assert_int_equal(fcntl(region.fd, F_GET_SEALS) & seals, seals);
     assert_int_equal(ftruncate(region.fd, 1), -1);
-    assert_int_equal(errno, EPERM);
     assert_int_equal(ftruncate(region.fd, (off_t)region.bytes + 1), -1);
+    assert_int_equal(write(region.fd, "x", 1), -1);
+}
+
+static struct aka_worker take(const struct aka_group *from)
+{
+    struct aka_worker worker = {0};
+
+    aka_worker_take(&worker, from, AKA_WORKER_SERVING);
+    return worker;
+}
+
+static uint32_t occupied(void)
+{
+    struct aka_census census = aka_census_take(&group, UNIT_EPOCH_US);
+
+    return aka_census_occupied(&census);
 }
 
 static void a_child_process_shares_it(void **state)
@@ -93,120 +120,115 @@ static void a_child_process_shares_it(void **state)
 
     (void)state;
     if (child == 0) {
-        _exit((int)aka_pool_take(&pool, DEAD_PID));
+        _exit(take(&group).record == NULL);
     }
     assert_int_equal(waitpid(child, &status, 0), child);
-    assert_int_equal(aka_pool_take(&pool, 1), 1);
+    assert_ptr_equal(take(&group).record, &group.records[1]);
 }
 
-static void slots_run_out_and_come_back(void **state)
+static void records_run_out_and_come_back_clean(void **state)
 {
+    struct aka_worker workers[RECORDS];
+
     (void)state;
-    for (uint32_t i = 0; i < SLOTS; i++) {
-        assert_int_equal(aka_pool_take(&pool, 1), i);
+    for (uint32_t i = 0; i < RECORDS; i++) {
+        workers[i] = take(&group);
+        assert_ptr_equal(workers[i].record, &group.records[i]);
     }
-    assert_int_equal(aka_pool_take(&pool, 1), AKA_NO_SLOT);
-    aka_pool_add(&pool, AKA_SET_HELD, 77);
-    aka_pool_release(&pool, 77);
-    assert_int_equal(aka_pool_count(&pool, AKA_SET_TAKEN), SLOTS - 1);
-    assert_int_equal(aka_pool_count(&pool, AKA_SET_HELD), 0);
-    assert_int_equal(aka_pool_take(&pool, 1), 77);
+    assert_null(take(&group).record);
+    aka_worker_set_held(&workers[77], 5);
+    aka_worker_release(&workers[77]);
+    assert_int_equal(occupied(), RECORDS - 1);
+    assert_ptr_equal(take(&group).record, &group.records[77]);
+    assert_int_equal(group.records[77].held, 0);
 }
 
-static void sampling_comes_round_to_every_ripe_slot(void **state)
+static void offer(const struct aka_worker *worker, aka_us now_us)
 {
-    uint64_t seed = 3;
-
-    (void)state;
-    while (aka_pool_take(&pool, 1) != AKA_NO_SLOT) {
-    }
-    for (int round = 0; round < 500; round++) {
-        uint32_t slots[SLOTS];
-        uint32_t most = 1 + (uint32_t)(unit_random(&seed) % SLOTS);
-        uint32_t count;
-
-        for (uint64_t i = unit_random(&seed) % 20; i > 0; i--) {
-            aka_pool_add(&pool, AKA_SET_RIPE,
-                         (uint32_t)(unit_random(&seed) % SLOTS));
-        }
-        count = (uint32_t)aka_min(aka_pool_count(&pool, AKA_SET_RIPE), most);
-        assert_int_equal(aka_pool_sample_ripe(&pool, slots, most), count);
-        for (uint32_t i = 0; i < count; i++) {
-            assert_true(aka_pool_remove(&pool, AKA_SET_RIPE, slots[i]));
-        }
-    }
+    aka_offer_make(
+        worker, &(struct aka_offer_terms){.kind = AKA_OFFER_CLOSE,
+                                          .expires_us = now_us + AKA_SECOND});
 }
 
 static void a_sweep_frees_what_the_dead_left_and_nothing_else(void **state)
 {
-    uint32_t living = aka_pool_take(&pool, 2);
-    uint32_t dead = aka_pool_take(&pool, DEAD_PID);
+    struct aka_group of_living = join(1, 2);
+    struct aka_group of_dead = join(1, DEAD_PID);
+    struct aka_worker living = take(&of_living);
+    struct aka_worker dead = take(&of_dead);
+    struct aka_census census;
 
     (void)state;
-    aka_pool_add(&pool, AKA_SET_RIPE, living);
-    aka_pool_add(&pool, AKA_SET_RIPE, dead);
-    aka_pool_add(&pool, AKA_SET_HELD, aka_pool_take(&pool, DEAD_PID));
-    assert_true(aka_pool_watch(&pool, dead));
-    assert_false(aka_pool_watch(&pool, living));
-
-    aka_pool_sweep(&pool, 0, 1, is_alive);
-    assert_true(aka_pool_watch(&pool, living));
-    aka_pool_sweep(&pool, SLOTS, 1, is_alive);
-    assert_int_equal(aka_pool_count(&pool, AKA_SET_TAKEN), 1);
-    assert_int_equal(aka_pool_count(&pool, AKA_SET_HELD), 0);
-    assert_int_equal(aka_pool_watcher(&pool), living);
+    offer(&living, UNIT_EPOCH_US);
+    offer(&dead, UNIT_EPOCH_US);
+    aka_worker_set_held(&dead, 3);
+    aka_group_sweep(&group, RECORDS, is_alive);
+    census = aka_census_take(&group, UNIT_EPOCH_US);
+    assert_int_equal(occupied(), 1);
+    assert_int_equal(census.counts[AKA_CENSUS_OFFERS], 1);
+    assert_int_equal(census.counts[AKA_CENSUS_HELD], 0);
+    assert_non_null(aka_record_of(&living));
 }
 
-static void each_set_of_listeners_has_a_pool_of_its_own(void **state)
+static void each_set_of_listeners_has_a_group_of_its_own(void **state)
 {
-    struct aka_pool pools[4];
+    struct aka_group_head *second = join(2, 1).head;
+    struct aka_group_head *third = join(3, 1).head;
 
     (void)state;
-    for (unsigned i = 0; i < 3; i++) {
-        pools[i] = aka_state_join(&shared, 3 * (uint64_t)(i + 1));
-    }
-    assert_true(pools[0].head != pools[1].head && pools[1].head != pools[2].head
-                && pools[0].head != pools[2].head);
-    assert_ptr_equal(aka_state_join(&shared, 6).head, pools[1].head);
+    assert_true(group.head != second && second != third && group.head != third);
+    assert_ptr_equal(join(2, 2).head, second);
 
-    aka_pool_take(&pools[0], 1);
-    aka_pool_take(&pools[2], 1);
-    pools[3] = aka_state_join(&shared, 12);
-    assert_ptr_equal(pools[3].head, pools[1].head);
+    /* New listeners get the group that was joined longest ago. */
+    aka_group_join(&shared, 1, RECORDS, 1, UNIT_EPOCH_US + 1);
+    aka_group_join(&shared, 3, RECORDS, 1, UNIT_EPOCH_US + 1);
+    assert_ptr_equal(join(4, 1).head, second);
 }
 
-/* Returns non-NULL if it was ever given a slot that another thread had. */
+static void wake_nobody(int32_t thread)
+{
+    (void)thread;
+}
+
+/* Returns non-NULL if it was ever given a record that another thread had. */
 static void *serve(void *argument)
 {
     const struct aka_response response = {
-        &settings, 0, UNIT_BROWSER, 5 * AKA_SECOND, true, AKA_ROOM_ENOUGH};
+        &settings, 0, UNIT_BROWSER, 5 * AKA_SECOND, true, AKA_ROOM_WORKER};
     int32_t pid = *(const int32_t *)argument;
+    struct aka_group own = join(1, pid);
     void *clash = NULL;
 
     for (unsigned i = 0; i < ROUNDS; i++) {
         aka_us now_us = UNIT_EPOCH_US + i * AKA_MS;
-        struct aka_tenancy tenancy;
+        struct aka_worker worker = take(&own);
+        struct aka_connection connection;
 
-        aka_tenancy_open(&tenancy, &shared, pool, SLOTS, NULL);
-        aka_tenancy_occupy(&tenancy, pid);
-        aka_tenancy_respond(&tenancy, &response);
-        aka_tenancy_idle(&tenancy, now_us);
-        aka_pool_add(&pool, AKA_SET_RIPE, tenancy.slot);
-        if (aka_pool_watch(&pool, tenancy.slot)) {
-            aka_pick_victim(&shared, &pool, now_us);
+        aka_connection_open(&connection, &own, -1, NULL, &settings, 0);
+        aka_connection_bind(&connection, &worker);
+        aka_connection_respond(&connection, &response, now_us);
+        aka_connection_wait(&connection, now_us);
+        offer(&worker, now_us);
+        aka_offer_sleep(&worker, pid);
+        if (aka_watch_take(&worker, now_us) != AKA_POST_NONE) {
+            aka_offer_pick(&own, false, wake_nobody, now_us);
         }
-        aka_pool_sweep(&pool, 1, pid, is_alive);
-        aka_state_chronicle(&shared, now_us);
-        aka_tenancy_settle(&tenancy, AKA_REUSED, false, now_us + 100 * AKA_MS);
-        if (pool.slots[tenancy.slot].owner != pid) {
+        aka_offer_awake(&worker);
+        aka_offer_withdraw(&worker);
+        aka_watch_leave(&worker);
+        aka_group_sweep(&own, 1, is_alive);
+        aka_history_record(&shared, now_us);
+        aka_connection_settle(&connection, AKA_END_REQUEST,
+                              now_us + 100 * AKA_MS);
+        if (!aka_record_of(&worker) || worker.record->thread != pid) {
             clash = argument;
         }
-        aka_tenancy_vacate(&tenancy);
+        aka_worker_release(&worker);
     }
     return clash;
 }
 
-static void threads_lose_no_count_and_share_no_slot(void **state)
+static void threads_lose_no_count_and_share_no_record(void **state)
 {
     pthread_t threads[THREADS];
     int32_t pids[THREADS];
@@ -222,10 +244,9 @@ static void threads_lose_no_count_and_share_no_slot(void **state)
         pthread_join(threads[i], &clash);
         assert_null(clash);
     }
-    assert_int_equal(shared.learners->counters[AKA_COUNT_GAPS],
-                     THREADS * ROUNDS);
-    assert_int_equal(aka_pool_count(&pool, AKA_SET_TAKEN), 0);
-    assert_in_range(aka_learner_reported_us(shared.learners), 100 * AKA_MS,
+    assert_int_equal(shared.vhosts->counters[AKA_COUNT_GAPS], THREADS * ROUNDS);
+    assert_int_equal(occupied(), 0);
+    assert_in_range(aka_vhost_reported_us(&shared, 0), 100 * AKA_MS,
                     200 * AKA_MS);
 }
 
@@ -236,13 +257,12 @@ int main(void)
     const struct CMUnitTest tests[] = {
         TEST(the_layout_is_the_one_that_its_version_names),
         TEST(other_layouts_and_wrong_sizes_are_told_apart),
-        TEST(the_region_cannot_be_resized),
+        TEST(the_region_cannot_be_resized_or_written_as_a_file),
         TEST(a_child_process_shares_it),
-        TEST(slots_run_out_and_come_back),
-        TEST(sampling_comes_round_to_every_ripe_slot),
+        TEST(records_run_out_and_come_back_clean),
         TEST(a_sweep_frees_what_the_dead_left_and_nothing_else),
-        TEST(each_set_of_listeners_has_a_pool_of_its_own),
-        TEST(threads_lose_no_count_and_share_no_slot),
+        TEST(each_set_of_listeners_has_a_group_of_its_own),
+        TEST(threads_lose_no_count_and_share_no_record),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

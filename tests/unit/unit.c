@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: Apache-2.0 */
 #include "unit.h"
 
 #include <math.h>
@@ -26,10 +27,22 @@ double unit_lognormal(uint64_t *seed, double median, double sigma)
     return median * exp(sigma * radius * cos(2 * M_PI * unit_uniform(seed)));
 }
 
-struct aka_state unit_state(uint32_t slots, const struct aka_settings *settings,
+void unit_configure(const struct aka_state *state,
+                    const struct aka_settings *settings, aka_us ceiling_us)
+{
+    const struct aka_vhost_entry entry = {"test", settings, ceiling_us,
+                                          &(uint32_t){0}};
+    bool *taken = calloc(aka_state_vhost_room(state), sizeof *taken);
+
+    aka_state_place_vhosts(state, &entry, 1, taken);
+    free(taken);
+}
+
+struct aka_state unit_state(uint32_t records,
+                            const struct aka_settings *settings,
                             aka_us ceiling_us)
 {
-    struct aka_shape shape = {.learners = 1, .pools = 1, .slots = slots};
+    struct aka_shape shape = {.vhosts = 1, .groups = 1, .records = records};
     size_t bytes = aka_state_bytes(shape);
     void *memory = aligned_alloc(64, bytes);
     struct aka_state state;
@@ -38,8 +51,8 @@ struct aka_state unit_state(uint32_t slots, const struct aka_settings *settings,
         abort();
     }
     memset(memory, 0, bytes);
-    aka_state_init(&state, memory, shape, (uintptr_t)memory, UNIT_EPOCH_US);
-    aka_learner_configure(state.learners, "test", settings, ceiling_us);
+    aka_state_init(&state, memory, shape, UNIT_EPOCH_US);
+    unit_configure(&state, settings, ceiling_us);
     return state;
 }
 

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: Apache-2.0 */
 /* What the unit tests share: cmocka, seeded randomness and a private state. */
 #ifndef AKA_UNIT_H
 #define AKA_UNIT_H
@@ -9,7 +10,8 @@
 
 #include <cmocka.h>
 
-#include "aka/tenancy.h"
+#include "aka/connection.h"
+#include "state/layout.h"
 
 #define UNIT_BROWSER                                                           \
     (AKA_TRAIT_SAFE_METHOD | AKA_TRAIT_KEEP_ALIVE | AKA_TRAIT_BROWSER_AGENT)
@@ -24,9 +26,12 @@ uint64_t unit_random(uint64_t *seed);
 double unit_uniform(uint64_t *seed);
 double unit_lognormal(uint64_t *seed, double median, double sigma);
 
-/* State on the heap, with one pool and learner 0 configured. */
-struct aka_state unit_state(uint32_t slots, const struct aka_settings *settings,
+/* State on the heap, with one group and the main server configured. */
+struct aka_state unit_state(uint32_t records,
+                            const struct aka_settings *settings,
                             aka_us ceiling_us);
+void unit_configure(const struct aka_state *state,
+                    const struct aka_settings *settings, aka_us ceiling_us);
 void unit_state_free(const struct aka_state *state);
 
 /* The default settings with one changed, which must be accepted. */

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: Apache-2.0 */
 /* For programs that are both the server and its client, and run under a real
  * LD_PRELOAD. test_calls.py sets a fixed timeout of TIMEOUT_MS for them. */
 #ifndef AKA_TESTS_HARNESS_H

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: Apache-2.0 */
 /* Signals and other threads can come in the middle of a wait. */
 #include "harness.h"
 

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: Apache-2.0 */
 /* A descriptor's number may come to mean something else, or be very high. */
 #include "harness.h"
 

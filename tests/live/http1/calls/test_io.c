@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: Apache-2.0 */
 /* Each way of moving a connection's bytes, seen and unseen. */
 #include "harness.h"
 

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: Apache-2.0 */
 /* Each way of waiting for the next request. */
 #include "harness.h"
 

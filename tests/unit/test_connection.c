@@ -1,38 +1,55 @@
+/* SPDX-License-Identifier: Apache-2.0 */
 /* Who is closed, how, and what is counted. */
 #include "unit.h"
 
 #include <string.h>
+
+#include "state/offer.h"
 
 #define WORKERS 16U
 #define CEILING_US (5 * AKA_SECOND)
 
 static struct aka_settings settings;
 static struct aka_state shared;
-static struct aka_tenancy tenancies[WORKERS];
+static struct aka_group group;
+static struct aka_worker workers[WORKERS];
+static struct aka_connection connections[WORKERS];
 
 static void start(enum aka_setting which, const char *value)
 {
     unit_state_free(&shared);
     settings = unit_settings(which, value);
     shared = unit_state(WORKERS, &settings, CEILING_US);
+    group = aka_group_join(&shared, 1, WORKERS, 1, UNIT_EPOCH_US);
     for (unsigned i = 0; i < WORKERS; i++) {
-        aka_tenancy_open(&tenancies[i], &shared, aka_state_pool(&shared, 0),
-                         WORKERS, NULL);
+        workers[i] = (struct aka_worker){0};
+        aka_connection_open(&connections[i], &group, -1, NULL, &settings, 0);
+        aka_connection_admit(&connections[i], UNIT_EPOCH_US);
     }
+}
+
+static enum aka_plan respond_in(enum aka_room room, unsigned which,
+                                unsigned traits, aka_us at_us)
+{
+    const struct aka_response response = {&settings,  0,    traits,
+                                          CEILING_US, true, room};
+
+    if (!workers[which].record) {
+        aka_worker_take(&workers[which], &group, AKA_WORKER_SERVING);
+        aka_connection_bind(&connections[which], &workers[which]);
+    }
+    return aka_connection_respond(&connections[which], &response,
+                                  UNIT_EPOCH_US + at_us);
 }
 
 static enum aka_plan respond(unsigned which, unsigned traits)
 {
-    const struct aka_response response = {&settings,  0,    traits,
-                                          CEILING_US, true, AKA_ROOM_BY_POOL};
-
-    aka_tenancy_occupy(&tenancies[which], 1);
-    return aka_tenancy_respond(&tenancies[which], &response);
+    return respond_in(AKA_ROOM_WORKER, which, traits, 0);
 }
 
 static uint64_t counted(enum aka_counter counter)
 {
-    return shared.learners->counters[counter];
+    return shared.vhosts->counters[counter];
 }
 
 static unsigned traits_of(const char *name, const char *value)
@@ -71,10 +88,10 @@ static void auto_reclaims_browsers_only(void **state)
     (void)state;
     start(AKA_SETTING_POLICY, "auto");
     assert_int_equal(respond(0, UNIT_BROWSER), AKA_PLAN_ON_DEMAND);
-    assert_int_equal(tenancies[0].timeout_us, AKA_CAUTIOUS_US);
+    assert_int_equal(aka_connection_sure_us(&connections[0]), AKA_CAUTIOUS_US);
     assert_int_equal(respond(0, UNIT_BROWSER & ~AKA_TRAIT_SAFE_METHOD),
                      AKA_PLAN_STOCK);
-    assert_int_equal(tenancies[0].timeout_us, CEILING_US);
+    assert_int_equal(aka_connection_sure_us(&connections[0]), CEILING_US);
     assert_int_equal(respond(0, UNIT_BROWSER), AKA_PLAN_ON_DEMAND);
     assert_int_equal(respond(1, UNIT_SCRIPT), AKA_PLAN_STOCK);
 }
@@ -96,16 +113,18 @@ static void knee_spares_proxies_and_authentication_for_good(void **state)
 
 static void protected_connections_cannot_fill_the_pool(void **state)
 {
+    const uint32_t limit = WORKERS - 2;
+
     (void)state;
     start(AKA_SETTING_POLICY, "auto");
-    for (unsigned i = 0; i < WORKERS - 1; i++) {
+    for (unsigned i = 0; i < limit; i++) {
         assert_int_equal(respond(i, AKA_TRAIT_PROXIED), AKA_PLAN_STOCK);
     }
     assert_int_equal(respond(WORKERS - 1, UNIT_SCRIPT), AKA_PLAN_ANNOUNCE);
     assert_int_equal(respond(0, UNIT_SCRIPT), AKA_PLAN_STOCK);
     assert_int_equal(counted(AKA_COUNT_CLOSED_ANNOUNCED), 1);
 
-    aka_tenancy_vacate(&tenancies[0]);
+    aka_worker_release(&workers[0]);
     assert_int_equal(respond(WORKERS - 1, UNIT_SCRIPT), AKA_PLAN_STOCK);
 }
 
@@ -117,7 +136,9 @@ static void nor_take_the_last_worker_from_those_who_share_it(void **state)
         respond(i, i % 2 ? AKA_TRAIT_STOCK : UNIT_BROWSER);
     }
     assert_int_equal(respond(0, UNIT_SCRIPT), AKA_PLAN_ANNOUNCE);
-    aka_pool_add(&tenancies[2].pool, AKA_SET_RIPE, tenancies[2].slot);
+    aka_offer_make(&workers[2], &(struct aka_offer_terms){
+                                    .kind = AKA_OFFER_CLOSE,
+                                    .expires_us = UNIT_EPOCH_US + AKA_SECOND});
     assert_int_equal(respond(0, UNIT_SCRIPT), AKA_PLAN_STOCK);
 }
 
@@ -125,34 +146,33 @@ static void pressure_reaches_all_but_authenticated_connections(void **state)
 {
     (void)state;
     start(AKA_SETTING_POLICY, "auto");
-    tenancies[0].pool.head->pressure.announce_ppm = AKA_PPM;
+    group.head->pressure.announce_ppm = AKA_PPM;
     assert_int_equal(respond(0, UNIT_BROWSER), AKA_PLAN_ANNOUNCE);
     assert_int_equal(respond(1, AKA_TRAIT_PROXIED), AKA_PLAN_ANNOUNCE);
     assert_int_equal(respond(2, AKA_TRAIT_STOCK), AKA_PLAN_STOCK);
 }
 
-static void wait_for(unsigned which, enum aka_outcome outcome, aka_us from_us,
+static void wait_for(unsigned which, enum aka_ending ending, aka_us from_us,
                      aka_us to_us)
 {
     respond(which, UNIT_BROWSER);
-    aka_tenancy_idle(&tenancies[which], UNIT_EPOCH_US + from_us);
-    aka_tenancy_settle(&tenancies[which], outcome, false,
-                       UNIT_EPOCH_US + to_us);
+    aka_connection_wait(&connections[which], UNIT_EPOCH_US + from_us);
+    aka_connection_settle(&connections[which], ending, UNIT_EPOCH_US + to_us);
 }
 
 static void observe_changes_nothing_and_estimates(void **state)
 {
     (void)state;
     start(AKA_SETTING_MODE, "observe");
-    tenancies[0].pool.head->pressure.announce_ppm = AKA_PPM;
-    wait_for(0, AKA_REUSED, 0, AKA_SECOND);
-    assert_int_equal(tenancies[0].plan, AKA_PLAN_STOCK);
+    group.head->pressure.announce_ppm = AKA_PPM;
+    wait_for(0, AKA_END_REQUEST, 0, AKA_SECOND);
+    assert_int_equal(connections[0].plan, AKA_PLAN_STOCK);
     assert_int_equal(counted(AKA_COUNT_WOULD_RECONNECT), 0);
 
-    aka_pressure_note_shortage(&tenancies[0].pool.head->pressure,
+    aka_pressure_note_shortage(&group.head->pressure,
                                UNIT_EPOCH_US + 1900 * AKA_MS);
-    wait_for(0, AKA_REUSED, AKA_SECOND, 2 * AKA_SECOND);
-    wait_for(1, AKA_REUSED, 1800 * AKA_MS, 2 * AKA_SECOND);
+    wait_for(0, AKA_END_REQUEST, AKA_SECOND, 2 * AKA_SECOND);
+    wait_for(1, AKA_END_REQUEST, 1800 * AKA_MS, 2 * AKA_SECOND);
     assert_int_equal(counted(AKA_COUNT_WOULD_RECONNECT), 1);
     assert_int_equal(counted(AKA_COUNT_IDLE_US), 2200 * AKA_MS);
 }
@@ -161,7 +181,7 @@ static void off_counts_nothing(void **state)
 {
     (void)state;
     start(AKA_SETTING_MODE, "off");
-    wait_for(0, AKA_REUSED, 0, AKA_SECOND);
+    wait_for(0, AKA_END_REQUEST, 0, AKA_SECOND);
     for (unsigned counter = 0; counter < AKA_COUNTERS; counter++) {
         assert_int_equal(counted((enum aka_counter)counter), 0);
     }
@@ -169,39 +189,18 @@ static void off_counts_nothing(void **state)
 
 static void a_download_postpones_the_timeout_and_the_gap(void **state)
 {
-    struct aka_tenancy *tenancy = &tenancies[0];
+    struct aka_connection *connection = &connections[0];
 
     (void)state;
     start(AKA_SETTING_POLICY, "auto");
     respond(0, UNIT_BROWSER);
-    aka_tenancy_idle(tenancy, UNIT_EPOCH_US);
-    aka_tenancy_postpone(tenancy, UNIT_EPOCH_US + AKA_SECOND);
-    assert_int_equal(aka_tenancy_due_us(tenancy),
+    aka_connection_wait(connection, UNIT_EPOCH_US);
+    aka_connection_postpone(connection, UNIT_EPOCH_US + AKA_SECOND);
+    assert_int_equal(aka_connection_due_us(connection),
                      UNIT_EPOCH_US + 1500 * AKA_MS);
-    aka_tenancy_settle(tenancy, AKA_REUSED, false,
-                       UNIT_EPOCH_US + 1100 * AKA_MS);
-    assert_int_equal(shared.learners->gaps.bins[aka_bin_of(100 * AKA_MS)], 1);
-}
-
-static void the_least_promising_goes_first_and_then_the_oldest(void **state)
-{
-    const aka_us ages_ms[] = {700, 2000, 800, 4000};
-    const uint32_t expected[] = {2, 0, 3, 1, AKA_NO_SLOT};
-    const struct aka_pool *pool = &tenancies[0].pool;
-
-    (void)state;
-    start(AKA_SETTING_POLICY, "auto");
-    shared.learners->reuse.promise[aka_bin_of(2000 * AKA_MS)] = 700;
-    shared.learners->reuse.promise[aka_bin_of(4000 * AKA_MS)] = 300;
-    for (unsigned i = 0; i < AKA_COUNT_OF(ages_ms); i++) {
-        respond(i, UNIT_BROWSER);
-        aka_tenancy_idle(&tenancies[i], UNIT_EPOCH_US - ages_ms[i] * AKA_MS);
-        aka_pool_add(pool, AKA_SET_RIPE, tenancies[i].slot);
-    }
-    for (size_t i = 0; i < AKA_COUNT_OF(expected); i++) {
-        assert_int_equal(aka_pick_victim(&shared, pool, UNIT_EPOCH_US),
-                         expected[i]);
-    }
+    aka_connection_settle(connection, AKA_END_REQUEST,
+                          UNIT_EPOCH_US + 1100 * AKA_MS);
+    assert_int_equal(shared.learned->gaps.bins[aka_bin_of(100 * AKA_MS)], 1);
 }
 
 static void a_restart_keeps_knee_unless_its_options_change(void **state)
@@ -211,11 +210,12 @@ static void a_restart_keeps_knee_unless_its_options_change(void **state)
 
     (void)state;
     start(AKA_SETTING_POLICY, "knee start=1s");
-    shared.learners->knee.timeout_us = 300 * AKA_MS;
-    aka_learner_configure(shared.learners, "test", &settings, CEILING_US);
-    assert_int_equal(aka_learner_reported_us(shared.learners), 300 * AKA_MS);
-    aka_learner_configure(shared.learners, "test", &changed, CEILING_US);
-    assert_int_equal(aka_learner_reported_us(shared.learners), 2 * AKA_SECOND);
+    respond(0, UNIT_BROWSER);
+    shared.learned->knee.timeout_us = 300 * AKA_MS;
+    unit_configure(&shared, &settings, CEILING_US);
+    assert_int_equal(aka_vhost_reported_us(&shared, 0), 300 * AKA_MS);
+    unit_configure(&shared, &changed, CEILING_US);
+    assert_int_equal(aka_vhost_reported_us(&shared, 0), 2 * AKA_SECOND);
 }
 
 int main(void)
@@ -230,7 +230,6 @@ int main(void)
         cmocka_unit_test(observe_changes_nothing_and_estimates),
         cmocka_unit_test(off_counts_nothing),
         cmocka_unit_test(a_download_postpones_the_timeout_and_the_gap),
-        cmocka_unit_test(the_least_promising_goes_first_and_then_the_oldest),
         cmocka_unit_test(a_restart_keeps_knee_unless_its_options_change),
     };
 

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: Apache-2.0 */
 /* What `auto` learns from waits alone. test_simulation.c closes the loop. */
 #include "unit.h"
 
@@ -7,14 +8,14 @@
 #define FLOOR_US (50 * AKA_MS)
 #define CEILING_US (5 * AKA_SECOND)
 
-static struct aka_reuse reuse;
+static struct aka_auto waits;
 static aka_us now_us;
 static uint64_t seed;
 
 static int forget(void **state)
 {
     (void)state;
-    memset(&reuse, 0, sizeof reuse);
+    memset(&waits, 0, sizeof waits);
     now_us = UNIT_EPOCH_US;
     seed = 1;
     return 0;
@@ -23,13 +24,13 @@ static int forget(void **state)
 static void record(enum aka_outcome outcome, double waited_ms)
 {
     now_us += 5 * AKA_MS;
-    aka_reuse_record(&reuse, outcome, (aka_us)(waited_ms * AKA_MS),
-                     &(uint32_t){0}, FLOOR_US, CEILING_US, now_us);
+    aka_auto_record(&waits, outcome, (aka_us)(waited_ms * AKA_MS),
+                    &(uint32_t){0}, FLOOR_US, CEILING_US, now_us);
 }
 
 static aka_us timeout_ms(void)
 {
-    return aka_reuse_timeout_us(&reuse, FLOOR_US, CEILING_US) / AKA_MS;
+    return aka_auto_timeout_us(&waits, FLOOR_US, CEILING_US) / AKA_MS;
 }
 
 /* Pages of ten objects, after which the user is away for 2 to 3 s. */
@@ -46,7 +47,7 @@ static void it_is_cautious_until_it_has_samples(void **state)
     (void)state;
     browse(3, 60);
     assert_int_equal(timeout_ms(), 500);
-    assert_int_equal(aka_reuse_timeout_us(&reuse, FLOOR_US, 200 * AKA_MS),
+    assert_int_equal(aka_auto_timeout_us(&waits, FLOOR_US, 200 * AKA_MS),
                      200 * AKA_MS);
 }
 
@@ -96,7 +97,7 @@ static void traffic_with_no_valley_still_gets_a_timeout(void **state)
 static void cuts_in_mid_burst_make_it_look_further(void **state)
 {
     (void)state;
-    reuse.timeout_us = FLOOR_US;
+    waits.timeout_us = FLOOR_US;
     for (int i = 0; i < 2000; i++) {
         double gap_ms = unit_lognormal(&seed, 300, 0.3);
         double cut_ms = (double)timeout_ms();
@@ -106,13 +107,13 @@ static void cuts_in_mid_burst_make_it_look_further(void **state)
     assert_true(timeout_ms() > 600);
 }
 
-static void one_about_to_return_promises_more_than_one_just_gone(void **state)
+static void one_about_to_return_yields_more_than_one_just_gone(void **state)
 {
     (void)state;
     browse(500, 60);
-    assert_true(aka_reuse_promise(&reuse, 1900 * AKA_MS)
-                > 2 * aka_reuse_promise(&reuse, 400 * AKA_MS));
-    assert_int_equal(aka_reuse_promise(&reuse, 4500 * AKA_MS), 0);
+    assert_true(aka_auto_yield(&waits, 1900 * AKA_MS)
+                > 2 * aka_auto_yield(&waits, 400 * AKA_MS));
+    assert_int_equal(aka_auto_yield(&waits, 4500 * AKA_MS), 0);
 }
 
 int main(void)
@@ -128,7 +129,7 @@ int main(void)
                                forget),
         cmocka_unit_test_setup(cuts_in_mid_burst_make_it_look_further, forget),
         cmocka_unit_test_setup(
-            one_about_to_return_promises_more_than_one_just_gone, forget),
+            one_about_to_return_yields_more_than_one_just_gone, forget),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
