@@ -16,7 +16,7 @@ static bool status(const struct options *options, struct problem *problem)
 {
     pid_t pid = server_find(options->target, problem);
     struct aka_snapshot *snapshot =
-        pid > 0 ? server_snapshot(pid, problem) : NULL;
+        pid > 0 ? server_snapshot(pid, options->vhost, problem) : NULL;
     struct aka_output out = output_to(stdout);
     struct aka_text_style style = terminal_style();
 

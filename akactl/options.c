@@ -9,8 +9,9 @@
 #define INTERVAL_MIN_US (100 * AKA_MS)
 
 const char usage[] =
-    "Usage: akactl status [--json | --prometheus] [PID | PIDFILE]\n"
-    "       akactl watch [--interval DURATION] [PID | PIDFILE]\n"
+    "Usage: akactl status [--json | --prometheus | --vhost NAME] [PID | "
+    "PIDFILE]\n"
+    "       akactl watch [--interval DURATION] [--vhost NAME] [PID | PIDFILE]\n"
     "\n"
     "Show what mod_adaptive_keepalive or libaka.so is doing in a running\n"
     "server. Name the server by any of its processes or by its pid file, or\n"
@@ -22,6 +23,7 @@ const char usage[] =
     "\n"
     "      --json           print JSON\n"
     "      --prometheus     print Prometheus's text format\n"
+    "      --vhost NAME     show this virtual host instead of the busiest\n"
     "  -n, --interval DUR   time between updates, as 500ms or 5s (default 1s)\n"
     "  -h, --help           print this help\n"
     "  -V, --version        print the version\n";
@@ -29,6 +31,7 @@ const char usage[] =
 static const struct option long_options[] = {
     {"json", no_argument, NULL, 'j'},
     {"prometheus", no_argument, NULL, 'p'},
+    {"vhost", required_argument, NULL, 'v'},
     {"interval", required_argument, NULL, 'n'},
     {"help", no_argument, NULL, 'h'},
     {"version", no_argument, NULL, 'V'},
@@ -67,6 +70,9 @@ static bool take_option(struct options *options, int option, const char *word,
         return set_format(options, aka_render_json, problem);
     case 'p':
         return set_format(options, aka_render_prometheus, problem);
+    case 'v':
+        options->vhost = optarg;
+        return true;
     case 'n':
         return set_interval(options, optarg, problem);
     case ':':
@@ -99,6 +105,9 @@ static bool take_operands(struct options *options, int count, char **words,
     }
     else if (watch && options->render) {
         problem_set(problem, "--json and --prometheus go with status");
+    }
+    else if (options->vhost && options->render) {
+        problem_set(problem, "--json and --prometheus have every virtual host");
     }
     else if (!watch && options->interval_us) {
         problem_set(problem, "--interval goes with watch");

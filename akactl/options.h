@@ -16,6 +16,7 @@ enum command {
 struct options {
     enum command command;
     const char *target;    /* a pid or a pid file; NULL: the only server */
+    const char *vhost;     /* NULL: the busiest */
     aka_render_fn *render; /* NULL: text, to suit the terminal */
     aka_us interval_us;
 };

@@ -97,7 +97,8 @@ static struct aka_snapshot *take(const struct aka_state *state,
     return snapshot;
 }
 
-struct aka_snapshot *server_snapshot(pid_t pid, struct problem *problem)
+struct aka_snapshot *server_snapshot(pid_t pid, const char *vhost,
+                                     struct problem *problem)
 {
     struct holding holding = process_open_state(pid);
     struct aka_snapshot *snapshot = NULL;
@@ -114,5 +115,13 @@ struct aka_snapshot *server_snapshot(pid_t pid, struct problem *problem)
         explain(&holding, (int)pid, problem);
     }
     holding_close(&holding);
+    if (snapshot && vhost && !aka_snapshot_show_only(snapshot, vhost)) {
+        problem_set(
+            problem,
+            "no virtual host '%s' learns apart; --json lists those that do",
+            vhost);
+        free(snapshot);
+        return NULL;
+    }
     return snapshot;
 }

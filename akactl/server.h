@@ -11,7 +11,9 @@
 /* `target` is a pid, a pid file, or NULL for the only server. 0 on failure. */
 pid_t server_find(const char *target, struct problem *problem);
 
-/* The caller frees it. NULL on failure. */
-struct aka_snapshot *server_snapshot(pid_t pid, struct problem *problem);
+/* The caller frees it. NULL on failure. It shows the busiest virtual hosts,
+ * unless `vhost` names one. */
+struct aka_snapshot *server_snapshot(pid_t pid, const char *vhost,
+                                     struct problem *problem);
 
 #endif

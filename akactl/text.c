@@ -8,6 +8,7 @@
 
 #define LABEL_COLUMNS 17
 #define VALUE_COLUMNS 10
+#define NOTE_COLUMN (LABEL_COLUMNS + 1 + VALUE_COLUMNS + 2)
 
 void aka_text_title(const struct aka_output *out,
                     const struct aka_snapshot *snapshot)
@@ -17,19 +18,22 @@ void aka_text_title(const struct aka_output *out,
     aka_put(out, "\n");
 }
 
+/* The cursor is at column `indent`, where further lines start too. */
 static void put_wrapped(const struct aka_output *out, const char *text,
-                        unsigned columns)
+                        unsigned indent, unsigned columns)
 {
-    size_t used = 0;
+    size_t used = indent;
 
     while (*text) {
         size_t length = strcspn(text, " ");
 
-        if (used > 0) {
-            bool fits = used + 1 + length <= columns;
-
-            aka_put(out, fits ? " " : "\n");
-            used = fits ? used + 1 : 0;
+        if (used > indent && used + 1 + length > columns) {
+            aka_putf(out, "\n%*s", (int)indent, "");
+            used = indent;
+        }
+        else if (used > indent) {
+            aka_put(out, " ");
+            used++;
         }
         out->write(out->context, text, length);
         used += length;
@@ -38,8 +42,10 @@ static void put_wrapped(const struct aka_output *out, const char *text,
     aka_put(out, "\n");
 }
 
+/* The bar has those that serve, those otherwise occupied, and the free. */
 static void put_workers(const struct aka_output *out,
-                        const struct aka_workers *workers, bool unicode)
+                        const struct aka_workers *workers,
+                        const struct aka_text_style *style)
 {
     static const char *const cells[2][3] = {{"#", "=", "."},
                                             {"\u2588", "\u2592", "\u00b7"}};
@@ -48,15 +54,14 @@ static void put_workers(const struct aka_output *out,
     aka_putf(out, "%-*s ", LABEL_COLUMNS, "Workers");
     for (int64_t cell = 0; cell < VALUE_COLUMNS; cell++) {
         int64_t worker = (2 * cell + 1) * whole / VALUE_COLUMNS / 2;
-        int kind =
-            (worker >= workers->occupied - workers->in_state[AKA_WORKER_IDLE])
-            + (worker >= workers->occupied);
+        int kind = (worker >= workers->in_state[AKA_WORKER_SERVING])
+                   + (worker >= workers->occupied);
 
-        aka_put(out, cells[unicode][kind]);
+        aka_put(out, cells[style->unicode][kind]);
     }
     aka_put(out, "  ");
-    aka_put_workers(out, workers);
-    aka_put(out, "\n");
+    put_wrapped(out, aka_describe_workers(workers).text, NOTE_COLUMN,
+                (unsigned)aka_max(style->columns, 80));
 }
 
 static void put_highlights(const struct aka_output *out,
@@ -74,6 +79,7 @@ void aka_text_summary(const struct aka_output *out,
                       const struct aka_text_style *style)
 {
     struct aka_highlights list = aka_highlights_of(snapshot, vhost);
+    struct aka_sentence remark = aka_remark(snapshot, vhost);
 
     if (aka_activity_of(snapshot, vhost) != AKA_ACTIVITY_INACTIVE) {
         aka_putf(out, "%s %s%smode %s, policy %s\n",
@@ -81,11 +87,25 @@ void aka_text_summary(const struct aka_output *out,
                  vhost->name, *vhost->name ? ": " : "",
                  aka_mode_name(vhost->mode), aka_policy_name(vhost->policy));
     }
-    put_wrapped(out, aka_explain(snapshot, vhost).text, style->columns);
+    put_wrapped(out, aka_explain(snapshot, vhost).text, 0, style->columns);
+    if (*remark.text) {
+        put_wrapped(out, remark.text, 0, style->columns);
+    }
     if (aka_vhost_is_active(snapshot, vhost)) {
         aka_put(out, "\n");
-        put_workers(out, &snapshot->workers, style->unicode);
+        put_workers(out, &snapshot->workers, style);
         put_highlights(out, &list);
+    }
+}
+
+void aka_text_hidden(const struct aka_output *out,
+                     const struct aka_snapshot *snapshot)
+{
+    if (snapshot->vhosts_hidden > 0) {
+        aka_putf(out,
+                 "\n%s more not shown: --vhost NAME shows one, and --json "
+                 "has all.\n",
+                 aka_grouped(snapshot->vhosts_hidden).text);
     }
 }
 
@@ -94,15 +114,22 @@ void aka_text_report(const struct aka_output *out,
                      const struct aka_text_style *style)
 {
     aka_text_title(out, snapshot);
+    if (aka_vhost_is_active(snapshot, snapshot->vhosts)) {
+        put_wrapped(out, aka_sharing_reason(snapshot), 0, style->columns);
+    }
     for (uint32_t i = 0; i < snapshot->vhost_count; i++) {
         const struct aka_vhost_report *vhost = &snapshot->vhosts[i];
 
+        if (!vhost->is_shown) {
+            continue;
+        }
         aka_put(out, "\n");
         aka_text_summary(out, snapshot, vhost, style);
         if (aka_vhost_is_active(snapshot, vhost)) {
             aka_text_gaps(out, vhost, style);
         }
     }
+    aka_text_hidden(out, snapshot);
 }
 
 void aka_render_text(const struct aka_output *out,

@@ -25,7 +25,11 @@ void aka_text_gaps(const struct aka_output *out,
                    const struct aka_vhost_report *vhost,
                    const struct aka_text_style *style);
 
-/* All of the above, for every vhost. */
+/* How to see the vhosts that are not shown, if there are any. */
+void aka_text_hidden(const struct aka_output *out,
+                     const struct aka_snapshot *snapshot);
+
+/* All of the above, for every vhost that is shown. */
 void aka_text_report(const struct aka_output *out,
                      const struct aka_snapshot *snapshot,
                      const struct aka_text_style *style);

@@ -14,7 +14,8 @@
 
 struct view {
     pid_t pid;
-    uint32_t vhost; /* the one on the screen */
+    const char *only; /* the name of the vhost to show, or NULL */
+    uint32_t vhost;   /* the one on the screen */
     struct aka_snapshot *now;
     struct aka_snapshot *before; /* NULL at first */
 };
@@ -24,7 +25,7 @@ static bool refresh(struct view *view, struct problem *problem)
 {
     free(view->before);
     view->before = view->now;
-    view->now = server_snapshot(view->pid, problem);
+    view->now = server_snapshot(view->pid, view->only, problem);
     if (view->now && view->vhost >= view->now->vhost_count) {
         view->vhost = 0;
     }
@@ -142,6 +143,9 @@ static bool watch_on_screen(struct view *view, aka_us interval_us,
 {
     bool alive = true;
 
+    while (!view->now->vhosts[view->vhost].is_shown) {
+        view->vhost++;
+    }
     terminal_enter();
     while (alive && show_until(view, aka_now_us() + interval_us)) {
         alive = refresh(view, problem);
@@ -161,9 +165,12 @@ static bool watch_as_log(struct view *view, aka_us interval_us,
     do {
         aka_text_title(&out, view->now);
         for (uint32_t vhost = 0; vhost < view->now->vhost_count; vhost++) {
-            put_vhost(&out, view, vhost, &style);
-            aka_put(&out, "\n");
+            if (view->now->vhosts[vhost].is_shown) {
+                put_vhost(&out, view, vhost, &style);
+                aka_put(&out, "\n");
+            }
         }
+        aka_text_hidden(&out, view->now);
         if (fflush(stdout) != 0) {
             return true; /* main() reports errors in the output */
         }
@@ -176,7 +183,8 @@ bool watch(const struct options *options, struct problem *problem)
 {
     const char *term = getenv("TERM");
     bool on_screen = isatty(STDOUT_FILENO) && term && strcmp(term, "dumb") != 0;
-    struct view view = {.pid = server_find(options->target, problem)};
+    struct view view = {.pid = server_find(options->target, problem),
+                        .only = options->vhost};
     bool ok = view.pid > 0 && refresh(&view, problem)
               && (on_screen ? watch_on_screen : watch_as_log)(
                   &view, options->interval_us, problem);

@@ -21,6 +21,7 @@ struct format {
 /* The first is the default. */
 static const struct format formats[] = {
     {"html", "text/html; charset=utf-8", aka_render_html},
+    {"vhosts", "text/html; charset=utf-8", aka_render_index},
     {"json", "application/json", aka_render_json},
     {"prometheus", "text/plain; version=0.0.4; charset=utf-8",
      aka_render_prometheus},
@@ -56,13 +57,29 @@ static void write_to_client(void *request, const char *text, size_t length)
     ap_rwrite(text, (int)length, request);
 }
 
-static void send_report(request_rec *r, aka_render_fn *render)
+static struct aka_snapshot *take_snapshot(request_rec *r)
 {
     const struct aka_state *state = aka_module_state();
     struct aka_snapshot *snapshot =
         apr_palloc(r->pool, aka_snapshot_bytes(state));
 
     aka_snapshot_take(snapshot, state, AKA_VARIANT_MODULE, aka_now_us());
+    return snapshot;
+}
+
+/* False if the query names a virtual host that there is not. */
+static bool choose_vhost(request_rec *r, struct aka_snapshot *snapshot)
+{
+    char *name = apr_pstrdup(r->pool, parameter(r, "vhost"));
+
+    return !name
+           || (ap_unescape_urlencoded(name) == OK
+               && aka_snapshot_show_only(snapshot, name));
+}
+
+static void send_report(request_rec *r, aka_render_fn *render,
+                        const struct aka_snapshot *snapshot)
+{
     render(&(struct aka_output){write_to_client, r}, snapshot);
 }
 
@@ -86,6 +103,7 @@ static void set_headers(request_rec *r, const struct format *format)
 static int handle_status(request_rec *r)
 {
     const struct format *format;
+    struct aka_snapshot *snapshot;
 
     if (!r->handler || strcmp(r->handler, HANDLER) != 0) {
         return DECLINED;
@@ -95,16 +113,21 @@ static int handle_status(request_rec *r)
         return r->method_number == M_OPTIONS ? DECLINED
                                              : HTTP_METHOD_NOT_ALLOWED;
     }
+    snapshot = take_snapshot(r);
+    if (!choose_vhost(r, snapshot)) {
+        return HTTP_NOT_FOUND;
+    }
     format = format_for(r);
     set_headers(r, format);
-    send_report(r, format->render);
+    send_report(r, format->render, snapshot);
     return OK;
 }
 
 static int extend_mod_status(request_rec *r, int flags)
 {
     send_report(r,
-                flags & AP_STATUS_SHORT ? aka_render_auto : aka_render_section);
+                flags & AP_STATUS_SHORT ? aka_render_auto : aka_render_section,
+                take_snapshot(r));
     return OK;
 }
 

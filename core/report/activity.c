@@ -1,11 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "aka/report/activity.h"
 
-#include <stdarg.h>
-#include <stdio.h>
-
-#include "aka/report/output.h"
-
 /* As long a wait as makes the server log its warning. */
 #define SATURATED_US AKA_SECOND
 
@@ -13,11 +8,18 @@ static enum aka_activity activity_of_auto(const struct aka_snapshot *snapshot)
 {
     const struct aka_workers *workers = &snapshot->workers;
 
+    if (workers->held > 0) {
+        return AKA_ACTIVITY_SHARING;
+    }
     /* The shim cannot add a header, whatever share the group asks for. */
     if (workers->announce_ppm > 0 && snapshot->variant == AKA_VARIANT_MODULE) {
         return AKA_ACTIVITY_ANNOUNCING;
     }
-    return workers->is_short ? AKA_ACTIVITY_RECLAIMING : AKA_ACTIVITY_RESTING;
+    if (!workers->is_short) {
+        return AKA_ACTIVITY_RESTING;
+    }
+    return snapshot->sharing == AKA_SHARING_ON ? AKA_ACTIVITY_SHARING
+                                               : AKA_ACTIVITY_RECLAIMING;
 }
 
 enum aka_activity aka_activity_of(const struct aka_snapshot *snapshot,
@@ -57,24 +59,13 @@ const char *aka_activity_name(enum aka_activity activity)
         [AKA_ACTIVITY_OBSERVING] = "observing",
         [AKA_ACTIVITY_EXPIRING] = "expiring",
         [AKA_ACTIVITY_RESTING] = "resting",
+        [AKA_ACTIVITY_SHARING] = "sharing",
         [AKA_ACTIVITY_RECLAIMING] = "reclaiming",
         [AKA_ACTIVITY_ANNOUNCING] = "announcing",
         [AKA_ACTIVITY_SATURATED] = "saturated",
     };
 
     return names[activity];
-}
-
-__attribute__((format(printf, 1, 2))) static struct aka_sentence
-say(const char *format, ...)
-{
-    struct aka_sentence sentence;
-    va_list arguments;
-
-    va_start(arguments, format);
-    vsnprintf(sentence.text, sizeof sentence.text, format, arguments);
-    va_end(arguments);
-    return sentence;
 }
 
 static const char *why_inactive(const struct aka_snapshot *snapshot)
@@ -106,12 +97,13 @@ static const char *why_inactive(const struct aka_snapshot *snapshot)
     }
 }
 
-static struct aka_sentence say_observing(const struct aka_snapshot *snapshot,
-                                         const struct aka_vhost_report *vhost)
+static struct aka_sentence
+explain_observing(const struct aka_snapshot *snapshot,
+                  const struct aka_vhost_report *vhost)
 {
     uint64_t reconnects = vhost->counters[AKA_COUNT_WOULD_RECONNECT];
 
-    return say(
+    return aka_sentence(
         "Only observing%s: idle connections have %s for %s in all, and "
         "closing them after %s%s would have made %s of requests (%s) "
         "reconnect.",
@@ -135,9 +127,9 @@ static const char *why_resting(const struct aka_workers *workers)
                : "Every worker is taken, but no newcomer has been seen waiting";
 }
 
-static struct aka_sentence say_acting(const struct aka_snapshot *snapshot,
-                                      const struct aka_vhost_report *vhost,
-                                      enum aka_activity activity)
+static struct aka_sentence explain_acting(const struct aka_snapshot *snapshot,
+                                          const struct aka_vhost_report *vhost,
+                                          enum aka_activity activity)
 {
     struct aka_figure timeout = aka_duration((uint64_t)vhost->timeout_us);
     struct aka_figure ceiling = aka_duration((uint64_t)vhost->ceiling_us);
@@ -146,32 +138,46 @@ static struct aka_sentence say_acting(const struct aka_snapshot *snapshot,
     switch (activity) {
     case AKA_ACTIVITY_EXPIRING:
         return vhost->learned
-                   ? say("Idle connections are closed after %s instead of %s, "
-                         "since the knee policy applies its timeout at any "
-                         "load.",
-                         timeout.text, ceiling.text)
-                   : say("Idle connections keep the full %s, since the knee "
-                         "policy has found no shorter timeout yet.",
-                         ceiling.text);
+                   ? aka_sentence(
+                       "Idle connections are closed after %s instead of %s, "
+                       "since the knee policy applies its timeout at any "
+                       "load.",
+                       timeout.text, ceiling.text)
+                   : aka_sentence(
+                       "Idle connections keep the full %s, since the knee "
+                       "policy has found no shorter timeout yet.",
+                       ceiling.text);
+    case AKA_ACTIVITY_SHARING:
+        return aka_sentence(
+            "Workers %s short, so children share: each keeps several "
+            "browsers' connections, and serves whichever sends a request.",
+            snapshot->workers.is_short ? "are" : "have been");
     case AKA_ACTIVITY_RECLAIMING:
-        return say("Workers are short, so connections idle for longer than %s "
-                   "%s are closed as newcomers need their place%s.",
-                   kind, timeout.text,
-                   snapshot->workers.crowded
-                           && snapshot->variant == AKA_VARIANT_MODULE
-                       ? ", and protected clients get Connection: close"
-                       : "");
+        return aka_sentence(
+            "Workers are short, so connections idle for longer than %s "
+            "%s are closed as newcomers need their place%s.",
+            kind, timeout.text,
+            snapshot->workers.crowded && snapshot->variant == AKA_VARIANT_MODULE
+                ? ", and protected clients get Connection: close"
+                : "");
     case AKA_ACTIVITY_ANNOUNCING:
-        return say("Closing connections idle for longer than %s %s frees too "
-                   "few workers, so %s of responses also say Connection: "
-                   "close.",
-                   kind, timeout.text,
-                   aka_percent(snapshot->workers.announce_ppm, AKA_PPM).text);
+        return aka_sentence(
+            "Closing connections idle for longer than %s %s frees too "
+            "few workers, so %s of responses also say Connection: "
+            "close.",
+            kind, timeout.text,
+            aka_percent(snapshot->workers.announce_ppm, AKA_PPM).text);
     default:
-        return say("%s, so idle connections keep the "
-                   "full %s; in a shortage they could be closed after %s %s.",
-                   why_resting(&snapshot->workers), ceiling.text, kind,
-                   timeout.text);
+        if (snapshot->sharing == AKA_SHARING_ON) {
+            return aka_sentence(
+                "%s, so idle connections keep a worker each for "
+                "the full %s; in a shortage, browsers' would share workers.",
+                why_resting(&snapshot->workers), ceiling.text);
+        }
+        return aka_sentence(
+            "%s, so idle connections keep the "
+            "full %s; in a shortage they could be closed after %s %s.",
+            why_resting(&snapshot->workers), ceiling.text, kind, timeout.text);
     }
 }
 
@@ -182,22 +188,80 @@ struct aka_sentence aka_explain(const struct aka_snapshot *snapshot,
 
     switch (activity) {
     case AKA_ACTIVITY_INACTIVE:
-        return say("The %s is inactive, because %s.",
-                   aka_variant_name(snapshot->variant), why_inactive(snapshot));
+        return aka_sentence("The %s is inactive, because %s.",
+                            aka_variant_name(snapshot->variant),
+                            why_inactive(snapshot));
     case AKA_ACTIVITY_OFF:
-        return say("%s is off, so connections are left as the server has them.",
-                   vhost->mode == AKA_MODE_OFF ? "Adaptation"
-                                               : "Keep-alive itself");
+        return aka_sentence(
+            "%s is off, so connections are left as the server has them.",
+            vhost->mode == AKA_MODE_OFF ? "Adaptation" : "Keep-alive itself");
     case AKA_ACTIVITY_READY:
-        return say("No request has been answered yet, so there is nothing to "
-                   "learn from.");
+        return aka_sentence(
+            "No request has been answered yet, so there is nothing to "
+            "learn from.");
     case AKA_ACTIVITY_OBSERVING:
-        return say_observing(snapshot, vhost);
+        return explain_observing(snapshot, vhost);
     case AKA_ACTIVITY_SATURATED:
-        return say("Newcomers wait %s and no idle connection is left to close, "
-                   "so only more workers or faster responses will help.",
-                   aka_duration((uint64_t)snapshot->workers.delay_us).text);
+        return aka_sentence(
+            "Newcomers wait %s and no idle connection is left to close, "
+            "so only more workers or faster responses will help.",
+            aka_duration((uint64_t)snapshot->workers.delay_us).text);
     default:
-        return say_acting(snapshot, vhost, activity);
+        return explain_acting(snapshot, vhost, activity);
+    }
+}
+
+struct aka_sentence aka_remark(const struct aka_snapshot *snapshot,
+                               const struct aka_vhost_report *vhost)
+{
+    uint64_t opaque = vhost->counters[AKA_COUNT_OPAQUE];
+
+    if (!aka_vhost_is_active(snapshot, vhost) || opaque == 0) {
+        return (struct aka_sentence){""};
+    }
+    return aka_sentence(
+        "The shim cannot read the requests on TLS connections (%s so far), "
+        "since they do not pass through OpenSSL's shared library, so %s.",
+        aka_grouped(opaque).text,
+        vhost->policy == AKA_POLICY_AUTO
+            ? "it protects them all"
+            : "it cannot tell browsers from other clients");
+}
+
+const char *aka_sharing_name(const struct aka_snapshot *snapshot)
+{
+    if (snapshot->sharing == AKA_SHARING_NOT_PREFORK
+        || snapshot->sharing == AKA_SHARING_CHANGES_USER) {
+        return "impossible";
+    }
+    return snapshot->sharing == AKA_SHARING_ON
+                   && snapshot->inactive == AKA_ACTIVE
+               ? "on"
+               : "off";
+}
+
+const char *aka_sharing_reason(const struct aka_snapshot *snapshot)
+{
+    if (snapshot->variant == AKA_VARIANT_SHIM) {
+        return "The shim cannot share workers; only the module can, on "
+               "prefork.";
+    }
+    if (snapshot->stateless || snapshot->inactive != AKA_ACTIVE) {
+        return "Children do not share, since the module is inactive.";
+    }
+    switch (snapshot->sharing) {
+    case AKA_SHARING_NOT_PREFORK:
+        return "Only the children of the prefork MPM share.";
+    case AKA_SHARING_CHANGES_USER:
+        return "Children cannot share, since mpm_itk or mod_ruid2 changes "
+               "their user; they reclaim connections instead.";
+    case AKA_SHARING_OFF:
+        return "Children do not share, since AdaptiveKeepAliveShare is Off or "
+               "httpd runs as one process.";
+    case AKA_SHARING_NOT_AUTO:
+        return "Children would share in a shortage if AdaptiveKeepAlive were "
+               "On, with the auto policy.";
+    default:
+        return "Children share while none is free or memory is short.";
     }
 }

@@ -57,6 +57,11 @@ void aka_render_auto(const struct aka_output *out,
                      const struct aka_snapshot *snapshot)
 {
     for (uint32_t i = 0; i < snapshot->vhost_count; i++) {
-        put_vhost(out, snapshot, i);
+        if (snapshot->vhosts[i].is_shown) {
+            put_vhost(out, snapshot, i);
+        }
     }
+    put_word(out, 0, "vhosts_hidden",
+             aka_decimal(snapshot->vhosts_hidden, 1).text);
+    put_word(out, 0, "sharing", aka_sharing_name(snapshot));
 }

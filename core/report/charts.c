@@ -229,20 +229,35 @@ void aka_chart_timeout(const struct aka_output *out,
     close_chart(out, peak_ms > 0 ? NULL : "No traffic lately");
 }
 
-/* Idle workers are stacked on the busy ones. */
-static void put_worker_columns(const struct aka_output *out,
-                               const struct aka_moment *history, bool idle,
-                               uint64_t top)
-{
-    aka_putf(out, "<path class=\"%s\" d=\"", idle ? "idle" : "busy");
-    for (unsigned i = 0; i < AKA_HISTORY_POINTS; i++) {
-        int busy_row = row_of(history[i].occupied - history[i].idle, top);
-        int from = idle ? busy_row : PLOT_BOTTOM;
-        int to = idle ? row_of(history[i].occupied, top) : busy_row;
+/* From the bottom up. The last is those in a handshake or closing. */
+static const char *const worker_layers[] = {"serving", "idle", "silent",
+                                            "other"};
 
-        if (from != to) {
-            aka_putf(out, "M%u %dV%dh1V%dz", i, from, to, from);
-        }
+static uint32_t workers_below(const struct aka_moment *moment, unsigned layer)
+{
+    const uint32_t sums[] = {0, moment->serving, moment->serving + moment->idle,
+                             moment->serving + moment->idle + moment->silent,
+                             moment->occupied};
+
+    return sums[layer];
+}
+
+static void put_column(const struct aka_output *out, unsigned x, int from,
+                       int to)
+{
+    if (from != to) {
+        aka_putf(out, "M%u %dV%dh1V%dz", x, from, to, from);
+    }
+}
+
+static void put_worker_layer(const struct aka_output *out,
+                             const struct aka_moment *history, unsigned layer,
+                             uint64_t top)
+{
+    aka_putf(out, "<path class=\"%s\" d=\"", worker_layers[layer]);
+    for (unsigned i = 0; i < AKA_HISTORY_POINTS; i++) {
+        put_column(out, i, row_of(workers_below(&history[i], layer), top),
+                   row_of(workers_below(&history[i], layer + 1), top));
     }
     aka_put(out, "\"/>\n");
 }
@@ -258,11 +273,12 @@ void aka_chart_workers(const struct aka_output *out,
         top = (uint64_t)aka_max((int64_t)top, snapshot->history[i].occupied);
         any |= snapshot->history[i].known;
     }
-    open_chart(out, "workers", "Busy and idle workers over the last minutes");
+    open_chart(out, "workers", "What workers did over the last minutes");
     put_time_axis(out);
     open_plot(out, AKA_HISTORY_POINTS);
-    put_worker_columns(out, snapshot->history, false, top);
-    put_worker_columns(out, snapshot->history, true, top);
+    for (unsigned layer = 0; layer < AKA_COUNT_OF(worker_layers); layer++) {
+        put_worker_layer(out, snapshot->history, layer, top);
+    }
     aka_put(out, "</svg>\n");
     put_level(out, "ceiling", row_of(capacity ? capacity : top, top));
     aka_putf(out, "<text x=\"0\" y=\"%d\">%s workers</text>\n",

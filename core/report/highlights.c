@@ -3,6 +3,7 @@
 
 #include <stdarg.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "aka/version.h"
 
@@ -84,6 +85,41 @@ static void add_estimates(struct aka_highlights *list,
     }
 }
 
+static void add_sharing(struct aka_highlights *list,
+                        const struct aka_workers *workers,
+                        const uint64_t *counters)
+{
+    uint64_t waited = counters[AKA_COUNT_WAITED];
+
+    add(list, "Held", aka_grouped(workers->held),
+        "connections now, with no worker of their own");
+    add(list, "Waited", aka_grouped(waited),
+        "requests behind another, %s on average",
+        aka_duration(waited ? counters[AKA_COUNT_WAITED_US] / waited : 0).text);
+    add_share(list, "Resent", counters[AKA_COUNT_RESENDS],
+              counters[AKA_COUNT_REQUESTS], "requests were sent again");
+}
+
+/* Waits and resends depend on who would be whose neighbour, which only sharing
+ * itself can show. */
+static void add_sharing_estimates(struct aka_highlights *list,
+                                  const struct aka_workers *workers,
+                                  const uint64_t *counters)
+{
+    uint64_t all = counters[AKA_COUNT_CONNECTIONS];
+    uint64_t kept =
+        counters[AKA_COUNT_PROTECTED] + counters[AKA_COUNT_LEFT_ALONE];
+
+    add_share(list, "Could share", all > kept ? all - kept : 0, all,
+              "connections, if it were on");
+    add(list, "Would hold",
+        aka_grouped((uint64_t)workers->in_state[AKA_WORKER_IDLE]
+                    + workers->in_state[AKA_WORKER_SILENT]),
+        "connections now at most, and free their workers");
+    add(list, "Waited, resent", (struct aka_figure){"unknown"},
+        "until it is on; no wait is over 500 ms");
+}
+
 struct aka_highlights aka_highlights_of(const struct aka_snapshot *snapshot,
                                         const struct aka_vhost_report *vhost)
 {
@@ -100,6 +136,16 @@ struct aka_highlights aka_highlights_of(const struct aka_snapshot *snapshot,
     }
     else {
         add_effects(&list, counters, snapshot->model != AKA_MODEL_EVENT);
+    }
+    if (vhost->policy != AKA_POLICY_AUTO) {
+        return list;
+    }
+    if (vhost->mode == AKA_MODE_ON && snapshot->sharing == AKA_SHARING_ON) {
+        add_sharing(&list, &snapshot->workers, counters);
+    }
+    else if (vhost->mode == AKA_MODE_OBSERVE
+             && snapshot->sharing >= AKA_SHARING_NOT_AUTO) {
+        add_sharing_estimates(&list, &snapshot->workers, counters);
     }
     return list;
 }
@@ -122,20 +168,38 @@ void aka_put_variant(const struct aka_output *out,
     }
 }
 
-void aka_put_workers(const struct aka_output *out,
-                     const struct aka_workers *workers)
+/* Leaves out a count of zero, unless `is_kept`. */
+static void add_count(struct aka_sentence *sentence, const char *before,
+                      int64_t count, const char *after, bool is_kept)
 {
-    int64_t spare = aka_max((int64_t)workers->capacity - workers->occupied, 0);
+    size_t length = strlen(sentence->text);
 
-    aka_putf(out, "%s busy, %s idle",
-             aka_grouped(workers->occupied - workers->in_state[AKA_WORKER_IDLE])
-                 .text,
-             aka_grouped(workers->in_state[AKA_WORKER_IDLE]).text);
+    if (count > 0 || is_kept) {
+        snprintf(sentence->text + length, sizeof sentence->text - length,
+                 "%s%s%s", before,
+                 aka_grouped((uint64_t)aka_max(count, 0)).text, after);
+    }
+}
+
+struct aka_sentence aka_describe_workers(const struct aka_workers *workers)
+{
+    const uint32_t *in_state = workers->in_state;
+    struct aka_sentence text = {""};
+
+    add_count(&text, "", in_state[AKA_WORKER_SERVING], " serving", true);
+    add_count(&text, ", ", in_state[AKA_WORKER_IDLE], " idle", true);
+    add_count(&text, ", ", in_state[AKA_WORKER_SILENT], " silent", true);
+    add_count(&text, ", ", in_state[AKA_WORKER_HANDSHAKE], " in a handshake",
+              false);
+    add_count(&text, ", ", in_state[AKA_WORKER_CLOSING], " closing", false);
+    add_count(&text, ", ", in_state[AKA_WORKER_HELD_BACK], " held back", false);
     if (workers->capacity > 0) {
-        aka_putf(out, ", %s free of %s", aka_grouped((uint64_t)spare).text,
-                 aka_grouped(workers->capacity).text);
+        add_count(&text, ", ",
+                  (int64_t)workers->capacity - workers->occupied
+                      - in_state[AKA_WORKER_HELD_BACK],
+                  " free", true);
+        add_count(&text, " of ", workers->capacity, "", true);
     }
-    if (workers->waiting > 0) {
-        aka_putf(out, "; %s waiting", aka_grouped(workers->waiting).text);
-    }
+    add_count(&text, "; ", workers->waiting, " waiting", false);
+    return text;
 }

@@ -11,7 +11,7 @@
 static const char style[] =
     ":root{color-scheme:light dark;--page:#f4f5f7;--card:#fff;--ink:#1b2330;"
     "--soft:#586374;--rule:#e1e5ea;--blue:#2b6cb8;--pale:#9fb0c4;"
-    "--mark:#b4341f;--amber:#e0a02e;--green:#27804f}\n"
+    "--mark:#b4341f;--amber:#e0a02e;--green:#27804f;--violet:#9a5fc0}\n"
     "@media(prefers-color-scheme:dark){:root{--page:#12161c;--card:#1b212a;"
     "--ink:#e5e9ef;--soft:#9ba7b7;--rule:#2e3745;--blue:#62a0e8;"
     "--pale:#5b6a7e;--mark:#ff8d78;--green:#56bd85}}\n"
@@ -28,7 +28,7 @@ static const char style[] =
     "border:1px solid var(--rule);border-radius:8px}\n"
     ".now{margin-top:.8rem;padding:.1rem .8rem;font-size:1.13em;"
     "border-left:4px solid var(--pale)}\n"
-    ".resting,.expiring,.observing{border-color:var(--green)}\n"
+    ".resting,.sharing,.expiring,.observing{border-color:var(--green)}\n"
     ".reclaiming,.announcing{border-color:var(--amber)}\n"
     ".saturated,.inactive{border-color:var(--mark)}\n"
     "dl,.charts{display:grid;gap:1.1rem 2rem;margin:1.25rem 0}\n"
@@ -43,13 +43,16 @@ static const char style[] =
     ".middle{text-anchor:middle}.end{text-anchor:end}.empty{font-size:14px}\n"
     ".grid{stroke:var(--rule)}.axis{stroke:var(--soft)}\n"
     ".ceiling{stroke:var(--soft);stroke-dasharray:4 4}\n"
-    "line,rect,.busy,.idle{shape-rendering:crispEdges}\n"
+    "line,rect,path:not(.timeout){shape-rendering:crispEdges}\n"
     "line.timeout,path.timeout{fill:none;stroke:var(--mark);stroke-width:2;"
     "vector-effect:non-scaling-stroke}\n"
     "text.timeout{fill:var(--mark);font-weight:600;font-size:13px}\n"
-    ".within,.busy{fill:var(--blue);background:var(--blue)}\n"
+    ".within,.serving{fill:var(--blue);background:var(--blue)}\n"
     ".beyond{fill:var(--pale)}rect:hover{fill:var(--ink)}\n"
     ".idle{fill:var(--amber);background:var(--amber)}\n"
+    ".silent{fill:var(--violet);background:var(--violet)}\n"
+    ".other{fill:var(--pale);background:var(--pale)}\n"
+    ".remark{margin-top:.6rem}footer{margin-top:1rem}\n"
     "i{display:inline-block;width:.7em;height:.7em;margin:0 .3em 0 .7em}\n"
     "h3 "
     "span{display:inline-block;font-weight:400;font-size:.87em;color:var(--"
@@ -122,12 +125,13 @@ static void put_gap_figure(const struct aka_output *out,
 static void put_worker_figure(const struct aka_output *out,
                               const struct aka_snapshot *snapshot)
 {
-    aka_put(out, "<figure><h3>Workers <span><i class=\"busy\"></i>busy"
-                 "<i class=\"idle\"></i>held by an idle connection</span>"
+    aka_put(out, "<figure><h3>Workers <span><i class=\"serving\"></i>serving"
+                 "<i class=\"idle\"></i>idle<i class=\"silent\"></i>silent"
+                 "<i class=\"other\"></i>handshake, closing</span>"
                  "</h3>\n");
     aka_chart_workers(out, snapshot);
     aka_put(out, "<figcaption class=\"note\">Now ");
-    aka_put_workers(out, &snapshot->workers);
+    aka_put(out, aka_describe_workers(&snapshot->workers).text);
     aka_put(out, ".</figcaption></figure>\n");
 }
 
@@ -149,6 +153,15 @@ static void put_details(const struct aka_output *out,
     aka_put(out, "</details>\n");
 }
 
+static void put_remark(const struct aka_output *out, const char *text)
+{
+    if (*text) {
+        aka_put(out, "<p class=\"remark note\">");
+        aka_put_html(out, text);
+        aka_put(out, "</p>\n");
+    }
+}
+
 static void put_vhost(const struct aka_output *out,
                       const struct aka_snapshot *snapshot,
                       const struct aka_vhost_report *vhost)
@@ -166,13 +179,14 @@ static void put_vhost(const struct aka_output *out,
     aka_put_html(out, aka_explain(snapshot, vhost).text);
     aka_put(out, "</p>\n");
     if (aka_vhost_is_active(snapshot, vhost)) {
+        put_remark(out, is_main ? aka_sharing_reason(snapshot) : "");
         put_details(out, snapshot, vhost);
     }
     aka_put(out, "</section>\n");
 }
 
-void aka_render_html(const struct aka_output *out,
-                     const struct aka_snapshot *snapshot)
+static void open_page(const struct aka_output *out,
+                      const struct aka_snapshot *snapshot)
 {
     /* The empty icon spares the server a request for /favicon.ico. */
     aka_put(out, "<!DOCTYPE html>\n<html lang=\"en\">\n<head>\n"
@@ -189,10 +203,43 @@ void aka_render_html(const struct aka_output *out,
     aka_put(out, "</p>\n<nav><a href=\"?refresh=2\">Live</a>"
                  "<a href=\"?json\">JSON</a>"
                  "<a href=\"?prometheus\">Prometheus</a></nav></header>\n");
+}
+
+void aka_render_html(const struct aka_output *out,
+                     const struct aka_snapshot *snapshot)
+{
+    open_page(out, snapshot);
     for (uint32_t i = 0; i < snapshot->vhost_count; i++) {
-        put_vhost(out, snapshot, &snapshot->vhosts[i]);
+        if (snapshot->vhosts[i].is_shown) {
+            put_vhost(out, snapshot, &snapshot->vhosts[i]);
+        }
+    }
+    if (snapshot->vhosts_hidden > 0) {
+        aka_putf(out,
+                 "<footer>%s more not shown. <a href=\"?vhosts\">List all "
+                 "virtual hosts</a></footer>\n",
+                 aka_grouped(snapshot->vhosts_hidden).text);
     }
     aka_put(out, "</body>\n</html>\n");
+}
+
+void aka_render_index(const struct aka_output *out,
+                      const struct aka_snapshot *snapshot)
+{
+    open_page(out, snapshot);
+    aka_put(out,
+            "<section>\n<h2>Virtual hosts and their requests</h2>\n<table>\n");
+    for (uint32_t i = 0; i < snapshot->vhost_count; i++) {
+        const struct aka_vhost_report *vhost = &snapshot->vhosts[i];
+
+        aka_put(out, "<tr><th><a href=\"?vhost=");
+        aka_put_query(out, vhost->name);
+        aka_put(out, "\">");
+        aka_put_html(out, vhost->name);
+        aka_putf(out, "</a></th><td>%s</td></tr>\n",
+                 aka_grouped(vhost->counters[AKA_COUNT_REQUESTS]).text);
+    }
+    aka_put(out, "</table>\n</section>\n</body>\n</html>\n");
 }
 
 void aka_render_section(const struct aka_output *out,
@@ -202,6 +249,9 @@ void aka_render_section(const struct aka_output *out,
     for (uint32_t i = 0; i < snapshot->vhost_count; i++) {
         const struct aka_vhost_report *vhost = &snapshot->vhosts[i];
 
+        if (!vhost->is_shown) {
+            continue;
+        }
         aka_put(out, "<h3>");
         aka_put_html(out, vhost->name);
         aka_putf(out, ": mode %s, policy %s</h3>\n<p>",
@@ -209,5 +259,11 @@ void aka_render_section(const struct aka_output *out,
         aka_put_html(out, aka_explain(snapshot, vhost).text);
         aka_put(out, "</p>\n");
         put_table(out, snapshot, vhost);
+    }
+    if (snapshot->vhosts_hidden > 0) {
+        aka_putf(out,
+                 "<p>%s more not shown. The adaptive-keepalive-status "
+                 "handler and akactl have all virtual hosts.</p>\n",
+                 aka_grouped(snapshot->vhosts_hidden).text);
     }
 }

@@ -76,6 +76,8 @@ void aka_render_json(const struct aka_output *out,
     put_string(out, "  ", "version", AKA_VERSION);
     put_string(out, "  ", "host", aka_variant_name(snapshot->variant));
     put_string(out, "  ", "model", aka_model_name(snapshot->model));
+    put_string(out, "  ", "sharing", aka_sharing_name(snapshot));
+    put_string(out, "  ", "sharing_reason", aka_sharing_reason(snapshot));
     put_vhost(out, "  ", snapshot, snapshot->vhosts);
     aka_put(out, ",\n  \"vhosts\": [");
     for (uint32_t i = 1; i < snapshot->vhost_count; i++) {

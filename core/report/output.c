@@ -49,6 +49,22 @@ void aka_put_html(const struct aka_output *out, const char *text)
     put_escaped(out, text, "<>&\"'", "&#%d;");
 }
 
+void aka_put_query(const struct aka_output *out, const char *text)
+{
+    put_escaped(out, text, "<>&\"'#%+=; ", "%%%02X");
+}
+
+struct aka_sentence aka_sentence(const char *format, ...)
+{
+    struct aka_sentence sentence;
+    va_list arguments;
+
+    va_start(arguments, format);
+    vsnprintf(sentence.text, sizeof sentence.text, format, arguments);
+    va_end(arguments);
+    return sentence;
+}
+
 struct aka_figure aka_decimal(uint64_t value, uint64_t scale)
 {
     struct aka_figure figure = {{0}};

@@ -4,6 +4,7 @@
 
 #include <stdio.h>
 
+#include "aka/report/activity.h"
 #include "aka/report/metrics.h"
 #include "aka/version.h"
 
@@ -42,11 +43,12 @@ static void put_info(const struct aka_output *out,
     for (uint32_t i = 0; i < snapshot->vhost_count; i++) {
         snprintf(labels, sizeof labels,
                  "version=\"%s\",host=\"%s\",model=\"%s\",mode=\"%s\","
-                 "policy=\"%s\"",
+                 "policy=\"%s\",sharing=\"%s\"",
                  AKA_VERSION, aka_variant_name(snapshot->variant),
                  aka_model_name(snapshot->model),
                  aka_mode_name(snapshot->vhosts[i].mode),
-                 aka_policy_name(snapshot->vhosts[i].policy));
+                 aka_policy_name(snapshot->vhosts[i].policy),
+                 aka_sharing_name(snapshot));
         put_sample(out, "info", snapshot, i, labels, aka_decimal(1, 1));
     }
 }

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 #include "state/layout.h"
 
@@ -70,22 +71,31 @@ static int64_t step_of(unsigned index, aka_us now_us)
     return now_us / AKA_HISTORY_STEP_US - (AKA_HISTORY_POINTS - 1 - index);
 }
 
+static uint32_t take_from(uint32_t *left, uint32_t wanted)
+{
+    uint32_t taken = (uint32_t)aka_min(wanted, *left);
+
+    *left -= taken;
+    return taken;
+}
+
 static struct aka_moment moment_at(const struct aka_header *header,
                                    int64_t step)
 {
     const struct aka_history_point *point =
         &header->history[(uint32_t)step % AKA_HISTORY_POINTS];
-    uint32_t occupied;
+    struct aka_moment moment = {0};
+    uint32_t left;
 
     if (step <= 0 || atomic_load(&point->step) != (uint32_t)step) {
-        return (struct aka_moment){0};
+        return moment;
     }
-    occupied = bounded_workers(AKA_LOAD(&point->occupied));
-    return (struct aka_moment){
-        .known = true,
-        .occupied = occupied,
-        .idle = (uint32_t)aka_min(AKA_LOAD(&point->idle), occupied),
-    };
+    moment.known = true;
+    moment.occupied = left = bounded_workers(AKA_LOAD(&point->occupied));
+    moment.serving = take_from(&left, AKA_LOAD(&point->serving));
+    moment.idle = take_from(&left, AKA_LOAD(&point->idle));
+    moment.silent = take_from(&left, AKA_LOAD(&point->silent));
+    return moment;
 }
 
 /* Host names are ASCII. Anything else could be an escape sequence for the
@@ -199,6 +209,46 @@ static int by_name(const void *left, const void *right)
                   ((const struct aka_vhost_report *)right)->name);
 }
 
+static void show_busiest(struct aka_snapshot *snapshot)
+{
+    snapshot->vhosts[0].is_shown = true;
+    snapshot->vhosts_hidden = snapshot->vhost_count - 1;
+    for (unsigned n = 0; n < AKA_VHOSTS_SHOWN && snapshot->vhosts_hidden; n++) {
+        struct aka_vhost_report *busiest = NULL;
+
+        for (uint32_t i = 1; i < snapshot->vhost_count; i++) {
+            struct aka_vhost_report *each = &snapshot->vhosts[i];
+
+            if (!each->is_shown
+                && (!busiest
+                    || each->counters[AKA_COUNT_REQUESTS]
+                           > busiest->counters[AKA_COUNT_REQUESTS])) {
+                busiest = each;
+            }
+        }
+        if (busiest) {
+            busiest->is_shown = true;
+            snapshot->vhosts_hidden--;
+        }
+    }
+}
+
+bool aka_snapshot_show_only(struct aka_snapshot *snapshot, const char *name)
+{
+    size_t length = strlen(name);
+
+    snapshot->vhosts_hidden = 0;
+    for (uint32_t i = 0; i < snapshot->vhost_count; i++) {
+        struct aka_vhost_report *vhost = &snapshot->vhosts[i];
+
+        vhost->is_shown =
+            strncasecmp(vhost->name, name, length) == 0
+            && (vhost->name[length] == '\0' || vhost->name[length] == ':');
+        snapshot->vhosts_hidden += !vhost->is_shown;
+    }
+    return snapshot->vhosts_hidden < snapshot->vhost_count;
+}
+
 size_t aka_snapshot_bytes(const struct aka_state *state)
 {
     size_t vhosts = state ? state->shape.vhosts : 1;
@@ -217,6 +267,7 @@ void aka_snapshot_take(struct aka_snapshot *snapshot,
         snapshot->stateless = true;
         snapshot->vhost_count = 1;
         snapshot->vhosts[0].mode = AKA_MODE_OFF;
+        snapshot->vhosts[0].is_shown = true;
         return;
     }
     copy_header(snapshot, state->header, now_us);
@@ -228,6 +279,7 @@ void aka_snapshot_take(struct aka_snapshot *snapshot,
     }
     qsort(snapshot->vhosts + 1, snapshot->vhost_count - 1,
           sizeof *snapshot->vhosts, by_name);
+    show_busiest(snapshot);
 }
 
 bool aka_vhost_is_active(const struct aka_snapshot *snapshot,

@@ -21,6 +21,8 @@ void aka_history_record(const struct aka_state *state, aka_us now_us)
     }
     census = aka_census_of_server(state, now_us);
     AKA_STORE(&point->occupied, aka_census_occupied(&census));
+    AKA_STORE(&point->serving, census.counts[AKA_WORKER_SERVING]);
     AKA_STORE(&point->idle, census.counts[AKA_WORKER_IDLE]);
+    AKA_STORE(&point->silent, census.counts[AKA_WORKER_SILENT]);
     atomic_store(&point->step, step);
 }

@@ -10,7 +10,9 @@
 struct aka_history_point {
     _Atomic uint32_t step;
     _Atomic uint32_t occupied;
+    _Atomic uint32_t serving;
     _Atomic uint32_t idle;
+    _Atomic uint32_t silent;
 };
 
 /* Adds a point, if the current step has none. */

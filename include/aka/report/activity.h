@@ -3,6 +3,7 @@
 #ifndef AKA_REPORT_ACTIVITY_H
 #define AKA_REPORT_ACTIVITY_H
 
+#include "aka/report/output.h"
 #include "aka/report/snapshot.h"
 
 enum aka_activity {
@@ -12,14 +13,10 @@ enum aka_activity {
     AKA_ACTIVITY_OBSERVING,
     AKA_ACTIVITY_EXPIRING, /* knee, which acts at any load */
     AKA_ACTIVITY_RESTING,
+    AKA_ACTIVITY_SHARING,
     AKA_ACTIVITY_RECLAIMING,
     AKA_ACTIVITY_ANNOUNCING,
     AKA_ACTIVITY_SATURATED
-};
-
-/* Printable ASCII. */
-struct aka_sentence {
-    char text[384];
 };
 
 enum aka_activity aka_activity_of(const struct aka_snapshot *snapshot,
@@ -28,5 +25,13 @@ const char *aka_activity_name(enum aka_activity activity);
 
 struct aka_sentence aka_explain(const struct aka_snapshot *snapshot,
                                 const struct aka_vhost_report *vhost);
+
+/* What else a reader should know of the vhost. It may be empty. */
+struct aka_sentence aka_remark(const struct aka_snapshot *snapshot,
+                               const struct aka_vhost_report *vhost);
+
+/* "on", "off" or "impossible", and why. */
+const char *aka_sharing_name(const struct aka_snapshot *snapshot);
+const char *aka_sharing_reason(const struct aka_snapshot *snapshot);
 
 #endif

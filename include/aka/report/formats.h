@@ -15,6 +15,9 @@ aka_render_fn aka_render_prometheus;
 /* A page that needs no script and no other file. */
 aka_render_fn aka_render_html;
 
+/* A page that links to each virtual host's. */
+aka_render_fn aka_render_index;
+
 /* For mod_status: a piece of HTML, and "Key: value" lines for its ?auto. */
 aka_render_fn aka_render_section;
 aka_render_fn aka_render_auto;

@@ -6,7 +6,7 @@
 #include "aka/report/output.h"
 #include "aka/report/snapshot.h"
 
-#define AKA_HIGHLIGHTS_MAX 6U
+#define AKA_HIGHLIGHTS_MAX 9U
 
 /* All of it is our own text, with nothing in it that HTML must escape. */
 struct aka_highlight {
@@ -28,8 +28,7 @@ struct aka_highlights aka_highlights_of(const struct aka_snapshot *snapshot,
 void aka_put_variant(const struct aka_output *out,
                      const struct aka_snapshot *snapshot);
 
-/* "20 busy, 10 idle and 2 free of 32; 3 waiting" */
-void aka_put_workers(const struct aka_output *out,
-                     const struct aka_workers *workers);
+/* "20 serving, 8 idle, 2 silent, 2 free of 32; 3 waiting" */
+struct aka_sentence aka_describe_workers(const struct aka_workers *workers);
 
 #endif

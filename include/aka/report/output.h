@@ -24,6 +24,17 @@ void aka_put_quoted(const struct aka_output *out, const char *text);
 /* As the text of an HTML element or attribute. */
 void aka_put_html(const struct aka_output *out, const char *text);
 
+/* As the value of a query parameter. */
+void aka_put_query(const struct aka_output *out, const char *text);
+
+/* Printable ASCII. */
+struct aka_sentence {
+    char text[480];
+};
+
+struct aka_sentence aka_sentence(const char *format, ...)
+    __attribute__((format(printf, 1, 2)));
+
 /* A number in writing. One that is returned lasts until the end of the
  * statement, so `aka_duration(x).text` can be passed to aka_putf(). */
 struct aka_figure {

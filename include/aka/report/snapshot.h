@@ -12,6 +12,9 @@
 #define AKA_HISTORY_STEP_US (2 * AKA_SECOND)
 #define AKA_PPM 1000000
 
+/* Reports for people show this many virtual hosts besides the main server. */
+#define AKA_VHOSTS_SHOWN 10U
+
 /* No count in a snapshot is larger, so that none overflows when it is summed
  * over the bins or turned into a share. */
 #define AKA_REPORT_BIN_MAX (UINT64_C(1) << 44)
@@ -23,6 +26,7 @@ struct aka_vhost_report {
     enum aka_mode mode;
     enum aka_policy policy;
     bool learned;
+    bool is_shown; /* in reports for people */
     aka_us timeout_us;
     aka_us floor_us;
     aka_us ceiling_us;
@@ -47,7 +51,9 @@ struct aka_workers {
 struct aka_moment {
     bool known; /* false while there was no traffic */
     uint32_t occupied;
+    uint32_t serving;
     uint32_t idle;
+    uint32_t silent;
 };
 
 /* Histories run from the oldest step to the present one. */
@@ -60,6 +66,7 @@ struct aka_snapshot {
     aka_us age_us;
     struct aka_workers workers;
     struct aka_moment history[AKA_HISTORY_POINTS];
+    uint32_t vhosts_hidden;
     uint32_t vhost_count; /* the main server, then the others by name */
     struct aka_vhost_report vhosts[];
 };
@@ -73,6 +80,10 @@ size_t aka_snapshot_bytes(const struct aka_state *state);
 void aka_snapshot_take(struct aka_snapshot *snapshot,
                        const struct aka_state *state, enum aka_variant variant,
                        aka_us now_us);
+
+/* Shows the vhosts of this name instead of the busiest, and returns whether
+ * there is one. The name may lack its port. */
+bool aka_snapshot_show_only(struct aka_snapshot *snapshot, const char *name);
 
 /* Whether the vhost's connections are being watched at all. */
 bool aka_vhost_is_active(const struct aka_snapshot *snapshot,

@@ -54,3 +54,10 @@ def akactl(
         timeout=60,
         check=False,
     )
+
+
+def text_of(command: str, server: Httpd) -> str:
+    """What akactl prints, on one line and with single spaces."""
+    result = akactl(command, server.pid)
+    assert result.returncode == 0, result.stderr
+    return " ".join(result.stdout.split())

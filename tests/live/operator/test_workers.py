@@ -1,0 +1,58 @@
+# SPDX-License-Identifier: Apache-2.0
+"""Reports tell what each worker is doing, and what sharing does."""
+
+import pytest
+
+from live.operator.tools import SHIPPED_CONFIG, STATUS_MODULES, report, text_of
+from support.process import wait_for
+from support.setups import Setup
+
+
+@pytest.mark.parametrize("mpm", ["prefork", "worker"])
+def test_only_a_worker_with_a_request_is_serving(serve, mpm):
+    server = serve(Setup(mpm, tls=True), workers=8)
+    server.visit()
+    server.connect().handshake()
+    server.connect().handshake()
+    server.connect().send(b"GET / HTTP/1.1\r\n")
+    halfway = server.connect()
+    halfway.socket.sendall(halfway.advance_handshake())
+    line = "1 serving, 1 idle, 2 silent, 1 in a handshake, 3 free of 8"
+    wait_for(lambda: line in text_of("status", server), line)
+
+
+@pytest.mark.parametrize(
+    ("setup", "options", "sharing", "words"),
+    [
+        (Setup("prefork"), {}, "on", "while none is free"),
+        (Setup("prefork"), {"share": "Off"}, "off", "AdaptiveKeepAliveShare is Off"),
+        (Setup("prefork"), {"mode": "Observe"}, "off", "would share"),
+        (Setup("worker"), {}, "impossible", "prefork"),
+        (Setup("prefork", "shim"), {}, "impossible", "only the module"),
+    ],
+)
+def test_it_says_whether_children_share(serve, setup, options, sharing, words):
+    server = serve(setup, workers=2, **options)
+    server.visit()
+    state = server.state()
+    assert state["sharing"] == sharing
+    assert words in state["sharing_reason"]
+
+
+def test_held_connections_are_shown(serve):
+    server = serve(
+        Setup("prefork"), workers=2, modules=STATUS_MODULES, config=SHIPPED_CONFIG
+    )
+    for _ in range(8):
+        server.visit()
+    wait_for(lambda: server.state()["activity"] == "sharing", "children to share")
+    assert server.state()["connections_held"] > 0
+    for text in (text_of("status", server), report(server)):
+        assert all(label in text for label in ("Held", "Waited", "Resent"))
+
+
+def test_observe_mode_says_what_could_be_shared(serve):
+    server = serve(Setup("prefork"), workers=4, mode="Observe", protect="127.0.0.3")
+    server.visit()
+    server.visit(source="127.0.0.3")
+    assert "Could share 1 50% of connections" in text_of("status", server)
