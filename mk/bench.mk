@@ -18,7 +18,7 @@ bench-docs:
 	@$(BENCH_PYTHON) -m bench.publish
 
 demo:
-	@scripts/install-deps build
+	@scripts/install-deps build demo
 	@echo 'Building...'
 	@$(MAKE) --silent all $(BUILD)/crowd
 	@$(BENCH_PYTHON) -m bench.demo

@@ -87,13 +87,13 @@ class Report:
         shown = self.checks + [check for check in self.conditions if not check.met]
         if shown:
             header = ["Target", "Measured", "Limit", "Met"]
-            parts.append(markdown_table([header, *map(_check_row, shown)]))
+            parts.append(markdown_table([header, *map(check_row, shown)]))
         parts += [f"Finding: {finding}" for finding in self.findings]
         parts += [f"Warning: {warning}" for warning in self.warnings]
         return "\n\n".join(parts)
 
 
-def _check_row(check: Check) -> list[str]:
+def check_row(check: Check) -> list[str]:
     # A narrow miss must not be rounded to the limit.
     digits = 3 if check.met else 4
     value = "-" if check.value is None else f"{round(check.value, digits):g}"

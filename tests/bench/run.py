@@ -22,6 +22,8 @@ class Run:
 
     name: str
     role: Role
+    #: httpd's MaxRequestWorkers.
+    workers: int | None
     #: The crowd's result.
     crowd: Json
     #: akactl's last word, for the module and the shim.
@@ -106,6 +108,7 @@ class _Recorder:
         return Run(
             last.name,
             self._endpoint.contender.role,
+            httpd.workers if httpd else None,
             self.crowd.result(),
             last.state,
             self._timeouts_ms,

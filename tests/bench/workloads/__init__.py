@@ -102,6 +102,7 @@ SIDE_BY_SIDE = (
     ("real-site-link", "small-pool-link"),
     ("slow-tail-link", "rough-link"),
     ("quiet", "busy", "varied-busy"),
-    ("far", "mixed", "flash"),
-    ("event", "balancer", "balancer-unshared"),
+    ("far", "mixed"),
+    ("flash", "event", "balancer"),
+    ("balancer-unshared", "other-servers"),
 )

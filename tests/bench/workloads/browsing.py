@@ -60,7 +60,7 @@ BUSY = Scenario(
 )
 
 OVERLOAD = Scenario(
-    ["auto share-off auto-worker shim 5s 400ms off mod_qos oracle"],
+    ["auto share-off auto-worker shim 5s 400ms off oracle"],
     {"users": 150},
     [
         *_near_oracle("auto share-off auto-worker", 1.25),

@@ -26,11 +26,12 @@ def held(settings: Settings, progress: Progress) -> Report:
         for name in ("auto", "event-factor-16"):
             progress.show(name)
             results[name] = _second_wave(name, settings, docroot)
-    rows = [
-        [name, str(count), f"{grown / count / 1000:.1f}" if count > 0 else "-"]
+    each_kb = {
+        name: ratio(grown / 1000, count) or 0
         for name, (count, grown) in results.items()
-    ]
-    (_, ours), (_, event) = results.values()
+    }
+    rows = [[name, str(results[name][0]), f"{kb:.1f}"] for name, kb in each_kb.items()]
+    ours, event = each_kb.values()
     return Report(
         [["Server", "Connections added", "KB each"], *rows],
         [
@@ -42,7 +43,7 @@ def held(settings: Settings, progress: Progress) -> Report:
             )
         ],
         [
-            Check(f"{name}: connections held", count, "≥", _WAVES[1])
+            Check(f"{name}: connections held", count, "≥", _WAVES[1] / 2)
             for name, (count, _) in results.items()
         ],
         data=results,

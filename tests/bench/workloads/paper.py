@@ -29,7 +29,7 @@ def _same_neighbourhood(runs: Runs) -> Iterator[Check]:
 
 
 _SMALL_FILES = Scenario(
-    ["knee knee-shim 15s", "knee-from-50ms 400ms 1s"],
+    ["knee knee-shim 15s", "knee-from-50ms 400ms"],
     {"users": 1200, **_LOAD},
     [
         versus("knee", "throughput", "≥", 1.868, "15s"),

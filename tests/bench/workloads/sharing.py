@@ -41,7 +41,7 @@ def _near_ample(
 
 
 CRUSH = Scenario(
-    ["auto@8 auto-1-listen@8 ample nginx", "auto share-off 5s off oracle"],
+    ["auto@8 auto-1-listen@8 auto ample nginx", "share-off 5s off oracle"],
     {"users": 320},
     [
         *_near_ample(1.05, "auto@8 auto-1-listen@8"),
