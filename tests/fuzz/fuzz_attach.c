@@ -3,7 +3,7 @@
  * lie inside it. The input gives a size, then the file's first bytes. */
 #include "fuzz.h"
 
-#include "aka/state.h"
+#include "state/layout.h"
 
 #define FILE_BYTES_MAX (1U << 20)
 
@@ -12,11 +12,14 @@
 static size_t take_size(struct input *input)
 {
     size_t excess = take(input, 2);
-    struct aka_header header = {0};
+    struct aka_shape shape = {0};
+    struct input rest = *input;
 
-    memcpy(&header, input->data,
-           input->size < sizeof header ? input->size : sizeof header);
-    return (aka_state_bytes(header.shape) + excess) % FILE_BYTES_MAX;
+    take(&rest, 8); /* the magic number */
+    take(&rest, 4); /* the layout */
+    memcpy(&shape, rest.data,
+           rest.size < sizeof shape ? rest.size : sizeof shape);
+    return (aka_state_bytes(shape) + excess) % FILE_BYTES_MAX;
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -30,12 +33,13 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     memset(memory, 0, bytes);
     memcpy(memory, input.data, input.size < bytes ? input.size : bytes);
     if (aka_state_attach(&state, memory, bytes) == AKA_STATE_OK) {
-        struct aka_pool last;
+        struct aka_group last;
 
-        REQUIRE(state.shape.learners > 0 && state.shape.pools > 0);
-        last = aka_state_pool(&state, state.shape.pools - 1);
-        REQUIRE((char *)(state.learners + state.shape.learners) <= state.pools);
-        REQUIRE((char *)(last.slots + last.size) <= (char *)memory + bytes);
+        REQUIRE(state.shape.vhosts > 0 && state.shape.groups > 0);
+        last = aka_group_at(&state, state.shape.groups - 1);
+        REQUIRE((char *)(state.learned + state.shape.vhosts) <= state.groups);
+        REQUIRE((char *)(last.records + state.shape.records)
+                <= (char *)memory + bytes);
     }
     free(memory);
     return 0;

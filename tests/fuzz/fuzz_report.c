@@ -26,8 +26,9 @@ static void report(const struct aka_state *state, size_t format, aka_us now_us)
 
     REQUIRE(snapshot != NULL);
     aka_snapshot_take(snapshot, state, AKA_VARIANT_SHIM, now_us);
-    REQUIRE(snapshot->vhost_count - 1 < state->shape.learners);
-    REQUIRE(snapshot->workers.idle <= snapshot->workers.occupied);
+    REQUIRE(snapshot->vhost_count - 1 < state->shape.vhosts);
+    REQUIRE(snapshot->workers.in_state[AKA_WORKER_IDLE]
+            <= snapshot->workers.occupied);
     renderers[format % AKA_COUNT_OF(renderers)](
         &(struct aka_output){check_text, &written}, snapshot);
     REQUIRE(written > 0);

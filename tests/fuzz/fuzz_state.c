@@ -1,18 +1,27 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* Workers go about their business while the state is damaged under them. They
- * stay inside it, and give no connection a timeout outside the settings. */
+ * stay inside it, give no connection a timeout outside the settings, and keep
+ * no request waiting for longer than sharing allows. */
 #include "damage.h"
 
-#include "aka/tenancy.h"
+#include "aka/share.h"
+#include "policy/demand.h"
 
 #define CEILING_US (5 * AKA_SECOND)
-#define PID 7
+#define CHILDREN 3U
 
-struct worker {
+struct child {
+    struct aka_group group;
+    struct aka_worker worker;
+    struct aka_connection connection;
+    struct aka_idle_set set;
+};
+
+struct server {
     struct aka_state state;
     struct aka_settings settings;
-    struct aka_tenancy tenancy;
-    struct aka_watch watch;
+    struct child children[CHILDREN];
+    struct child *child; /* the one that acts */
     aka_us now_us;
 };
 
@@ -23,99 +32,207 @@ static bool is_alive(int32_t pid)
     return pid % 2 == 1;
 }
 
-static void admit(struct worker *worker, struct input *input)
+static void wake_nobody(int32_t thread)
 {
-    struct aka_tenancy *tenancy = &worker->tenancy;
-    struct aka_pool pool = aka_state_join(&worker->state, 1 + take(input, 1));
-
-    aka_tenancy_open(tenancy, &worker->state, pool, (uint32_t)take(input, 1),
-                     NULL);
-    aka_tenancy_occupy(tenancy, PID);
-    REQUIRE(tenancy->slot < pool.size || tenancy->slot == AKA_NO_SLOT);
+    (void)thread;
 }
 
-static void serve(struct worker *worker, struct input *input)
+static bool confirm(struct aka_connection *connection, aka_us now_us)
 {
-    struct aka_tenancy *tenancy = &worker->tenancy;
-    struct aka_response response = {.settings = &worker->settings,
-                                    .learner = worker->state.shape.learners - 1,
+    (void)connection;
+    (void)now_us;
+    return true;
+}
+
+static void admit(struct server *server, struct input *input)
+{
+    struct child *child = server->child;
+    uint64_t key = 1 + take(input, 1);
+    uint32_t capacity = (uint32_t)take(input, 1);
+
+    *child = (struct child){
+        .group = aka_group_join(&server->state, key, capacity,
+                                1 + (int32_t)(child - server->children),
+                                server->now_us)};
+    child->group.lists_free = capacity % 2;
+    aka_worker_take(&child->worker, &child->group, AKA_WORKER_SERVING);
+    REQUIRE(!child->worker.record
+            || child->worker.record
+                   < child->group.records + server->state.shape.records);
+    aka_connection_open(&child->connection, &child->group, -1, NULL,
+                        &server->settings, server->state.shape.vhosts - 1);
+    aka_connection_bind(&child->connection, &child->worker);
+    aka_connection_admit(&child->connection, server->now_us);
+    aka_connection_set_up(&child->connection, server->now_us);
+}
+
+static void end_wait(struct server *server, struct input *input)
+{
+    struct child *child = server->child;
+
+    aka_idle_remove(&child->set, &child->connection);
+    aka_connection_settle(
+        &child->connection,
+        (enum aka_ending)(take(input, 1) % (AKA_END_EARLY + 1)),
+        server->now_us);
+}
+
+static void serve(struct server *server, struct input *input)
+{
+    struct aka_connection *connection = &server->child->connection;
+    struct aka_response response = {.settings = &server->settings,
+                                    .vhost = server->state.shape.vhosts - 1,
                                     .ceiling_us = CEILING_US,
                                     .keeps_alive = true};
 
+    end_wait(server, input);
     response.traits = (unsigned)take(input, 1);
-    response.room = (enum aka_room)(take(input, 1) % (AKA_ROOM_NONE + 1));
-    if (aka_tenancy_respond(tenancy, &response) == AKA_PLAN_ANNOUNCE) {
+    response.room = (enum aka_room)(take(input, 1) % (AKA_ROOM_ENOUGH + 1));
+    aka_share_note_request(connection->group,
+                           (aka_us)take(input, 1) * 4 * AKA_MS);
+    if (aka_connection_respond(connection, &response, server->now_us)
+        == AKA_PLAN_ANNOUNCE) {
         return;
     }
-    REQUIRE(tenancy->timeout_us >= worker->settings.floor_us);
-    REQUIRE(tenancy->timeout_us <= CEILING_US);
-    REQUIRE(aka_client_is_closable(tenancy->client, worker->settings.policy)
-            || tenancy->plan == AKA_PLAN_STOCK);
-    aka_tenancy_idle(tenancy, worker->now_us);
-    worker->now_us += (aka_us)take(input, 2) * AKA_MS;
-    aka_tenancy_settle(tenancy,
-                       (enum aka_outcome)(take(input, 1) % AKA_OUTCOMES), true,
-                       worker->now_us);
+    REQUIRE(connection->sure_us >= server->settings.floor_us);
+    REQUIRE(connection->sure_us <= CEILING_US);
+    REQUIRE(connection->timeout_us >= server->settings.floor_us);
+    REQUIRE(connection->timeout_us <= CEILING_US);
+    REQUIRE(aka_client_is_closable(connection->client, server->settings.policy)
+            || connection->plan == AKA_PLAN_STOCK);
 }
 
-static void tick(struct worker *worker, struct input *input)
+static void idle(struct server *server, struct input *input)
 {
-    const struct aka_pool *pool = &worker->tenancy.pool;
+    struct child *child = server->child;
+    struct aka_connection *connection = &child->connection;
+
+    end_wait(server, input);
+    aka_connection_wait(connection, server->now_us);
+    aka_idle_add(&child->set, connection);
+    server->now_us += (aka_us)take(input, 2) * AKA_MS;
+    if (aka_idle_expire(&child->set, confirm, server->now_us)
+        || aka_idle_best(&child->set, server->now_us)) {
+        REQUIRE(connection->plan != AKA_PLAN_STOCK);
+        REQUIRE(server->now_us >= connection->started_us + connection->sure_us);
+    }
+}
+
+static void share(struct server *server, struct input *input)
+{
+    const struct child *child = server->child;
+    enum aka_obstacle obstacle =
+        (enum aka_obstacle)(take(input, 1) % (AKA_BEHIND_PROTECTED + 1));
+    aka_us now_us = server->now_us;
+    aka_us until_us =
+        aka_share_let_go_us(&child->connection, now_us, obstacle, now_us);
+
+    REQUIRE(until_us >= now_us && until_us <= now_us + AKA_SHARE_WAIT_MAX_US);
+    aka_share_is_backed_up(&child->group, now_us);
+}
+
+static void tick(struct server *server, struct input *input)
+{
+    const struct aka_group *group = &server->child->group;
     struct aka_load load =
-        aka_pool_load(pool, worker->tenancy.capacity, (uint32_t)take(input, 1));
+        aka_load_of(group, (uint32_t)take(input, 1), server->now_us);
 
-    worker->now_us += AKA_TICK_US;
-    aka_pool_sweep(pool, 8, PID, is_alive);
-    aka_state_chronicle(&worker->state, worker->now_us);
-    aka_pressure_update(&pool->head->pressure, &load,
-                        aka_learner_reported_us(worker->state.learners),
-                        AKA_TICK_US, worker->now_us);
+    server->now_us += AKA_TICK_US;
+    aka_group_sweep(group, 8, is_alive);
+    aka_history_record(&server->state, server->now_us);
+    aka_watch_appoint(group, AKA_WATCHERS, wake_nobody, server->now_us);
+    aka_pressure_update(&group->head->pressure, &load,
+                        aka_vhost_reported_us(&server->state, 0), AKA_TICK_US,
+                        server->now_us);
 }
 
-static void watch(struct worker *worker, struct input *input)
+static void watch(struct server *server, struct input *input)
 {
-    const struct aka_pool *pool = &worker->tenancy.pool;
-    struct aka_pressure *pressure = &pool->head->pressure;
-    struct aka_load load =
-        aka_pool_load(pool, worker->tenancy.capacity, (uint32_t)take(input, 1));
-    uint32_t victim;
+    const struct child *child = server->child;
+    const struct aka_offer_terms terms = {
+        .kind = (enum aka_offer)(take(input, 1) % (AKA_OFFER_ROOM + 1)),
+        .expires_us = server->now_us + AKA_SECOND,
+        .load = aka_share_load(&child->set, server->now_us)};
+    uint32_t backlog = (uint32_t)take(input, 1);
 
-    aka_pool_add(pool, AKA_SET_RIPE, worker->tenancy.slot);
-    aka_pool_watch(pool, worker->tenancy.slot);
-    REQUIRE(aka_pressure_need(pressure, &worker->watch, &load, worker->now_us)
-            <= load.waiting);
-    victim = aka_pick_victim(&worker->state, pool, worker->now_us);
-    REQUIRE(victim < pool->size || victim == AKA_NO_SLOT);
-    aka_pressure_reclaimed(pressure, 1, worker->now_us);
+    server->now_us += AKA_LOOK_PERIOD_US;
+    aka_offer_make(&child->worker, &terms);
+    aka_offer_sleep(&child->worker, 1);
+    aka_watch_take(&child->worker, server->now_us);
+    aka_watch_alert(&child->group, wake_nobody, server->now_us);
+    REQUIRE(aka_demand(&child->group, (struct aka_signs){backlog, 0},
+                       server->now_us)
+            <= backlog + AKA_CENSUS_MAX);
+    REQUIRE(aka_demand_meet(&child->group, backlog, wake_nobody, server->now_us)
+            || backlog == 0);
+    aka_offer_awake(&child->worker);
+    aka_offer_accept(&child->worker);
 }
 
-static void leave(struct worker *worker, struct input *input)
+static void review_memory(struct server *server, struct input *input)
 {
-    aka_tenancy_vacate(&worker->tenancy);
-    admit(worker, input);
+    const struct aka_group *group = &server->child->group;
+    struct aka_memory_state *shared = &server->state.header->memory;
+    struct aka_memory_census census = aka_memory_census(group);
+    int64_t size_kb = (int64_t)take(input, 3);
+    int64_t budget_kb = (int64_t)take(input, 3);
+    struct aka_memory_use use = {0};
+
+    server->now_us += AKA_TICK_US;
+    aka_child_cost_learn(&shared->cost, size_kb, AKA_TICK_US,
+                         aka_memory_is_short(shared, server->now_us),
+                         server->now_us);
+    aka_memory_use_add(&use, &shared->cost,
+                       aka_memory_role_of(group, group->records), size_kb);
+    aka_fit_update(&shared->fit, &shared->cost, &use, budget_kb,
+                   server->now_us);
+    aka_memory_is_fat(&shared->cost, &use, budget_kb, size_kb, size_kb / 2);
+    aka_stall_check(&group->head->stall, census.working, AKA_SECOND, true,
+                    server->now_us);
+    REQUIRE(aka_stall_least(&group->head->stall, server->now_us)
+            >= AKA_LEAST_CHILDREN);
+    REQUIRE(aka_memory_report(&server->state, server->now_us).status
+            < AKA_MEMORY_STATUSES);
 }
 
-static void suffer(struct worker *worker, struct input *input)
+static void leave(struct server *server, struct input *input)
 {
-    damage(&worker->state, input);
+    struct child *child = server->child;
+
+    end_wait(server, input);
+    aka_offer_withdraw(&child->worker);
+    aka_watch_leave(&child->worker);
+    aka_worker_release(&child->worker);
+    admit(server, input);
+}
+
+static void suffer(struct server *server, struct input *input)
+{
+    damage(&server->state, input);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    static void (*const acts[])(struct worker *, struct input *) = {
-        admit, serve, tick, watch, leave, suffer};
+    static void (*const acts[])(struct server *, struct input *) = {
+        admit, serve, tick, watch, leave, suffer, idle, share, review_memory};
     struct input input = {data, size};
-    struct worker worker = {.now_us = START_US};
+    struct server server = {.now_us = START_US};
 
-    aka_settings_init(&worker.settings);
-    worker.settings.policy = (enum aka_policy)(take(&input, 1) % 2);
-    worker.settings.mode = (enum aka_mode)(take(&input, 1) % 2);
-    worker.settings.knee.window = 10;
-    worker.state = new_state(&input, &worker.settings);
-    admit(&worker, &input);
-    while (input.size > 0) {
-        acts[take(&input, 1) % AKA_COUNT_OF(acts)](&worker, &input);
+    aka_settings_init(&server.settings);
+    server.settings.policy = (enum aka_policy)(take(&input, 1) % 2);
+    server.settings.mode = (enum aka_mode)(take(&input, 1) % 2);
+    server.settings.knee.window = 10;
+    server.state = new_state(&input, &server.settings);
+    for (unsigned i = 0; i < CHILDREN; i++) {
+        server.child = &server.children[i];
+        admit(&server, &(struct input){(const uint8_t[]){0, CHILDREN}, 2});
     }
-    free(worker.state.header);
+    while (input.size > 0) {
+        size_t choice = take(&input, 1);
+
+        server.child = &server.children[choice / AKA_COUNT_OF(acts) % CHILDREN];
+        acts[choice % AKA_COUNT_OF(acts)](&server, &input);
+    }
+    free(server.state.header);
     return 0;
 }
