@@ -87,7 +87,8 @@ def test_scripts_that_never_pause_take_turns_with_few_handshakes(serve):
     def under_load(host, meanwhile):
         """The server's requests and connections, and what meanwhile returns."""
         config = 'MaxKeepAliveRequests 100\nCustomLog earlier.log "%k"'
-        server = serve(Setup("worker", host, tls=True), workers=workers, config=config)
+        setup = Setup("worker", host, tls=True)
+        server = serve(setup, workers=workers, keepalive_timeout=5, config=config)
         wrk = [find_program("wrk"), "-t1", f"-c{scripts}", f"-d{duration_s}s"]
         with subprocess.Popen([*wrk, server.url("/index.html", tls=True)]):
             result = meanwhile(server)

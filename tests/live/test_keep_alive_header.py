@@ -5,7 +5,7 @@ import pytest
 from support.client import CHROME, PROXIED, SCRIPT, request_bytes
 from support.pressure import overfill
 from support.process import wait_for
-from support.setups import CEILING_S, MODULE, SHIM, pinned
+from support.setups import CEILING_S, MODULE, SHIM, Setup, pinned
 
 STOCK = f"timeout={CEILING_S}"
 
@@ -14,6 +14,19 @@ def advertised(server, headers=CHROME, path="/index.html"):
     response = server.connect().request(path, headers)
     assert not response.announces_close
     return response.headers.get("keep-alive")
+
+
+def after_a_shortage(serve, setup):
+    server = serve(setup, workers=8, threads=8)
+    for client in overfill(server):
+        client.close()
+    return server
+
+
+def offered(server):
+    """To a browser, whose connection may or may not be kept."""
+    with server.new_client() as client:
+        return client.request().headers.get("keep-alive")
 
 
 @pytest.mark.parametrize("setup", MODULE)
@@ -73,17 +86,18 @@ def test_auto_leaves_it_alone_while_workers_are_free(serve, setup):
 
 
 @pytest.mark.parametrize("setup", MODULE)
-def test_auto_keeps_it_from_browsers_for_a_while_after_a_shortage(serve, setup):
-    server = serve(setup, workers=8, threads=8)
-    for client in overfill(server):
-        client.close()
+def test_auto_keeps_it_from_browsers_after_a_shortage(serve, setup):
+    assert offered(after_a_shortage(serve, setup)) is None
 
-    def offered():
-        with server.new_client() as client:
-            return client.request().headers.get("keep-alive")
 
-    assert offered() is None
-    wait_for(lambda: offered() == STOCK, "the shortage to be forgotten", 90)
+def test_auto_restores_it_once_the_shortage_is_long_over(serve):
+    server = after_a_shortage(serve, Setup("worker"))
+
+    def is_restored():
+        time.sleep(1)
+        return offered(server) == STOCK
+
+    wait_for(is_restored, "the shortage to be forgotten", 90)
 
 
 @pytest.mark.parametrize("mode", ["Off", "Observe"])

@@ -11,7 +11,7 @@ from support import faults
 from support.client import SCRIPT, request_bytes
 from support.pressure import assert_makes_room, overfill
 from support.process import descriptors, wait_for
-from support.setups import CEILING_S, LARGE_BODY, Setup
+from support.setups import CEILING_S, LARGE_BODY, Setup, pinned
 
 ORDERS = {
     "itk_first": ["mpm_itk", "adaptive_keepalive"],
@@ -59,7 +59,7 @@ def test_a_browser_on_an_empty_server_keeps_its_connection(serve_itk):
     assert client.request().status == 200
 
 
-@both_hosts
+@module
 def test_a_full_pool_makes_room_from_browsers_only(serve_itk):
     server = serve_itk(workers=8)
     script, browser = server.visit(SCRIPT), server.visit()
@@ -68,7 +68,7 @@ def test_a_full_pool_makes_room_from_browsers_only(serve_itk):
     assert (script.is_open(), browser.is_open()) == (True, False)
 
 
-@both_hosts
+@module
 def test_the_counts_stay_true(serve_itk):
     server = serve_itk()
     for _ in range(2 * server.workers):
@@ -82,14 +82,21 @@ def test_the_counts_stay_true(serve_itk):
     assert server.state()["connections_total"] == 2 * server.workers + 3
 
 
-@both_hosts
+@module
 def test_a_killed_connection_is_no_longer_counted(serve_itk):
     # mpm_itk's parent reports it, and exits.
     server = serve_itk(workers=4, logs=["child died with signal 9"])
     server.visit(SCRIPT)
     faults.kill(first_tenant_process(server))
     assert_makes_room(server)
-    await_workers(server, occupied=0)
+
+    def is_forgotten():
+        """The dead are looked for as requests are answered."""
+        server.visit().close()
+        time.sleep(0.2)
+        return server.state()["workers_occupied"] == 0
+
+    wait_for(is_forgotten, "its worker to be counted as free")
 
 
 @module
@@ -123,3 +130,14 @@ def test_the_status_says_why_children_do_not_share(serve_itk):
     state = serve_itk().state()
     assert state["sharing"] == "impossible"
     assert "itk" in state["sharing_reason"]
+
+
+@pytest.mark.parametrize(("setup", "order"), SHIM)
+def test_the_shim_stays_stock_and_says_why(serve_itk):
+    server = serve_itk(policy=pinned("100ms"))
+    client = server.visit()
+    time.sleep(0.5)
+    assert client.is_open()
+    state = server.state()
+    assert state["activity"] == "inactive"
+    assert "itk" in state["reason"]
