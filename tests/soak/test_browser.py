@@ -1,14 +1,21 @@
-"""Chromium is closed on without notice, and neither loses nor repeats a request."""
+# SPDX-License-Identifier: Apache-2.0
+"""What real browsers do when a close crosses a request, and that none loses one."""
 
+import contextlib
+import functools
+import itertools
+import json
+import re
 from pathlib import Path
+from typing import NamedTuple
 
 import pytest
 
-from support import chromium
-from support.client import CHROME
+from support.browsers import RESENDING, browse
+from support.crossing import crossing
 from support.pressure import pressure
-from support.process import ProcessGroup, wait_for
-from support.setups import EVERY
+from support.process import wait_for
+from support.setups import EVERY, SAMPLE, Setup
 
 PAUSES_MS = [*range(50, 700, 50), 1000, 1500, 3000]
 IMAGES = 24
@@ -16,32 +23,98 @@ CONFIG = """
 AddType image/svg+xml .svg
 CustomLog browser.log "%{remote}p %m %U%q %>s" "expr=-n %{QUERY_STRING}"
 """
+BODIES = {"GET": "", "POST": "name=Ada"}
+#: The method, the connection's past, and whether close_notify precedes the FIN.
+CROSSINGS = list(itertools.product(BODIES, ("used", "ahead"), (False, True)))
 
 
-def browser(url, profile):
-    return chromium.command(
-        url,
-        profile,
-        "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-        "--ignore-certificate-errors",
-        # Without a debugger to wait for, it quits once the page has loaded.
-        "--remote-debugging-port=0",
-        f"--user-agent={CHROME['User-Agent']}",
-    )
+class Fate(NamedTuple):
+    #: The one on which the request was first sent.
+    connection: str
+    times_sent: int
+    #: What the page saw.
+    outcome: str
 
 
-@pytest.mark.parametrize("setup", EVERY)
-def test_a_page_of_many_objects_and_a_form(serve, tmp_path, setup):
+def publish_page(server, name):
+    server.publish("page.html", Path(__file__).with_name(name).read_text())
+
+
+def cross_every_way(serve, browser):
+    """The Fate of each of CROSSINGS."""
+    server = serve(Setup("prefork", "stock", tls=True), config=CONFIG, workers=32)
+    publish_page(server, "crossing_page.html")
+    log = server.dir / "browser.log"
+    with contextlib.ExitStack() as stack:
+        records, cases = [], []
+        for number, (method, connection, close_notify) in enumerate(CROSSINGS):
+            tell_page = functools.partial(server.publish, f"connected-{number}")
+            tell_page("no")
+            record = stack.enter_context(
+                crossing(
+                    server.certificate,
+                    server.dir / "key.pem",
+                    close_notify,
+                    functools.partial(tell_page, "yes"),
+                )
+            )
+            records.append(record)
+            case = {"origin": record.origin, "connection": connection}
+            cases.append({**case, "method": method, "body": BODIES[method]})
+        server.publish("cases.json", json.dumps(cases))
+        url, origins = server.url("/page.html", tls=True), [r.origin for r in records]
+        with browse(browser, url, server.certificate, origins):
+            found = wait_for(
+                lambda: re.search(r"outcomes=(\S+) ", log.read_text()), "the page", 300
+            )
+    fates = {}
+    outcomes = found[1].split(",")
+    for case, outcome, record in zip(CROSSINGS, outcomes, records, strict=True):
+        first, *again = record.arrivals
+        sent = {(each.method, each.body.decode()) for each in record.arrivals}
+        assert sent == {(case[0], BODIES[case[0]])}
+        fates[case] = Fate(first.connection, 1 + len(again), outcome)
+    return fates
+
+
+@pytest.mark.parametrize("browser", RESENDING)
+def test_a_request_that_crosses_a_close_is_sent_again(serve, browser):
+    assert cross_every_way(serve, browser) == {
+        (method, connection, close_notify): Fate(connection, 2, "answered")
+        for method, connection, close_notify in CROSSINGS
+    }
+
+
+def test_webkit_sends_only_a_get_on_a_used_connection_again(serve):
+    """So it is protected, and so are the connections that it has yet to use."""
+    fates = {
+        ("GET", "used"): Fate("used", 2, "answered"),
+        ("GET", "ahead"): Fate("ahead", 1, "lost"),
+        # WebKitGTK opens a connection for each POST.
+        ("POST", "used"): Fate("new", 1, "lost"),
+        ("POST", "ahead"): Fate("new", 1, "lost"),
+    }
+    assert cross_every_way(serve, "webkit") == {
+        case: fates[case[:2]] for case in CROSSINGS
+    }
+
+
+@pytest.mark.parametrize(
+    ("browser", "setup"),
+    [
+        *itertools.product(["chromium"], EVERY),
+        *itertools.product(["firefox", "webkit"], SAMPLE),
+    ],
+)
+def test_a_page_of_many_objects_and_a_form(serve, browser, setup):
     server = serve(setup, config=CONFIG)
-    server.publish(
-        "page.html", Path(__file__).with_name("browser_page.html").read_text()
-    )
+    publish_page(server, "browser_page.html")
     server.publish("dot.svg", '<svg xmlns="http://www.w3.org/2000/svg"/>')
     page = f"/page.html?images={IMAGES}&pauses={','.join(map(str, PAUSES_MS))}"
-    command = browser(server.url(page, tls=setup.tls), tmp_path / "profile")
+    url = server.url(page, tls=setup.tls)
     log = server.dir / "browser.log"
 
-    with pressure(server), ProcessGroup(command, tmp_path / "chromium.log"):
+    with pressure(server), browse(browser, url, server.certificate):
         wait_for(lambda: "failures=" in log.read_text(), "the form", 300)
 
     lines = [line.split(" ", 1) for line in log.read_text().splitlines()]
@@ -54,4 +127,6 @@ def test_a_page_of_many_objects_and_a_form(serve, tmp_path, setup):
             "POST /echo?failures=0 200",
         ]
     )
-    assert len(set(ports)) > 6, "Chromium never had to reconnect"
+    # A child that shares has no need to close a connection.
+    if not setup.shares:
+        assert len(set(ports)) > 6, "the browser never had to reconnect"
