@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from bench.progress import Progress
 from bench.report import Report
 from bench.settings import Settings
+from bench.wordpress.workload import wordpress
 from bench.workloads import (
     api,
     browsing,
@@ -32,6 +33,9 @@ class Workload:
 
 
 WORKLOADS = {
+    "wordpress": Workload(
+        "real browsers on WordPress, with 12 workers", wordpress, link.unavailable
+    ),
     "crush": Workload("320 users on 8 and on 32 workers", sharing.CRUSH),
     "real-site": Workload(
         "75 users with six connections each, on 32 mod_php workers", sharing.REAL_SITE

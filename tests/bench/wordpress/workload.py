@@ -1,0 +1,84 @@
+# SPDX-License-Identifier: Apache-2.0
+"""Cold and returning visitors meet each contender in turn.
+
+Besides the usual options, it takes --crowd rounds=N and --crowd visitors=NAME.
+"""
+
+import dataclasses
+import itertools
+
+from bench.contenders import contender
+from bench.progress import Progress
+from bench.report import Report
+from bench.settings import Settings
+from bench.wordpress.blog import Blog, blog
+from bench.wordpress.report import Rounds, summarise
+from bench.wordpress.run import Audience, Run, httpd, run
+from bench.wordpress.visitors import visitors
+from support.browsers import BROWSERS
+from support.link import DelayedLink
+
+_CONTENDERS = ("auto", "ample", "off", "mod_qos", "stock")
+
+# As many as leave two cores time to spare. The browsers use most of it.
+_AUDIENCES = {
+    "cold": Audience(2 * BROWSERS, "no-store", (3, 7), warmup_s=4, duration_s=22),
+    "returning": Audience(
+        14 * ["chromium"], "max-age=86400", (10, 20), warmup_s=8, duration_s=28
+    ),
+}
+
+
+def wordpress(settings: Settings, progress: Progress) -> Report:
+    chosen = settings.load.get("visitors")
+    if chosen not in (None, *_AUDIENCES):
+        raise SystemExit(f"visitors is {' or '.join(_AUDIENCES)}, not {chosen!r}")
+    if not str(rounds := settings.load.get("rounds", 1)).isdigit() or not int(rounds):
+        raise SystemExit(f"rounds is a number from 1 up, not {rounds!r}")
+    progress.show("installing WordPress")
+    with blog() as installed:
+        return summarise(
+            {
+                name: _measure(name, int(rounds), installed, settings, progress)
+                for name in ([chosen] if chosen else _AUDIENCES)
+            }
+        )
+
+
+def _audience(name: str, settings: Settings) -> Audience:
+    usual = _AUDIENCES[name]
+    users = int(settings.load.get("users", len(usual.browsers)))
+    return dataclasses.replace(
+        usual,
+        browsers=list(itertools.islice(itertools.cycle(usual.browsers), users)),
+        warmup_s=settings.seconds("warmup", usual.warmup_s),
+        duration_s=settings.seconds("duration", usual.duration_s),
+    )
+
+
+def _measure(
+    label: str, rounds: int, installed: Blog, settings: Settings, progress: Progress
+) -> Rounds:
+    audience = _audience(label, settings)
+    results: dict[str, list[Run]] = {
+        name: [] for name in settings.contenders or _CONTENDERS
+    }
+    with (
+        DelayedLink(rtt_ms=40) as link,
+        visitors(audience.browsers, link, installed) as group,
+    ):
+        site = settings, audience, link, installed
+        for number, name in itertools.product(range(1, rounds + 1), results):
+            # A browser takes seconds to start, which no contender should pay for.
+            if absent := [visitor for visitor in group if not visitor.on_site]:
+                with httpd(contender("ample"), *site):
+                    for visitor in absent:
+                        progress.show(f"{label} visitors: starting {visitor.browser}")
+                        visitor.arrive()
+            progress.show(f"{label} visitors, round {number} of {rounds}: {name}")
+            seed = f"{settings.load.get('seed', 1)}.{number}"
+            with httpd(contender(name), *site) as server:
+                results[name].append(
+                    run(contender(name), server, group, audience, installed, seed)
+                )
+    return results
