@@ -64,7 +64,7 @@ def blog() -> Iterator[Blog]:
         _copy_files(made.docroot)
         _make_certificate(made)
         with _database(made):
-            install = [find_program("php"), _HERE / "install.php", made.docroot]
+            install = [find_program("php"), f"{_HERE}/install.php", str(made.docroot)]
             subprocess.run([*install, URL, str(POSTS)], check=True)
             yield made
 
@@ -110,6 +110,7 @@ def _database(made: Blog) -> Iterator[None]:
         (made.dir / "password").write_text(password)
         made.sql(
             "CREATE DATABASE wordpress;"
-            f"GRANT ALL ON wordpress.* TO wordpress@localhost IDENTIFIED BY '{password}'"
+            f"CREATE USER wordpress@localhost IDENTIFIED BY '{password}';"
+            "GRANT ALL ON wordpress.* TO wordpress@localhost"
         )
         yield
