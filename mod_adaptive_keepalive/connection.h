@@ -6,6 +6,7 @@
 #include "child.h"
 
 #include <apr_portable.h>
+#include <util_filter.h>
 
 #include "aka/os/clock.h"
 #include "aka/os/wait.h"
@@ -19,6 +20,7 @@ struct aka_conn {
     apr_socket_t *socket;
     struct aka_worker thread; /* its record, under the worker MPM */
     struct aka_tls tls;
+    ap_filter_t *records; /* just below mod_ssl, if it is TLS */
     apr_bucket_brigade *peeked;
     aka_us woke_us;          /* when its last wait ended */
     unsigned traits;         /* of the current request */
@@ -32,7 +34,7 @@ struct aka_conn {
             bool is_handed_over; /* the reaper may know of it */
         } event;
         struct {
-            uint64_t kind;   /* of the request that it has waiting */
+            uint64_t key;    /* of its waiting request; see aka_quick_is() */
             bool is_polled;  /* it is in the child's epoll set */
             bool is_hurried; /* its close must not block */
         } share;

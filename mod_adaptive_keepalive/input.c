@@ -67,17 +67,16 @@ bool aka_input_is_empty(const struct aka_conn *conn)
                || aka_tls_at_boundary(&conn->tls));
 }
 
-static apr_status_t peek_filters(struct aka_conn *conn, char *bytes,
-                                 apr_size_t *length)
+static apr_status_t peek_filters(struct aka_conn *conn, ap_filter_t *from,
+                                 char *bytes, apr_size_t *length)
 {
     apr_status_t rv;
 
     if (!conn->peeked) {
         conn->peeked = apr_brigade_create(conn->c->pool, conn->c->bucket_alloc);
     }
-    rv = ap_get_brigade(conn->c->input_filters, conn->peeked,
-                        AP_MODE_SPECULATIVE, APR_NONBLOCK_READ,
-                        (apr_off_t)*length);
+    rv = ap_get_brigade(from, conn->peeked, AP_MODE_SPECULATIVE,
+                        APR_NONBLOCK_READ, (apr_off_t)*length);
     if (rv == APR_SUCCESS) {
         rv = apr_brigade_flatten(conn->peeked, bytes, length);
     }
@@ -95,7 +94,7 @@ apr_status_t aka_input_peek(struct aka_conn *conn, char *bytes,
                              MSG_PEEK | MSG_DONTWAIT);
 
     if (got < 0) {
-        return peek_filters(conn, bytes, length);
+        return peek_filters(conn, conn->c->input_filters, bytes, length);
     }
     *length = (apr_size_t)got;
     return got > 0 ? APR_SUCCESS : APR_EOF;
@@ -222,8 +221,8 @@ static void judge_line(struct aka_conn *conn, apr_status_t rv,
     }
     if (length > 0 && length <= BLANK_LINE_MAX) {
         /* httpd looks for more after a response, but not after this. */
-        conn->c->data_in_input_filters =
-            !APR_STATUS_IS_EAGAIN(peek_filters(conn, &byte, &wanted));
+        conn->c->data_in_input_filters = !APR_STATUS_IS_EAGAIN(
+            peek_filters(conn, conn->c->input_filters, &byte, &wanted));
         return;
     }
     /* By the time of a close, our own close_notify may have been sent. */
@@ -322,6 +321,17 @@ static apr_status_t wait_filter(ap_filter_t *f, apr_bucket_brigade *bb,
     return ap_get_brigade(f->next, bb, mode, block, bytes);
 }
 
+/* mod_reqtimeout leaves its next read untimed, as the wait for a first byte.
+ * But mod_ssl has a held connection's first bytes already, so that read would
+ * be for the rest of the head. This one takes its place. */
+static void start_timing(struct aka_conn *conn)
+{
+    apr_size_t length = 1;
+    char byte;
+
+    peek_filters(conn, conn->records->next, &byte, &length);
+}
+
 /* The event MPM has a thread only for a connection that has spoken. */
 static void pre_read_request(request_rec *r, conn_rec *c)
 {
@@ -338,13 +348,17 @@ static void pre_read_request(request_rec *r, conn_rec *c)
         conn->woke_us = aka_now_us();
         aka_connection_wait(&conn->core, conn->woke_us);
     }
+    else if (conn->share.is_polled && aka_child.mpm == AKA_MPM_PREFORK
+             && aka_tls_has_begun(&conn->tls)) {
+        start_timing(conn);
+    }
 }
 
 void aka_input_attach(struct aka_conn *conn)
 {
     ap_add_input_filter_handle(wait_filter_handle, conn, NULL, conn->c);
-    ap_add_input_filter_handle(records_filter_handle, &conn->tls, NULL,
-                               conn->c);
+    conn->records = ap_add_input_filter_handle(records_filter_handle,
+                                               &conn->tls, NULL, conn->c);
 }
 
 void aka_input_register(void)
@@ -354,5 +368,6 @@ void aka_input_register(void)
                                                   AP_FTYPE_CONNECTION);
     records_filter_handle = ap_register_input_filter(
         "AKA_RECORDS", records_filter, NULL, RECORDS_FTYPE);
-    ap_hook_pre_read_request(pre_read_request, NULL, NULL, APR_HOOK_MIDDLE);
+    /* After mod_reqtimeout. */
+    ap_hook_pre_read_request(pre_read_request, NULL, NULL, APR_HOOK_LAST);
 }

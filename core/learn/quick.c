@@ -1,85 +1,74 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* Learns which kinds of request are files that take no time to serve. */
+/* Learns which requests are for files that take no time to serve. */
 #include "aka/share.h"
 
 #include <string.h>
 
 #include "state/digest.h"
+#include "state/layout.h"
 
-/* A file that took longer waited for a disk, a directory service or the like,
- * or just for the CPU, so one such sample is soon forgiven. */
+/* A file that took longer waited for a disk, an access check or a filter. */
 #define QUICK_US (50 * AKA_MS)
-#define DOUBTS_AFTER_SLOW 2U
-#define DOUBTS_AFTER_SCRIPT 16U
 
-/* Paths with the same first directory and the same extension are of a kind. */
-uint64_t aka_quick_kind_of_path(const char *path, size_t length)
+uint64_t aka_quick_key(struct aka_word first, struct aka_word second)
 {
-    const char *query = memchr(path, '?', length);
-    size_t end = query ? (size_t)(query - path) : length;
-    const char *slash = end > 1 ? memchr(path + 1, '/', end - 1) : NULL;
-    size_t dot = end;
-    uint64_t kind =
-        aka_digest(AKA_DIGEST_START, path, slash ? (size_t)(slash - path) : 0);
-
-    while (dot > 0 && path[dot - 1] != '.' && path[dot - 1] != '/') {
-        dot--;
-    }
-    if (dot > 0 && path[dot - 1] == '.') {
-        kind = aka_digest(kind, path + dot - 1, end - dot + 1);
-    }
-    return kind | 1;
+    return aka_digest(aka_digest(AKA_DIGEST_START, first.text, first.length),
+                      second.text, second.length)
+           | 1;
 }
 
-uint64_t aka_quick_kind_of_head(const char *head, size_t length)
+/* Takes the text before `end` off the front, and that character too. */
+static struct aka_word take_until(struct aka_word *text, char end)
 {
-    const char *path = memchr(head, ' ', length);
-    const char *end;
+    const char *found = memchr(text->text, end, text->length);
+    struct aka_word taken = {text->text, found ? (size_t)(found - text->text)
+                                               : text->length};
+    size_t used = taken.length + (found != NULL);
 
-    if (length < sizeof "HEAD " || memcmp(head + length - 4, "\r\n\r\n", 4) != 0
-        || (memcmp(head, "GET ", 4) != 0 && memcmp(head, "HEAD ", 5) != 0)) {
+    *text = (struct aka_word){text->text + used, text->length - used};
+    return taken;
+}
+
+uint64_t aka_quick_key_of_head(const char *head, size_t length)
+{
+    struct aka_word rest = {head, length};
+    struct aka_word line = take_until(&rest, '\n');
+    struct aka_word method = take_until(&line, ' ');
+    struct aka_word target = take_until(&line, ' ');
+    struct aka_word host = {"", 0};
+
+    if (!aka_word_is(method, "get") && !aka_word_is(method, "head")) {
         return 0;
     }
-    path++;
-    end = memchr(path, ' ', length - (size_t)(path - head));
-    return end ? aka_quick_kind_of_path(path, (size_t)(end - path)) : 0;
+    while (rest.length > 2) {
+        line = take_until(&rest, '\n');
+        if (aka_word_starts(line, "authorization:")) {
+            return 0;
+        }
+        if (aka_word_strip(&line, "host:")) {
+            aka_word_next(&line, &host);
+        }
+    }
+    return aka_word_is(rest, "\r\n") ? aka_quick_key(host, target) : 0;
 }
 
-uint64_t aka_quick_kind_of_handler(const char *handler)
+static _Atomic uint64_t *entry_of(const struct aka_group *group, uint64_t key)
 {
-    return aka_digest(~AKA_DIGEST_START, handler, strlen(handler)) | 1;
+    return &group->state->header->quick[(key >> 1) % AKA_QUICK_ENTRIES];
 }
 
-static size_t place_of(const struct aka_quick *quick, uint64_t kind)
+/* Pages do not push files out, as they take no entry of their own. */
+void aka_quick_learn(const struct aka_group *group, uint64_t key,
+                     bool is_small_file, aka_us duration_us)
 {
-    return (kind >> 1) % AKA_COUNT_OF(quick->kinds);
-}
+    bool is_quick = is_small_file && duration_us <= QUICK_US;
 
-void aka_quick_learn(struct aka_quick *quick, uint64_t kind, bool is_file,
-                     aka_us duration_us)
-{
-    size_t place = place_of(quick, kind);
-    uint8_t *doubts = &quick->doubts[place];
-
-    if (quick->kinds[place] != kind) {
-        quick->kinds[place] = kind;
-        *doubts = 0;
-    }
-    if (!is_file) {
-        *doubts = DOUBTS_AFTER_SCRIPT;
-    }
-    else if (duration_us > QUICK_US) {
-        *doubts = (uint8_t)aka_max(*doubts, DOUBTS_AFTER_SLOW);
-    }
-    else if (*doubts > 0) {
-        --*doubts;
+    if (key != 0 && is_quick != aka_quick_is(group, key)) {
+        AKA_STORE(entry_of(group, key), is_quick ? key : 0);
     }
 }
 
-bool aka_quick_is(const struct aka_quick *quick, uint64_t kind)
+bool aka_quick_is(const struct aka_group *group, uint64_t key)
 {
-    size_t place = place_of(quick, kind);
-
-    return kind != 0 && quick->kinds[place] == kind
-           && quick->doubts[place] == 0;
+    return key != 0 && AKA_LOAD(entry_of(group, key)) == key;
 }

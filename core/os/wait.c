@@ -31,12 +31,13 @@ struct round {
 void aka_wait_leave(const struct aka_worker *worker, aka_us now_us)
 {
     enum aka_offer offer;
+    bool was_appointed;
 
     if (aka_offer_picked(worker) != AKA_OFFER_NONE) {
         aka_pressure_declined(&worker->group->head->pressure);
     }
-    offer = aka_offer_withdraw(worker);
-    if (offer != AKA_OFFER_NONE && aka_watch_leave(worker)) {
+    offer = aka_offer_withdraw(worker, &was_appointed);
+    if (offer != AKA_OFFER_NONE && (aka_watch_leave(worker) || was_appointed)) {
         aka_watch_appoint(worker->group,
                           offer == AKA_OFFER_SHARE ? 1 : AKA_WATCHERS, aka_wake,
                           now_us);

@@ -16,6 +16,7 @@
 #define AKA_MAGIC UINT64_C(0x4554415453414b41) /* "AKASTATE" */
 
 #define AKA_WATCHERS 2U
+#define AKA_QUICK_ENTRIES 8192U
 
 /* The magic number and the layout version keep their places for ever. */
 struct aka_header {
@@ -33,6 +34,7 @@ struct aka_header {
     _Atomic aka_us warned_us;
     struct aka_history_point history[AKA_HISTORY_POINTS];
     struct aka_peers peers;
+    _Atomic uint64_t quick[AKA_QUICK_ENTRIES]; /* see aka_quick_is() */
     struct aka_memory_state memory;
 };
 

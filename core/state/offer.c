@@ -9,6 +9,7 @@
 #define ASLEEP 8U
 #define WOKEN 16U
 #define ACCEPTED 32U
+#define APPOINTED 64U /* to a post that it has not tried to take yet */
 
 /* How many offers are compared to pick one. */
 #define PICK_SAMPLE 32U
@@ -37,13 +38,16 @@ void aka_offer_make(const struct aka_worker *worker,
     }
 }
 
-enum aka_offer aka_offer_withdraw(const struct aka_worker *worker)
+enum aka_offer aka_offer_withdraw(const struct aka_worker *worker,
+                                  bool *was_appointed)
 {
     struct aka_record *record = aka_record_of(worker);
+    uint32_t offer = record && AKA_LOAD(&record->offer) != 0
+                         ? atomic_exchange(&record->offer, 0)
+                         : 0;
 
-    return record && AKA_LOAD(&record->offer) != 0
-               ? (enum aka_offer)(atomic_exchange(&record->offer, 0) & KIND)
-               : AKA_OFFER_NONE;
+    *was_appointed = offer & APPOINTED;
+    return (enum aka_offer)(offer & KIND);
 }
 
 void aka_worker_offer_room(const struct aka_worker *worker, bool has_room,
@@ -100,9 +104,16 @@ void aka_offer_sleep(const struct aka_worker *worker, int32_t thread)
 
 bool aka_offer_awake(const struct aka_worker *worker)
 {
-    return aka_record_of(worker)
-           && atomic_fetch_and(&worker->record->offer, ~(ASLEEP | WOKEN))
-                  & WOKEN;
+    _Atomic int32_t *stalled_pid;
+
+    if (!aka_record_of(worker)) {
+        return false;
+    }
+    stalled_pid = &worker->group->head->stalled_pid;
+    if (AKA_LOAD(stalled_pid) == aka_claim_pid(worker->group->claim)) {
+        AKA_STORE(stalled_pid, 0);
+    }
+    return atomic_fetch_and(&worker->record->offer, ~(ASLEEP | WOKEN)) & WOKEN;
 }
 
 /* Sets `flags` on an offer that is open, and wakes its worker if need be. */
@@ -239,10 +250,13 @@ static struct aka_record *watcher_at(const struct aka_group *group,
 enum aka_post aka_watch_take(const struct aka_worker *worker, aka_us now_us)
 {
     const struct aka_group *group = worker->group;
-    const struct aka_record *own = aka_record_of(worker);
+    struct aka_record *own = aka_record_of(worker);
     unsigned vacant = AKA_WATCHERS;
     uint64_t old = 0;
 
+    if (own && AKA_LOAD(&own->offer) & APPOINTED) {
+        atomic_fetch_and(&own->offer, ~APPOINTED);
+    }
     for (unsigned i = 0; own && i < AKA_WATCHERS; i++) {
         uint64_t post = atomic_load(&group->head->watchers[i]);
         const struct aka_record *watcher = watcher_at(group, post, now_us);
@@ -304,8 +318,8 @@ void aka_watch_appoint(const struct aka_group *group, unsigned wanted,
 
         if (is_for_newcomers(aka_offer_of(group, record, now_us))
             && pid_of(record) != watching_pid
-            && !(AKA_LOAD(&record->offer) & WOKEN)
-            && call_on(record, 0, wake)) {
+            && !(AKA_LOAD(&record->offer) & (WOKEN | APPOINTED))
+            && call_on(record, APPOINTED, wake)) {
             return;
         }
     }

@@ -31,8 +31,10 @@ struct aka_offer_terms {
 void aka_offer_make(const struct aka_worker *worker,
                     const struct aka_offer_terms *terms);
 
-/* Returns the offer that there was, picked or not. */
-enum aka_offer aka_offer_withdraw(const struct aka_worker *worker);
+/* Returns the offer that there was, picked or not, and whether the worker had
+ * been called to a post that it will not take now. */
+enum aka_offer aka_offer_withdraw(const struct aka_worker *worker,
+                                  bool *was_appointed);
 
 /* The worker's offer if it has been picked, or else AKA_OFFER_NONE. */
 enum aka_offer aka_offer_picked(const struct aka_worker *worker);

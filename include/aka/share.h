@@ -10,6 +10,7 @@
 #define AKA_SHARE_H
 
 #include "aka/idle.h"
+#include "aka/words.h"
 
 /* The longest that a request is kept waiting. The rest of the half second is
  * for a machine that is slow to schedule the close. */
@@ -51,22 +52,17 @@ aka_us aka_share_let_go_us(const struct aka_connection *connection,
 void aka_share_count_wait(const struct aka_connection *connection,
                           aka_us asked_us, bool is_resent, aka_us now_us);
 
-/* Which kinds of request have proved quick in this child. All zeroes is none.
- * A kind is a digest of whatever tells it from others. */
-struct aka_quick {
-    uint64_t kinds[256];
-    uint8_t doubts[256]; /* quick requests still to be seen, after a slow one */
-};
+/* A request has two keys. One is of its host and its whole target, and the
+ * other of its file and its handler. The second function takes the first from a
+ * head. That is 0, which is never quick, for all but a whole GET or HEAD with
+ * no credentials. */
+uint64_t aka_quick_key(struct aka_word first, struct aka_word second);
+uint64_t aka_quick_key_of_head(const char *head, size_t length);
 
-/* The kind of the request with this head, going by its path. It is 0, which is
- * never quick, for all but a whole GET or HEAD. */
-uint64_t aka_quick_kind_of_head(const char *head, size_t length);
-uint64_t aka_quick_kind_of_path(const char *path, size_t length);
-uint64_t aka_quick_kind_of_handler(const char *handler);
-
-/* `is_file`: httpd itself sent a file, with no script or backend involved. */
-void aka_quick_learn(struct aka_quick *quick, uint64_t kind, bool is_file,
-                     aka_us duration_us);
-bool aka_quick_is(const struct aka_quick *quick, uint64_t kind);
+/* Whether such a request has lately proved quick, in any child. It is only a
+ * guess. `is_small_file`: httpd itself sent a file that fit the send buffer. */
+void aka_quick_learn(const struct aka_group *group, uint64_t key,
+                     bool is_small_file, aka_us duration_us);
+bool aka_quick_is(const struct aka_group *group, uint64_t key);
 
 #endif

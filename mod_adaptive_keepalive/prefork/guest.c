@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* Learns which requests are quick, and holds a guest to that.
  *
- * A request cannot be put back once it is read, so the child goes by what its
- * kind of path has been before. What it really is shows at the handler hook. If
+ * A request cannot be put back once it is read, so the child goes by what the
+ * same URL has been before. What it is this time shows at the handler hook. If
  * a guest's is not a small file after all, its connection is closed there, with
  * nothing run, sent or logged, and the browser sends it again. */
 #include "share.h"
@@ -16,18 +16,17 @@
 /* For a response's head, and TLS's framing. */
 #define OVERHEAD_BYTES 4096
 
-static struct aka_quick quick;
-
 /* Of the request that is running. */
 static struct {
-    uint64_t handler; /* its kind, until it proves to be httpd's own */
+    uint64_t file_key; /* as its first handler found it */
     bool is_small_file;
     const request_rec *refused;
 } running;
 
-bool aka_guest_is_quick(uint64_t kind)
+static uint64_t key_of(const char *first, const char *second)
 {
-    return aka_quick_is(&quick, kind);
+    return aka_quick_key(aka_word_trimmed(first ? first : ""),
+                         aka_word_trimmed(second ? second : ""));
 }
 
 /* Learning costs a little, and is of use only where there is sharing. */
@@ -59,14 +58,6 @@ static bool is_small_file(request_rec *r, const struct aka_conn *conn)
                   <= aka_socket_send_room(aka_connection_fd(&conn->core));
 }
 
-static void note_other_handler(void)
-{
-    if (running.handler != 0) {
-        aka_quick_learn(&quick, running.handler, false, 0);
-    }
-    running.handler = 0;
-}
-
 static int refuse(request_rec *r, struct aka_conn *conn)
 {
     aka_share_count_wait(&conn->core, conn->woke_us, true, conn->woke_us);
@@ -83,19 +74,18 @@ static int refuse(request_rec *r, struct aka_conn *conn)
 static int before_handlers(request_rec *r)
 {
     struct aka_conn *conn = conn_to_learn_from(r);
-    uint64_t handler;
 
     if (!conn) {
         return DECLINED;
     }
-    note_other_handler();
-    handler = aka_quick_kind_of_handler(r->handler ? r->handler : "");
+    if (!r->prev) {
+        running.file_key = key_of(r->filename, r->handler);
+    }
     if (aka_share_is_guest(conn)
-        && !(aka_quick_is(&quick, handler) && is_small_file(r, conn)
-             && !aka_response_is_exempt(r))) {
+        && !(aka_quick_is(&aka_child.process.group, running.file_key)
+             && is_small_file(r, conn) && !aka_response_is_exempt(r))) {
         return refuse(r, conn);
     }
-    running.handler = handler;
     return DECLINED;
 }
 
@@ -103,9 +93,7 @@ static int before_default_handler(request_rec *r)
 {
     const struct aka_conn *conn = conn_to_learn_from(r);
 
-    if (conn && running.handler != 0) {
-        aka_quick_learn(&quick, running.handler, true, 0);
-        running.handler = 0;
+    if (conn) {
         running.is_small_file = is_small_file(r, conn);
     }
     return DECLINED;
@@ -116,18 +104,18 @@ static int log_transaction(request_rec *r)
     const struct aka_conn *conn = conn_to_learn_from(r);
     bool is_refused = r == running.refused;
 
-    if (!conn) {
-        return DECLINED;
-    }
-    note_other_handler();
-    if (r->unparsed_uri) {
+    if (conn) {
+        const struct aka_group *group = &aka_child.process.group;
+        aka_us duration_us = aka_now_us() - conn->woke_us;
+
         aka_quick_learn(
-            &quick,
-            aka_quick_kind_of_path(r->unparsed_uri, strlen(r->unparsed_uri)),
-            running.is_small_file, aka_now_us() - conn->woke_us);
+            group,
+            key_of(apr_table_get(r->headers_in, "Host"), r->unparsed_uri),
+            running.is_small_file, duration_us);
+        aka_quick_learn(group, running.file_key, running.is_small_file,
+                        duration_us);
+        memset(&running, 0, sizeof running);
     }
-    running.is_small_file = false;
-    running.refused = NULL;
     return is_refused ? DONE : DECLINED;
 }
 

@@ -277,9 +277,9 @@ void aka_held_add(struct aka_conn *conn)
     listen_to(conn);
 }
 
-static void ask(struct aka_conn *conn, uint64_t kind, aka_us asked_us)
+static void ask(struct aka_conn *conn, uint64_t key, aka_us asked_us)
 {
-    conn->share.kind = kind;
+    conn->share.key = key;
     aka_idle_ask(&held.set, &conn->core, asked_us);
 }
 
@@ -292,7 +292,7 @@ static void look_at(struct aka_conn *conn, aka_us now_us)
     apr_status_t rv = aka_input_peek(conn, head, &length);
 
     if (rv == APR_SUCCESS) {
-        ask(conn, aka_quick_kind_of_head(head, length), asked_us);
+        ask(conn, aka_quick_key_of_head(head, length), asked_us);
     }
     else if (!APR_STATUS_IS_EAGAIN(rv)) {
         aka_connection_settle(&conn->core, AKA_END_CLIENT, now_us);
@@ -343,7 +343,8 @@ struct aka_conn *aka_held_next(bool must_be_quick)
                    > aka_idle_asked_us(&held.set, first) + OVERTAKE_US) {
             break;
         }
-        if (aka_guest_is_quick(aka_conn_around(each)->share.kind)) {
+        if (aka_quick_is(&aka_child.process.group,
+                         aka_conn_around(each)->share.key)) {
             return aka_conn_around(each);
         }
     }

@@ -86,6 +86,5 @@ void aka_accept_release(conn_rec *c, apr_socket_t *socket);
 
 /* guest.c: which requests are quick. */
 void aka_guest_register(void);
-bool aka_guest_is_quick(uint64_t kind);
 
 #endif
