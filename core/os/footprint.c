@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "os/textfile.h"
@@ -46,6 +47,20 @@ int64_t aka_footprint_anonymous_kb(const char *proc, int32_t pid)
         pages[i] = aka_clamp(strtoll(rest, &rest, 10), 0, INT32_MAX);
     }
     return aka_max(pages[1] - pages[2], 0) * (sysconf(_SC_PAGESIZE) / 1024);
+}
+
+/* The state follows the name, which may itself have a parenthesis in it. */
+bool aka_footprint_is_running(const char *proc, int32_t pid)
+{
+    struct aka_textfile file;
+    char name[32];
+    const char *state;
+
+    snprintf(name, sizeof name, "%d/stat", (int)pid);
+    aka_textfile_read(&file, proc, name);
+    state = strrchr(file.text, ')');
+    return state
+           && (strncmp(state, ") R", 3) == 0 || strncmp(state, ") D", 3) == 0);
 }
 
 int aka_footprint_open_peak(void)

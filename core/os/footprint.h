@@ -19,6 +19,9 @@ struct aka_footprint {
 struct aka_footprint aka_footprint_own(const char *proc);
 int64_t aka_footprint_anonymous_kb(const char *proc, int32_t pid);
 
+/* Whether it wants a CPU or a disk, rather than waiting for something else. */
+bool aka_footprint_is_running(const char *proc, int32_t pid);
+
 /* A descriptor for aka_footprint_reset_peak(), or -1. A process that has
  * changed its user can no longer open it. */
 int aka_footprint_open_peak(void);

@@ -21,6 +21,9 @@
 #define LOOK_PERIOD_US (10 * AKA_MS)
 #define LOOK_PERIOD_MAX_US (500 * AKA_MS)
 
+/* With no request finished for this long, they look at who is running too. */
+#define SUSPECT_AFTER_US (500 * AKA_MS)
+
 struct aka_memory *aka_memory_create(const struct aka_memory_options *options)
 {
     struct aka_memory *memory = calloc(1, sizeof *memory);
@@ -92,29 +95,40 @@ static void start(struct aka_memory *memory, aka_us now_us)
     }
 }
 
-/* Requests that are still allocating are slow and not stuck. Once a stall is
- * known, growth is that of the children it has brought in. */
-static bool is_growing(struct aka_memory *memory, aka_us now_us)
+static bool is_any_running(const struct aka_memory *memory)
 {
-    const struct aka_stall *stall = &memory->options.process->group.head->stall;
-    int64_t before_kb = memory->seen_kb;
+    const struct aka_group *group = &memory->options.process->group;
 
-    memory->seen_kb =
-        aka_clamp(AKA_LOAD(&memory->shared->used_kb), 0, AKA_MEMORY_MAX_KB);
-    return memory->seen_kb > before_kb + AKA_MB_IN_KB
-           && aka_stall_least(stall, now_us) == AKA_LEAST_CHILDREN;
+    for (uint32_t i = 0, used = aka_group_used(group); i < used; i++) {
+        const struct aka_record *record = &group->records[i];
+
+        if (AKA_LOAD(&record->state) == AKA_WORKER_SERVING
+            && aka_footprint_is_running(
+                memory->files.proc, aka_claim_pid(AKA_LOAD(&record->claim)))) {
+            return true;
+        }
+    }
+    return false;
 }
 
-/* There is room where children are taken by connections, not by requests. */
-static bool has_room(const struct aka_memory *memory,
-                     const struct aka_memory_census *census)
+static enum aka_stall_risk risk_of_one_more(struct aka_memory *memory,
+                                            uint32_t serving, aka_us now_us)
 {
     const struct aka_memory_state *shared = memory->shared;
+    int64_t cost_kb = aka_child_cost_assumed_kb(&shared->cost);
 
-    return memory->seen_kb
-               + aka_child_cost_assumed_kb(&shared->cost)
-                     * (census->serving + 1)
-           <= AKA_LOAD(&shared->budget_kb);
+    if (is_any_running(memory)) {
+        memory->running_us = now_us;
+    }
+    if (aka_since(memory->running_us, now_us) < AKA_SECOND
+        || AKA_LOAD(&shared->available_kb) < 2 * cost_kb) {
+        return AKA_STALL_HARMS;
+    }
+    return AKA_LOAD(&shared->used_kb)
+                   <= aka_max(AKA_LOAD(&shared->budget_kb), 0)
+                          - cost_kb * (serving + 1)
+               ? AKA_STALL_FITS
+               : AKA_STALL_OVERDRAWS;
 }
 
 /* It goes by the queue and not by the free children, so that records which are
@@ -124,17 +138,19 @@ static void watch_for_stall(struct aka_memory *memory,
                             aka_us now_us)
 {
     const struct aka_process *process = memory->options.process;
+    struct aka_stall *stall = &process->group.head->stall;
 
-    if (is_growing(memory, now_us)
-        || aka_listeners_backlog(&process->listeners) == 0) {
+    if (aka_listeners_backlog(&process->listeners) == 0) {
         memory->waiting_since_us = 0;
     }
     else if (memory->waiting_since_us == 0) {
         memory->waiting_since_us = now_us;
     }
-    else if (aka_stall_check(&process->group.head->stall, census->working,
-                             now_us - memory->waiting_since_us,
-                             has_room(memory, census), now_us)) {
+    else if (aka_since(AKA_LOAD(&stall->finished_us), now_us)
+                 >= SUSPECT_AFTER_US
+             && aka_stall_check(
+                 stall, census->working, now_us - memory->waiting_since_us,
+                 risk_of_one_more(memory, census->serving, now_us), now_us)) {
         aka_memory_notify(memory, AKA_MEMORY_NOTICE_STALL, NULL);
     }
 }

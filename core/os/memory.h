@@ -18,7 +18,7 @@ struct aka_memory {
 
     /* What a held child has seen. */
     aka_us waiting_since_us; /* of newcomers; or 0 */
-    int64_t seen_kb;         /* in use */
+    aka_us running_us; /* a child that serves, last on or waiting for a CPU */
 
     /* Between two readings, the proportional set size is taken to follow the
      * anonymous memory. */

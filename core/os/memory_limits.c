@@ -132,6 +132,7 @@ static void add_limit(struct aka_limits *limits, int64_t total_kb,
                       int64_t available_kb)
 {
     limits->total_kb = aka_min(limits->total_kb, total_kb);
+    limits->available_kb = aka_min(limits->available_kb, available_kb);
     limits->auto_kb =
         aka_min(limits->auto_kb, aka_memory_auto_kb(total_kb, available_kb,
                                                     limits->children_kb));
@@ -228,6 +229,7 @@ struct aka_limits aka_limits_read(const struct aka_limit_files *files,
     struct aka_limits limits = {
         .machine_kb = AKA_MEMORY_MAX_KB,
         .total_kb = AKA_MEMORY_MAX_KB,
+        .available_kb = AKA_MEMORY_MAX_KB,
         .auto_kb = AKA_MEMORY_MAX_KB,
         .children_kb = children_kb,
     };

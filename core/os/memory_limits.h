@@ -21,8 +21,9 @@ void aka_limits_find(struct aka_limit_files *files, const char *root);
 
 struct aka_limits {
     int64_t machine_kb;
-    int64_t total_kb; /* the smallest limit */
-    int64_t auto_kb;  /* the smallest budget that any of them allows */
+    int64_t total_kb;     /* the smallest limit */
+    int64_t available_kb; /* the least that any of them leaves */
+    int64_t auto_kb;      /* the smallest budget that any of them allows */
     int64_t children_kb;
     const char *unreadable; /* the name of a file that was left out, or NULL */
     bool is_void;           /* for want of a descriptor, which will pass */

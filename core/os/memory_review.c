@@ -217,6 +217,7 @@ void aka_memory_review(struct aka_memory *memory, aka_us now_us)
     learn_from_unfinished(memory, &survey, now_us);
     aka_fit_update(&shared->fit, &shared->cost, &survey.use, budget_kb, now_us);
     publish(memory, budget_kb, &survey.use);
+    AKA_STORE(&shared->available_kb, limits.available_kb);
     note_shortage(memory, budget_kb, now_us);
     if (memory->options.is_enforced) {
         pick_retirees(memory, &survey.use, now_us);

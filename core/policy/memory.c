@@ -230,16 +230,22 @@ void aka_stall_note_finished(struct aka_stall *stall, aka_us now_us)
     }
 }
 
-/* Requests that are merely slow look the same, so it is slow to overdraw. */
 bool aka_stall_check(struct aka_stall *stall, uint32_t working,
-                     aka_us waited_us, bool has_room, aka_us now_us)
+                     aka_us waited_us, enum aka_stall_risk risk, aka_us now_us)
 {
-    aka_us patience_us = has_room ? AKA_SECOND : 2 * AKA_SECOND;
-    aka_us step_us = has_room ? AKA_SECOND / 5 : AKA_SECOND;
+    static const struct {
+        aka_us first_us;
+        aka_us next_us;
+    } delays[] = {
+        [AKA_STALL_FITS] = {AKA_SECOND, AKA_SECOND / 5},
+        [AKA_STALL_OVERDRAWS] = {2 * AKA_SECOND, AKA_SECOND},
+        [AKA_STALL_HARMS] = {15 * AKA_SECOND, 8 * AKA_SECOND},
+    };
+    aka_us patience_us = delays[risk].first_us;
 
     if (waited_us < patience_us
         || aka_since(AKA_LOAD(&stall->finished_us), now_us) < patience_us
-        || !aka_elect(&stall->raised_us, step_us, now_us)) {
+        || !aka_elect(&stall->raised_us, delays[risk].next_us, now_us)) {
         return false;
     }
     AKA_STORE(&stall->least, working + 1);

@@ -97,11 +97,18 @@ struct aka_stall {
 
 void aka_stall_note_finished(struct aka_stall *stall, aka_us now_us);
 
+/* Requests that are merely slow look the same. So the more harm another child
+ * could do, the longer it takes. */
+enum aka_stall_risk {
+    AKA_STALL_FITS, /* children are taken by connections, not by requests */
+    AKA_STALL_OVERDRAWS, /* the budget */
+    AKA_STALL_HARMS      /* they are short of CPU, or memory would run out */
+};
+
 /* Newcomers have found `working` children busy for `waited_us`. True if that
- * has raised the least pool by one. `has_room` says that another child would
- * fit beside what they really use. */
+ * has raised the least pool by one. */
 bool aka_stall_check(struct aka_stall *stall, uint32_t working,
-                     aka_us waited_us, bool has_room, aka_us now_us);
+                     aka_us waited_us, enum aka_stall_risk risk, aka_us now_us);
 
 /* How many children work whatever the budget. */
 uint32_t aka_stall_least(const struct aka_stall *stall, aka_us now_us);

@@ -16,6 +16,8 @@ struct aka_memory_state {
     _Atomic aka_us left_us;  /* when a held child last exited */
     _Atomic int64_t budget_kb;
     _Atomic int64_t used_kb;
+    _Atomic int64_t
+        available_kb; /* under the tightest limit, reserve and all */
     struct aka_child_cost cost;
     struct aka_fit fit;
 };

@@ -138,18 +138,27 @@ static void a_stall_raises_the_least_pool_for_a_while(void **state)
 
     (void)state;
     aka_stall_note_finished(&stall, now_us - AKA_SECOND);
-    assert_false(aka_stall_check(&stall, 5, 9 * AKA_SECOND, false, now_us));
+    assert_false(aka_stall_check(&stall, 5, 9 * AKA_SECOND, AKA_STALL_OVERDRAWS,
+                                 now_us));
     now_us += AKA_SECOND;
-    assert_false(aka_stall_check(&stall, 5, AKA_SECOND, false, now_us));
+    assert_false(
+        aka_stall_check(&stall, 5, AKA_SECOND, AKA_STALL_OVERDRAWS, now_us));
+    assert_false(
+        aka_stall_check(&stall, 5, 9 * AKA_SECOND, AKA_STALL_HARMS, now_us));
     assert_int_equal(aka_stall_least(&stall, now_us), AKA_LEAST_CHILDREN);
-    assert_true(aka_stall_check(&stall, 5, 2 * AKA_SECOND, false, now_us));
+    assert_true(aka_stall_check(&stall, 5, 2 * AKA_SECOND, AKA_STALL_OVERDRAWS,
+                                now_us));
     assert_int_equal(aka_stall_least(&stall, now_us), 6);
     now_us += AKA_SECOND / 2;
-    assert_false(aka_stall_check(&stall, 6, 2 * AKA_SECOND, false, now_us));
-    assert_true(aka_stall_check(&stall, 6, 2 * AKA_SECOND, true, now_us));
+    assert_false(aka_stall_check(&stall, 6, 2 * AKA_SECOND, AKA_STALL_OVERDRAWS,
+                                 now_us));
+    assert_true(
+        aka_stall_check(&stall, 6, 2 * AKA_SECOND, AKA_STALL_FITS, now_us));
     assert_int_equal(aka_stall_least(&stall, now_us + 9 * AKA_SECOND), 7);
     assert_int_equal(aka_stall_least(&stall, now_us + 10 * AKA_SECOND),
                      AKA_LEAST_CHILDREN);
+    assert_true(aka_stall_check(&stall, 7, 20 * AKA_SECOND, AKA_STALL_HARMS,
+                                now_us + 20 * AKA_SECOND));
 }
 
 /* Every child that is admitted always has a request. */

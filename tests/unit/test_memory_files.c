@@ -135,6 +135,7 @@ static void v1_finds_the_limit_of_a_hidden_parent(void **state)
     (void)state;
     unpack_v1();
     assert_limits(512 * MB, V1_BUDGET_KB);
+    assert_int_equal(look().available_kb, V1_BUDGET_KB + 64 * MB);
 }
 
 static void file_cache_is_not_in_use(void **state)
@@ -234,6 +235,16 @@ static void sizes_of_processes_are_read(void **state)
     assert_int_equal(aka_footprint_anonymous_kb(files.proc, 2), -1);
 }
 
+static void a_sleeping_process_is_told_from_a_running_one(void **state)
+{
+    (void)state;
+    put("/proc/7/stat", "7 (a) R b) S 1 7 7 0\n");
+    look();
+    assert_false(aka_footprint_is_running(files.proc, 7));
+    assert_false(aka_footprint_is_running(files.proc, 8));
+    assert_true(aka_footprint_is_running("/proc", getpid()));
+}
+
 static void the_real_peak_is_seen_and_can_be_reset(void **state)
 {
     const size_t bytes = 32 * MB * 1024;
@@ -274,6 +285,8 @@ int main(void)
                                         tear_down),
         cmocka_unit_test_setup_teardown(the_real_peak_is_seen_and_can_be_reset,
                                         set_up, tear_down),
+        cmocka_unit_test_setup_teardown(
+            a_sleeping_process_is_told_from_a_running_one, set_up, tear_down),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
