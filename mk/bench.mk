@@ -9,7 +9,7 @@ BENCH_PYTHON = AKA_BUILD=$(BUILD) APXS=$(APXS) PYTHONPATH=tests $(PYTHON) -B
 #
 # The build is a step of the recipe because it needs the packages first.
 bench:
-	@scripts/install-deps build bench
+	@scripts/install-deps build bench browsers wordpress
 	@$(MAKE) --no-print-directory all $(BUILD)/crowd
 	@$(BENCH_PYTHON) -m bench $(BENCH_FLAGS) $(WORKLOAD)
 

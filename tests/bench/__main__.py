@@ -15,7 +15,7 @@ from bench.settings import Settings
 from bench.workloads import SIDE_BY_SIDE, WORKLOADS
 from support import build
 
-_LOAD_OPTIONS = ("users", "seed", "warmup", "duration")
+_LOAD_OPTIONS = ("users", "seed", "rounds", "warmup", "duration")
 
 
 def _assignment(text: str) -> tuple[str, str]:
@@ -49,6 +49,7 @@ def _parse() -> argparse.Namespace:
     add("--workers", type=int, metavar="N")
     add("--users", type=int, metavar="N")
     add("--seed", type=int, metavar="N")
+    add("--rounds", type=int, metavar="N", help="for wordpress only")
     add("--warmup", type=float, metavar="SECONDS")
     add("--duration", type=float, metavar="SECONDS")
     for option, text in (
@@ -79,6 +80,8 @@ def _parse() -> argparse.Namespace:
     arguments = parser.parse_args()
     if unknown := set(arguments.workloads) - set(WORKLOADS):
         parser.error(f"no workload is called {min(unknown)!r}; there are:{listing}")
+    if arguments.rounds is not None and arguments.workloads != ["wordpress"]:
+        parser.error("--rounds is for the wordpress workload only")
     return arguments
 
 

@@ -101,8 +101,6 @@ WORKLOADS = {
 
 #: Workloads so light that two cores carry each group at once.
 SIDE_BY_SIDE = (
-    ("real-site", "small-pool"),
-    ("slow-tail", "rough"),
     ("real-site-link", "small-pool-link"),
     ("slow-tail-link", "rough-link"),
     ("quiet", "busy", "varied-busy"),
