@@ -1,35 +1,40 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* A sharing child looks at a request before httpd has parsed it. Only a whole
- * GET or HEAD has a kind, and it is the one that its path will be learned by.
- */
+ * GET or HEAD with no credentials has a key, and no other header changes it. */
 #include "fuzz.h"
+
+#include <strings.h>
 
 #include "aka/share.h"
 
-static void check_kind(uint64_t kind, const char *head, size_t length)
+/* The key that the head has with one more header at its end. */
+static uint64_t key_with(const char *head, size_t length, const char *header)
 {
-    size_t start = head[0] == 'G' ? strlen("GET ") : strlen("HEAD ");
-    size_t end = start;
+    size_t added = strlen(header) + 2;
+    char *longer = malloc(length + added + 1);
+    uint64_t key;
 
-    REQUIRE(memcmp(head, "GET ", 4) == 0 || memcmp(head, "HEAD ", 5) == 0);
-    REQUIRE(memcmp(head + length - 4, "\r\n\r\n", 4) == 0);
-    while (head[end] != ' ' && head[end] != '?') {
-        end++;
-    }
-    REQUIRE(kind == aka_quick_kind_of_path(head + start, end - start));
+    REQUIRE(longer != NULL);
+    memcpy(longer, head, length - 2);
+    sprintf(longer + length - 2, "%s\r\n\r\n", header);
+    key = aka_quick_key_of_head(longer, length + added);
+    free(longer);
+    return key;
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    uint64_t kind = aka_quick_kind_of_head((const char *)data, size);
-    struct aka_quick quick = {0};
+    const char *head = (const char *)data;
+    uint64_t key = aka_quick_key_of_head(head, size);
 
-    REQUIRE(aka_quick_kind_of_path((const char *)data, size) != 0);
-    if (kind != 0) {
-        check_kind(kind, (const char *)data, size);
+    if (key == 0) {
+        return 0;
     }
-    REQUIRE(!aka_quick_is(&quick, kind));
-    aka_quick_learn(&quick, kind, true, 0);
-    REQUIRE(aka_quick_is(&quick, kind) == (kind != 0));
+    REQUIRE(strncasecmp(head, "GET", 3) == 0
+            || strncasecmp(head, "HEAD", 4) == 0);
+    REQUIRE(memcmp(head + size - 3, "\n\r\n", 3) == 0);
+    REQUIRE(aka_quick_key_of_head(head, size - 1) == 0);
+    REQUIRE(key_with(head, size, "Accept: */*") == key);
+    REQUIRE(key_with(head, size, "Authorization: NTLM a") == 0);
     return 0;
 }

@@ -129,6 +129,8 @@ static void share(struct server *server, struct input *input)
 
     REQUIRE(until_us >= now_us && until_us <= now_us + AKA_SHARE_WAIT_MAX_US);
     aka_share_is_backed_up(&child->group, now_us);
+    aka_quick_learn(&child->group, 1, false, 0);
+    REQUIRE(!aka_quick_is(&child->group, 1) && !aka_quick_is(&child->group, 0));
 }
 
 static void tick(struct server *server, struct input *input)
@@ -200,7 +202,7 @@ static void leave(struct server *server, struct input *input)
     struct child *child = server->child;
 
     end_wait(server, input);
-    aka_offer_withdraw(&child->worker);
+    aka_offer_withdraw(&child->worker, &(bool){false});
     aka_watch_leave(&child->worker);
     aka_worker_release(&child->worker);
     admit(server, input);

@@ -4,8 +4,6 @@
 
 #include <string.h>
 
-#include "state/offer.h"
-
 #define WORKERS 16U
 #define CEILING_US (5 * AKA_SECOND)
 
@@ -28,23 +26,17 @@ static void start(enum aka_setting which, const char *value)
     }
 }
 
-static enum aka_plan respond_in(enum aka_room room, unsigned which,
-                                unsigned traits, aka_us at_us)
+static enum aka_plan respond(unsigned which, unsigned traits)
 {
     const struct aka_response response = {&settings,  0,    traits,
-                                          CEILING_US, true, room};
+                                          CEILING_US, true, AKA_ROOM_WORKER};
 
     if (!workers[which].record) {
         aka_worker_take(&workers[which], &group, AKA_WORKER_SERVING);
         aka_connection_bind(&connections[which], &workers[which]);
     }
     return aka_connection_respond(&connections[which], &response,
-                                  UNIT_EPOCH_US + at_us);
-}
-
-static enum aka_plan respond(unsigned which, unsigned traits)
-{
-    return respond_in(AKA_ROOM_WORKER, which, traits, 0);
+                                  UNIT_EPOCH_US);
 }
 
 static uint64_t counted(enum aka_counter counter)
@@ -111,45 +103,43 @@ static void knee_spares_proxies_and_authentication_for_good(void **state)
     assert_int_equal(counted(AKA_COUNT_REQUESTS), 5);
 }
 
-static void protected_connections_cannot_fill_the_pool(void **state)
+static void the_record_follows_the_connection(void **state)
 {
-    const uint32_t limit = WORKERS - 2;
-
     (void)state;
     start(AKA_SETTING_POLICY, "auto");
-    for (unsigned i = 0; i < limit; i++) {
-        assert_int_equal(respond(i, AKA_TRAIT_PROXIED), AKA_PLAN_STOCK);
-    }
-    assert_int_equal(respond(WORKERS - 1, UNIT_SCRIPT), AKA_PLAN_ANNOUNCE);
-    assert_int_equal(respond(0, UNIT_SCRIPT), AKA_PLAN_STOCK);
-    assert_int_equal(counted(AKA_COUNT_CLOSED_ANNOUNCED), 1);
+    respond(0, UNIT_BROWSER);
+    assert_int_equal(workers[0].record->state, AKA_WORKER_SERVING);
+    aka_connection_wait(&connections[0], UNIT_AT(0));
+    assert_int_equal(workers[0].record->state, AKA_WORKER_IDLE);
 
-    aka_worker_release(&workers[0]);
-    assert_int_equal(respond(WORKERS - 1, UNIT_SCRIPT), AKA_PLAN_STOCK);
+    aka_connection_bind(&connections[0], NULL);
+    aka_connection_bind(&connections[1], &workers[0]);
+    aka_connection_wait(&connections[1], UNIT_AT(0));
+    aka_connection_settle(&connections[0], AKA_END_CLIENT, UNIT_AT(1));
+    assert_int_equal(workers[0].record->state, AKA_WORKER_SILENT);
+    aka_connection_settle(&connections[1], AKA_END_EARLY, UNIT_AT(1));
+    assert_int_equal(workers[0].record->state, AKA_WORKER_CLOSING);
+    assert_int_equal(counted(AKA_COUNT_CLOSED_SILENT), 1);
+    assert_int_equal(counted(AKA_COUNT_CLOSED_EARLY), 0);
 }
 
-static void nor_take_the_last_worker_from_those_who_share_it(void **state)
+static void the_header_names_no_time_that_may_not_be_kept(void **state)
 {
     (void)state;
-    start(AKA_SETTING_POLICY, "auto");
-    for (unsigned i = 1; i < WORKERS; i++) {
-        respond(i, i % 2 ? AKA_TRAIT_STOCK : UNIT_BROWSER);
-    }
-    assert_int_equal(respond(0, UNIT_SCRIPT), AKA_PLAN_ANNOUNCE);
-    aka_offer_make(&workers[2], &(struct aka_offer_terms){
-                                    .kind = AKA_OFFER_CLOSE,
-                                    .expires_us = UNIT_EPOCH_US + AKA_SECOND});
-    assert_int_equal(respond(0, UNIT_SCRIPT), AKA_PLAN_STOCK);
-}
+    start(AKA_SETTING_POLICY, "knee start=2500ms");
+    respond(0, UNIT_BROWSER);
+    assert_int_equal(aka_connection_advertised_us(connections, UNIT_AT(0)),
+                     2 * AKA_SECOND);
 
-static void pressure_reaches_all_but_authenticated_connections(void **state)
-{
-    (void)state;
     start(AKA_SETTING_POLICY, "auto");
-    group.head->pressure.announce_ppm = AKA_PPM;
-    assert_int_equal(respond(0, UNIT_BROWSER), AKA_PLAN_ANNOUNCE);
-    assert_int_equal(respond(1, AKA_TRAIT_PROXIED), AKA_PLAN_ANNOUNCE);
-    assert_int_equal(respond(2, AKA_TRAIT_STOCK), AKA_PLAN_STOCK);
+    respond(0, UNIT_BROWSER);
+    respond(1, UNIT_SCRIPT);
+    assert_int_equal(aka_connection_advertised_us(connections, UNIT_AT(0)),
+                     AKA_NEVER);
+    aka_pressure_note_shortage(&group.head->pressure, UNIT_AT(0));
+    assert_int_equal(aka_connection_advertised_us(connections, UNIT_AT(0)), 0);
+    assert_int_equal(aka_connection_advertised_us(&connections[1], UNIT_AT(0)),
+                     AKA_NEVER);
 }
 
 static void wait_for(unsigned which, enum aka_ending ending, aka_us from_us,
@@ -224,9 +214,8 @@ int main(void)
         cmocka_unit_test(headers_show_their_traits),
         cmocka_unit_test(auto_reclaims_browsers_only),
         cmocka_unit_test(knee_spares_proxies_and_authentication_for_good),
-        cmocka_unit_test(protected_connections_cannot_fill_the_pool),
-        cmocka_unit_test(nor_take_the_last_worker_from_those_who_share_it),
-        cmocka_unit_test(pressure_reaches_all_but_authenticated_connections),
+        cmocka_unit_test(the_record_follows_the_connection),
+        cmocka_unit_test(the_header_names_no_time_that_may_not_be_kept),
         cmocka_unit_test(observe_changes_nothing_and_estimates),
         cmocka_unit_test(off_counts_nothing),
         cmocka_unit_test(a_download_postpones_the_timeout_and_the_gap),

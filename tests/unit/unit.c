@@ -2,6 +2,7 @@
 #include "unit.h"
 
 #include <math.h>
+#include <netinet/in.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -69,4 +70,42 @@ struct aka_settings unit_settings(enum aka_setting which, const char *value)
     aka_settings_init(&settings);
     assert_true(aka_settings_parse(&settings, which, value, &refusal));
     return settings;
+}
+
+void unit_start(struct unit_server *server, uint32_t workers,
+                enum aka_setting which, const char *value)
+{
+    unit_state_free(&server->state);
+    server->settings = unit_settings(which, value);
+    server->state = unit_state(workers, &server->settings, UNIT_CEILING_US);
+    server->group =
+        aka_group_join(&server->state, 1, workers, 1, UNIT_EPOCH_US);
+}
+
+void unit_open(struct aka_connection *connection,
+               const struct unit_server *server, int fd, uint8_t host,
+               aka_us now_us)
+{
+    const struct sockaddr_in peer = {.sin_family = AF_INET,
+                                     .sin_addr = {htonl(0xc6120000U + host)}};
+
+    aka_connection_open(connection, &server->group, fd,
+                        (const struct sockaddr *)&peer, &server->settings, 0);
+    aka_connection_admit(connection, now_us);
+}
+
+enum aka_plan unit_answer(struct aka_connection *connection, unsigned traits,
+                          enum aka_room room, aka_us now_us)
+{
+    const struct aka_response response = {.settings = connection->settings,
+                                          .traits = traits,
+                                          .ceiling_us = UNIT_CEILING_US,
+                                          .keeps_alive = true,
+                                          .room = room};
+    enum aka_plan plan;
+
+    aka_connection_settle(connection, AKA_END_REQUEST, now_us);
+    plan = aka_connection_respond(connection, &response, now_us);
+    aka_connection_wait(connection, now_us);
+    return plan;
 }

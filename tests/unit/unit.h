@@ -3,6 +3,7 @@
 #ifndef AKA_UNIT_H
 #define AKA_UNIT_H
 
+#include <poll.h>
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stddef.h>
@@ -36,5 +37,40 @@ void unit_state_free(const struct aka_state *state);
 
 /* The default settings with one changed, which must be accepted. */
 struct aka_settings unit_settings(enum aka_setting which, const char *value);
+
+/* A state, and one process's view of it. It must stay where it is. */
+struct unit_server {
+    struct aka_settings settings;
+    struct aka_state state;
+    struct aka_group group;
+};
+
+#define UNIT_CEILING_US (5 * AKA_SECOND)
+#define UNIT_AT(ms) (UNIT_EPOCH_US + AKA_MS * (ms))
+
+/* Starts afresh, with one setting changed. `server` may be all zeroes. */
+void unit_start(struct unit_server *server, uint32_t workers,
+                enum aka_setting which, const char *value);
+
+/* Opens a connection from 198.18.0.`host`, which is not protected. */
+void unit_open(struct aka_connection *connection,
+               const struct unit_server *server, int fd, uint8_t host,
+               aka_us now_us);
+
+/* Answers a request on it, after which it waits for the next. */
+enum aka_plan unit_answer(struct aka_connection *connection, unsigned traits,
+                          enum aka_room room, aka_us now_us);
+
+/* Only a test that fails waits this long for anything. */
+#define UNIT_PATIENCE_MS 20000
+
+/* Waits for another thread, or the kernel, to make the condition true. */
+#define UNIT_AWAIT(condition)                                                  \
+    for (int waited_ms = 0; !(condition); waited_ms++) {                       \
+        if (waited_ms == UNIT_PATIENCE_MS) {                                   \
+            fail_msg("never true: %s", #condition);                            \
+        }                                                                      \
+        poll(NULL, 0, 1);                                                      \
+    }
 
 #endif

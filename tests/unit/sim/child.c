@@ -8,8 +8,9 @@
 
 #include "state/offer.h"
 
-/* The module's watchdog looks no more often. */
+/* As in the module, whose watchdog looks no more often. */
 #define WATCHDOG_PERIOD_US (15 * AKA_MS)
+#define OVERTAKE_US (200 * AKA_MS)
 
 void sim_child_start(void)
 {
@@ -105,23 +106,29 @@ static aka_us let_go(struct sim_child *child, enum aka_obstacle obstacle)
     return next_us;
 }
 
-static uint64_t kind_of(const struct sim_request *request)
+static uint64_t key_of(const struct sim_request *request)
 {
     const char *head = request->is_file ? "GET /static/a.png HTTP/1.1\r\n\r\n"
                                         : "GET /index.php HTTP/1.1\r\n\r\n";
 
-    return request->is_form ? 0 : aka_quick_kind_of_head(head, strlen(head));
+    return request->is_form ? 0 : aka_quick_key_of_head(head, strlen(head));
 }
 
-/* Quick ones go first, and beside an owner, only they. */
+/* Beside an owner, only a quick one. Otherwise those may overtake. */
 static struct sim_user *next_held(const struct sim_child *child)
 {
     struct aka_connection *first = aka_idle_first(&child->set, AKA_IDLE_ASKING);
 
     for (struct aka_connection *each = first; each;
          each = aka_idle_next(each)) {
-        if (aka_quick_is(&child->quick, kind_of(&sim_user_of(each)->request))) {
-            return sim_user_of(each);
+        struct sim_user *user = sim_user_of(each);
+
+        if (!child->owner
+            && user->next_us > sim_user_of(first)->next_us + OVERTAKE_US) {
+            break;
+        }
+        if (aka_quick_is(&child->process.group, key_of(&user->request))) {
+            return user;
         }
     }
     return child->owner ? NULL : sim_user_of(first);
@@ -229,8 +236,8 @@ static bool go_on_with_request(struct sim_child *child, struct sim_alarm *alarm)
         aka_share_note_request(&child->process.group, request->duration_us);
     }
     if (sim.server == SIM_SHARING && !request->is_form) {
-        aka_quick_learn(&child->quick, kind_of(request), request->is_file,
-                        request->duration_us);
+        aka_quick_learn(&child->process.group, key_of(request),
+                        request->is_file, request->duration_us);
     }
     respond(child, child->running);
     child->running = NULL;

@@ -79,7 +79,6 @@ struct sim_child {
     struct aka_process process;
     struct aka_worker worker;
     struct aka_idle_set set;
-    struct aka_quick quick;
     struct sim_user *owner;
     struct sim_user *running;
     aka_us started_us; /* of the request that is running */

@@ -1,0 +1,138 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* Counting what the workers' records say. */
+#include "unit.h"
+
+#include "policy/demand.h"
+
+#define WORKERS 1000U
+
+static struct unit_server server;
+
+static int start(void **state)
+{
+    (void)state;
+    unit_start(&server, WORKERS, AKA_SETTING_POLICY, "auto");
+    server.group.lists_free = true;
+    return 0;
+}
+
+/* Returns the last of them. */
+static struct aka_worker add(unsigned count, enum aka_worker_state state)
+{
+    struct aka_worker worker = {0};
+
+    for (unsigned i = 0; i < count; i++) {
+        worker = (struct aka_worker){0};
+        aka_worker_take(&worker, &server.group, state);
+    }
+    return worker;
+}
+
+static uint32_t counted(unsigned what, aka_us at_ms)
+{
+    return aka_census_recent(&server.group, UNIT_AT(at_ms)).counts[what];
+}
+
+static struct aka_load load(void)
+{
+    return aka_load_of(&server.group, 0, UNIT_AT(0));
+}
+
+static void each_state_is_counted_and_five_are_occupied(void **state)
+{
+    (void)state;
+    for (unsigned each = 0; each < AKA_WORKER_STATES; each++) {
+        add(each + 1, each);
+        assert_int_equal(counted(each, 0), each + 1);
+    }
+    assert_int_equal(load().occupied, 1 + 2 + 3 + 4 + 5);
+}
+
+static void a_record_may_stand_for_a_process(void **state)
+{
+    struct aka_worker process = add(1, AKA_WORKER_SERVING);
+
+    (void)state;
+    aka_worker_set_threads(&process, 7);
+    aka_worker_set_queued(&process, 3);
+    aka_worker_set_held(&process, 40);
+    assert_int_equal(load().occupied, 7);
+    assert_int_equal(aka_load_of(&server.group, 2, UNIT_AT(0)).waiting, 5);
+    assert_int_equal(counted(AKA_CENSUS_HELD, 0), 40);
+}
+
+static void a_silent_worker_is_pinned_while_it_offers_nothing(void **state)
+{
+    struct aka_worker silent = add(1, AKA_WORKER_SILENT);
+
+    (void)state;
+    aka_offer_make(&silent,
+                   &(struct aka_offer_terms){.kind = AKA_OFFER_CLOSE,
+                                             .expires_us = UNIT_AT(10)});
+    assert_int_equal(counted(AKA_CENSUS_OFFERS, 0), 1);
+    assert_int_equal(counted(AKA_CENSUS_PINNED, 0), 0);
+    assert_int_equal(counted(AKA_CENSUS_OFFERS, 10), 0);
+    assert_int_equal(counted(AKA_CENSUS_PINNED, 10), 1);
+}
+
+static void children_from_before_a_restart_are_not_free(void **state)
+{
+    (void)state;
+    add(2, AKA_WORKER_FREE);
+    add(3, AKA_WORKER_IDLE);
+    assert_int_equal(load().free, 2);
+    aka_state_next_generation(&server.state);
+    assert_int_equal(load().free, 0);
+    assert_int_equal(load().occupied, 3);
+}
+
+static void a_child_held_back_makes_the_group_as_large_as_it_gets(void **state)
+{
+    (void)state;
+    add(3, AKA_WORKER_SERVING);
+    add(1, AKA_WORKER_FREE);
+    assert_int_equal(load().capacity, WORKERS);
+    add(2, AKA_WORKER_HELD_BACK);
+    assert_int_equal(load().capacity, 4);
+}
+
+static void forged_counts_are_bounded(void **state)
+{
+    (void)state;
+    add(3, AKA_WORKER_SERVING);
+    for (unsigned i = 0; i < 3; i++) {
+        server.group.records[i].state = (uint8_t)(UINT8_MAX - i);
+        server.group.records[i].threads = UINT32_MAX;
+        server.group.records[i].queued = UINT32_MAX;
+    }
+    assert_int_equal(load().occupied, AKA_CENSUS_MAX);
+    assert_int_equal(load().waiting, AKA_CENSUS_MAX);
+}
+
+static void a_large_group_is_counted_again_within_milliseconds(void **state)
+{
+    struct aka_worker last = add(WORKERS, AKA_WORKER_IDLE);
+
+    (void)state;
+    assert_int_equal(counted(AKA_WORKER_IDLE, 0), WORKERS);
+    aka_worker_release(&last);
+    assert_int_equal(counted(AKA_WORKER_IDLE, 1), WORKERS);
+    assert_int_equal(counted(AKA_WORKER_IDLE, 5), WORKERS - 1);
+}
+
+#define TEST(name) cmocka_unit_test_setup(name, start)
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        TEST(each_state_is_counted_and_five_are_occupied),
+        TEST(a_record_may_stand_for_a_process),
+        TEST(a_silent_worker_is_pinned_while_it_offers_nothing),
+        TEST(children_from_before_a_restart_are_not_free),
+        TEST(a_child_held_back_makes_the_group_as_large_as_it_gets),
+        TEST(forged_counts_are_bounded),
+        TEST(a_large_group_is_counted_again_within_milliseconds),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,119 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* What is remembered of an address. */
+#include "unit.h"
+
+#include <string.h>
+
+#define KEY UINT64_C(0x1111111100000005)
+#define CLASHING_KEY UINT64_C(0x2222222200000005)
+
+static struct aka_peers peers;
+
+static int start(void **state)
+{
+    (void)state;
+    memset(&peers, 0, sizeof peers);
+    return 0;
+}
+
+static void note(uint64_t key, enum aka_peer_request request, aka_us at_s)
+{
+    aka_peer_note_request(&peers, key, request, UNIT_AT(1000 * at_s));
+}
+
+static bool is_browser(uint64_t key, aka_us at_s)
+{
+    return aka_peer_is_browser(&peers, key, UNIT_AT(1000 * at_s));
+}
+
+static aka_us wait_ms_after(unsigned count, aka_us waited_ms)
+{
+    for (unsigned i = 0; i < count; i++) {
+        aka_peer_note_wait(&peers, KEY, waited_ms * AKA_MS, UNIT_AT(0));
+    }
+    return aka_peer_wait_us(&peers, KEY, UNIT_AT(0)) / AKA_MS;
+}
+
+static void a_browser_is_known_for_five_minutes(void **state)
+{
+    (void)state;
+    assert_false(is_browser(KEY, 0));
+    note(KEY, AKA_PEER_BROWSER, 0);
+    assert_true(is_browser(KEY, 299));
+    assert_false(is_browser(KEY, 300));
+    assert_false(is_browser(KEY + 1, 0));
+}
+
+static void any_other_client_casts_doubt_for_as_long(void **state)
+{
+    (void)state;
+    note(KEY, AKA_PEER_OTHER, 0);
+    note(KEY, AKA_PEER_BROWSER_FORM, 1);
+    note(KEY, AKA_PEER_BROWSER, 200);
+    assert_false(is_browser(KEY, 299));
+    assert_true(is_browser(KEY, 300));
+}
+
+static void a_form_does_so_briefly(void **state)
+{
+    (void)state;
+    note(KEY, AKA_PEER_BROWSER, 0);
+    note(KEY, AKA_PEER_BROWSER_FORM, 0);
+    assert_false(is_browser(KEY, 9));
+    assert_true(is_browser(KEY, 10));
+}
+
+static void a_clash_never_makes_a_browser(void **state)
+{
+    (void)state;
+    note(KEY, AKA_PEER_BROWSER, 0);
+    assert_false(is_browser(CLASHING_KEY, 0));
+
+    /* Nor does it wipe out what a script has done. */
+    note(KEY, AKA_PEER_OTHER, 0);
+    note(CLASHING_KEY, AKA_PEER_BROWSER, 1);
+    note(KEY, AKA_PEER_BROWSER, 2);
+    assert_false(is_browser(KEY, 3));
+}
+
+static void forged_evidence_does_not_last_for_ever(void **state)
+{
+    (void)state;
+    note(KEY, AKA_PEER_BROWSER, 0);
+    peers.entries[KEY % AKA_PEER_ENTRIES].browser_until_s = INT32_MAX;
+    assert_false(is_browser(KEY, 0));
+}
+
+static void it_takes_more_than_a_page_to_count_as_never_idle(void **state)
+{
+    (void)state;
+    assert_true(wait_ms_after(100, 0) > 100);
+    assert_true(wait_ms_after(200, 0) < 20);
+    assert_true(aka_peer_wait_us(&peers, CLASHING_KEY, UNIT_AT(0))
+                > AKA_SECOND);
+    assert_true(aka_peer_wait_us(&peers, KEY, UNIT_AT(6000)) > AKA_SECOND);
+}
+
+static void one_long_wait_undoes_that(void **state)
+{
+    (void)state;
+    wait_ms_after(1000, 0);
+    assert_true(wait_ms_after(1, 5000) >= 100);
+}
+
+#define TEST(name) cmocka_unit_test_setup(name, start)
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        TEST(a_browser_is_known_for_five_minutes),
+        TEST(any_other_client_casts_doubt_for_as_long),
+        TEST(a_form_does_so_briefly),
+        TEST(a_clash_never_makes_a_browser),
+        TEST(forged_evidence_does_not_last_for_ever),
+        TEST(it_takes_more_than_a_page_to_count_as_never_idle),
+        TEST(one_long_wait_undoes_that),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
