@@ -42,7 +42,9 @@ uint64_t aka_quick_key_of_head(const char *head, size_t length)
     }
     while (rest.length > 2) {
         line = take_until(&rest, '\n');
-        if (aka_word_starts(line, "authorization:")) {
+        if (aka_word_starts(line, "authorization:")
+            || aka_word_starts(line, "content-length:")
+            || aka_word_starts(line, "transfer-encoding:")) {
             return 0;
         }
         if (aka_word_strip(&line, "host:")) {

@@ -4,11 +4,20 @@
 #include "policy/demand.h"
 #include "state/layout.h"
 
-/* A close costs about as long as the connection took to set up. But waits
- * under the first bound are never worth one, and those over the second always
- * may be, since the set-up may have been a connection opened ahead of need. */
+/* A wait is not worth a close if it is under half of what the connection took
+ * to set up, within these bounds. The set-up may seem long only because the
+ * connection was opened ahead of need. */
 #define COST_MIN_US (20 * AKA_MS)
-#define COST_MAX_US (100 * AKA_MS)
+#define COST_MAX_US (250 * AKA_MS)
+
+/* So many brief waits show that an address is in a burst, and more than any
+ * page has show that it never idles. */
+#define BURST_WAITS 4U
+#define ENDLESS_WAITS 160U
+
+/* An address whose every response closes shows no waits. One that has come back
+ * this often is kept, to find out. */
+#define PERSISTENT_ARRIVALS 24U
 
 /* A connection has had its turn once it has had a worker this long. */
 #define TURN_US (50 * AKA_MS)
@@ -75,25 +84,44 @@ static bool has_to_rotate(const struct aka_connection *connection,
            && aka_pressure_rotates(&connection->group->head->pressure);
 }
 
-/* A close gains the wait that would follow, and costs a new connection. Where
- * that is a loss, for whatever client, it is only rotated: closed to let in a
- * newcomer who has waited long. */
+enum pace {
+    PACE_PAUSING, /* or not known */
+    PACE_BURST,
+    PACE_ENDLESS
+};
+
+/* A close gains the wait that would follow, and costs a new connection. */
+static enum pace pace_of(const struct aka_connection *connection, aka_us now_us)
+{
+    struct aka_peer_waits waits = aka_peer_waits(
+        &connection->group->state->header->peers, connection->peer_key, now_us);
+    aka_us cost_us =
+        aka_clamp(connection->setup_us / 2, COST_MIN_US, COST_MAX_US);
+    bool is_brief = waits.count < BURST_WAITS
+                        ? waits.arrivals >= PERSISTENT_ARRIVALS
+                        : waits.mean_us < cost_us;
+
+    if (is_brief && waits.count >= ENDLESS_WAITS) {
+        return PACE_ENDLESS;
+    }
+    return is_brief || connection->last_gap_us < cost_us ? PACE_BURST
+                                                         : PACE_PAUSING;
+}
+
+/* Where a close would be a loss, for whatever client, the connection is only
+ * rotated: closed to let in a newcomer who has waited long. */
 static bool is_due_on_worker(const struct aka_connection *connection,
                              bool is_closable, aka_us now_us)
 {
-    const struct aka_group *group = connection->group;
-    struct aka_pressure *pressure = &group->head->pressure;
-    bool never_idles =
-        aka_peer_wait_us(&group->state->header->peers, connection->peer_key,
-                         now_us)
-        < aka_clamp(connection->setup_us, COST_MIN_US, COST_MAX_US);
-    bool is_worth_it = !never_idles && connection->last_gap_us >= COST_MIN_US;
+    struct aka_pressure *pressure = &connection->group->head->pressure;
+    enum pace pace = pace_of(connection, now_us);
 
-    if (is_worth_it ? aka_pressure_announces(pressure, !is_closable)
-                    : has_to_rotate(connection, now_us)) {
+    if (pace == PACE_PAUSING ? aka_pressure_announces(pressure, !is_closable)
+                             : has_to_rotate(connection, now_us)) {
         return true;
     }
-    return !is_closable && !keeps_worker(connection, never_idles, now_us);
+    return !is_closable
+           && !keeps_worker(connection, pace == PACE_ENDLESS, now_us);
 }
 
 bool aka_announce_is_due(const struct aka_connection *connection,
@@ -105,9 +133,11 @@ bool aka_announce_is_due(const struct aka_connection *connection,
     case AKA_ROOM_FULL:
         return !is_closable;
     case AKA_ROOM_SHARING:
-        /* A connection that is shared at once holds no worker while idle. */
+        /* One that is shared at once holds no worker while it is idle, so only
+         * one that never is can be in a newcomer's way. */
         if (is_closable && connection->share_after_us == 0) {
-            return has_to_rotate(connection, now_us);
+            return pace_of(connection, now_us) == PACE_ENDLESS
+                   && has_to_rotate(connection, now_us);
         }
         break;
     default:

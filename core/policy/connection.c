@@ -34,6 +34,8 @@ void aka_connection_open(struct aka_connection *connection,
 void aka_connection_admit(struct aka_connection *connection, aka_us now_us)
 {
     connection->opened_us = now_us;
+    aka_peer_note_arrival(&connection->group->state->header->peers,
+                          connection->peer_key, now_us);
     aka_pressure_served(&connection->group->head->pressure, now_us);
 }
 
@@ -376,8 +378,6 @@ static void learn(struct aka_connection *connection, enum aka_ending ending,
     };
     const struct aka_group *group = connection->group;
 
-    /* Only a close has to be weighed against these, and none is announced in a
-     * group with room. But a script has to be known before it fills one. */
     aka_pressure_note_cost(&group->head->pressure, AKA_COST_IDLE, held_us,
                            now_us);
     aka_peer_note_wait(&group->state->header->peers, connection->peer_key,

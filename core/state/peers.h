@@ -15,7 +15,9 @@ struct aka_peer {
     _Atomic uint32_t other_until_s; /* for every address of the entry */
     _Atomic uint32_t wait_tag;
     _Atomic uint32_t wait_until_s;
-    _Atomic uint32_t wait_us; /* the mean of its idle waits */
+    _Atomic uint32_t wait_us; /* see struct aka_peer_waits */
+    _Atomic uint16_t waits;
+    _Atomic uint16_t arrivals;
 };
 
 /* Shared. All zeroes knows nobody. */
@@ -38,12 +40,21 @@ void aka_peer_note_request(struct aka_peers *peers, uint64_t key,
 bool aka_peer_is_browser(const struct aka_peers *peers, uint64_t key,
                          aka_us now_us);
 
+/* What is known of an address's idle waits. It is forgotten a few seconds after
+ * the last of them. The counts stop at AKA_PEER_COUNT_MAX. */
+struct aka_peer_waits {
+    aka_us mean_us;
+    uint32_t count;
+    uint32_t arrivals; /* connections that it has opened */
+};
+
+#define AKA_PEER_COUNT_MAX 255U
+
+void aka_peer_note_arrival(struct aka_peers *peers, uint64_t key,
+                           aka_us now_us);
 void aka_peer_note_wait(struct aka_peers *peers, uint64_t key, aka_us waited_us,
                         aka_us now_us);
-
-/* How long its connections stay idle after a response. It starts out long, and
- * takes more waits than any page has to come down to milliseconds. */
-aka_us aka_peer_wait_us(const struct aka_peers *peers, uint64_t key,
-                        aka_us now_us);
+struct aka_peer_waits aka_peer_waits(const struct aka_peers *peers,
+                                     uint64_t key, aka_us now_us);
 
 #endif
