@@ -21,7 +21,7 @@ struct aka_conn {
     struct aka_worker thread; /* its record, under the worker MPM */
     struct aka_tls tls;
     ap_filter_t *records; /* just below mod_ssl, if it is TLS */
-    apr_bucket_brigade *peeked;
+    apr_bucket_brigade *scratch;
     aka_us woke_us;          /* when its last wait ended */
     unsigned traits;         /* of the current request */
     bool may_be_sending;     /* that request, still */
@@ -79,6 +79,9 @@ bool aka_input_is_empty(const struct aka_conn *conn);
  * blocks, and returns APR_EAGAIN if there are none yet. */
 apr_status_t aka_input_peek(struct aka_conn *conn, char *bytes,
                             apr_size_t *length);
+
+/* Reads bytes that have been peeked at away. */
+void aka_input_skip(struct aka_conn *conn, apr_size_t length);
 
 /* Looks for a silent connection's first byte. With APR_EAGAIN, it has set the
  * limit at which to look again. */

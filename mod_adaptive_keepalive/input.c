@@ -67,20 +67,33 @@ bool aka_input_is_empty(const struct aka_conn *conn)
                || aka_tls_at_boundary(&conn->tls));
 }
 
+static apr_bucket_brigade *scratch_of(struct aka_conn *conn)
+{
+    if (!conn->scratch) {
+        conn->scratch =
+            apr_brigade_create(conn->c->pool, conn->c->bucket_alloc);
+    }
+    return conn->scratch;
+}
+
+void aka_input_skip(struct aka_conn *conn, apr_size_t length)
+{
+    ap_get_brigade(conn->c->input_filters, scratch_of(conn), AP_MODE_READBYTES,
+                   APR_NONBLOCK_READ, (apr_off_t)length);
+    apr_brigade_cleanup(conn->scratch);
+}
+
 static apr_status_t peek_filters(struct aka_conn *conn, ap_filter_t *from,
                                  char *bytes, apr_size_t *length)
 {
-    apr_status_t rv;
+    apr_status_t rv =
+        ap_get_brigade(from, scratch_of(conn), AP_MODE_SPECULATIVE,
+                       APR_NONBLOCK_READ, (apr_off_t)*length);
 
-    if (!conn->peeked) {
-        conn->peeked = apr_brigade_create(conn->c->pool, conn->c->bucket_alloc);
-    }
-    rv = ap_get_brigade(from, conn->peeked, AP_MODE_SPECULATIVE,
-                        APR_NONBLOCK_READ, (apr_off_t)*length);
     if (rv == APR_SUCCESS) {
-        rv = apr_brigade_flatten(conn->peeked, bytes, length);
+        rv = apr_brigade_flatten(conn->scratch, bytes, length);
     }
-    apr_brigade_cleanup(conn->peeked);
+    apr_brigade_cleanup(conn->scratch);
     return rv == APR_SUCCESS && *length == 0 ? APR_EAGAIN : rv;
 }
 

@@ -28,8 +28,8 @@ aka_us aka_share_from_us(const struct aka_idle_set *set,
  * another child's. The child with the fewest takes the next newcomer. */
 uint32_t aka_share_load(const struct aka_idle_set *set, aka_us now_us);
 
-/* Whether newcomers have waited so long that a child should accept one between
- * two requests, without having been idle and picked. */
+/* Whether newcomers have waited so long that a child should accept one as soon
+ * as no request is waiting, without having to be picked. */
 bool aka_share_is_backed_up(const struct aka_group *group, aka_us now_us);
 
 /* Teaches the group how long a request took. */
@@ -55,7 +55,7 @@ void aka_share_count_wait(const struct aka_connection *connection,
 /* A request has two keys. One is of its host and its whole target, and the
  * other of its file and its handler. The second function takes the first from a
  * head. That is 0, which is never quick, for all but a whole GET or HEAD with
- * no credentials. */
+ * no credentials and no body. */
 uint64_t aka_quick_key(struct aka_word first, struct aka_word second);
 uint64_t aka_quick_key_of_head(const char *head, size_t length);
 

@@ -16,6 +16,9 @@
 /* For a response's head, and TLS's framing. */
 #define OVERHEAD_BYTES 4096
 
+/* Should a guest block on its client after all, as in a TLS renegotiation. */
+#define GUEST_TIMEOUT_US (300 * AKA_MS)
+
 /* Of the request that is running. */
 static struct {
     uint64_t file_key; /* as its first handler found it */
@@ -71,6 +74,17 @@ static int refuse(request_rec *r, struct aka_conn *conn)
     return DONE;
 }
 
+/* httpd sets the timeout again for the connection's next request. */
+static int post_read_request(request_rec *r)
+{
+    const struct aka_conn *conn = aka_conn_of(r->connection);
+
+    if (conn && aka_share_is_guest(conn)) {
+        apr_socket_timeout_set(conn->socket, GUEST_TIMEOUT_US);
+    }
+    return DECLINED;
+}
+
 static int before_handlers(request_rec *r)
 {
     struct aka_conn *conn = conn_to_learn_from(r);
@@ -121,6 +135,8 @@ static int log_transaction(request_rec *r)
 
 void aka_guest_register(void)
 {
+    ap_hook_post_read_request(post_read_request, NULL, NULL,
+                              APR_HOOK_REALLY_FIRST);
     ap_hook_handler(before_handlers, NULL, NULL, APR_HOOK_REALLY_FIRST - 1);
     /* Core's default handler, which sends files, is the very last. */
     ap_hook_handler(before_default_handler, NULL, NULL,

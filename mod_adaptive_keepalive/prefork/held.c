@@ -283,7 +283,17 @@ static void ask(struct aka_conn *conn, uint64_t key, aka_us asked_us)
     aka_idle_ask(&held.set, &conn->core, asked_us);
 }
 
-/* Half a TLS record is the start of a request too. */
+static bool is_blank(const char *bytes, size_t length)
+{
+    while (length > 0 && (*bytes == '\r' || *bytes == '\n')) {
+        bytes++;
+        length--;
+    }
+    return length == 0;
+}
+
+/* A stray CRLF is no request. Half a TLS record is the start of a request too.
+ */
 static void look_at(struct aka_conn *conn, aka_us now_us)
 {
     aka_us asked_us = arrival_us(conn, now_us);
@@ -291,6 +301,11 @@ static void look_at(struct aka_conn *conn, aka_us now_us)
     apr_size_t length = sizeof head;
     apr_status_t rv = aka_input_peek(conn, head, &length);
 
+    if (rv == APR_SUCCESS && is_blank(head, length)) {
+        aka_input_skip(conn, length);
+        length = sizeof head;
+        rv = aka_input_peek(conn, head, &length);
+    }
     if (rv == APR_SUCCESS) {
         ask(conn, aka_quick_key_of_head(head, length), asked_us);
     }

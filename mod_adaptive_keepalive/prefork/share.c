@@ -15,9 +15,6 @@
 /* A child takes at most half of the descriptors that are free beyond these. */
 #define FDS_SPARE 32
 
-/* After accept() has failed for want of a descriptor or of memory. */
-#define BACK_OFF_US AKA_SECOND
-
 static struct {
     bool is_on;
     apr_pool_t *pchild;
@@ -26,7 +23,7 @@ static struct {
     uint32_t held_max;
     uint32_t connections; /* in its life, which the MPM counts only in part */
     uint32_t connections_max;
-    aka_us failed_us;
+    bool is_cramped; /* its bound was lowered, for want of descriptors */
     bool has_shared;
     bool is_picked; /* to accept a newcomer */
 } child;
@@ -47,14 +44,22 @@ static int64_t free_descriptors(void)
            - lowest;
 }
 
+static void set_bound(void)
+{
+    int64_t affordable = (free_descriptors() - FDS_SPARE) / 2;
+
+    child.held_max =
+        affordable > 1 ? (uint32_t)aka_min(affordable, AKA_SHARE_HELD_MAX) : 0;
+    child.is_cramped = child.held_max == 0;
+}
+
 void aka_share_start(apr_pool_t *pchild)
 {
-    child.held_max = (uint32_t)aka_clamp((free_descriptors() - FDS_SPARE) / 2,
-                                         0, AKA_SHARE_HELD_MAX);
+    set_bound();
     child.connections_max = aka_ask_mpm(AP_MPMQ_MAX_REQUESTS_DAEMON);
     child.pchild = pchild;
-    child.is_on = aka_child.sharing == AKA_SHARING_ON && child.held_max > 1
-                  && aka_child.process.can_be_woken;
+    child.is_on =
+        aka_child.sharing == AKA_SHARING_ON && aka_child.process.can_be_woken;
 }
 
 void aka_share_disown(void)
@@ -82,8 +87,6 @@ static bool has_served_enough(void)
 static bool may_accept(void)
 {
     return child.held_max > 0 && !has_served_enough() && !aka_child.is_retiring
-           && (child.failed_us == 0
-               || aka_now_us() - child.failed_us > BACK_OFF_US)
            && !aka_child_is_stopping();
 }
 
@@ -119,6 +122,7 @@ static bool equip(const struct aka_conn *conn)
                 0030) "cannot get a thread, a timer or a "
                       "descriptor: this child reclaims instead of sharing");
         child.held_max = 0;
+        child.is_cramped = false;
     }
     return error == 0;
 }
@@ -245,11 +249,17 @@ static void serve_newcomer(void)
     apr_socket_t *socket;
     conn_rec *c = NULL;
 
+    /* An application may have opened files since the bound was set. */
     if (may_accept()) {
-        rv = aka_accept(&c, child.first, child.pchild);
+        rv = free_descriptors() < FDS_SPARE / 2
+                 ? APR_EMFILE
+                 : aka_accept(&c, child.first, child.pchild);
+    }
+    if (rv != APR_SUCCESS && rv != APR_EAGAIN) {
+        child.held_max = (uint32_t)aka_min(child.held_max, aka_held_count());
+        child.is_cramped = true;
     }
     if (rv != APR_SUCCESS) {
-        child.failed_us = rv == APR_EAGAIN ? child.failed_us : aka_now_us();
         return;
     }
     socket = ap_get_conn_socket(c);
@@ -334,6 +344,9 @@ int aka_share_process(struct aka_conn *conn)
     if (child.first) {
         aka_connection_count(&conn->core, AKA_COUNT_SHARED, 1);
         return DECLINED;
+    }
+    if (child.is_cramped) {
+        set_bound();
     }
     child.first = conn->c;
     ap_run_process_connection(conn->c);
