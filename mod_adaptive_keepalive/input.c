@@ -177,7 +177,10 @@ static enum aka_wake wait_for_input(struct aka_conn *conn)
  * APR_TIMEUP on a first request. */
 static apr_status_t status_after(struct aka_conn *conn, enum aka_wake wake)
 {
-    if (wake == AKA_WAKE_READY) {
+    /* A request may have come in time, while a guest was being served. */
+    if (wake == AKA_WAKE_READY
+        || (wake == AKA_WAKE_LIMIT
+            && aka_socket_has_unread(aka_connection_fd(&conn->core)))) {
         /* Saves APR from polling again before it reads. */
         apr_socket_opt_set(conn->socket, APR_INCOMPLETE_READ, 0);
         return APR_SUCCESS;

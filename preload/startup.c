@@ -40,17 +40,18 @@ struct aka_shim aka_shim;
 static _Atomic enum role role;
 static struct aka_state *const state = &aka_shim.process.state;
 
-static void tell_once(const char *message, const char *consequence)
+static void tell_once(const char *code, const char *message,
+                      const char *consequence)
 {
     if (!getenv(COMPLAINED_VARIABLE)) {
-        (void)fprintf(stderr, "libaka: %s%s\n", message, consequence);
+        (void)fprintf(stderr, "libaka: %s: %s%s\n", code, message, consequence);
         (void)setenv(COMPLAINED_VARIABLE, "1", 1);
     }
 }
 
-static void complain(const char *message)
+static void complain(const char *code, const char *message)
 {
-    tell_once(message, "; keep-alive stays as stock");
+    tell_once(code, message, "; keep-alive stays as stock");
 }
 
 /* A variable that is empty counts as unset, as it does for the shell. */
@@ -76,7 +77,7 @@ static bool read_settings(struct aka_settings *settings)
         if (value && !aka_settings_parse(settings, which, value, &refusal)) {
             aka_refusal_format(&refusal, variables[which], value, message,
                                sizeof message);
-            complain(message);
+            complain("AKA0022", message);
             is_valid = false;
         }
     }
@@ -94,7 +95,7 @@ static void warn_of_mistakes(void)
             && aka_settings_check(which, variables[which], value, 0, message,
                                   sizeof message)
                    != AKA_MISTAKE_NONE) {
-            tell_once(message, "");
+            tell_once("AKA0020", message, "");
         }
     }
 }
@@ -184,7 +185,7 @@ static bool make_state(bool is_valid)
     if (error != 0) {
         (void)snprintf(message, sizeof message,
                        "cannot create shared memory: %s", strerror(error));
-        complain(message);
+        complain("AKA0003", message);
         return false;
     }
     aka_state_describe(state, AKA_VARIANT_SHIM, AKA_MODEL_UNKNOWN, 0);
