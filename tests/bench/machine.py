@@ -66,7 +66,7 @@ def pss_bytes(pids: Iterable[int]) -> int:
 
 @contextlib.contextmanager
 def sampling_memory(
-    pids: Callable[[], list[int]],
+    pids: Callable[[], list[int]], core_share: float = 0.1
 ) -> Iterator[list[tuple[float, float]]]:
     """Yield a list that fills with seconds, and the proportional set size in MiB."""
     samples: list[tuple[float, float]] = []
@@ -79,7 +79,7 @@ def sampling_memory(
             mib = pss_bytes(pids()) / 2**20
             samples.append((round(time.monotonic() - started, 2), round(mib, 1)))
             # The kernel walks every page, so a large pool is read less often.
-            pause_s = max(0.1, 10 * (time.thread_time() - before_s))
+            pause_s = max(0.1, (time.thread_time() - before_s) / core_share)
 
     with ThreadPoolExecutor(1) as pool:
         sampler = pool.submit(sample)

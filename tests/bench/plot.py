@@ -40,12 +40,12 @@ def _bars(chart: Chart, axes: Axes) -> None:
 
 
 def _lines(chart: Chart, axes: Axes) -> None:
-    """On a logarithmic scale, as the contenders lie orders of magnitude apart."""
     axes.set_prop_cycle(color=_OTHERS)
     for name, points in chart.series.items():
         style = {"color": _OURS, "linewidth": 2.5} if name in chart.highlight else {}
         axes.plot([x for x, _ in points], [y for _, y in points], label=name, **style)
-    axes.set(yscale="log", xlabel="Seconds")
+    # Contenders can lie orders of magnitude apart.
+    axes.set(yscale="log" if len(chart.series) > 1 else "linear", xlabel="Seconds")
     axes.yaxis.set_major_formatter("{x:,.0f}")
     axes.grid(axis="y", which="both", alpha=0.3)
     axes.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False)

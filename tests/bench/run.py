@@ -12,6 +12,8 @@ from bench.crowd import Crowd, Json
 from bench.testbed import Endpoint
 
 SERVED_SHARE = 0.9
+# What reading the servers' memory may cost in all.
+_SAMPLING_CORES = 0.3
 #: Seconds, unless a workload has its own.
 RUN_LENGTH = {"warmup": 10, "duration": 20}
 
@@ -82,15 +84,15 @@ class _Recorder:
         stack: contextlib.ExitStack,
         endpoint: Endpoint,
         load: Mapping[str, Any],
-        sample_memory: bool,
+        sampling_share: float,
     ) -> None:
         self._endpoint = endpoint
         self._timeouts_ms: list[float] = []
         self._cpu_before_us = self._cpu_us()
         self._memory: list[tuple[float, float]] = []
-        if sample_memory and endpoint.httpd:
+        if sampling_share and endpoint.httpd:
             self._memory = stack.enter_context(
-                machine.sampling_memory(endpoint.httpd.children)
+                machine.sampling_memory(endpoint.httpd.children, sampling_share)
             )
         options = {**RUN_LENGTH, **endpoint.load, **load}
         self.crowd = stack.enter_context(
@@ -131,8 +133,9 @@ def run_together(
 ) -> list[Run]:
     """Run to the end, and call watch about once a second."""
     samples: list[Sample] = []
+    share = _SAMPLING_CORES / len(endpoints) if sample_memory else 0
     with contextlib.ExitStack() as stack:
-        recorders = [_Recorder(stack, each, load, sample_memory) for each in endpoints]
+        recorders = [_Recorder(stack, each, load, share) for each in endpoints]
         cpu = machine.CpuMeter()
         started = time.monotonic()
         while not samples or any(recorder.crowd.running() for recorder in recorders):
