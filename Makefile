@@ -44,9 +44,14 @@ MODULE = $(BUILD)/mod_adaptive_keepalive.so
 SHIM = $(BUILD)/libaka.so
 AKACTL = $(BUILD)/akactl
 
+# The shim stands in for glibc's functions, its private ones included. With
+# another C library the macro is not expanded, and the shim is left out.
+NOT_GLIBC := $(filter __GLIBC__,$(shell echo __GLIBC__ | \
+	$(CC) $(CPPFLAGS) -include limits.h -E -P -x c - 2>/dev/null))
+
 .PHONY: all module shim akactl clean
 .DELETE_ON_ERROR:
-all: module shim akactl
+all: module $(if $(NOT_GLIBC),,shim) akactl
 module: $(MODULE)
 shim: $(SHIM)
 akactl: $(AKACTL)
@@ -77,8 +82,13 @@ $(MODULE): $(call objects,mod_adaptive_keepalive/*.c \
 	    mod_adaptive_keepalive/*/*.c) $(CORE)
 	$(LINK) $(LTO) -shared -o $@ $^ -pthread
 
+ifeq ($(NOT_GLIBC),)
 $(SHIM): $(call objects,preload/*.c preload/*/*.c) $(CORE)
 	$(LINK) $(LTO) -shared -Wl,-z,now -o $@ $^ -ldl -pthread
+else
+$(SHIM):
+	$(error The shim needs glibc. With this C library, use the module)
+endif
 
 $(AKACTL): $(call objects,akactl/*.c) $(CORE)
 	$(LINK) -o $@ $^
