@@ -9,10 +9,15 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from support import build
 from support.client import Client
 from support.httpd import Httpd
 
 JOBS = f"-j{os.cpu_count() or 1}"
+
+VERSION = (build.ROOT / "include/aka/version.h").read_text().split('"')[1]
+#: The commit that was released as 0.1.0.
+FIRST_RELEASE = "9e6c838"
 
 #: Closes soon, so that a close shows that the installed product is at work.
 POLICY = "knee start=200ms window=100000"
