@@ -25,9 +25,10 @@ REFRESH_LOADER = if [ -z "$(DESTDIR)" ] && [ "$$(id -u)" = 0 ]; then $(LDCONFIG)
 
 .PHONY: install install-module install-shim install-akactl install-examples \
 	uninstall uninstall-module uninstall-shim uninstall-akactl \
-	uninstall-examples dist check-packaging
+	uninstall-examples dist check-packaging check-container
 
-install: install-module install-shim install-akactl install-examples
+install: install-module $(if $(NOT_GLIBC),,install-shim) install-akactl \
+	install-examples
 uninstall: uninstall-module uninstall-shim uninstall-akactl uninstall-examples
 
 # An existing .conf is the operator's, and stays.
@@ -94,3 +95,7 @@ dist:
 
 check-packaging:
 	APXS=$(APXS) $(PYTHON) -m pytest -q $(PYTEST_FLAGS) tests/packaging
+
+# Needs root, and downloads a Debian system, which it keeps in $(BUILD)/container.
+check-container:
+	$(PYTEST) tests/container
