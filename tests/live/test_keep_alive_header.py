@@ -1,5 +1,7 @@
 """The Keep-Alive header never promises more than the connection gets."""
 
+import time
+
 import pytest
 
 from support.client import CHROME, PROXIED, SCRIPT, request_bytes
