@@ -31,6 +31,8 @@ struct aka_memory *aka_memory_create(const struct aka_memory_options *options)
     if (memory) {
         memory->options = *options;
         memory->shared = &options->process->state.header->memory;
+        memory->generation =
+            AKA_LOAD(&options->process->state.header->generation);
         memory->peak_fd = -1;
         aka_limits_find(&memory->files, "");
     }
@@ -262,6 +264,9 @@ bool aka_memory_finish_request(struct aka_memory *memory, aka_us busy_us,
         learn(memory, now_us);
     }
     aka_memory_review(memory, now_us);
+    /* One that was forked while the generation was damaged is not counted. */
     return memory->options.is_enforced
-           && AKA_LOAD(&record->admission) > AKA_ADMISSION_WORKING;
+           && (AKA_LOAD(&record->admission) > AKA_ADMISSION_WORKING
+               || memory->options.process->group.claim >> 32
+                      != memory->generation);
 }

@@ -10,6 +10,7 @@ struct aka_memory {
     struct aka_memory_options options;
     struct aka_memory_state *shared;
     struct aka_limit_files files;
+    uint32_t generation; /* as the parent set it */
     int peak_fd;
     bool is_blind; /* it cannot measure itself, and takes no part */
 

@@ -192,6 +192,20 @@ static void dismiss_free_retirees(const struct aka_memory *memory)
     }
 }
 
+/* A child from before a restart has the old settings. If there was no restart,
+ * the generation is damaged, and no child would count until it is put back. */
+static bool is_current(const struct aka_memory *memory)
+{
+    _Atomic uint32_t *generation =
+        &memory->options.process->state.header->generation;
+    uint32_t seen = atomic_load(generation);
+
+    return seen == memory->generation
+           || (!memory->options.is_outdated()
+               && atomic_compare_exchange_strong(generation, &seen,
+                                                 memory->generation));
+}
+
 void aka_memory_review(struct aka_memory *memory, aka_us now_us)
 {
     const struct aka_group *group = &memory->options.process->group;
@@ -202,8 +216,7 @@ void aka_memory_review(struct aka_memory *memory, aka_us now_us)
     struct aka_limits limits;
     int64_t budget_kb;
 
-    /* A child from before a restart has the old settings. */
-    if (!aka_claim_is_current(group, group->claim)
+    if (!is_current(memory)
         || !aka_elect(&shared->reviewed_us, period_us, now_us)) {
         return;
     }

@@ -52,7 +52,8 @@ struct aka_memory_options {
     struct aka_worker *worker;
     struct aka_budget budget;
     bool is_enforced;
-    uint32_t groups; /* that share the budget */
+    uint32_t groups;           /* that share the budget */
+    bool (*is_outdated)(void); /* by a restart, as the server itself knows */
     void (*notify)(enum aka_memory_notice notice, const char *file);
 
     /* Wakes a child that waits for a connection, so that it exits. The number

@@ -81,6 +81,12 @@ static void dismiss(int32_t pid)
     }
 }
 
+static bool is_outdated(void)
+{
+    return (ap_generation_t)aka_ask_mpm(AP_MPMQ_GENERATION)
+           != ap_scoreboard_image->global->running_generation;
+}
+
 static enum aka_memory_status status_for(const struct aka_settings *settings)
 {
     if (aka_child.mpm != AKA_MPM_PREFORK) {
@@ -118,6 +124,7 @@ void aka_budget_configure(apr_pool_t *pconf, server_rec *main_server)
         .budget = settings->memory,
         .is_enforced = status == AKA_MEMORY_ON,
         .groups = aka_buckets(),
+        .is_outdated = is_outdated,
         .notify = notify,
         .dismiss = dismiss,
     };
@@ -159,9 +166,7 @@ static bool has_surplus_spares(void)
 /* A restart's signal is lost on a child that has only just been forked. */
 static bool is_unwanted(aka_us now_us)
 {
-    return getppid() != parent_pid
-           || (ap_generation_t)aka_ask_mpm(AP_MPMQ_GENERATION)
-                  != ap_scoreboard_image->global->running_generation
+    return getppid() != parent_pid || is_outdated()
            || (has_surplus_spares() && aka_memory_elect_leaver(memory, now_us));
 }
 
