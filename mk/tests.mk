@@ -17,7 +17,7 @@ check-live: all $(BUILD)/crowd $(BUILD)/tests/deny-memfd $(BUILD)/tests/blank-tc
 	$(PYTEST) -n $(TEST_JOBS) tests/live tests/bench/test_crowd.py
 
 soak:
-	scripts/install-deps build test soak
+	scripts/install-deps build test soak browsers
 	$(MAKE) check-soak
 
 # The memory tests use all the CPU they get, which would spoil the others' figures.

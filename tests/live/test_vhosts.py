@@ -5,9 +5,9 @@ import time
 import pytest
 
 from support.client import CHROME
-from support.setups import MODULE, pinned
+from support.setups import KNEE_MODULE, pinned
 
-pytestmark = pytest.mark.parametrize("setup", MODULE)
+pytestmark = pytest.mark.parametrize("setup", KNEE_MODULE)
 
 
 def vhosts(setup, **directives_by_name):

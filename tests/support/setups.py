@@ -46,6 +46,9 @@ BLOCKING_MODULE = [setup for setup in BLOCKING if setup.host == "module"]
 #: Where a newcomer gets its room from the close of an idle connection.
 RECLAIMING = [setup for setup in EVERY if not setup.shares]
 BLOCKING_RECLAIMING = [setup for setup in BLOCKING if not setup.shares]
+#: Children share only under auto, so other policies need one cell for prefork.
+KNEE = [setup for setup in EVERY if not setup.unshared]
+KNEE_MODULE = [setup for setup in KNEE if setup.host == "module"]
 PLAIN = [setup for setup in EVERY if not setup.tls]
 #: Each host on each MPM once, for slow tests in which TLS plays little part.
 SAMPLE = [s for s in EVERY if s.tls == ((s.mpm == "worker") == (s.host == "shim"))]
@@ -88,6 +91,7 @@ class Server(Httpd):
     """
 
     def __init__(self, setup: Setup, **options: Any) -> None:
+        self.setup = setup
         directives, env = [], dict(options.pop("env", {}))
         if setup.unshared:
             directives.append(_SHARE_OFF)
