@@ -26,6 +26,11 @@
  * bursts. Were they to take the last worker, its health checks would fail. */
 #define BALANCER_CEILING_US (60 * AKA_SECOND)
 
+/* Protected connections leave a child for every so many that are held, up to
+ * this part of all children. */
+#define HELD_PER_CHILD 8
+#define SHARING_EIGHTHS 5
+
 /* Each doubling of the timeout, in seconds, keeps another of these free. */
 #define RESERVE_PARTS 16
 
@@ -45,6 +50,15 @@ void aka_announce_release(const struct aka_connection *connection)
     if (record && AKA_LOAD(&record->is_protected)) {
         AKA_STORE(&record->is_protected, 0);
     }
+}
+
+/* The fewer children the held connections crowd into, the more often one waits
+ * behind another. */
+static bool leaves_room_to_share(const struct aka_load *load)
+{
+    return (int64_t)load->capacity - load->occupied + load->offers
+           >= aka_min(load->held / HELD_PER_CHILD,
+                      (int64_t)load->capacity * SHARING_EIGHTHS / 8);
 }
 
 /* A protected connection cannot be taken back. So it stays only within the
@@ -74,7 +88,8 @@ static bool keeps_worker(const struct aka_connection *connection,
     return (is_beyond_limit
             || load.pinned <= aka_protected_limit(load.capacity,
                                                   connection->ceiling_us))
-           && load.occupied < load.capacity + load.offers;
+           && load.occupied < load.capacity + load.offers
+           && (is_beyond_limit || leaves_room_to_share(&load));
 }
 
 static bool has_to_rotate(const struct aka_connection *connection,

@@ -3,13 +3,16 @@
 
 #include "state/layout.h"
 
-/* Besides what is left of its page, each connection may start another. In
- * reuses per 1000 s. */
-#define BASE_YIELD 100U
+/* Besides what is left of its page, each connection may start another, and is
+ * lost if the newcomer turns out slow. In reuses per 1000 s. */
+#define BASE_YIELD 1000U
 #define YIELD_MAX 100000U
 
 /* A queue whose last waits this long is not being served by idle children. */
 #define BACKED_UP_US (40 * AKA_MS)
+
+/* Behind a slow request, connections with none waiting go this much later. */
+#define QUIET_GRACE_US (AKA_SHARE_WAIT_MAX_US - AKA_SLOW_MAX_US)
 
 /* A wait shorter than this is the kernel's and not a neighbour's. */
 #define WAIT_MIN_US (5 * AKA_MS)
@@ -44,8 +47,8 @@ uint32_t aka_share_load(const struct aka_idle_set *set, aka_us now_us)
             &each->group->state->learned[each->vhost];
 
         load += (uint32_t)aka_clamp(
-            aka_auto_yield(&learned->waits, now_us - each->idle_since_us),
-            BASE_YIELD, YIELD_MAX);
+            aka_auto_yield(&learned->waits, now_us - each->idle_since_us), 0,
+            YIELD_MAX);
     }
     return load;
 }
@@ -76,13 +79,11 @@ static aka_us patience_ends_us(const struct aka_connection *connection,
         /* A request may have waited behind others before this one. */
         return is_asking
                    ? aka_min(since_us + slow_us, asked_us + AKA_SLOW_MAX_US)
-                   : since_us + AKA_SHARE_WAIT_MAX_US;
+                   : since_us + slow_us + QUIET_GRACE_US;
     case AKA_BEHIND_NEWCOMER:
         return is_asking ? asked_us + slow_us : AKA_NEVER;
     default:
-        /* Once its page is over, its next request is for another page, which
-         * cannot be served here. */
-        return is_asking ? asked_us : aka_connection_due_us(connection);
+        return asked_us;
     }
 }
 
