@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import pytest
 
-from support.browsers import RESENDING, browse
+from support.browsers import BROWSERS, browse
 from support.crossing import crossing
 from support.pressure import pressure
 from support.process import wait_for
@@ -25,7 +25,14 @@ CustomLog browser.log "%{remote}p %m %U%q %>s" "expr=-n %{QUERY_STRING}"
 """
 BODIES = {"GET": "", "POST": "name=Ada"}
 #: The method, the connection's past, and whether close_notify precedes the FIN.
-CROSSINGS = list(itertools.product(BODIES, ("used", "ahead"), (False, True)))
+CROSSINGS = list(itertools.product(BODIES, ("used", "ahead", "new"), (False, True)))
+#: The module relies on the first two rows' "used" and "ahead". Chromium's lack of
+#: "new" is why a silent connection is given time, and WebKit is protected.
+RESENDS_ON = {
+    "chromium": {"used", "ahead"},
+    "firefox": {"used", "ahead", "new"},
+    "webkit": {"used"},
+}
 
 
 class Fate(NamedTuple):
@@ -48,14 +55,15 @@ def cross_every_way(serve, browser):
     with contextlib.ExitStack() as stack:
         records, cases = [], []
         for number, (method, connection, close_notify) in enumerate(CROSSINGS):
-            tell_page = functools.partial(server.publish, f"connected-{number}")
-            tell_page("no")
+            flag = f"connected-{number}"
+            server.publish(flag, "no")
+            tell_connected = functools.partial(server.publish, flag, "yes")
             record = stack.enter_context(
                 crossing(
                     server.certificate,
                     server.dir / "key.pem",
                     close_notify,
-                    functools.partial(tell_page, "yes"),
+                    None if connection == "new" else tell_connected,
                 )
             )
             records.append(record)
@@ -77,26 +85,16 @@ def cross_every_way(serve, browser):
     return fates
 
 
-@pytest.mark.parametrize("browser", RESENDING)
-def test_a_request_that_crosses_a_close_is_sent_again(serve, browser):
-    assert cross_every_way(serve, browser) == {
-        (method, connection, close_notify): Fate(connection, 2, "answered")
-        for method, connection, close_notify in CROSSINGS
-    }
-
-
-def test_webkit_sends_only_a_get_on_a_used_connection_again(serve):
-    """So it is protected, and so are the connections that it has yet to use."""
-    fates = {
-        ("GET", "used"): Fate("used", 2, "answered"),
-        ("GET", "ahead"): Fate("ahead", 1, "lost"),
+@pytest.mark.parametrize("browser", BROWSERS)
+def test_which_requests_that_cross_a_close_are_sent_again(serve, browser):
+    expected = {}
+    for case in CROSSINGS:
+        method, offered, _ = case
         # WebKitGTK opens a connection for each POST.
-        ("POST", "used"): Fate("new", 1, "lost"),
-        ("POST", "ahead"): Fate("new", 1, "lost"),
-    }
-    assert cross_every_way(serve, "webkit") == {
-        case: fates[case[:2]] for case in CROSSINGS
-    }
+        taken = "new" if (browser, method) == ("webkit", "POST") else offered
+        resent = taken in RESENDS_ON[browser]
+        expected[case] = Fate(taken, *((2, "answered") if resent else (1, "lost")))
+    assert cross_every_way(serve, browser) == expected
 
 
 @pytest.mark.parametrize(
@@ -112,9 +110,10 @@ def test_a_page_of_many_objects_and_a_form(serve, browser, setup):
     server.publish("dot.svg", '<svg xmlns="http://www.w3.org/2000/svg"/>')
     page = f"/page.html?images={IMAGES}&pauses={','.join(map(str, PAUSES_MS))}"
     url = server.url(page, tls=setup.tls)
+    certificate = server.certificate if setup.tls else None
     log = server.dir / "browser.log"
 
-    with pressure(server), browse(browser, url, server.certificate):
+    with pressure(server), browse(browser, url, certificate):
         wait_for(lambda: "failures=" in log.read_text(), "the form", 300)
 
     lines = [line.split(" ", 1) for line in log.read_text().splitlines()]

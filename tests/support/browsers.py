@@ -21,9 +21,7 @@ from support import chromium
 from support.client import CHROME
 from support.process import ProcessGroup, find_program
 
-#: Those that the module may close on, since they send a request again.
-RESENDING = ("chromium", "firefox")
-BROWSERS = (*RESENDING, "webkit")
+BROWSERS = ("chromium", "firefox", "webkit")
 
 _FIREFOX_PREFERENCES = {
     # It resolves no name, so its own services are out of reach.
@@ -52,7 +50,7 @@ _FIREFOX_PREFERENCES = {
 def browse(
     name: str,
     url: str,
-    certificate: Path,
+    certificate: Path | None,
     other_origins: Sequence[str] = (),
     prefix: Sequence[str] = (),
 ) -> Iterator[ProcessGroup]:
@@ -67,47 +65,55 @@ def browse(
             yield group
 
 
-def _chromium(urls: Sequence[str], profile: Path, certificate: Path) -> list[str]:
+def _chromium(urls: Sequence[str], profile: Path, trusted: Path | None) -> list[str]:
+    hosts = dict.fromkeys(f"EXCLUDE {urlsplit(url).hostname}" for url in urls)
+    options = [
+        f"--host-resolver-rules=MAP * ~NOTFOUND, {', '.join(hosts)}",
+        # Without a debugger to wait for, it quits once the page has loaded.
+        "--remote-debugging-port=0",
+        f"--user-agent={CHROME['User-Agent']}",
+    ]
+    if trusted:
+        # With --ignore-certificate-errors it would cache nothing.
+        options.append(f"--ignore-certificate-errors-spki-list={_key_digest(trusted)}")
+    return chromium.command(urls[0], profile, *options)
+
+
+def _key_digest(certificate: Path) -> str:
     key = subprocess.check_output(
         ["openssl", "x509", "-pubkey", "-noout", "-in", certificate], text=True
     )
     digest = hashlib.sha256(base64.b64decode(key.split("-----")[2])).digest()
-    hosts = dict.fromkeys(f"EXCLUDE {urlsplit(url).hostname}" for url in urls)
-    return chromium.command(
-        urls[0],
-        profile,
-        f"--host-resolver-rules=MAP * ~NOTFOUND, {', '.join(hosts)}",
-        # With --ignore-certificate-errors it would cache nothing.
-        f"--ignore-certificate-errors-spki-list={base64.b64encode(digest).decode()}",
-        # Without a debugger to wait for, it quits once the page has loaded.
-        "--remote-debugging-port=0",
-        f"--user-agent={CHROME['User-Agent']}",
-    )
+    return base64.b64encode(digest).decode()
 
 
-def _firefox(urls: Sequence[str], profile: Path, certificate: Path) -> list[str]:
+def _firefox(urls: Sequence[str], profile: Path, trusted: Path | None) -> list[str]:
     (profile / "user.js").write_text(
         "".join(
             f'user_pref("{name}", {json.dumps(value)});\n'
             for name, value in _FIREFOX_PREFERENCES.items()
         )
     )
-    digest = hashlib.sha256(ssl.PEM_cert_to_DER_cert(certificate.read_text())).digest()
-    exception = f"OID.2.16.840.1.101.3.4.2.1\t{digest.hex(':').upper()}\t\n"  # SHA-256
-    (profile / "cert_override.txt").write_text(
-        "".join(
-            f"{parts.hostname}:{parts.port or 443}:\t{exception}"
-            for parts in map(urlsplit, urls)
-        )
-    )
+    if trusted:
+        (profile / "cert_override.txt").write_text(_exceptions(urls, trusted))
     options = ["--headless", "--no-remote", "--window-size=800,600"]
     return [find_program("firefox-esr"), *options, "--profile", str(profile), urls[0]]
 
 
-def _webkit(urls: Sequence[str], profile: Path, certificate: Path) -> list[str]:
+def _exceptions(urls: Sequence[str], certificate: Path) -> str:
+    """As Firefox stores those that its user has made."""
+    sha256 = "OID.2.16.840.1.101.3.4.2.1"
+    digest = hashlib.sha256(ssl.PEM_cert_to_DER_cert(certificate.read_text())).digest()
+    return "".join(
+        f"{url.hostname}:{url.port or 443}:\t{sha256}\t{digest.hex(':').upper()}\t\n"
+        for url in map(urlsplit, urls)
+    )
+
+
+def _webkit(urls: Sequence[str], profile: Path, trusted: Path | None) -> list[str]:
     script = Path(__file__).with_name("webkit.py")
     return [
         "NO_AT_BRIDGE=1",
         *(find_program("xvfb-run"), "--auto-servernum"),
-        *(sys.executable, "-I", str(script), str(profile), str(certificate), *urls),
+        *(sys.executable, "-I", str(script), str(profile), str(trusted or ""), *urls),
     ]

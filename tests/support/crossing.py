@@ -32,9 +32,12 @@ class Crossing:
 
 @contextlib.contextmanager
 def crossing(
-    certificate: Path, key: Path, close_notify: bool, on_first: Callable[[], None]
+    certificate: Path,
+    key: Path,
+    close_notify: bool,
+    on_first: Callable[[], None] | None,
 ) -> Iterator[Crossing]:
-    """on_first is called after the first handshake.
+    """on_first, if given, is called after the first handshake.
 
     A page that waits for it knows that it has a connection, which is then the one
     that counts as opened ahead of need.
@@ -50,7 +53,7 @@ def crossing(
             with contextlib.suppress(OSError):
                 self.connection.do_handshake()
                 self.history = "new"
-                if first.acquire(blocking=False):
+                if on_first and first.acquire(blocking=False):
                     self.history = "ahead"
                     on_first()
                 super().handle()

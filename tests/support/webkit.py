@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: Apache-2.0
 """A WebKitGTK window on one page: webkit.py PROFILE CERTIFICATE URL [ORIGIN...].
 
+CERTIFICATE is empty for plain HTTP.
 WebKit's own MiniBrowser can neither be given a profile nor trust one certificate.
 """
 
@@ -23,7 +24,7 @@ def main(profile: str, certificate: str, *urls: str) -> None:
     )
     storage.set_network_proxy_settings(webkit.NetworkProxyMode.NO_PROXY, None)
     context = webkit.WebContext(website_data_manager=storage)
-    for url in urls:
+    for url in urls if certificate else ():
         context.allow_tls_certificate_for_host(
             gio.TlsCertificate.new_from_file(certificate), urlsplit(url).hostname
         )
