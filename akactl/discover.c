@@ -7,6 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "aka/os/ports.h"
 #include "process.h"
 
 #define LISTED_MAX 16U
@@ -50,18 +51,32 @@ static void count_process(struct census *census, pid_t pid)
     census->servers[census->count++].pid = pid;
 }
 
+static void describe_server(FILE *list, pid_t pid)
+{
+    struct aka_ports ports = aka_ports_of(pid);
+
+    fprintf(list, "\n  %-7d", (int)pid);
+    for (unsigned i = 0; i < ports.count; i++) {
+        fprintf(list, "%s%u", i > 0 ? ", " : " port ", ports.numbers[i]);
+    }
+    fprintf(list, "%s  %s", ports.has_more ? ", ..." : "",
+            process_config(pid).text);
+}
+
 static void list_servers(const struct census *census, struct problem *problem)
 {
-    char list[LISTED_MAX * sizeof " 2147483647"];
-    size_t length = 0;
+    char text[sizeof problem->text] = {0};
+    FILE *list = fmemopen(text, sizeof text - 1, "w");
 
-    for (unsigned i = 0; i < census->count; i++) {
-        length += (size_t)snprintf(list + length, sizeof list - length, " %d",
-                                   (int)census->servers[i].pid);
+    if (list) {
+        for (unsigned i = 0; i < census->count; i++) {
+            describe_server(list, census->servers[i].pid);
+        }
+        fclose(list);
     }
     problem_set(problem,
-                "several servers are running; name one by its pid:%s%s", list,
-                census->count == LISTED_MAX ? " ..." : "");
+                "several servers are running; name one by its pid:%s%s", text,
+                census->count == LISTED_MAX ? "\n  ..." : "");
 }
 
 pid_t discover_server(struct problem *problem)

@@ -16,7 +16,7 @@ static bool status(const struct options *options, struct problem *problem)
 {
     pid_t pid = server_find(options->target, problem);
     struct aka_snapshot *snapshot =
-        pid > 0 ? server_snapshot(pid, options->vhost, problem) : NULL;
+        pid > 0 ? server_snapshot(pid, options, problem) : NULL;
     struct aka_output out = output_to(stdout);
     struct aka_text_style style = terminal_style();
 
@@ -25,6 +25,9 @@ static bool status(const struct options *options, struct problem *problem)
     }
     if (options->render) {
         options->render(&out, snapshot);
+    }
+    else if (options->command == COMMAND_ADVISE) {
+        aka_text_advice(&out, snapshot, &style);
     }
     else {
         aka_text_report(&out, snapshot, &style);
@@ -37,6 +40,7 @@ static bool run(const struct options *options, struct problem *problem)
 {
     switch (options->command) {
     case COMMAND_STATUS:
+    case COMMAND_ADVISE:
         return status(options, problem);
     case COMMAND_WATCH:
         return watch(options, problem);

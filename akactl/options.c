@@ -11,6 +11,7 @@
 const char usage[] =
     "Usage: akactl status [--json | --prometheus | --vhost NAME] [PID | "
     "PIDFILE]\n"
+    "       akactl advise [--json] [PID | PIDFILE]\n"
     "       akactl watch [--interval DURATION] [--vhost NAME] [PID | PIDFILE]\n"
     "\n"
     "Show what mod_adaptive_keepalive or libaka.so is doing in a running\n"
@@ -19,6 +20,7 @@ const char usage[] =
     "started the server.\n"
     "\n"
     "  status               print a report\n"
+    "  advise               say what limits the server, and what to change\n"
     "  watch                keep a report up to date; q quits\n"
     "\n"
     "      --json           print JSON\n"
@@ -93,27 +95,34 @@ static bool take_operands(struct options *options, int count, char **words,
                           struct problem *problem)
 {
     bool watch = count > 0 && strcmp(words[0], "watch") == 0;
+    bool advise = count > 0 && strcmp(words[0], "advise") == 0;
 
     if (count == 0) {
-        problem_set(problem, "give a command: status or watch");
+        problem_set(problem, "give a command: status, advise or watch");
     }
-    else if (!watch && strcmp(words[0], "status") != 0) {
+    else if (!watch && !advise && strcmp(words[0], "status") != 0) {
         problem_set(problem, "unknown command '%s'", words[0]);
     }
     else if (count > 2) {
         problem_set(problem, "name one server, not '%s' too", words[2]);
     }
     else if (watch && options->render) {
-        problem_set(problem, "--json and --prometheus go with status");
+        problem_set(problem,
+                    "--json and --prometheus go with status or advise");
     }
     else if (options->vhost && options->render) {
         problem_set(problem, "--json and --prometheus have every virtual host");
+    }
+    else if (advise && options->vhost) {
+        problem_set(problem,
+                    "advice is for the whole server, not one virtual host");
     }
     else if (!watch && options->interval_us) {
         problem_set(problem, "--interval goes with watch");
     }
     else {
         options->command = watch ? COMMAND_WATCH : COMMAND_STATUS;
+        options->command = advise ? COMMAND_ADVISE : options->command;
         options->target = count == 2 ? words[1] : NULL;
         options->interval_us =
             options->interval_us ? options->interval_us : AKA_SECOND;

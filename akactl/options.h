@@ -10,6 +10,7 @@ enum command {
     COMMAND_HELP,
     COMMAND_VERSION,
     COMMAND_STATUS,
+    COMMAND_ADVISE,
     COMMAND_WATCH
 };
 

@@ -4,7 +4,7 @@
 #define AKACTL_PROBLEM_H
 
 struct problem {
-    char text[512];
+    char text[8192];
 };
 
 void problem_set(struct problem *problem, const char *format, ...)

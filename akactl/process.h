@@ -42,6 +42,15 @@ static inline bool holds_state(const struct holding *holding)
 /* Whether the module or the shim is loaded, and if so, which. */
 bool process_has_variant(pid_t pid, enum aka_variant *variant);
 
+/* Printable ASCII. */
+struct config_name {
+    char text[AKA_CONFIG_NAME_SIZE];
+};
+
+/* The config file that httpd has read. Only the module knows that, so for any
+ * other server it is the command line. */
+struct config_name process_config(pid_t pid);
+
 /* 0 if it cannot be told. */
 pid_t process_parent(pid_t pid);
 

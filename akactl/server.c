@@ -8,6 +8,8 @@
 #include <unistd.h>
 
 #include "aka/os/clock.h"
+#include "aka/os/cpu.h"
+#include "aka/os/ports.h"
 #include "discover.h"
 #include "process.h"
 
@@ -83,8 +85,54 @@ static void explain(const struct holding *holding, int pid,
     }
 }
 
+/* With ListenCoresBucketsRatio, only the parent has every listener. */
+static pid_t parent_or_self(pid_t pid, const struct holding *holding)
+{
+    pid_t parent = process_parent(pid);
+    struct holding parents = process_open_state(parent);
+
+    holding_close(&parents);
+    return holds_state(&parents) && parents.inode == holding->inode ? parent
+                                                                    : pid;
+}
+
+/* The state names processes as the server sees them, and in a container those
+ * numbers mean other processes here. */
+static int32_t pick_busy_process(pid_t server, const struct aka_state *state)
+{
+    int32_t pid = aka_cpu_pick(state, aka_now_us());
+
+    return pid == server || process_parent(pid) == server ? pid : 0;
+}
+
+/* Finds out whether the queue moves, and whether workers wait for a CPU. */
+static struct aka_look look_twice(pid_t server, const struct aka_state *state)
+{
+    struct timespec pause = aka_timespec(AKA_SEVERE_US);
+    uint32_t admitted = aka_history_admitted(state);
+    struct aka_cpu_reading cpu =
+        aka_cpu_read(pick_busy_process(server, state), aka_now_us());
+    struct aka_look look = {0};
+
+    nanosleep(&pause, NULL);
+    look.cpu = aka_cpu_since(state, &cpu, aka_now_us());
+    look.backlog = aka_ports_of(server).backlog;
+    if (look.backlog > 0 && aka_history_admitted(state) == admitted) {
+        look.waited_us = AKA_SEVERE_US;
+    }
+    return look;
+}
+
+static struct aka_look look_at(pid_t server, const struct aka_state *state,
+                               bool is_thorough)
+{
+    struct aka_look look = {.backlog = aka_ports_of(server).backlog};
+
+    return look.backlog > 0 && is_thorough ? look_twice(server, state) : look;
+}
+
 static struct aka_snapshot *take(const struct aka_state *state,
-                                 enum aka_variant variant,
+                                 struct aka_look look, enum aka_variant variant,
                                  struct problem *problem)
 {
     struct aka_snapshot *snapshot = malloc(aka_snapshot_bytes(state));
@@ -93,23 +141,27 @@ static struct aka_snapshot *take(const struct aka_state *state,
         problem_set(problem, "out of memory");
         return NULL;
     }
-    aka_snapshot_take(snapshot, state, variant, aka_now_us());
+    aka_snapshot_take(snapshot, state, variant, &look, aka_now_us());
     return snapshot;
 }
 
-struct aka_snapshot *server_snapshot(pid_t pid, const char *vhost,
+struct aka_snapshot *server_snapshot(pid_t pid, const struct options *options,
                                      struct problem *problem)
 {
     struct holding holding = process_open_state(pid);
+    const char *vhost = options->vhost;
     struct aka_snapshot *snapshot = NULL;
     enum aka_variant variant = AKA_VARIANT_MODULE;
 
     if (holds_state(&holding)) {
-        snapshot = take(&holding.state, variant, problem);
+        snapshot = take(&holding.state,
+                        look_at(parent_or_self(pid, &holding), &holding.state,
+                                options->command == COMMAND_ADVISE),
+                        variant, problem);
     }
     else if (holding.finding == FOUND_NOTHING
              && process_has_variant(pid, &variant)) {
-        snapshot = take(NULL, variant, problem);
+        snapshot = take(NULL, (struct aka_look){0}, variant, problem);
     }
     else {
         explain(&holding, (int)pid, problem);

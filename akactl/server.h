@@ -6,14 +6,14 @@
 #include <sys/types.h>
 
 #include "aka/report/snapshot.h"
-#include "problem.h"
+#include "options.h"
 
 /* `target` is a pid, a pid file, or NULL for the only server. 0 on failure. */
 pid_t server_find(const char *target, struct problem *problem);
 
 /* The caller frees it. NULL on failure. It shows the busiest virtual hosts,
- * unless `vhost` names one. */
-struct aka_snapshot *server_snapshot(pid_t pid, const char *vhost,
+ * unless the options name one. For advice it may take half a second. */
+struct aka_snapshot *server_snapshot(pid_t pid, const struct options *options,
                                      struct problem *problem);
 
 #endif

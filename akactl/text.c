@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "aka/report/activity.h"
+#include "aka/report/advice.h"
 #include "aka/report/highlights.h"
 
 #define LABEL_COLUMNS 17
@@ -98,6 +99,53 @@ void aka_text_summary(const struct aka_output *out,
     }
 }
 
+/* After an empty line. */
+static void put_paragraph(const struct aka_output *out, const char *text,
+                          const struct aka_text_style *style)
+{
+    if (*text) {
+        aka_put(out, "\n");
+        put_wrapped(out, text, 0, style->columns);
+    }
+}
+
+void aka_text_advice(const struct aka_output *out,
+                     const struct aka_snapshot *snapshot,
+                     const struct aka_text_style *style)
+{
+    struct aka_advice advice = aka_advice_of(snapshot);
+    struct aka_highlights list = aka_advice_figures(snapshot);
+
+    aka_text_title(out, snapshot);
+    put_paragraph(out, advice.finding.text, style);
+    put_paragraph(out, advice.remedy.text, style);
+    if (advice.verdict != AKA_VERDICT_UNKNOWN) {
+        aka_put(out, "\n");
+        put_workers(out, &snapshot->workers, style);
+        put_highlights(out, &list);
+        put_paragraph(out, aka_budget_reason(snapshot), style);
+    }
+    put_paragraph(out, aka_describe_last_shortage(snapshot).text, style);
+}
+
+static void put_overview(const struct aka_output *out,
+                         const struct aka_snapshot *snapshot,
+                         const struct aka_text_style *style)
+{
+    struct aka_advice advice = aka_advice_of(snapshot);
+
+    if (aka_vhost_is_active(snapshot, snapshot->vhosts)) {
+        put_wrapped(out, aka_sharing_reason(snapshot), 0, style->columns);
+        put_wrapped(out, aka_budget_reason(snapshot), 0, style->columns);
+    }
+    if (advice.verdict >= AKA_VERDICT_COPING) {
+        put_paragraph(
+            out,
+            aka_sentence("%s See akactl advise.", advice.finding.text).text,
+            style);
+    }
+}
+
 void aka_text_hidden(const struct aka_output *out,
                      const struct aka_snapshot *snapshot)
 {
@@ -114,9 +162,7 @@ void aka_text_report(const struct aka_output *out,
                      const struct aka_text_style *style)
 {
     aka_text_title(out, snapshot);
-    if (aka_vhost_is_active(snapshot, snapshot->vhosts)) {
-        put_wrapped(out, aka_sharing_reason(snapshot), 0, style->columns);
-    }
+    put_overview(out, snapshot, style);
     for (uint32_t i = 0; i < snapshot->vhost_count; i++) {
         const struct aka_vhost_report *vhost = &snapshot->vhosts[i];
 

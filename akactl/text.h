@@ -34,7 +34,12 @@ void aka_text_report(const struct aka_output *out,
                      const struct aka_snapshot *snapshot,
                      const struct aka_text_style *style);
 
-/* The same in ASCII, for 80 columns. */
+/* The verdict and the figures behind it. */
+void aka_text_advice(const struct aka_output *out,
+                     const struct aka_snapshot *snapshot,
+                     const struct aka_text_style *style);
+
+/* aka_text_report() in ASCII, for 80 columns. */
 aka_render_fn aka_render_text;
 
 #endif

@@ -14,8 +14,8 @@
 
 struct view {
     pid_t pid;
-    const char *only; /* the name of the vhost to show, or NULL */
-    uint32_t vhost;   /* the one on the screen */
+    const struct options *options;
+    uint32_t vhost; /* the one on the screen */
     struct aka_snapshot *now;
     struct aka_snapshot *before; /* NULL at first */
 };
@@ -25,7 +25,7 @@ static bool refresh(struct view *view, struct problem *problem)
 {
     free(view->before);
     view->before = view->now;
-    view->now = server_snapshot(view->pid, view->only, problem);
+    view->now = server_snapshot(view->pid, view->options, problem);
     if (view->now && view->vhost >= view->now->vhost_count) {
         view->vhost = 0;
     }
@@ -184,7 +184,7 @@ bool watch(const struct options *options, struct problem *problem)
     const char *term = getenv("TERM");
     bool on_screen = isatty(STDOUT_FILENO) && term && strcmp(term, "dumb") != 0;
     struct view view = {.pid = server_find(options->target, problem),
-                        .only = options->vhost};
+                        .options = options};
     bool ok = view.pid > 0 && refresh(&view, problem)
               && (on_screen ? watch_on_screen : watch_as_log)(
                   &view, options->interval_us, problem);

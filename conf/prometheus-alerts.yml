@@ -10,8 +10,8 @@ groups:
         annotations:
           summary: New connections to {{ $labels.instance }} wait over a second
           description: >-
-            No idle connection is left to close. Raise MaxRequestWorkers, or
-            find what makes responses slow.
+            No idle connection is left to close. akactl advise says whether
+            workers, memory or CPU are what is short.
 
       - alert: KeepAliveClosingOften
         expr: >-
@@ -24,21 +24,54 @@ groups:
           summary: "{{ $labels.instance }} is giving up keep-alive to cope"
           description: >-
             Over a quarter of responses say Connection: close, so clients pay
-            for new connections in the middle of pages. The server needs more
-            workers.
+            for new connections in the middle of pages. See akactl advise.
 
       - alert: KeepAliveWouldHelp
-        expr: >-
-          avg_over_time(aka_workers_short[15m]) > 0.5
-          and avg_over_time(aka_workers_idle[15m]) > aka_workers / 2
-          and on (job, instance) aka_info{vhost="", mode="observe"}
+        expr: aka_advice{verdict="turn_on"} == 1
+        for: 15m
         labels:
           severity: info
         annotations:
-          summary: Idle connections keep newcomers to {{ $labels.instance }} waiting
+          summary: "{{ $labels.instance }} only observes, and would gain from acting"
           description: >-
-            The server only observes, and over half of its workers are held by
-            idle connections while others queue. Set AdaptiveKeepAlive On.
+            Idle connections have kept newcomers waiting, or its children may
+            not fit in memory. Set AdaptiveKeepAlive On.
+
+      # A scrape needs a worker too, so it may miss the shortage itself.
+      - alert: KeepAliveAdvice
+        expr: aka_advice{verdict!~"unknown|enough|coping|turn_on"} == 1
+        for: 5m
+        labels:
+          severity: info
+        annotations:
+          summary: >-
+            {{ $labels.instance }} has had a shortage in the last day
+            ({{ $labels.bottleneck }})
+          description: The verdict is {{ $labels.verdict }}. See akactl advise.
+
+      - alert: KeepAliveOverBudget
+        expr: aka_memory_used_bytes > 1.1 * aka_memory_budget_bytes
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: The children of {{ $labels.instance }} exceed their memory budget
+          description: >-
+            The server only observes, or the budget is too small for the few
+            children that always work. Add memory, or make requests smaller.
+
+      - alert: KeepAliveResendingOften
+        expr: >-
+          sum without (vhost) (rate(aka_resends_total[5m]))
+          / sum without (vhost) (rate(aka_requests_total[5m])) > 0.1
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: Browsers send many requests to {{ $labels.instance }} twice
+          description: >-
+            Children share, and slow requests make them let their other
+            connections go. See akactl advise.
 
       - alert: KeepAliveInactive
         expr: aka_active{vhost=""} == 0

@@ -13,13 +13,9 @@ void aka_conn_tick(const struct aka_conn *conn, aka_us now_us)
 {
     aka_linger_sweep(&aka_child.lingers, now_us);
     if (aka_process_tick(&aka_child.process, &conn->core, now_us)) {
-        ap_log_error(
-            APLOG_MARK, APLOG_WARNING, 0, conn->c->base_server,
-            AKA_LOGNO(
-                0010) "new connections wait over a second for a "
-                      "worker, and no idle connection is left to reclaim: "
-                      "consider raising MaxRequestWorkers");
+        aka_status_warn(conn->c->base_server);
     }
+    aka_monitor_tick(conn, now_us);
 }
 
 static apr_status_t forget_connection(void *data)

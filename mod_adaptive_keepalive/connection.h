@@ -19,6 +19,7 @@ struct aka_conn {
     conn_rec *c;
     apr_socket_t *socket;
     struct aka_worker thread; /* its record, under the worker MPM */
+    _Atomic int streams;      /* of HTTP/2 that are under way, likewise */
     struct aka_tls tls;
     ap_filter_t *records; /* just below mod_ssl, if it is TLS */
     apr_bucket_brigade *scratch;
@@ -60,6 +61,10 @@ void aka_conn_register(void);
 
 /* Periodic upkeep, which costs next to nothing unless it is due. */
 void aka_conn_tick(const struct aka_conn *conn, aka_us now_us);
+
+/* monitor.c: what only reports need. */
+void aka_monitor_register(void);
+void aka_monitor_tick(const struct aka_conn *conn, aka_us now_us);
 
 /* close.c: its end. */
 void aka_close_register(void);

@@ -22,6 +22,7 @@ static void register_hooks(apr_pool_t *p)
     aka_event_register();
     aka_guest_register();
     aka_budget_register();
+    aka_monitor_register();
     aka_status_register();
 }
 

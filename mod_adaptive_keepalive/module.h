@@ -57,4 +57,7 @@ const struct aka_state *aka_module_state(void);
 /* status.c: the status handler and the section in mod_status. */
 void aka_status_register(void);
 
+/* Logs that newcomers wait long, with the advice that the status would give. */
+void aka_status_warn(const server_rec *s);
+
 #endif

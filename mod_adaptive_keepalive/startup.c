@@ -129,6 +129,17 @@ static enum aka_sharing sharing_for(const server_rec *main_server)
     return has_auto ? AKA_SHARING_ON : AKA_SHARING_NOT_AUTO;
 }
 
+/* As mod_info has it, but past what -C put first. */
+static const char *config_name(void)
+{
+    for (const ap_directive_t *node = ap_conftree; node; node = node->next) {
+        if (node->filename && *node->filename == '/') {
+            return node->filename;
+        }
+    }
+    return "";
+}
+
 static void describe_server(server_rec *s)
 {
     aka_child.sharing = sharing_for(s);
@@ -140,6 +151,7 @@ static void describe_server(server_rec *s)
     aka_state_set_sharing(state, aka_child.sharing);
     aka_state_set_inactive(state, AKA_ACTIVE);
     aka_state_set_listening(state);
+    aka_state_set_config_name(state, config_name());
     if (aka_child.sharing == AKA_SHARING_CHANGES_USER) {
         ap_log_error(
             APLOG_MARK, APLOG_NOTICE, 0, s,

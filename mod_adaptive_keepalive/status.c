@@ -2,12 +2,17 @@
 /* The status handler, and our section in mod_status. */
 #include "module.h"
 
+#include <stdlib.h>
+#include <unistd.h>
+
 #include <apr_strings.h>
 #include <http_protocol.h>
 #include <http_request.h>
 #include <mod_status.h>
 
 #include "aka/os/clock.h"
+#include "aka/os/ports.h"
+#include "aka/report/advice.h"
 #include "aka/report/formats.h"
 
 #define HANDLER "adaptive-keepalive-status"
@@ -62,8 +67,9 @@ static struct aka_snapshot *take_snapshot(request_rec *r)
     const struct aka_state *state = aka_module_state();
     struct aka_snapshot *snapshot =
         apr_palloc(r->pool, aka_snapshot_bytes(state));
+    struct aka_look look = {.backlog = aka_ports_of(getpid()).backlog};
 
-    aka_snapshot_take(snapshot, state, AKA_VARIANT_MODULE, aka_now_us());
+    aka_snapshot_take(snapshot, state, AKA_VARIANT_MODULE, &look, aka_now_us());
     return snapshot;
 }
 
@@ -129,6 +135,27 @@ static int extend_mod_status(request_rec *r, int flags)
                 flags & AP_STATUS_SHORT ? aka_render_auto : aka_render_section,
                 take_snapshot(r));
     return OK;
+}
+
+/* Not from a pool, which would keep what thousands of vhosts take. */
+void aka_status_warn(const server_rec *s)
+{
+    const struct aka_state *state = aka_module_state();
+    struct aka_snapshot *snapshot = malloc(aka_snapshot_bytes(state));
+    struct aka_advice advice;
+
+    if (!snapshot) {
+        return;
+    }
+    aka_snapshot_take(snapshot, state, AKA_VARIANT_MODULE,
+                      &(struct aka_look){0}, aka_now_us());
+    advice = aka_advice_of(snapshot);
+    free(snapshot);
+    ap_log_error(APLOG_MARK, APLOG_WARNING, 0, s,
+                 AKA_LOGNO(0010) "new connections wait over a second for a "
+                                 "worker, and no idle "
+                                 "connection is left to reclaim. %s %s",
+                 advice.finding.text, advice.remedy.text);
 }
 
 void aka_status_register(void)

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "aka/os/clock.h"
+#include "aka/os/socket.h"
 #include "aka/os/wake.h"
 #include "policy/demand.h"
 #include "state/layout.h"
@@ -45,6 +46,22 @@ static bool is_exhausted(const struct aka_group *group, aka_us now_us)
            && aka_census_recent(group, now_us).counts[AKA_WORKER_IDLE] == 0;
 }
 
+/* The first of a burst has waited longest. */
+static void time_newcomer(const struct aka_state *state,
+                          const struct aka_connection *connection,
+                          aka_us now_us)
+{
+    struct aka_look look = {0};
+
+    if (connection && connection->state == AKA_ACCEPTED
+        && aka_elect(&state->header->history.timed_us, AKA_TICK_US, now_us)) {
+        look.waited_us = aka_socket_queued_us(connection->fd);
+    }
+    if (look.waited_us > 0) {
+        aka_history_record(state, &look, now_us);
+    }
+}
+
 bool aka_process_tick(const struct aka_process *process,
                       const struct aka_connection *connection, aka_us now_us)
 {
@@ -53,6 +70,7 @@ bool aka_process_tick(const struct aka_process *process,
     aka_us elapsed_us = aka_elect(&pressure->ticked_us, AKA_TICK_US, now_us);
     struct aka_load load;
 
+    time_newcomer(&process->state, connection, now_us);
     if (elapsed_us == 0) {
         return false;
     }
@@ -63,8 +81,8 @@ bool aka_process_tick(const struct aka_process *process,
                                 / SWEEP_PERIOD_US,
                             1, SWEEP_MAX),
         is_alive);
-    aka_history_record(&process->state, now_us);
     if (aka_listeners_fd(&process->listeners) < 0) {
+        aka_history_record(&process->state, &(struct aka_look){0}, now_us);
         return false;
     }
     load =
@@ -77,6 +95,8 @@ bool aka_process_tick(const struct aka_process *process,
         aka_vhost_reported_us(&process->state,
                               connection ? connection->vhost : 0),
         elapsed_us, now_us);
+    aka_history_record(&process->state,
+                       &(struct aka_look){.backlog = load.waiting}, now_us);
     return is_exhausted(group, now_us)
            && aka_elect(&process->state.header->warned_us, WARN_PERIOD_US,
                         now_us);

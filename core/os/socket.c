@@ -64,6 +64,14 @@ aka_us aka_socket_heard_us(int fd)
     return time_since_us(fd, false);
 }
 
+/* The kernel starts the time since sending when it makes the socket. */
+aka_us aka_socket_queued_us(int fd)
+{
+    aka_us age_us = time_since_us(fd, true);
+
+    return age_us > 2 * KERNEL_TICK_US && age_us != AKA_NEVER ? age_us : 0;
+}
+
 void aka_socket_discount(struct aka_connection *connection, aka_us now_us)
 {
     aka_us idle_us = now_us - connection->idle_since_us;

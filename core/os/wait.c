@@ -207,6 +207,10 @@ enum aka_wake aka_wait_poll(struct aka_wait *wait)
         enum aka_wake wake = find_work(wait);
         int ready;
 
+        /* If every worker has been idle, nobody else has seen the queue. */
+        if (wake == AKA_WAKE_LIMIT) {
+            aka_process_tick(wait->process, wait->own, wait->now_us);
+        }
         if (wake != AKA_WAKE_TIMEOUT
             || (has_polled && wait->now_us >= wait->until_us)) {
             return wake;

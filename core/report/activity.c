@@ -22,16 +22,24 @@ static enum aka_activity activity_of_auto(const struct aka_snapshot *snapshot)
                                                : AKA_ACTIVITY_RECLAIMING;
 }
 
+static bool is_saturated(const struct aka_workers *workers)
+{
+    return workers->is_stalled
+           || (workers->is_short && workers->delay_us >= SATURATED_US
+               && workers->in_state[AKA_WORKER_IDLE] == 0);
+}
+
 enum aka_activity aka_activity_of(const struct aka_snapshot *snapshot,
                                   const struct aka_vhost_report *vhost)
 {
-    const struct aka_workers *workers = &snapshot->workers;
-
     if (snapshot->stateless || snapshot->inactive != AKA_ACTIVE) {
         return AKA_ACTIVITY_INACTIVE;
     }
     if (vhost->mode == AKA_MODE_OFF) {
         return AKA_ACTIVITY_OFF;
+    }
+    if (vhost->mode == AKA_MODE_ON && is_saturated(&snapshot->workers)) {
+        return AKA_ACTIVITY_SATURATED;
     }
     if (vhost->counters[AKA_COUNT_REQUESTS] == 0) {
         return AKA_ACTIVITY_READY;
@@ -41,10 +49,6 @@ enum aka_activity aka_activity_of(const struct aka_snapshot *snapshot,
     }
     if (vhost->mode == AKA_MODE_OBSERVE) {
         return AKA_ACTIVITY_OBSERVING;
-    }
-    if (workers->delay_us >= SATURATED_US
-        && workers->in_state[AKA_WORKER_IDLE] == 0) {
-        return AKA_ACTIVITY_SATURATED;
     }
     return vhost->policy == AKA_POLICY_KNEE ? AKA_ACTIVITY_EXPIRING
                                             : activity_of_auto(snapshot);
@@ -116,7 +120,6 @@ explain_observing(const struct aka_snapshot *snapshot,
         aka_grouped(reconnects).text);
 }
 
-/* Only traffic looks at the queue, so a full group may have one unseen. */
 static const char *why_resting(const struct aka_workers *workers)
 {
     if (workers->capacity == 0) {
@@ -181,6 +184,21 @@ static struct aka_sentence explain_acting(const struct aka_snapshot *snapshot,
     }
 }
 
+static struct aka_sentence
+explain_saturated(const struct aka_snapshot *snapshot)
+{
+    const struct aka_workers *workers = &snapshot->workers;
+
+    if (workers->is_stalled) {
+        return aka_sentence(
+            "Newcomers wait, %s of them, and no worker can be freed.",
+            aka_grouped(workers->waiting).text);
+    }
+    return aka_sentence(
+        "Newcomers wait %s, and no idle connection is left to close.",
+        aka_duration((uint64_t)workers->delay_us).text);
+}
+
 struct aka_sentence aka_explain(const struct aka_snapshot *snapshot,
                                 const struct aka_vhost_report *vhost)
 {
@@ -202,10 +220,7 @@ struct aka_sentence aka_explain(const struct aka_snapshot *snapshot,
     case AKA_ACTIVITY_OBSERVING:
         return explain_observing(snapshot, vhost);
     case AKA_ACTIVITY_SATURATED:
-        return aka_sentence(
-            "Newcomers wait %s and no idle connection is left to close, "
-            "so only more workers or faster responses will help.",
-            aka_duration((uint64_t)snapshot->workers.delay_us).text);
+        return explain_saturated(snapshot);
     default:
         return explain_acting(snapshot, vhost, activity);
     }

@@ -12,7 +12,8 @@
 #define LABEL_LINE (PLOT_BOTTOM + 18)
 #define CHART_HEIGHT (LABEL_LINE + 6)
 
-#define HISTORY_US (AKA_HISTORY_POINTS * AKA_HISTORY_STEP_US)
+#define HISTORY_MINUTES                                                        \
+    (AKA_HISTORY_POINTS * AKA_HISTORY_STEP_US / AKA_SECOND / 60)
 
 static struct aka_figure across(int64_t position, int64_t end)
 {
@@ -165,19 +166,19 @@ void aka_chart_gaps(const struct aka_output *out,
     close_chart(out, aka_gaps_total(vhost) ? NULL : "None seen yet");
 }
 
-static void put_time_axis(const struct aka_output *out)
+/* Has `steps` of `size` each, in `unit`. */
+static void put_time_axis(const struct aka_output *out, int steps, int size,
+                          const char *unit)
 {
-    const aka_us minute_us = 60 * AKA_SECOND;
-
     put_label(out, "end", across(1, 1), LABEL_LINE, "now");
-    for (aka_us ago_us = minute_us; ago_us < HISTORY_US; ago_us += minute_us) {
-        struct aka_figure x = across(HISTORY_US - ago_us, HISTORY_US);
+    for (int ago = 1; ago < steps; ago++) {
+        struct aka_figure x = across(steps - ago, steps);
 
         put_upright(out, "grid", x, PLOT_TOP);
-        aka_putf(out,
-                 "<text class=\"middle\" x=\"%s%%\" y=\"%d\">&minus;%d min"
-                 "</text>\n",
-                 x.text, LABEL_LINE, (int)(ago_us / minute_us));
+        aka_putf(
+            out,
+            "<text class=\"middle\" x=\"%s%%\" y=\"%d\">&minus;%d %s</text>\n",
+            x.text, LABEL_LINE, ago * size, unit);
     }
 }
 
@@ -218,7 +219,7 @@ void aka_chart_timeout(const struct aka_output *out,
     top_ms =
         round_above((uint64_t)aka_max(peak_ms, vhost->timeout_us / AKA_MS));
     open_chart(out, "timeouts", "The timeout over the last minutes");
-    put_time_axis(out);
+    put_time_axis(out, HISTORY_MINUTES, 1, "min");
     put_level(out, "grid", PLOT_TOP);
     put_level(out, "grid", row_of(1, 2));
     put_timeout_line(out, vhost->history_timeout_ms, top_ms);
@@ -274,7 +275,7 @@ void aka_chart_workers(const struct aka_output *out,
         any |= snapshot->history[i].known;
     }
     open_chart(out, "workers", "What workers did over the last minutes");
-    put_time_axis(out);
+    put_time_axis(out, HISTORY_MINUTES, 1, "min");
     open_plot(out, AKA_HISTORY_POINTS);
     for (unsigned layer = 0; layer < AKA_COUNT_OF(worker_layers); layer++) {
         put_worker_layer(out, snapshot->history, layer, top);
@@ -285,4 +286,47 @@ void aka_chart_workers(const struct aka_output *out,
              row_of(capacity ? capacity : top, top) - 5,
              aka_grouped(capacity ? capacity : top).text);
     close_chart(out, any ? NULL : "No traffic lately");
+}
+
+static void put_peaks(const struct aka_output *out,
+                      const struct aka_snapshot *snapshot, enum aka_peak peak,
+                      const char *kind, uint64_t top)
+{
+    open_plot(out, AKA_DAY_POINTS);
+    aka_putf(out, "<path class=\"%s\" d=\"", kind);
+    for (unsigned i = 0; i < AKA_DAY_POINTS; i++) {
+        put_column(out, i, PLOT_BOTTOM,
+                   row_of(snapshot->day[i].peaks[peak], top));
+    }
+    aka_put(out, "\"/></svg>\n");
+}
+
+static struct aka_figure peak_label(enum aka_peak peak, uint64_t value)
+{
+    if (peak == AKA_PEAK_DELAY_MS) {
+        return aka_duration(value * AKA_MS);
+    }
+    return peak == AKA_PEAK_MEMORY_MB ? aka_size(value * AKA_MB)
+                                      : aka_grouped(value);
+}
+
+void aka_chart_day(const struct aka_output *out,
+                   const struct aka_snapshot *snapshot, enum aka_peak peak)
+{
+    uint64_t highest = aka_day_peak(snapshot, peak);
+    uint64_t top = round_above(highest);
+
+    open_chart(out, "day", "The peaks of the last day");
+    put_time_axis(out, 4, 6, "h");
+    put_level(out, "grid", PLOT_TOP);
+    put_peaks(out, snapshot, peak, peak == AKA_PEAK_OCCUPIED ? "idle" : "peak",
+              top);
+    if (peak == AKA_PEAK_OCCUPIED) {
+        put_peaks(out, snapshot, AKA_PEAK_SERVING, "serving", top);
+    }
+    if (highest > 0) {
+        put_label(out, "start", across(0, 1), PLOT_TOP - 5,
+                  peak_label(peak, top).text);
+    }
+    close_chart(out, highest > 0 ? NULL : "None");
 }

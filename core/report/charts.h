@@ -14,4 +14,8 @@ void aka_chart_timeout(const struct aka_output *out,
 void aka_chart_workers(const struct aka_output *out,
                        const struct aka_snapshot *snapshot);
 
+/* The workers that were occupied come with those that were serving. */
+void aka_chart_day(const struct aka_output *out,
+                   const struct aka_snapshot *snapshot, enum aka_peak peak);
+
 #endif

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "aka/report/advice.h"
 #include "aka/version.h"
 
 __attribute__((format(printf, 4, 5))) static void
@@ -150,6 +151,27 @@ struct aka_highlights aka_highlights_of(const struct aka_snapshot *snapshot,
     return list;
 }
 
+struct aka_highlights aka_advice_figures(const struct aka_snapshot *snapshot)
+{
+    const struct aka_memory_report *memory = &snapshot->memory;
+    uint32_t fit = aka_workers_that_fit(snapshot);
+    struct aka_highlights list = {0};
+
+    add(&list, "Served at once",
+        aka_grouped(aka_day_peak(snapshot, AKA_PEAK_SERVING)),
+        "at the day's peak; up to %s had a connection",
+        aka_grouped(aka_day_peak(snapshot, AKA_PEAK_OCCUPIED)).text);
+    if (fit > 0) {
+        add(&list, "Memory a child", aka_size(memory->child_bytes),
+            "all take %s of a budget of %s", aka_size(memory->used_bytes).text,
+            aka_size(memory->budget_bytes).text);
+        add(&list, "Workers that fit", aka_grouped(fit),
+            "MaxRequestWorkers is %s",
+            aka_grouped(snapshot->workers.capacity).text);
+    }
+    return list;
+}
+
 void aka_put_variant(const struct aka_output *out,
                      const struct aka_snapshot *snapshot)
 {
@@ -187,7 +209,7 @@ struct aka_sentence aka_describe_workers(const struct aka_workers *workers)
     struct aka_sentence text = {""};
 
     add_count(&text, "", in_state[AKA_WORKER_SERVING], " serving", true);
-    add_count(&text, ", ", in_state[AKA_WORKER_IDLE], " idle", true);
+    add_count(&text, ", ", aka_workers_idle(workers), " idle", true);
     add_count(&text, ", ", in_state[AKA_WORKER_SILENT], " silent", true);
     add_count(&text, ", ", in_state[AKA_WORKER_HANDSHAKE], " in a handshake",
               false);

@@ -3,6 +3,7 @@
 #include "aka/report/formats.h"
 
 #include "aka/report/activity.h"
+#include "aka/report/advice.h"
 #include "aka/report/gaps.h"
 #include "aka/report/highlights.h"
 #include "aka/report/metrics.h"
@@ -28,14 +29,17 @@ static const char style[] =
     "border:1px solid var(--rule);border-radius:8px}\n"
     ".now{margin-top:.8rem;padding:.1rem .8rem;font-size:1.13em;"
     "border-left:4px solid var(--pale)}\n"
-    ".resting,.sharing,.expiring,.observing{border-color:var(--green)}\n"
+    ".resting,.sharing,.expiring,.observing,.fine{border-color:var(--green)}\n"
     ".reclaiming,.announcing{border-color:var(--amber)}\n"
-    ".saturated,.inactive{border-color:var(--mark)}\n"
+    ".saturated,.inactive,.act{border-color:var(--mark)}\n"
     "dl,.charts{display:grid;gap:1.1rem 2rem;margin:1.25rem 0}\n"
     "dl{grid-template-columns:repeat(3,1fr)}\n"
     ".value{font-size:1.6em;font-weight:600;line-height:1.2}\n"
     ".charts{grid-template-columns:1fr 1fr}\n"
     "figure:first-child{grid-column:1/-1}\n"
+    ".day-charts{grid-template-columns:repeat(auto-fit,minmax(15rem,1fr));"
+    "margin-bottom:0}\n"
+    ".day-charts figure:first-child,"
     ".vhost figure:first-child{grid-column:auto}\n"
     ".chart{display:block;overflow:visible}\n"
     "text{font-size:12px;fill:var(--soft);paint-order:stroke;"
@@ -47,7 +51,7 @@ static const char style[] =
     "line.timeout,path.timeout{fill:none;stroke:var(--mark);stroke-width:2;"
     "vector-effect:non-scaling-stroke}\n"
     "text.timeout{fill:var(--mark);font-weight:600;font-size:13px}\n"
-    ".within,.serving{fill:var(--blue);background:var(--blue)}\n"
+    ".within,.serving,.peak{fill:var(--blue);background:var(--blue)}\n"
     ".beyond{fill:var(--pale)}rect:hover{fill:var(--ink)}\n"
     ".idle{fill:var(--amber);background:var(--amber)}\n"
     ".silent{fill:var(--violet);background:var(--violet)}\n"
@@ -89,11 +93,8 @@ static void put_table(const struct aka_output *out,
 }
 
 static void put_highlights(const struct aka_output *out,
-                           const struct aka_snapshot *snapshot,
-                           const struct aka_vhost_report *vhost)
+                           struct aka_highlights list)
 {
-    struct aka_highlights list = aka_highlights_of(snapshot, vhost);
-
     aka_put(out, "<dl>\n");
     for (unsigned i = 0; i < list.count; i++) {
         aka_putf(out,
@@ -139,7 +140,7 @@ static void put_details(const struct aka_output *out,
                         const struct aka_snapshot *snapshot,
                         const struct aka_vhost_report *vhost)
 {
-    put_highlights(out, snapshot, vhost);
+    put_highlights(out, aka_highlights_of(snapshot, vhost));
     aka_put(out, "<div class=\"charts\">\n");
     put_gap_figure(out, vhost);
     aka_put(out, "<figure><h3>Timeout</h3>\n");
@@ -185,6 +186,57 @@ static void put_vhost(const struct aka_output *out,
     aka_put(out, "</section>\n");
 }
 
+static void put_day_figure(const struct aka_output *out,
+                           const struct aka_snapshot *snapshot,
+                           enum aka_peak peak, const char *title)
+{
+    aka_putf(out, "<figure><h3>%s</h3>\n", title);
+    aka_chart_day(out, snapshot, peak);
+    aka_put(out, "</figure>\n");
+}
+
+static void put_day(const struct aka_output *out,
+                    const struct aka_snapshot *snapshot)
+{
+    aka_put(out, "<div class=\"charts day-charts\">\n");
+    put_day_figure(out, snapshot, AKA_PEAK_OCCUPIED,
+                   "Workers <span><i class=\"serving\"></i>serving<i "
+                   "class=\"idle\"></i>with a connection</span>");
+    put_day_figure(out, snapshot, AKA_PEAK_DELAY_MS,
+                   "Longest wait in the queue");
+    if (snapshot->memory.status >= AKA_MEMORY_OBSERVING) {
+        put_day_figure(out, snapshot, AKA_PEAK_MEMORY_MB, "Memory");
+    }
+    aka_put(out, "</div>\n");
+}
+
+static void put_verdict(const struct aka_output *out,
+                        const struct aka_advice *advice)
+{
+    aka_putf(out, "<p class=\"now verdict %s\">",
+             advice->verdict > AKA_VERDICT_COPING ? "act" : "fine");
+    aka_put(out, advice->finding.text);
+    aka_putf(out, " %s</p>\n", advice->remedy.text);
+}
+
+static void put_advice(const struct aka_output *out,
+                       const struct aka_snapshot *snapshot)
+{
+    struct aka_advice advice = aka_advice_of(snapshot);
+
+    if (advice.verdict == AKA_VERDICT_UNKNOWN) {
+        return;
+    }
+    aka_put(out, "<section class=\"advice\">\n<header><h2>Advice</h2><p>from "
+                 "the last 24 hours</p></header>\n");
+    put_verdict(out, &advice);
+    put_remark(out, aka_describe_last_shortage(snapshot).text);
+    put_remark(out, aka_budget_reason(snapshot));
+    put_highlights(out, aka_advice_figures(snapshot));
+    put_day(out, snapshot);
+    aka_put(out, "</section>\n");
+}
+
 static void open_page(const struct aka_output *out,
                       const struct aka_snapshot *snapshot)
 {
@@ -209,6 +261,9 @@ void aka_render_html(const struct aka_output *out,
                      const struct aka_snapshot *snapshot)
 {
     open_page(out, snapshot);
+    if (snapshot->vhosts[0].is_shown) {
+        put_advice(out, snapshot);
+    }
     for (uint32_t i = 0; i < snapshot->vhost_count; i++) {
         if (snapshot->vhosts[i].is_shown) {
             put_vhost(out, snapshot, &snapshot->vhosts[i]);
@@ -245,7 +300,10 @@ void aka_render_index(const struct aka_output *out,
 void aka_render_section(const struct aka_output *out,
                         const struct aka_snapshot *snapshot)
 {
+    struct aka_advice advice = aka_advice_of(snapshot);
+
     aka_put(out, "<hr />\n<h2>Adaptive keep-alive</h2>\n");
+    put_verdict(out, &advice);
     for (uint32_t i = 0; i < snapshot->vhost_count; i++) {
         const struct aka_vhost_report *vhost = &snapshot->vhosts[i];
 

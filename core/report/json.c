@@ -5,6 +5,7 @@
 #include <inttypes.h>
 
 #include "aka/report/activity.h"
+#include "aka/report/advice.h"
 #include "aka/report/metrics.h"
 #include "aka/version.h"
 
@@ -69,6 +70,51 @@ static void put_vhost(const struct aka_output *out, const char *indent,
     put_gaps(out, indent, vhost);
 }
 
+static void put_advice(const struct aka_output *out,
+                       const struct aka_snapshot *snapshot)
+{
+    struct aka_advice advice = aka_advice_of(snapshot);
+
+    put_string(out, "  ", "verdict", aka_verdict_name(advice.verdict));
+    put_string(
+        out, "  ", "bottleneck",
+        aka_bottleneck_name(aka_bottleneck_of(&snapshot->telling_shortage)));
+    put_string(out, "  ", "finding", advice.finding.text);
+    put_string(out, "  ", "advice", advice.remedy.text);
+    put_string(
+        out, "  ", "shortage_bottleneck",
+        aka_bottleneck_name(aka_bottleneck_of(&snapshot->last_shortage)));
+}
+
+static void put_day(const struct aka_output *out,
+                    const struct aka_snapshot *snapshot)
+{
+    const char *separator = "";
+
+    aka_put(out, "  \"history\": [");
+    for (unsigned i = 0; i < AKA_DAY_POINTS; i++) {
+        const uint32_t *peaks = snapshot->day[i].peaks;
+
+        if (snapshot->day[i].known) {
+            aka_putf(out,
+                     "%s\n    {\"age_ms\": %" PRId64
+                     ", \"workers_serving\": %" PRIu32
+                     ", \"workers_occupied\": %" PRIu32
+                     ", \"queue_delay_ms\": %" PRIu32
+                     ", \"memory_used_bytes\": %" PRIu64 "}",
+                     separator,
+                     ((AKA_DAY_POINTS - 1 - i) * AKA_DAY_STEP_US
+                      + snapshot->taken_us % AKA_DAY_STEP_US)
+                         / AKA_MS,
+                     peaks[AKA_PEAK_SERVING], peaks[AKA_PEAK_OCCUPIED],
+                     peaks[AKA_PEAK_DELAY_MS],
+                     peaks[AKA_PEAK_MEMORY_MB] * AKA_MB);
+            separator = ",";
+        }
+    }
+    aka_put(out, "\n  ],\n");
+}
+
 void aka_render_json(const struct aka_output *out,
                      const struct aka_snapshot *snapshot)
 {
@@ -78,6 +124,10 @@ void aka_render_json(const struct aka_output *out,
     put_string(out, "  ", "model", aka_model_name(snapshot->model));
     put_string(out, "  ", "sharing", aka_sharing_name(snapshot));
     put_string(out, "  ", "sharing_reason", aka_sharing_reason(snapshot));
+    put_string(out, "  ", "memory", aka_budget_name(snapshot));
+    put_string(out, "  ", "memory_reason", aka_budget_reason(snapshot));
+    put_advice(out, snapshot);
+    put_day(out, snapshot);
     put_vhost(out, "  ", snapshot, snapshot->vhosts);
     aka_put(out, ",\n  \"vhosts\": [");
     for (uint32_t i = 1; i < snapshot->vhost_count; i++) {

@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "aka/report/metrics.h"
 
+#include "aka/report/advice.h"
+
 /* Every gauge, declared once: its key, unit, scope, value and meaning. */
 #define GAUGE_TABLE(X)                                                         \
     X("active", FLAG, VHOST, aka_vhost_is_active(snapshot, vhost),             \
@@ -16,8 +18,11 @@
       "Most workers that the server can have, or 0 if not known")              \
     X("workers_occupied", COUNT, SERVER, workers->occupied,                    \
       "Workers that have a connection")                                        \
-    X("workers_idle", COUNT, SERVER, workers->in_state[AKA_WORKER_IDLE],       \
+    X("workers_idle", COUNT, SERVER, aka_workers_idle(workers),                \
       "Workers held by an idle connection")                                    \
+    X("workers_idle_http2", COUNT, SERVER,                                     \
+      workers->in_state[AKA_WORKER_IDLE_HTTP2],                                \
+      "Of the idle workers, those whose connection is HTTP/2")                 \
     X("workers_serving", COUNT, SERVER, workers->in_state[AKA_WORKER_SERVING], \
       "Workers that are reading or answering a request")                       \
     X("workers_silent", COUNT, SERVER, workers->in_state[AKA_WORKER_SILENT],   \
@@ -36,6 +41,29 @@
       "Time that a newcomer waits for a worker")                               \
     X("announce_ratio", PPM, SERVER, workers->announce_ppm,                    \
       "Share of responses that auto would give Connection: close")             \
+    X("workers_serving_peak", COUNT, SERVER,                                   \
+      aka_day_peak(snapshot, AKA_PEAK_SERVING),                                \
+      "Most requests seen being served at once in the last day")               \
+    X("workers_held_back", COUNT, SERVER, snapshot->memory.held_back,          \
+      "Children that wait for memory")                                         \
+    X("workers_fit", COUNT, SERVER, aka_workers_that_fit(snapshot),            \
+      "Children that fit in the memory budget, or 0 if not known")             \
+    X("memory_budget_bytes", BYTES, SERVER, snapshot->memory.budget_bytes,     \
+      "Memory that the children may take, or 0 if no budget applies")          \
+    X("memory_used_bytes", BYTES, SERVER, snapshot->memory.used_bytes,         \
+      "Memory that the children take")                                         \
+    X("memory_child_bytes", BYTES, SERVER, snapshot->memory.child_bytes,       \
+      "Memory that a busy child takes, or 0 if not known")                     \
+    X("memory_short", FLAG, SERVER, snapshot->memory.is_short,                 \
+      "Whether every child that fits was taken in the last seconds")           \
+    X("shortage_age", DURATION, SERVER,                                        \
+      aka_shortage_ago_us(snapshot, shortage),                                 \
+      "Time since the last shortage ended, or 0 if there was none")            \
+    X("shortage_duration", DURATION, SERVER,                                   \
+      shortage->ended_us - shortage->began_us,                                 \
+      "How long the last shortage lasted")                                     \
+    X("shortage_delay", DURATION, SERVER, shortage->delay_us,                  \
+      "Longest wait of a newcomer in the last shortage")                       \
     X("age", DURATION, SERVER, snapshot->age_us, "Time since counting began")
 
 #define GAUGE(key, unit, scope, value, help)                                   \
@@ -58,6 +86,7 @@ uint64_t aka_metric_value(const struct aka_snapshot *snapshot,
                           const struct aka_vhost_report *vhost, size_t index)
 {
     const struct aka_workers *workers = &snapshot->workers;
+    const struct aka_shortage *shortage = &snapshot->last_shortage;
     const uint64_t gauges[] = {GAUGE_TABLE(GAUGE_VALUE)};
 
     return index < AKA_COUNT_OF(gauges)
@@ -88,6 +117,8 @@ struct aka_figure aka_metric_readable(const struct aka_metric *metric,
     switch (metric->unit) {
     case AKA_UNIT_FLAG:
         return value ? (struct aka_figure){"yes"} : (struct aka_figure){"no"};
+    case AKA_UNIT_BYTES:
+        return aka_size(value);
     case AKA_UNIT_PPM:
         return aka_percent(value, AKA_PPM);
     case AKA_UNIT_DURATION:

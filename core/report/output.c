@@ -144,3 +144,11 @@ struct aka_figure aka_percent(uint64_t part, uint64_t whole)
     }
     return with_unit(tenths, "%");
 }
+
+struct aka_figure aka_size(uint64_t bytes)
+{
+    unsigned shift = bytes >> 31 ? 20 : 10;
+
+    return with_unit((((bytes >> 10) * 20 >> shift) + 1) / 2,
+                     shift == 20 ? " GB" : " MB");
+}

@@ -5,6 +5,7 @@
 #include <stdio.h>
 
 #include "aka/report/activity.h"
+#include "aka/report/advice.h"
 #include "aka/report/metrics.h"
 #include "aka/version.h"
 
@@ -37,20 +38,34 @@ static void put_sample(const struct aka_output *out, const char *name,
 static void put_info(const struct aka_output *out,
                      const struct aka_snapshot *snapshot)
 {
-    char labels[160];
+    char labels[192];
 
     put_family(out, "info", "gauge", "The version and the settings");
     for (uint32_t i = 0; i < snapshot->vhost_count; i++) {
         snprintf(labels, sizeof labels,
                  "version=\"%s\",host=\"%s\",model=\"%s\",mode=\"%s\","
-                 "policy=\"%s\",sharing=\"%s\"",
+                 "policy=\"%s\",sharing=\"%s\",memory=\"%s\"",
                  AKA_VERSION, aka_variant_name(snapshot->variant),
                  aka_model_name(snapshot->model),
                  aka_mode_name(snapshot->vhosts[i].mode),
                  aka_policy_name(snapshot->vhosts[i].policy),
-                 aka_sharing_name(snapshot));
+                 aka_sharing_name(snapshot), aka_budget_name(snapshot));
         put_sample(out, "info", snapshot, i, labels, aka_decimal(1, 1));
     }
+}
+
+static void put_advice(const struct aka_output *out,
+                       const struct aka_snapshot *snapshot)
+{
+    char labels[96];
+
+    snprintf(
+        labels, sizeof labels, "verdict=\"%s\",bottleneck=\"%s\"",
+        aka_verdict_name(aka_advice_of(snapshot).verdict),
+        aka_bottleneck_name(aka_bottleneck_of(&snapshot->telling_shortage)));
+    put_family(out, "advice", "gauge",
+               "The verdict, and the bottleneck behind it");
+    put_sample(out, "advice", snapshot, 0, labels, aka_decimal(1, 1));
 }
 
 static void put_metric(const struct aka_output *out,
@@ -118,6 +133,7 @@ void aka_render_prometheus(const struct aka_output *out,
                            const struct aka_snapshot *snapshot)
 {
     put_info(out, snapshot);
+    put_advice(out, snapshot);
     for (size_t i = 0; i < aka_metric_count; i++) {
         put_metric(out, snapshot, i);
     }

@@ -9,9 +9,6 @@
 
 #include "state/layout.h"
 
-/* Only traffic refreshes a group's pressure, so an old reading means none. */
-#define PRESSURE_VALID_US (2 * AKA_SECOND)
-
 #define REPEAT_MARK '~'
 
 static uint32_t bounded_workers(int64_t count)
@@ -27,41 +24,6 @@ static aka_us bounded_us(aka_us duration_us)
 static uint32_t known_or(uint32_t value, uint32_t last, uint32_t fallback)
 {
     return value <= last ? value : fallback;
-}
-
-static void add_pressure(struct aka_workers *workers,
-                         const struct aka_pressure *pressure, aka_us now_us)
-{
-    int64_t announce_ppm = aka_min(AKA_LOAD(&pressure->announce_ppm), AKA_PPM);
-
-    workers->is_short |= aka_pressure_is_short(pressure, now_us);
-    if (aka_since(AKA_LOAD(&pressure->ticked_us), now_us) > PRESSURE_VALID_US) {
-        return;
-    }
-    workers->crowded |= AKA_LOAD(&pressure->crowded) != 0;
-    workers->waiting = bounded_workers((int64_t)workers->waiting
-                                       + AKA_LOAD(&pressure->waiting));
-    workers->announce_ppm =
-        (uint32_t)aka_max(workers->announce_ppm, announce_ppm);
-    workers->delay_us =
-        aka_max(workers->delay_us, bounded_us(AKA_LOAD(&pressure->delay_us)));
-}
-
-static struct aka_workers count_workers(const struct aka_state *state,
-                                        aka_us now_us)
-{
-    struct aka_census census = aka_census_of_server(state, now_us);
-    struct aka_workers workers = {
-        .capacity = bounded_workers(AKA_LOAD(&state->header->capacity)),
-        .occupied = aka_census_occupied(&census),
-        .held = census.counts[AKA_CENSUS_HELD],
-    };
-
-    memcpy(workers.in_state, census.counts, sizeof workers.in_state);
-    for (uint32_t i = 0; i < state->shape.groups; i++) {
-        add_pressure(&workers, &aka_group_at(state, i).head->pressure, now_us);
-    }
-    return workers;
 }
 
 /* The step that entry `index` of a history describes. Negative for one from
@@ -83,7 +45,7 @@ static struct aka_moment moment_at(const struct aka_header *header,
                                    int64_t step)
 {
     const struct aka_history_point *point =
-        &header->history[(uint32_t)step % AKA_HISTORY_POINTS];
+        &header->history.points[(uint32_t)step % AKA_HISTORY_POINTS];
     struct aka_moment moment = {0};
     uint32_t left;
 
@@ -197,6 +159,7 @@ static void copy_header(struct aka_snapshot *snapshot,
         known_or(AKA_LOAD(&header->inactive), AKA_INACTIVE_NO_WAIT, AKA_ACTIVE);
     snapshot->sharing = known_or(AKA_LOAD(&header->sharing), AKA_SHARING_ON,
                                  AKA_SHARING_NOT_PREFORK);
+    snapshot->taken_us = now_us;
     snapshot->age_us = now_us - aka_clamp(header->created_us, 0, now_us);
     for (unsigned i = 0; i < AKA_HISTORY_POINTS; i++) {
         snapshot->history[i] = moment_at(header, step_of(i, now_us));
@@ -259,7 +222,7 @@ size_t aka_snapshot_bytes(const struct aka_state *state)
 
 void aka_snapshot_take(struct aka_snapshot *snapshot,
                        const struct aka_state *state, enum aka_variant variant,
-                       aka_us now_us)
+                       const struct aka_look *look, aka_us now_us)
 {
     memset(snapshot, 0, aka_snapshot_bytes(state));
     if (!state) {
@@ -271,7 +234,7 @@ void aka_snapshot_take(struct aka_snapshot *snapshot,
         return;
     }
     copy_header(snapshot, state->header, now_us);
-    snapshot->workers = count_workers(state, now_us);
+    aka_history_read(state, look, snapshot, now_us);
     for (uint32_t i = 0; i < state->shape.vhosts; i++) {
         if (i == 0 || AKA_LOAD(&state->vhosts[i].in_use)) {
             add_vhost(snapshot, state, i, now_us);
@@ -280,6 +243,24 @@ void aka_snapshot_take(struct aka_snapshot *snapshot,
     qsort(snapshot->vhosts + 1, snapshot->vhost_count - 1,
           sizeof *snapshot->vhosts, by_name);
     show_busiest(snapshot);
+}
+
+uint32_t aka_day_peak(const struct aka_snapshot *snapshot, enum aka_peak peak)
+{
+    int64_t highest = 0;
+
+    for (unsigned i = 0; i < AKA_DAY_POINTS; i++) {
+        highest = aka_max(highest, snapshot->day[i].peaks[peak]);
+    }
+    return (uint32_t)highest;
+}
+
+aka_us aka_shortage_ago_us(const struct aka_snapshot *snapshot,
+                           const struct aka_shortage *shortage)
+{
+    return shortage->began_us > 0
+               ? aka_max(snapshot->taken_us - shortage->ended_us, 0)
+               : 0;
 }
 
 bool aka_vhost_is_active(const struct aka_snapshot *snapshot,

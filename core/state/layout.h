@@ -32,7 +32,8 @@ struct aka_header {
     _Atomic uint32_t listening;
     _Atomic uint32_t capacity;
     _Atomic aka_us warned_us;
-    struct aka_history_point history[AKA_HISTORY_POINTS];
+    char config_name[AKA_CONFIG_NAME_SIZE]; /* trust no terminator */
+    struct aka_history history;
     struct aka_peers peers;
     _Atomic uint64_t quick[AKA_QUICK_ENTRIES]; /* see aka_quick_is() */
     struct aka_memory_state memory;

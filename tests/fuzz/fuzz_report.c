@@ -20,12 +20,14 @@ static void report(const struct aka_state *state, size_t format, aka_us now_us)
 {
     static aka_render_fn *const renderers[] = {
         aka_render_json, aka_render_prometheus, aka_render_auto,
-        aka_render_html, aka_render_section,    aka_render_text};
+        aka_render_html, aka_render_section,    aka_render_text,
+        aka_render_index};
     struct aka_snapshot *snapshot = malloc(aka_snapshot_bytes(state));
     size_t written = 0;
 
     REQUIRE(snapshot != NULL);
-    aka_snapshot_take(snapshot, state, AKA_VARIANT_SHIM, now_us);
+    aka_snapshot_take(snapshot, state, AKA_VARIANT_SHIM,
+                      &(struct aka_look){.backlog = format / 8 % 2}, now_us);
     REQUIRE(snapshot->vhost_count - 1 < state->shape.vhosts);
     REQUIRE(snapshot->workers.in_state[AKA_WORKER_IDLE]
             <= snapshot->workers.occupied);

@@ -141,7 +141,8 @@ static void tick(struct server *server, struct input *input)
 
     server->now_us += AKA_TICK_US;
     aka_group_sweep(group, 8, is_alive);
-    aka_history_record(&server->state, server->now_us);
+    aka_history_record(&server->state, &(struct aka_look){.backlog = 1},
+                       server->now_us);
     aka_watch_appoint(group, AKA_WATCHERS, wake_nobody, server->now_us);
     aka_pressure_update(&group->head->pressure, &load,
                         aka_vhost_reported_us(&server->state, 0), AKA_TICK_US,

@@ -52,7 +52,11 @@ def test_one_server_then_two_then_none(stranger):
 
         second = start("shim", 2)
         listed = status().stderr.partition("name one by its pid:")[2]
-        assert sorted(map(int, listed.split())) == sorted([first.pid, second.pid])
+        lines = {int(line.split()[0]): line for line in listed.strip().splitlines()}
+        assert lines.keys() == {first.pid, second.pid}
+        for server in (first, second):
+            assert f" port {server.port} " in lines[server.pid]
+            assert str(server.config_path) in lines[server.pid]
 
         first.stop()
         assert json.loads(status().stdout)["host"] == "shim"

@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "aka/report/activity.h"
+#include "aka/report/advice.h"
 #include "akactl/text.h"
 
 #define NOW_US (UNIT_EPOCH_US + 600 * AKA_SECOND)
@@ -14,11 +15,13 @@
 static const struct aka_shape shape = {.vhosts = 5, .groups = 2, .records = 16};
 
 static aka_render_fn *const renderers[] = {
-    aka_render_json, aka_render_prometheus, aka_render_html,
-    aka_render_text, aka_render_section,    aka_render_auto,
+    aka_render_json,  aka_render_prometheus, aka_render_html,
+    aka_render_text,  aka_render_section,    aka_render_auto,
+    aka_render_index,
 };
 
 static struct aka_state state;
+static struct aka_look look;
 static struct aka_snapshot *snapshot;
 
 /* Takes the names of the virtual hosts, the main server's first. */
@@ -51,6 +54,7 @@ static int set_up(void **unused)
     memset(memory, 0, aka_state_bytes(shape));
     aka_state_init(&state, memory, shape, UNIT_EPOCH_US);
     state.header->capacity = 8;
+    look = (struct aka_look){0};
     CONFIGURE("main");
     snapshot = malloc(aka_snapshot_bytes(&state));
     return snapshot ? 0 : -1;
@@ -66,7 +70,7 @@ static int tear_down(void **unused)
 
 static void take(void)
 {
-    aka_snapshot_take(snapshot, &state, AKA_VARIANT_MODULE, NOW_US);
+    aka_snapshot_take(snapshot, &state, AKA_VARIANT_MODULE, &look, NOW_US);
 }
 
 static void write_to_file(void *file, const char *text, size_t length)
@@ -143,9 +147,9 @@ static void history_has_only_points_from_its_own_span(void **unused)
     (void)unused;
     occupy(0, 1, 2);
     aka_count(&state, 0, AKA_COUNT_REQUESTS, 1);
-    aka_history_record(&state,
+    aka_history_record(&state, &look,
                        NOW_US - (AKA_HISTORY_POINTS + 1) * AKA_HISTORY_STEP_US);
-    aka_history_record(&state, NOW_US - 5 * AKA_HISTORY_STEP_US);
+    aka_history_record(&state, &look, NOW_US - 5 * AKA_HISTORY_STEP_US);
     take();
     for (unsigned i = 0; i < AKA_HISTORY_POINTS; i++) {
         assert_int_equal(snapshot->history[i].known, i == recent);
@@ -189,6 +193,103 @@ static void the_sentence_follows_the_pressure(void **unused)
     assert_doing(AKA_ACTIVITY_RECLAIMING, "Workers are short");
     pressure->delay_us = 2 * AKA_SECOND;
     assert_doing(AKA_ACTIVITY_SATURATED, "Newcomers wait 2 s");
+}
+
+static void a_queue_is_a_shortage_only_with_no_worker_free(void **unused)
+{
+    (void)unused;
+    aka_count(&state, 0, AKA_COUNT_REQUESTS, 1);
+    look.backlog = 4;
+    occupy(0, 7, 0);
+    assert_doing(AKA_ACTIVITY_RESTING, "\"verdict\": \"enough\"");
+    occupy(0, 1, 0);
+    assert_doing(AKA_ACTIVITY_SATURATED, "Newcomers wait, 4 of them");
+}
+
+/* As httpd's parent would, until `end_us`. */
+static void record_stall(aka_us length_us, aka_us end_us)
+{
+    for (aka_us at_us = end_us - length_us; at_us <= end_us;
+         at_us += 10 * AKA_SECOND) {
+        aka_history_record(&state, &(struct aka_look){.backlog = 3}, at_us);
+    }
+    pressure_of(0)->served += 3;
+}
+
+static void a_severe_shortage_outlasts_a_passing_one(void **unused)
+{
+    (void)unused;
+    occupy(0, 8, 0);
+    record_stall(60 * AKA_SECOND, NOW_US - 300 * AKA_SECOND);
+    pressure_of(0)->short_us = NOW_US - 20 * AKA_SECOND;
+    aka_history_record(&state, &look, NOW_US - 20 * AKA_SECOND);
+    take();
+    assert_renders(
+        aka_render_html,
+        "5 min ago, for 60 s, newcomers waited 60 s or more because slow");
+    assert_renders(aka_render_html, "The last shortage: 20 s ago,");
+    assert_int_equal(aka_day_peak(snapshot, AKA_PEAK_DELAY_MS), 60000);
+}
+
+static void advice_lasts_for_a_day_or_until_the_settings_change(void **unused)
+{
+    const aka_us day_us = AKA_DAY_POINTS * AKA_DAY_STEP_US;
+
+    (void)unused;
+    aka_count(&state, 0, AKA_COUNT_REQUESTS, 1);
+    occupy(0, 8, 0);
+    record_stall(10 * AKA_SECOND, NOW_US);
+    aka_snapshot_take(snapshot, &state, AKA_VARIANT_MODULE, &look,
+                      NOW_US + day_us - AKA_DAY_STEP_US);
+    assert_int_equal(aka_advice_of(snapshot).verdict,
+                     AKA_VERDICT_FASTER_REQUESTS);
+    assert_int_equal(snapshot->day[0].peaks[AKA_PEAK_DELAY_MS], 10000);
+    aka_snapshot_take(snapshot, &state, AKA_VARIANT_MODULE, &look,
+                      NOW_US + day_us);
+    assert_int_equal(aka_advice_of(snapshot).verdict, AKA_VERDICT_ENOUGH);
+    assert_int_equal(aka_day_peak(snapshot, AKA_PEAK_DELAY_MS), 0);
+    state.header->capacity = 16;
+    take();
+    assert_int_equal(aka_advice_of(snapshot).verdict, AKA_VERDICT_ENOUGH);
+    assert_renders(aka_render_html, "The last shortage");
+}
+
+static void more_workers_are_advised_only_if_they_help_and_fit(void **unused)
+{
+    static const struct {
+        struct aka_cpu_use cpu;
+        uint32_t fit;
+        enum aka_verdict verdict;
+        const char *words;
+    } cases[] = {
+        {{100, 5, 100, 20}, 50, AKA_VERDICT_MORE_WORKERS, "to 11, which fits"},
+        {{100, 5, 100, 20}, 9, AKA_VERDICT_MORE_WORKERS, "to 9, which fits"},
+        {{100, 5, 100, 20}, 0, AKA_VERDICT_MORE_WORKERS, "if memory allows"},
+        {{100, 5, 100, 20}, 8, AKA_VERDICT_MORE_MEMORY, "would not fit"},
+        {{100, 5, 100, 95}, 50, AKA_VERDICT_FASTER_REQUESTS, "95% busy"},
+        {{0, 0, 0, 0}, 50, AKA_VERDICT_FASTER_REQUESTS, "not been measured"},
+        {{100, 60, 100, 20}, 50, AKA_VERDICT_MORE_CPU, "60% of their time"},
+    };
+
+    (void)unused;
+    occupy(0, 8, 0);
+    look.backlog = 3;
+    for (size_t i = 0; i < AKA_COUNT_OF(cases); i++) {
+        look.cpu = cases[i].cpu;
+        take();
+        snapshot->memory.child_bytes = cases[i].fit > 0 ? AKA_MB : 0;
+        snapshot->memory.children_fit = cases[i].fit;
+        assert_int_equal(aka_advice_of(snapshot).verdict, cases[i].verdict);
+        assert_renders(aka_render_json, cases[i].words);
+    }
+}
+
+static void the_shim_tells_of_requests_that_it_cannot_read(void **unused)
+{
+    (void)unused;
+    aka_count(&state, 0, AKA_COUNT_OPAQUE, 3);
+    take();
+    assert_renders(aka_render_text, "TLS connections (3 so far)");
 }
 
 static void the_sentence_follows_the_settings(void **unused)
@@ -255,7 +356,7 @@ static void assert_all_printable(void)
 static void a_host_without_state_says_so(void **unused)
 {
     (void)unused;
-    aka_snapshot_take(snapshot, NULL, AKA_VARIANT_MODULE, NOW_US);
+    aka_snapshot_take(snapshot, NULL, AKA_VARIANT_MODULE, &look, NOW_US);
     assert_renders(aka_render_prometheus, "\naka_active 0\n");
     assert_renders(aka_render_html, "could not set up its shared memory");
     assert_all_printable();
@@ -268,10 +369,14 @@ static void make_garbage_count(void)
     state.vhosts[0].mode = AKA_MODE_ON;
     state.vhosts[1].mode = AKA_MODE_OBSERVE;
     pressure_of(0)->ticked_us = NOW_US;
+    state.header->history.last.words[0] = 1;
+    state.header->history.last.words[1] = NOW_US;
+    state.header->history.day[1].step = 1;
+    look.backlog = 1;
     for (uint32_t i = 0; i < AKA_HISTORY_POINTS; i++) {
         uint32_t step = NOW_US / AKA_HISTORY_STEP_US - i;
 
-        state.header->history[step % AKA_HISTORY_POINTS].step = step;
+        state.header->history.points[step % AKA_HISTORY_POINTS].step = step;
     }
 }
 
@@ -307,6 +412,11 @@ int main(void)
         TEST(history_has_only_points_from_its_own_span),
         TEST(vhosts_in_use_get_printable_unique_names),
         TEST(the_sentence_follows_the_pressure),
+        TEST(a_queue_is_a_shortage_only_with_no_worker_free),
+        TEST(a_severe_shortage_outlasts_a_passing_one),
+        TEST(advice_lasts_for_a_day_or_until_the_settings_change),
+        TEST(more_workers_are_advised_only_if_they_help_and_fit),
+        TEST(the_shim_tells_of_requests_that_it_cannot_read),
         TEST(the_sentence_follows_the_settings),
         TEST(each_format_has_its_own_units),
         TEST(every_request_but_a_connections_first_is_a_reuse),

@@ -66,7 +66,7 @@ static void the_layout_is_the_one_that_its_version_names(void **state)
     assert_int_equal(AKA_LAYOUT, 2);
     assert_int_equal(AKA_COUNTERS, 19);
     assert_int_equal(offsetof(struct aka_header, layout), 8);
-    assert_int_equal(sizeof(struct aka_header), 461968);
+    assert_int_equal(sizeof(struct aka_header), 466640);
     assert_int_equal(sizeof(struct aka_vhost), 384);
     assert_int_equal(sizeof(struct aka_learned), 9984);
     assert_int_equal(sizeof(struct aka_group_head), 1536);
@@ -217,7 +217,7 @@ static void *serve(void *argument)
         aka_offer_withdraw(&worker, &(bool){false});
         aka_watch_leave(&worker);
         aka_group_sweep(&own, 1, is_alive);
-        aka_history_record(&shared, now_us);
+        aka_history_record(&shared, &(struct aka_look){0}, now_us);
         aka_connection_settle(&connection, AKA_END_REQUEST,
                               now_us + 100 * AKA_MS);
         if (!aka_record_of(&worker) || worker.record->thread != pid) {

@@ -15,6 +15,10 @@ size_t aka_socket_send_room(int fd);
 /* The time since data last came, to within a clock tick, or AKA_NEVER. */
 aka_us aka_socket_heard_us(int fd);
 
+/* How long a connection that was just accepted had to wait for that, or 0 if
+ * it was too brief to tell. */
+aka_us aka_socket_queued_us(int fd);
+
 /* The send buffer may hold megabytes when a wait begins, and the gap starts
  * when the last of them leaves. These postpone the connection accordingly. The
  * first does so up to now, and returns true, while they are still leaving. The

@@ -24,6 +24,9 @@ struct aka_highlights {
 struct aka_highlights aka_highlights_of(const struct aka_snapshot *snapshot,
                                         const struct aka_vhost_report *vhost);
 
+/* The figures behind the advice. */
+struct aka_highlights aka_advice_figures(const struct aka_snapshot *snapshot);
+
 /* "module 0.1.0, event MPM, counting for 3 min" */
 void aka_put_variant(const struct aka_output *out,
                      const struct aka_snapshot *snapshot);

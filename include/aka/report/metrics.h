@@ -8,6 +8,7 @@
 
 enum aka_unit {
     AKA_UNIT_COUNT,
+    AKA_UNIT_BYTES,
     AKA_UNIT_FLAG,
     AKA_UNIT_PPM,      /* reported as a share of 1 */
     AKA_UNIT_DURATION, /* microseconds, reported in each format's own unit */

@@ -44,9 +44,11 @@ struct aka_figure {
 /* `value / scale` in full. `scale` is a power of ten. */
 struct aka_figure aka_decimal(uint64_t value, uint64_t scale);
 
-/* For people: "1,234,567", "450 ms" or "2.5 min", and "12%" or "0.4%". */
+/* For people: "1,234,567", "450 ms" or "2.5 min", "12%" or "0.4%", and
+ * "700 MB" or "1.5 GB", which are powers of two. */
 struct aka_figure aka_grouped(uint64_t count);
 struct aka_figure aka_duration(uint64_t duration_us);
 struct aka_figure aka_percent(uint64_t part, uint64_t whole);
+struct aka_figure aka_size(uint64_t bytes);
 
 #endif

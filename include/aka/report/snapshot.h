@@ -5,12 +5,16 @@
 #define AKA_REPORT_SNAPSHOT_H
 
 #include "aka/histogram.h"
-#include "aka/worker.h"
+#include "aka/history.h"
+#include "aka/memory.h"
 
 #define AKA_NAME_SIZE 128U
 #define AKA_HISTORY_POINTS 150U
 #define AKA_HISTORY_STEP_US (2 * AKA_SECOND)
+#define AKA_DAY_POINTS 144U
+#define AKA_DAY_STEP_US (600 * AKA_SECOND)
 #define AKA_PPM 1000000
+#define AKA_MB (UINT64_C(1) << 20)
 
 /* Reports for people show this many virtual hosts besides the main server. */
 #define AKA_VHOSTS_SHOWN 10U
@@ -35,25 +39,26 @@ struct aka_vhost_report {
     uint32_t history_timeout_ms[AKA_HISTORY_POINTS]; /* 0: none */
 };
 
-/* All groups together. Shares and delays are those of the worst group. */
-struct aka_workers {
-    uint32_t capacity; /* 0 if not known */
-    uint32_t occupied;
-    uint32_t in_state[AKA_WORKER_STATES]; /* the first five are `occupied` */
-    uint32_t held; /* connections that sharing children keep */
-    uint32_t waiting;
-    uint32_t announce_ppm;
-    aka_us delay_us;
-    bool is_short;
-    bool crowded;
-};
-
 struct aka_moment {
     bool known; /* false while there was no traffic */
     uint32_t occupied;
     uint32_t serving;
     uint32_t idle;
     uint32_t silent;
+};
+
+enum aka_peak {
+    AKA_PEAK_SERVING,
+    AKA_PEAK_OCCUPIED,
+    AKA_PEAK_DELAY_MS,
+    AKA_PEAK_MEMORY_MB,
+    AKA_PEAKS
+};
+
+/* One step of the day. */
+struct aka_period {
+    bool known;
+    uint32_t peaks[AKA_PEAKS];
 };
 
 /* Histories run from the oldest step to the present one. */
@@ -63,8 +68,16 @@ struct aka_snapshot {
     enum aka_inactive inactive;
     enum aka_sharing sharing;
     bool stateless; /* the host is loaded, but has no shared state */
+    aka_us taken_us;
     aka_us age_us;
     struct aka_workers workers;
+    struct aka_memory_report memory;
+    struct aka_shortage last_shortage;
+
+    /* For advice: the last severe one of the day under the present settings,
+     * or else the last. */
+    struct aka_shortage telling_shortage;
+    struct aka_period day[AKA_DAY_POINTS];
     struct aka_moment history[AKA_HISTORY_POINTS];
     uint32_t vhosts_hidden;
     uint32_t vhost_count; /* the main server, then the others by name */
@@ -79,7 +92,13 @@ size_t aka_snapshot_bytes(const struct aka_state *state);
  * `variant` counts only if there is no state to name one. */
 void aka_snapshot_take(struct aka_snapshot *snapshot,
                        const struct aka_state *state, enum aka_variant variant,
-                       aka_us now_us);
+                       const struct aka_look *look, aka_us now_us);
+
+uint32_t aka_day_peak(const struct aka_snapshot *snapshot, enum aka_peak peak);
+
+/* Since it was last seen; 0 if there is none. */
+aka_us aka_shortage_ago_us(const struct aka_snapshot *snapshot,
+                           const struct aka_shortage *shortage);
 
 /* Shows the vhosts of this name instead of the busiest, and returns whether
  * there is one. The name may lack its port. */

@@ -17,14 +17,20 @@ tests:
       - {series: 'aka_requests_total{instance="busy"}', values: 0+100x30}
       - {series: 'aka_closed_announced_total{instance="busy"}', values: 0+5x30}
 
-      - {series: 'aka_info{instance="observing",mode="observe"}', values: 1x30}
-      - {series: 'aka_workers{instance="observing"}', values: 32x30}
-      - {series: 'aka_workers_idle{instance="observing"}', values: 30x30}
-      - {series: 'aka_workers_short{instance="observing"}', values: 1x30}
-      - {series: 'aka_info{instance="acting",mode="on"}', values: 1x30}
-      - {series: 'aka_workers{instance="acting"}', values: 32x30}
-      - {series: 'aka_workers_idle{instance="acting"}', values: 30x30}
-      - {series: 'aka_workers_short{instance="acting"}', values: 1x30}
+      - {series: 'aka_requests_total{instance="resending"}', values: 0+100x30}
+      - {series: 'aka_resends_total{instance="resending"}', values: 0+20x30}
+      - {series: 'aka_resends_total{instance="busy"}', values: 0+2x30}
+
+      - {series: 'aka_advice{instance="observing",verdict="turn_on"}', values: 1x30}
+      - {series: 'aka_advice{instance="spinning",verdict="more_cpu"}', values: 1x30}
+      - {series: 'aka_advice{instance="busy",verdict="coping"}', values: 1x30}
+
+      - {series: 'aka_memory_used_bytes{instance="large"}', values: 900x30}
+      - {series: 'aka_memory_budget_bytes{instance="large"}', values: 500x30}
+      - {series: 'aka_memory_used_bytes{instance="busy"}', values: 510x30}
+      - {series: 'aka_memory_budget_bytes{instance="busy"}', values: 500x30}
+      - {series: 'aka_memory_used_bytes{instance="off"}', values: 0x30}
+      - {series: 'aka_memory_budget_bytes{instance="off"}', values: 0x30}
 
       - {series: 'aka_active{instance="off"}', values: 0x30}
       - {series: 'aka_active{instance="busy"}', values: 1x30}
@@ -37,3 +43,6 @@ tests:
           - {labels: '{alertname="KeepAliveClosingOften",instance="closing"}', value: 1}
           - {labels: '{alertname="KeepAliveWouldHelp",instance="observing"}', value: 1}
           - {labels: '{alertname="KeepAliveInactive",instance="off"}', value: 1}
+          - {labels: '{alertname="KeepAliveAdvice",instance="spinning"}', value: 1}
+          - {labels: '{alertname="KeepAliveOverBudget",instance="large"}', value: 1}
+          - {labels: '{alertname="KeepAliveResendingOften",instance="resending"}', value: 1}

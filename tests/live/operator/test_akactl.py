@@ -149,6 +149,8 @@ def test_a_state_that_cannot_be_trusted(serve):
         ("status 1 2", "name one server"),
         ("status --json --prometheus", "not both"),
         ("status -n 1", "goes with watch"),
+        ("status --json --vhost a", "have every virtual host"),
+        ("advise --vhost a", "for the whole server"),
         ("watch --json", "go with status"),
         ("watch --interval", "needs a value"),
         ("watch -n 1ms", "'1ms' is not an interval"),

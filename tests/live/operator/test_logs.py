@@ -3,6 +3,7 @@
 import re
 
 from live.operator.tools import SHIPPED_CONFIG
+from support import build
 from support.client import CHROME, PROXIED, SCRIPT
 from support.parallel import in_parallel
 from support.process import wait_for
@@ -77,4 +78,13 @@ def test_a_pool_with_nothing_left_to_close_warns_once(serve):
 
     assert set(in_parallel(fetch, range(30))) == {200}
     (warning,) = our_lines(server, "warn")
-    assert "MaxRequestWorkers" in warning
+    assert re.search(r"AKA0010: .* newcomers waited up to .* s because", warning)
+
+
+def test_the_manual_lists_exactly_the_codes():
+    sources = (build.ROOT / "mod_adaptive_keepalive").rglob("*.c")
+    code = "".join(path.read_text() for path in sources)
+    manual = (build.ROOT / "docs/monitoring.md").read_text()
+    logged = sorted(re.findall(r"AKA_LOGNO\(\s*(\d+)\)", code))
+    assert logged
+    assert re.findall(r"^\| `AKA(\d+)`", manual, re.M) == logged

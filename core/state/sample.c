@@ -1,0 +1,146 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "state/sample.h"
+
+#include <string.h>
+
+#include "state/digest.h"
+#include "state/layout.h"
+
+/* Only traffic refreshes a group's pressure, so an old reading means none. */
+#define PRESSURE_VALID_US (2 * AKA_SECOND)
+
+/* A few ticks. */
+#define JUST_NOW_US (250 * AKA_MS)
+
+static uint32_t bounded(int64_t count)
+{
+    return (uint32_t)aka_min(count, AKA_REPORT_WORKERS_MAX);
+}
+
+static void add_delay(struct aka_workers *workers, aka_us delay_us)
+{
+    workers->delay_us =
+        aka_clamp(delay_us, workers->delay_us, AKA_DURATION_MAX);
+}
+
+static void add_pressure(struct aka_workers *workers,
+                         const struct aka_pressure *pressure, aka_us now_us)
+{
+    aka_us quiet_us = aka_since(AKA_LOAD(&pressure->ticked_us), now_us);
+    int64_t announce_ppm = aka_min(AKA_LOAD(&pressure->announce_ppm), AKA_PPM);
+
+    workers->is_short |= aka_pressure_is_short(pressure, now_us);
+    workers->is_queueing |=
+        aka_since(AKA_LOAD(&pressure->short_us), now_us) < JUST_NOW_US;
+    workers->is_stalled &= quiet_us >= AKA_SEVERE_US;
+    if (quiet_us > PRESSURE_VALID_US) {
+        return;
+    }
+    workers->crowded |= AKA_LOAD(&pressure->crowded) != 0;
+    workers->waiting =
+        bounded((int64_t)workers->waiting + AKA_LOAD(&pressure->waiting));
+    workers->announce_ppm =
+        (uint32_t)aka_max(workers->announce_ppm, announce_ppm);
+    add_delay(workers, AKA_LOAD(&pressure->delay_us));
+}
+
+/* A server of unknown size may be full at any number of workers. */
+static bool is_full(const struct aka_workers *workers)
+{
+    return workers->occupied >= aka_max(workers->capacity, 1)
+           || (workers->in_state[AKA_WORKER_HELD_BACK] > 0
+               && workers->in_state[AKA_WORKER_FREE] == 0);
+}
+
+uint32_t aka_history_admitted(const struct aka_state *state)
+{
+    uint32_t admitted = 0;
+
+    for (uint32_t i = 0; i < state->shape.groups; i++) {
+        admitted += AKA_LOAD(&aka_group_at(state, i).head->pressure.served);
+    }
+    return admitted;
+}
+
+/* The least that the first in the queue has waited. */
+static aka_us standing_us(const struct aka_state *state, aka_us now_us)
+{
+    const struct aka_history *history = &state->header->history;
+    aka_us since_us = AKA_LOAD(&history->standing_us);
+
+    return since_us > 0
+                   && AKA_LOAD(&history->standing_at)
+                          == aka_history_admitted(state)
+               ? aka_since(since_us, now_us)
+               : 0;
+}
+
+/* A queue alone proves nothing, since every connection passes through it. */
+static void add_look(struct aka_workers *workers, const struct aka_state *state,
+                     const struct aka_look *look, aka_us now_us)
+{
+    aka_us waited_us = aka_max(look->waited_us,
+                               look->backlog ? standing_us(state, now_us) : 0);
+    bool is_blocked = look->backlog > 0 && is_full(workers);
+
+    workers->waiting = bounded(aka_max(workers->waiting, look->backlog));
+    workers->is_stalled &= is_blocked;
+    workers->is_queueing |= workers->is_stalled || waited_us >= AKA_SEVERE_US
+                            || (workers->capacity > 0 && is_blocked);
+    workers->is_short |= workers->is_queueing;
+    add_delay(workers, waited_us);
+}
+
+static struct aka_workers count_workers(const struct aka_state *state,
+                                        const struct aka_look *look,
+                                        aka_us now_us)
+{
+    struct aka_census census = aka_census_of_server(state, now_us);
+    struct aka_workers workers = {
+        .capacity = bounded(AKA_LOAD(&state->header->capacity)),
+        .occupied = aka_census_occupied(&census),
+        .held = census.counts[AKA_CENSUS_HELD],
+        .is_stalled = true, /* until something speaks against it */
+    };
+
+    memcpy(workers.in_state, census.counts, sizeof workers.in_state);
+    for (uint32_t i = 0; i < state->shape.groups; i++) {
+        add_pressure(&workers, &aka_group_at(state, i).head->pressure, now_us);
+    }
+    add_look(&workers, state, look, now_us);
+    return workers;
+}
+
+static int64_t configuration_of(const struct aka_state *state)
+{
+    const struct aka_header *header = state->header;
+    const int64_t settings[] = {
+        AKA_LOAD(&header->capacity),
+        AKA_LOAD(&header->model),
+        AKA_LOAD(&header->sharing),
+        AKA_LOAD(&state->vhosts->mode),
+        AKA_LOAD(&state->vhosts->policy),
+        /* The shim finds this out as it goes. */
+        AKA_LOAD(&header->variant) == AKA_VARIANT_MODULE
+            ? aka_state_ceiling_us(state)
+            : 0,
+    };
+
+    return (uint32_t)aka_digest(AKA_DIGEST_START, settings, sizeof settings);
+}
+
+struct aka_sample aka_sample_take(const struct aka_state *state,
+                                  const struct aka_look *look, aka_us now_us)
+{
+    struct aka_sample sample = {
+        .workers = count_workers(state, look, now_us),
+        .memory = aka_memory_report(state, now_us),
+        .configuration = configuration_of(state),
+    };
+
+    if (sample.workers.is_queueing) {
+        sample.bottleneck = aka_bottleneck_now(&sample.workers,
+                                               AKA_LOAD(&state->header->model));
+    }
+    return sample;
+}

@@ -1,0 +1,46 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* What the operator should do, going by the last day. */
+#ifndef AKA_REPORT_ADVICE_H
+#define AKA_REPORT_ADVICE_H
+
+#include "aka/report/output.h"
+#include "aka/report/snapshot.h"
+
+/* Those after AKA_VERDICT_COPING ask for something to be done. */
+enum aka_verdict {
+    AKA_VERDICT_UNKNOWN, /* it is off, or has seen no request */
+    AKA_VERDICT_ENOUGH,
+    AKA_VERDICT_COPING, /* there was a shortage, but nobody waited long */
+    AKA_VERDICT_TURN_ON,
+    AKA_VERDICT_USE_EVENT,
+    AKA_VERDICT_LOWER_TIMEOUT,
+    AKA_VERDICT_MORE_WORKERS,
+    AKA_VERDICT_FASTER_REQUESTS, /* more workers are not known to help */
+    AKA_VERDICT_MORE_MEMORY,
+    AKA_VERDICT_MORE_CPU,
+    AKA_VERDICT_MORE_SPARES
+};
+
+/* All of it is our own text, with nothing in it that HTML must escape. */
+struct aka_advice {
+    enum aka_verdict verdict;
+    struct aka_sentence finding;
+    struct aka_sentence remedy; /* may be empty */
+};
+
+struct aka_advice aka_advice_of(const struct aka_snapshot *snapshot);
+const char *aka_verdict_name(enum aka_verdict verdict);
+
+/* The children that fit in the budget, or 0 if that is not known. */
+uint32_t aka_workers_that_fit(const struct aka_snapshot *snapshot);
+
+/* When, for how long and why. It is empty if there has been none, or if the
+ * advice tells of that very one. */
+struct aka_sentence
+aka_describe_last_shortage(const struct aka_snapshot *snapshot);
+
+/* "on", "observing", "off" or "impossible", and why. */
+const char *aka_budget_name(const struct aka_snapshot *snapshot);
+const char *aka_budget_reason(const struct aka_snapshot *snapshot);
+
+#endif

@@ -1,0 +1,240 @@
+# SPDX-License-Identifier: Apache-2.0
+"""Each verdict, on a real server in the situation that calls for it."""
+
+import json
+import os
+import select
+import time
+
+import pytest
+
+from live.operator.tools import SHIPPED_CONFIG, STATUS_MODULES, akactl, report, text_of
+from support import stalls
+from support.client import CHROME, PROXIED, request_bytes
+from support.php_pages import PHP_OPTIONS, publish_pages, surge
+from support.process import wait_for
+from support.setups import Setup
+
+CLOSE = {**CHROME, "Connection": "close"}
+SPIN = "<?php for ($end = hrtime(true) + $_GET['ms'] * 1e6; hrtime(true) < $end;);"
+ONE_CPU = ["taskset", "-c", str(min(os.sched_getaffinity(0)))]
+
+
+def advice(server):
+    return json.loads(akactl("advise", "--json", server.pid).stdout)
+
+
+def verdict(server):
+    state = advice(server)
+    return state["bottleneck"], state["verdict"]
+
+
+def ask(server, count, path="/index.html"):
+    """Clients that have sent a request, and do not wait for the response."""
+    clients = [server.connect() for _ in range(count)]
+    for client in clients:
+        client.send(request_bytes(path, CLOSE))
+    return clients
+
+
+def await_queue(server, length):
+    wait_for(lambda: server.state()["queue_length"] == length, "the queue")
+
+
+def hold_every_worker(server):
+    """With requests whose heads never end."""
+    clients = [server.connect() for _ in range(server.workers)]
+    for client in clients:
+        client.send(b"GET /index.html HTTP/1.0\r\n")
+    wait_for(lambda: server.state()["workers_serving"] == len(clients), "the heads")
+    return clients
+
+
+@pytest.fixture
+def serve_php(serve):
+    def start(**options):
+        server = serve(Setup("prefork"), **PHP_OPTIONS, **options)
+        publish_pages(server)
+        server.publish("spin.php", SPIN)
+        return server
+
+    return start
+
+
+@pytest.mark.parametrize(
+    ("mode", "words"), [("On", "Nothing needs"), ("Observe", "changed nothing")]
+)
+def test_a_quiet_server_needs_nothing(serve, mode, words):
+    server = serve(Setup("worker"), mode=mode)
+    assert verdict(server) == ("none", "unknown")
+    server.visit()
+    assert verdict(server) == ("none", "enough")
+    assert words in text_of("advise", server)
+
+
+@pytest.mark.parametrize("mpm", ["prefork", "worker"])
+def test_a_server_that_makes_room_is_coping(serve, mpm):
+    server = serve(Setup(mpm), workers=8)
+    for _ in range(8):
+        server.visit()
+    time.sleep(1.2)
+    server.visit()
+    assert verdict(server) == ("idle_connections", "coping")
+
+
+@pytest.mark.parametrize(
+    "setup", [Setup("prefork"), Setup("worker"), Setup("prefork", "shim")]
+)
+def test_observe_mode_says_to_turn_it_on(serve, setup):
+    server = serve(setup, workers=4, mode="Observe")
+    for _ in range(4):
+        server.visit()
+    ask(server, 4)
+    await_queue(server, 4)
+    assert verdict(server) == ("idle_connections", "turn_on")
+    assert "0 serving, 4 idle, 0 silent, 0 free of 4; 4 waiting" in text_of(
+        "advise", server
+    )
+
+
+def test_observe_mode_says_so_under_event_too(serve):
+    server = serve(Setup("event"), workers=8, mode="Observe")
+
+    def is_answered():
+        client = server.connect()
+        client.send(request_bytes())
+        return select.select([client.socket], [], [], 2)[0]
+
+    # One at a time: with every thread busy, event drops its idle connections.
+    assert not all(is_answered() for _ in range(40))
+    assert verdict(server) == ("idle_connections", "turn_on")
+
+
+def test_a_shortage_that_nobody_watched_is_remembered(serve):
+    server = serve(
+        Setup("prefork"),
+        workers=4,
+        mode="Observe",
+        keepalive_timeout=3,
+        modules=STATUS_MODULES,
+        config=SHIPPED_CONFIG.replace("AdaptiveKeepAlive On", ""),
+    )
+    for _ in range(4):
+        server.visit()
+    began = time.monotonic()
+    for client in ask(server, 2):
+        client.read_response()
+    waited_ms = (time.monotonic() - began) * 1000
+    wait_for(lambda: not server.state()["workers_short"], "the shortage to pass")
+
+    state = server.state()
+    assert state["shortage_bottleneck"] == "idle_connections"
+    assert state["shortage_delay_ms"] == pytest.approx(waited_ms, rel=0.3)
+    assert state["shortage_duration_ms"] >= state["shortage_delay_ms"]
+    assert max(x["queue_delay_ms"] for x in state["history"]) > 1000
+    assert 'class="now verdict act"' in report(server)
+
+    server.config += "\nAdaptiveKeepAlive On"
+    server.graceful()
+    assert server.state()["verdict"] == "enough"
+    assert "The last shortage" in text_of("advise", server)
+
+
+def test_protected_clients_call_for_a_lower_timeout(serve):
+    server = serve(Setup("prefork", "shim"), workers=4)
+    for _ in range(4):
+        server.visit(PROXIED)
+    ask(server, 1)
+    await_queue(server, 1)
+    assert verdict(server) == ("idle_connections", "lower_timeout")
+
+
+def test_idle_http2_on_worker_calls_for_event(serve):
+    server = serve(
+        Setup("worker", tls=True),
+        workers=4,
+        modules=["http2"],
+        config="Protocols h2 http/1.1",
+    )
+
+    def open_one_more(left):
+        if left:
+            stalls.http2(server, lambda: open_one_more(left - 1))
+            return
+        wait_for(lambda: server.state()["workers_idle_http2"] == 4, "idle workers")
+        server.connect().socket.sendall(b"\x16")
+        await_queue(server, 1)
+        assert server.state()["workers_serving"] == 0
+        assert verdict(server) == ("idle_http2", "use_event")
+
+    open_one_more(4)
+
+
+@pytest.mark.parametrize("setup", [Setup("worker"), Setup("event"), Setup("prefork")])
+def test_the_queue_is_read_while_no_request_finishes(serve, setup):
+    server = serve(setup, workers=4)
+    holders = hold_every_worker(server)
+    ask(server, 4)
+    wait_for(lambda: server.state()["activity"] == "saturated", "a stall")
+    assert server.state()["queue_length"] >= 3  # event may accept one more
+    assert advice(server)["bottleneck"] == "slow_requests"
+
+    # Only the parent can have recorded this.
+    wait_for(lambda: server.state()["queue_delay_ms"] > 0, "the parent's look", 60)
+    for client in holders:
+        client.close()
+
+
+def test_sleeping_requests_call_for_more_workers_if_there_is_cpu(serve_php):
+    server = serve_php(workers=4, memory="2G")
+    surge(server, 12, mb=1, ms=1500)
+    state = advice(server)
+    assert state["bottleneck"] == "slow_requests"
+    assert state["workers_serving_peak"] == 4
+    assert state["workers_fit"] > 8
+    # Which of the two is true depends on what else the machine is doing.
+    words = {"more_workers": "which fits in memory", "faster_requests": "CPUs were"}
+    assert words[state["verdict"]] in state["advice"]
+
+
+def test_spinning_requests_call_for_cpu(serve_php):
+    server = serve_php(workers=4, prefix=ONE_CPU)
+    for client in ask(server, 16, "/spin.php?ms=700"):
+        client.read_response()
+    assert verdict(server) == ("cpu", "more_cpu")
+    assert "AKA0010" in server.error_log()
+    assert "Raise MaxRequestWorkers" not in server.error_log()
+
+
+def test_so_do_those_that_never_finish(serve_php):
+    server = serve_php(workers=4, prefix=ONE_CPU, mode="Observe")
+    ask(server, 6, "/spin.php?ms=6000")
+    await_queue(server, 2)
+    assert verdict(server) == ("cpu", "more_cpu")
+    assert "Turning it on would not help" in text_of("advise", server)
+
+
+def test_large_requests_call_for_memory(serve_php):
+    server = serve_php(workers=16, memory="200M")
+    surge(server, 4, mb=50)
+    surge(server, 12, mb=50, ms=700)
+    state = advice(server)
+    assert (state["bottleneck"], state["verdict"]) == ("memory", "more_memory")
+    assert (state["memory"], state["memory_budget_bytes"]) == ("on", 200 << 20)
+    assert 50 << 20 < state["memory_child_bytes"] < 80 << 20
+    assert f"Workers that fit {state['workers_fit']} " in text_of("advise", server)
+    assert state["workers_fit"] < 4
+
+
+def test_observe_mode_tells_of_memory_that_would_be_saved(serve_php):
+    server = serve_php(workers=8, memory="100M", mode="Observe")
+    surge(server, 6, mb=50, ms=700)
+    state = advice(server)
+    assert (state["memory"], state["verdict"]) == ("observing", "turn_on")
+    assert state["workers_held_back"] == 0
+
+
+def test_a_pool_that_is_slow_to_grow_calls_for_spares(serve_php):
+    server = serve_php(workers=64, on_demand=True, memory="off")
+    surge(server, 16, mb=1, ms=3000)
+    assert verdict(server) == ("starting", "more_spares")
