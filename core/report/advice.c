@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "aka/report/advice.h"
 
+#include <ctype.h>
 #include <string.h>
 
 /* A shortage that was seen this lately is still going on. */
@@ -59,12 +60,21 @@ const char *aka_budget_reason(const struct aka_snapshot *snapshot)
     return reasons[snapshot->memory.status];
 }
 
+uint64_t aka_child_peak_bytes(const struct aka_snapshot *snapshot)
+{
+    return snapshot->memory.budget_bytes > 0
+               ? aka_day_peak(snapshot, AKA_PEAK_CHILD_KB) * UINT64_C(1024)
+               : 0;
+}
+
 uint32_t aka_workers_that_fit(const struct aka_snapshot *snapshot)
 {
-    const struct aka_memory_report *memory = &snapshot->memory;
+    uint64_t child_bytes = aka_child_peak_bytes(snapshot);
 
-    return memory->child_bytes > 0 ? (uint32_t)aka_max(memory->children_fit, 1)
-                                   : 0;
+    return child_bytes > 0 ? (uint32_t)aka_clamp(
+               (int64_t)(snapshot->memory.budget_bytes / child_bytes), 1,
+               AKA_REPORT_WORKERS_MAX)
+                           : 0;
 }
 
 static struct aka_sentence
@@ -75,7 +85,7 @@ describe_shortage(const struct aka_snapshot *snapshot,
     aka_us length_us = shortage->ended_us - shortage->began_us;
     struct aka_sentence when = {"Just now"};
     struct aka_sentence length = {""};
-    struct aka_sentence wait = {""};
+    struct aka_sentence wait = {"workers were short"};
 
     if (ago_us >= ONGOING_US) {
         when = aka_sentence("%s ago", aka_duration((uint64_t)ago_us).text);
@@ -85,11 +95,12 @@ describe_shortage(const struct aka_snapshot *snapshot,
             aka_sentence(", for %s", aka_duration((uint64_t)length_us).text);
     }
     if (shortage->delay_us >= AKA_MS) {
-        wait = aka_sentence(shortage->stalled ? " %s or more" : " up to %s",
+        wait = aka_sentence(shortage->stalled ? "newcomers waited %s or more"
+                                              : "newcomers waited up to %s",
                             aka_duration((uint64_t)shortage->delay_us).text);
     }
-    return aka_sentence("%s%s, newcomers waited%s because %s.", when.text,
-                        length.text, wait.text,
+    return aka_sentence("%s%s, %s because %s.", when.text, length.text,
+                        wait.text,
                         aka_bottleneck_cause(aka_bottleneck_of(shortage)));
 }
 
@@ -163,10 +174,11 @@ static struct aka_advice advise_on_memory(const struct aka_snapshot *snapshot)
     return advise(
         AKA_VERDICT_MORE_MEMORY,
         aka_sentence(
-            "More workers would not fit: a child takes %s of a budget of %s. "
+            "More workers would not fit: a child took up to %s of a budget of "
+            "%s. "
             "Add memory, raise AdaptiveKeepAliveMemory, or make requests "
             "smaller or faster.",
-            aka_size(snapshot->memory.child_bytes).text,
+            aka_size(aka_child_peak_bytes(snapshot)).text,
             aka_size(snapshot->memory.budget_bytes).text));
 }
 
@@ -346,5 +358,6 @@ aka_describe_last_shortage(const struct aka_snapshot *snapshot)
         || strcmp(text.text, aka_advice_of(snapshot).finding.text) == 0) {
         return (struct aka_sentence){""};
     }
+    text.text[0] = (char)tolower((unsigned char)text.text[0]);
     return aka_sentence("The last shortage: %s", text.text);
 }

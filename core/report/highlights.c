@@ -162,8 +162,9 @@ struct aka_highlights aka_advice_figures(const struct aka_snapshot *snapshot)
         "at the day's peak; up to %s had a connection",
         aka_grouped(aka_day_peak(snapshot, AKA_PEAK_OCCUPIED)).text);
     if (fit > 0) {
-        add(&list, "Memory a child", aka_size(memory->child_bytes),
-            "all take %s of a budget of %s", aka_size(memory->used_bytes).text,
+        add(&list, "Memory a child", aka_size(aka_child_peak_bytes(snapshot)),
+            "at its peak; all now take %s of %s",
+            aka_size(memory->used_bytes).text,
             aka_size(memory->budget_bytes).text);
         add(&list, "Workers that fit", aka_grouped(fit),
             "MaxRequestWorkers is %s",

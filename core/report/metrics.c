@@ -46,8 +46,10 @@
       "Most requests seen being served at once in the last day")               \
     X("workers_held_back", COUNT, SERVER, snapshot->memory.held_back,          \
       "Children that wait for memory")                                         \
-    X("workers_fit", COUNT, SERVER, aka_workers_that_fit(snapshot),            \
-      "Children that fit in the memory budget, or 0 if not known")             \
+    X("workers_fit", COUNT, SERVER, snapshot->memory.children_fit,             \
+      "Children that fit in the memory budget now")                            \
+    X("workers_fit_peak", COUNT, SERVER, aka_workers_that_fit(snapshot),       \
+      "Children that fit at the day's largest size, or 0 if not known")        \
     X("memory_budget_bytes", BYTES, SERVER, snapshot->memory.budget_bytes,     \
       "Memory that the children may take, or 0 if no budget applies")          \
     X("memory_used_bytes", BYTES, SERVER, snapshot->memory.used_bytes,         \

@@ -106,6 +106,7 @@ static void raise_peaks(uint32_t *peaks, const struct aka_sample *sample)
         [AKA_PEAK_OCCUPIED] = workers->occupied,
         [AKA_PEAK_DELAY_MS] = workers->delay_us / AKA_MS,
         [AKA_PEAK_MEMORY_MB] = (int64_t)(sample->memory.used_bytes / AKA_MB),
+        [AKA_PEAK_CHILD_KB] = (int64_t)(sample->memory.child_bytes / 1024),
     };
 
     for (unsigned i = 0; i < AKA_PEAKS; i++) {

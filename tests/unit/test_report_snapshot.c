@@ -277,8 +277,8 @@ static void more_workers_are_advised_only_if_they_help_and_fit(void **unused)
     for (size_t i = 0; i < AKA_COUNT_OF(cases); i++) {
         look.cpu = cases[i].cpu;
         take();
-        snapshot->memory.child_bytes = cases[i].fit > 0 ? AKA_MB : 0;
-        snapshot->memory.children_fit = cases[i].fit;
+        snapshot->day[0].peaks[AKA_PEAK_CHILD_KB] = 1024;
+        snapshot->memory.budget_bytes = cases[i].fit * AKA_MB;
         assert_int_equal(aka_advice_of(snapshot).verdict, cases[i].verdict);
         assert_renders(aka_render_json, cases[i].words);
     }

@@ -31,7 +31,9 @@ struct aka_advice {
 struct aka_advice aka_advice_of(const struct aka_snapshot *snapshot);
 const char *aka_verdict_name(enum aka_verdict verdict);
 
-/* The children that fit in the budget, or 0 if that is not known. */
+/* A child's size at the day's peak, and how many such fit in the budget. They
+ * are 0 if not known. The size at present would be that of a quiet hour. */
+uint64_t aka_child_peak_bytes(const struct aka_snapshot *snapshot);
 uint32_t aka_workers_that_fit(const struct aka_snapshot *snapshot);
 
 /* When, for how long and why. It is empty if there has been none, or if the

@@ -52,6 +52,7 @@ enum aka_peak {
     AKA_PEAK_OCCUPIED,
     AKA_PEAK_DELAY_MS,
     AKA_PEAK_MEMORY_MB,
+    AKA_PEAK_CHILD_KB,
     AKA_PEAKS
 };
 

@@ -191,7 +191,7 @@ def test_sleeping_requests_call_for_more_workers_if_there_is_cpu(serve_php):
     state = advice(server)
     assert state["bottleneck"] == "slow_requests"
     assert state["workers_serving_peak"] == 4
-    assert state["workers_fit"] > 8
+    assert state["workers_fit_peak"] > 8
     # Which of the two is true depends on what else the machine is doing.
     words = {"more_workers": "which fits in memory", "faster_requests": "CPUs were"}
     assert words[state["verdict"]] in state["advice"]
@@ -222,8 +222,8 @@ def test_large_requests_call_for_memory(serve_php):
     assert (state["bottleneck"], state["verdict"]) == ("memory", "more_memory")
     assert (state["memory"], state["memory_budget_bytes"]) == ("on", 200 << 20)
     assert 50 << 20 < state["memory_child_bytes"] < 80 << 20
-    assert f"Workers that fit {state['workers_fit']} " in text_of("advise", server)
-    assert state["workers_fit"] < 4
+    assert f"Workers that fit {state['workers_fit_peak']} " in text_of("advise", server)
+    assert state["workers_fit_peak"] < 4
 
 
 def test_observe_mode_tells_of_memory_that_would_be_saved(serve_php):

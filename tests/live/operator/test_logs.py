@@ -85,6 +85,6 @@ def test_the_manual_lists_exactly_the_codes():
     sources = (build.ROOT / "mod_adaptive_keepalive").rglob("*.c")
     code = "".join(path.read_text() for path in sources)
     manual = (build.ROOT / "docs/monitoring.md").read_text()
-    logged = sorted(re.findall(r"AKA_LOGNO\(\s*(\d+)\)", code))
+    logged = sorted(re.findall(r'(?:AKA_LOGNO\(\s*|"AKA)(\d+)', code))
     assert logged
     assert re.findall(r"^\| `AKA(\d+)`", manual, re.M) == logged
