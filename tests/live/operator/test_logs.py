@@ -82,9 +82,13 @@ def test_a_pool_with_nothing_left_to_close_warns_once(serve):
 
 
 def test_the_manual_lists_exactly_the_codes():
-    sources = (build.ROOT / "mod_adaptive_keepalive").rglob("*.c")
+    sources = [
+        path
+        for part in ("mod_adaptive_keepalive", "preload")
+        for path in (build.ROOT / part).rglob("*.c")
+    ]
     code = "".join(path.read_text() for path in sources)
     manual = (build.ROOT / "docs/monitoring.md").read_text()
-    logged = sorted(re.findall(r'(?:AKA_LOGNO\(\s*|"AKA)(\d+)', code))
+    logged = sorted(set(re.findall(r'(?:AKA_LOGNO\(\s*|"AKA)(\d+)', code)))
     assert logged
     assert re.findall(r"^\| `AKA(\d+)`", manual, re.M) == logged
