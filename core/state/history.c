@@ -49,27 +49,52 @@ static void store_shortage(struct aka_kept_shortage *kept,
     }
 }
 
+/* A busy server may be mildly short all day, for another reason than the one
+ * that now makes newcomers wait long. So of what came before, only a sample
+ * from within that wait is kept. */
+static struct aka_shortage turn_severe(const struct aka_shortage *mild,
+                                       aka_us delay_us, aka_us now_us)
+{
+    struct aka_shortage severe = {.began_us = now_us,
+                                  .configuration = mild->configuration};
+
+    if (aka_since(mild->ended_us, now_us) <= delay_us) {
+        severe.waiting = mild->waiting;
+        severe.seen_us[mild->latest % AKA_BOTTLENECKS] =
+            aka_min(delay_us, SAMPLE_WEIGHT_MAX_US);
+    }
+    return severe;
+}
+
 /* Extends the shortage by a sample that has seen one, or starts the next. */
 static void extend(struct aka_shortage *shortage,
                    const struct aka_sample *sample, aka_us now_us)
 {
     const struct aka_workers *workers = &sample->workers;
-    aka_us began_us = aka_max(now_us - workers->delay_us, 1);
+    bool is_severe = workers->is_stalled || workers->delay_us >= AKA_SEVERE_US;
     aka_us pause_us = aka_since(shortage->ended_us, now_us);
 
     if (pause_us - workers->delay_us > PAUSE_US || shortage->began_us == 0
         || shortage->configuration != sample->configuration) {
         *shortage = (struct aka_shortage){
-            .began_us = began_us, .configuration = sample->configuration};
+            .began_us = now_us, .configuration = sample->configuration};
         pause_us = workers->is_stalled ? SAMPLE_WEIGHT_MAX_US : AKA_TICK_US;
     }
-    shortage->began_us = aka_min(shortage->began_us, began_us);
+    if (is_severe && !aka_shortage_is_severe(shortage)) {
+        *shortage = turn_severe(shortage, workers->delay_us, now_us);
+    }
+    else if (!is_severe && aka_shortage_is_severe(shortage)) {
+        return;
+    }
+    shortage->began_us =
+        aka_clamp(now_us - workers->delay_us, 1, shortage->began_us);
     shortage->ended_us = aka_max(shortage->ended_us, now_us);
     shortage->delay_us = aka_max(shortage->delay_us, workers->delay_us);
     shortage->waiting = aka_max(shortage->waiting, workers->waiting);
     shortage->stalled |= workers->is_stalled;
+    shortage->latest = sample->bottleneck;
     shortage->seen_us[sample->bottleneck] +=
-        aka_min(pause_us, SAMPLE_WEIGHT_MAX_US);
+        aka_clamp(pause_us, 1, SAMPLE_WEIGHT_MAX_US);
 }
 
 static struct aka_shortage last_shortage(const struct aka_history *history,

@@ -231,6 +231,40 @@ static void a_severe_shortage_outlasts_a_passing_one(void **unused)
     assert_int_equal(aka_day_peak(snapshot, AKA_PEAK_DELAY_MS), 60000);
 }
 
+/* Samples once a second, with all workers in one state. */
+static void record_spell(enum aka_worker_state shown, aka_us waited_us,
+                         aka_us from_us, aka_us until_us)
+{
+    struct aka_group group = aka_group_at(&state, 0);
+
+    for (uint32_t i = 0; i < aka_group_used(&group); i++) {
+        group.records[i].state = (uint8_t)shown;
+    }
+    for (aka_us at_us = from_us; at_us < until_us; at_us += AKA_SECOND) {
+        pressure_of(0)->short_us = at_us;
+        aka_history_record(&state, &(struct aka_look){.waited_us = waited_us},
+                           at_us);
+    }
+}
+
+static void a_long_mild_shortage_does_not_take_the_blame(void **unused)
+{
+    const aka_us spike_us = NOW_US - 100 * AKA_SECOND;
+
+    (void)unused;
+    occupy(0, 0, 8);
+    record_spell(AKA_WORKER_IDLE, 0, spike_us - 400 * AKA_SECOND, spike_us);
+    record_spell(AKA_WORKER_SERVING, AKA_SECOND, spike_us,
+                 spike_us + 4 * AKA_SECOND);
+    record_spell(AKA_WORKER_IDLE, 0, spike_us + 4 * AKA_SECOND, NOW_US);
+    take();
+    assert_renders(
+        aka_render_json,
+        "97 s ago, for 4 s, newcomers waited up to 1 s because slow");
+    assert_renders(aka_render_json,
+                   "\"shortage_bottleneck\": \"idle_connections\"");
+}
+
 static void advice_lasts_for_a_day_or_until_the_settings_change(void **unused)
 {
     const aka_us day_us = AKA_DAY_POINTS * AKA_DAY_STEP_US;
@@ -414,6 +448,7 @@ int main(void)
         TEST(the_sentence_follows_the_pressure),
         TEST(a_queue_is_a_shortage_only_with_no_worker_free),
         TEST(a_severe_shortage_outlasts_a_passing_one),
+        TEST(a_long_mild_shortage_does_not_take_the_blame),
         TEST(advice_lasts_for_a_day_or_until_the_settings_change),
         TEST(more_workers_are_advised_only_if_they_help_and_fit),
         TEST(the_shim_tells_of_requests_that_it_cannot_read),

@@ -57,6 +57,7 @@ struct aka_shortage {
     int64_t waiting; /* the longest queue */
     int64_t stalled; /* a flag: the wait may have been longer than measured */
     int64_t configuration; /* a digest of the settings at the time */
+    int64_t latest;        /* the bottleneck in the last sample */
     aka_us seen_us[AKA_BOTTLENECKS];
     struct aka_cpu_use cpu;
 };
