@@ -12,6 +12,18 @@ $(UNIT_TESTS): $(BUILD)/%: $(BUILD)/obj/%.o $(UNIT_SUPPORT) $(TESTABLE)
 
 $(UNIT_SIMULATIONS): $(call objects,tests/unit/sim/*.c)
 
+# Files of the module and of the shim that threads share, each with fakes for
+# whatever it calls.
+UNIT_MODULE_FAKES = $(call objects,tests/unit/module/*.c)
+$(BUILD)/tests/unit/test_module_reaper: $(UNIT_MODULE_FAKES) \
+    $(call objects,$(addprefix mod_adaptive_keepalive/event/,reaper.c limit.c))
+$(BUILD)/tests/unit/test_module_held: $(UNIT_MODULE_FAKES) \
+    $(call objects,mod_adaptive_keepalive/prefork/held.c)
+$(BUILD)/tests/unit/test_shim_fds: $(call objects,preload/fds.c)
+
+$(UNIT_MODULE_FAKES) $(call objects,tests/unit/test_module_*.c): \
+    AKA_CPPFLAGS += $(HTTPD_CPPFLAGS) -Imod_adaptive_keepalive
+
 # The simulations have one thread, so they would only keep TSan busy.
 .PHONY: unit
 unit: $(filter-out $(if $(filter thread,$(SANITIZE)),$(UNIT_SIMULATIONS)),$(UNIT_TESTS))
