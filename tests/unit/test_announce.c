@@ -49,14 +49,18 @@ static bool closes(unsigned which, unsigned traits, aka_us at_ms)
     return closes_in(AKA_ROOM_WORKER, which, traits, at_ms);
 }
 
-/* From an address whose requests follow each other at once. */
-static void connect_never_idle(unsigned which)
+static void note_brief_waits(unsigned which, unsigned count)
 {
-    connect_from(which, BUSY_HOST);
-    for (int i = 0; i < 500; i++) {
+    for (unsigned i = 0; i < count; i++) {
         aka_peer_note_wait(&server.state.header->peers,
                            connections[which].peer_key, 0, UNIT_AT(0));
     }
+}
+
+static void connect_never_idle(unsigned which)
+{
+    connect_from(which, BUSY_HOST);
+    note_brief_waits(which, 500);
 }
 
 static void protected_connections_cannot_fill_the_group(void **state)
@@ -112,6 +116,29 @@ static void a_close_is_not_worth_it_after_a_very_short_gap(void **state)
     pressure->announce_ppm = AKA_PPM;
     assert_false(closes(0, UNIT_BROWSER, 5));
     assert_true(closes(0, UNIT_BROWSER, 100));
+}
+
+static void nor_in_a_burst_which_still_has_to_keep_the_limit(void **state)
+{
+    (void)state;
+    pressure->announce_ppm = AKA_PPM;
+    for (unsigned i = 0; i <= PROTECTED_LIMIT; i++) {
+        connect_from(i, BUSY_HOST);
+        note_brief_waits(i, 4);
+        assert_int_equal(closes(i, UNIT_SCRIPT, 0), i == PROTECTED_LIMIT);
+    }
+}
+
+static void one_that_keeps_coming_back_is_kept_to_see_its_pace(void **state)
+{
+    unsigned closed = 0;
+
+    (void)state;
+    pressure->announce_ppm = AKA_PPM;
+    do {
+        connect_from(0, BUSY_HOST);
+    } while (closes(0, UNIT_SCRIPT, 0) && ++closed < 1000);
+    assert_in_range(closed, 10, 30);
 }
 
 static void those_that_never_idle_may_have_every_worker(void **state)
@@ -190,6 +217,16 @@ static void a_browser_that_can_be_shared_is_spared(void **state)
     assert_true(closes_in(AKA_ROOM_SHARING, 1, UNIT_SCRIPT, 0));
 }
 
+static void and_is_rotated_only_if_it_never_idles(void **state)
+{
+    (void)state;
+    aka_pressure_note_shortage(pressure, UNIT_AT(0));
+    pressure->rotations = 2;
+    connect_never_idle(1);
+    assert_false(closes_in(AKA_ROOM_SHARING, 0, UNIT_BROWSER, 100));
+    assert_true(closes_in(AKA_ROOM_SHARING, 1, UNIT_BROWSER, 100));
+}
+
 static void a_guest_stays_only_if_it_can_be_shared_at_once(void **state)
 {
     (void)state;
@@ -209,12 +246,15 @@ int main(void)
         TEST(a_form_counts_as_protected_until_the_next_request),
         TEST(pressure_reaches_all_but_authenticated_connections),
         TEST(a_close_is_not_worth_it_after_a_very_short_gap),
+        TEST(nor_in_a_burst_which_still_has_to_keep_the_limit),
+        TEST(one_that_keeps_coming_back_is_kept_to_see_its_pace),
         TEST(those_that_never_idle_may_have_every_worker),
         TEST(but_one_is_rotated_for_each_newcomer_who_waits_long),
         TEST(and_only_after_it_has_had_a_turn),
         TEST(a_balancer_is_kept_off_the_last_worker_however_busy),
         TEST(a_full_event_child_closes_on_those_it_cannot_reclaim),
         TEST(a_browser_that_can_be_shared_is_spared),
+        TEST(and_is_rotated_only_if_it_never_idles),
         TEST(a_guest_stays_only_if_it_can_be_shared_at_once),
     };
 

@@ -65,6 +65,17 @@ static void a_quick_request_is_the_only_one_fit_to_be_a_guest(void **state)
     assert_ptr_equal(aka_held_next(false), &fakes[0]);
 }
 
+static void a_stray_blank_line_is_no_request(void **state)
+{
+    (void)state;
+    ask(&fakes[0], "\r\n");
+    aka_held_collect(0);
+    assert_null(aka_held_next(false));
+    ask(&fakes[0], PAGE_HEAD);
+    aka_held_collect(0);
+    assert_ptr_equal(aka_held_next(false), &fakes[0]);
+}
+
 static void a_client_that_has_left_is_closed(void **state)
 {
     (void)state;
@@ -174,6 +185,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         TEST(a_quick_request_is_the_only_one_fit_to_be_a_guest),
+        TEST(a_stray_blank_line_is_no_request),
         TEST(a_client_that_has_left_is_closed),
         TEST(a_slow_request_makes_the_watchdog_let_all_go),
         TEST(but_not_the_owner_nor_one_that_is_downloading),

@@ -26,12 +26,17 @@ static bool is_browser(uint64_t key, aka_us at_s)
     return aka_peer_is_browser(&peers, key, UNIT_AT(1000 * at_s));
 }
 
-static aka_us wait_ms_after(unsigned count, aka_us waited_ms)
+static struct aka_peer_waits waits_at(uint64_t key, aka_us at_ms)
+{
+    return aka_peer_waits(&peers, key, UNIT_AT(at_ms));
+}
+
+static aka_us mean_ms_after(unsigned count, aka_us waited_ms)
 {
     for (unsigned i = 0; i < count; i++) {
         aka_peer_note_wait(&peers, KEY, waited_ms * AKA_MS, UNIT_AT(0));
     }
-    return aka_peer_wait_us(&peers, KEY, UNIT_AT(0)) / AKA_MS;
+    return waits_at(KEY, 0).mean_us / AKA_MS;
 }
 
 static void a_browser_is_known_for_five_minutes(void **state)
@@ -84,21 +89,36 @@ static void forged_evidence_does_not_last_for_ever(void **state)
     assert_false(is_browser(KEY, 0));
 }
 
-static void it_takes_more_than_a_page_to_count_as_never_idle(void **state)
+static void the_first_waits_count_alike_and_later_ones_fade(void **state)
 {
     (void)state;
-    assert_true(wait_ms_after(100, 0) > 100);
-    assert_true(wait_ms_after(200, 0) < 20);
-    assert_true(aka_peer_wait_us(&peers, CLASHING_KEY, UNIT_AT(0))
-                > AKA_SECOND);
-    assert_true(aka_peer_wait_us(&peers, KEY, UNIT_AT(6000)) > AKA_SECOND);
+    assert_int_equal(mean_ms_after(1, 400), 400);
+    assert_in_range(mean_ms_after(3, 0), 99, 100);
+    assert_int_equal(waits_at(KEY, 0).count, 4);
+    assert_int_equal(mean_ms_after(1000, 0), 0);
+    assert_int_equal(waits_at(KEY, 0).count, AKA_PEER_COUNT_MAX);
+    assert_in_range(mean_ms_after(1, 5000), 99, 101);
 }
 
-static void one_long_wait_undoes_that(void **state)
+static void waits_are_soon_forgotten_and_never_anothers(void **state)
 {
     (void)state;
-    wait_ms_after(1000, 0);
-    assert_true(wait_ms_after(1, 5000) >= 100);
+    mean_ms_after(10, 0);
+    assert_int_equal(waits_at(KEY, 4000).count, 10);
+    assert_int_equal(waits_at(KEY, 5000).count, 0);
+    assert_int_equal(waits_at(CLASHING_KEY, 0).count, 0);
+    aka_peer_note_arrival(&peers, CLASHING_KEY, UNIT_AT(0));
+    assert_int_equal(waits_at(CLASHING_KEY, 0).count, 0);
+}
+
+static void arrivals_alone_do_not_keep_an_address_in_mind(void **state)
+{
+    (void)state;
+    for (aka_us at_ms = 0; at_ms < 5000; at_ms += 10) {
+        aka_peer_note_arrival(&peers, KEY, UNIT_AT(at_ms));
+    }
+    assert_int_equal(waits_at(KEY, 4999).arrivals, AKA_PEER_COUNT_MAX);
+    assert_int_equal(waits_at(KEY, 5000).arrivals, 0);
 }
 
 #define TEST(name) cmocka_unit_test_setup(name, start)
@@ -111,8 +131,9 @@ int main(void)
         TEST(a_form_does_so_briefly),
         TEST(a_clash_never_makes_a_browser),
         TEST(forged_evidence_does_not_last_for_ever),
-        TEST(it_takes_more_than_a_page_to_count_as_never_idle),
-        TEST(one_long_wait_undoes_that),
+        TEST(the_first_waits_count_alike_and_later_ones_fade),
+        TEST(waits_are_soon_forgotten_and_never_anothers),
+        TEST(arrivals_alone_do_not_keep_an_address_in_mind),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -95,6 +95,7 @@ static void only_a_whole_get_or_head_without_credentials_has_one(void **state)
     assert_int_equal(of_head("GET / HTTP/1.1\r\nAUTHORIZATION: NTLM a\r\n\r\n"),
                      0);
     assert_int_equal(of_head("GET / HTTP/1.1\r\n\r\nbody"), 0);
+    assert_int_equal(of_head("GET / HTTP/1.1\r\nContent-Length: 1\r\n\r\n"), 0);
     assert_int_equal(of_head(""), 0);
     aka_quick_learn(&server.group, 0, true, 0);
     assert_false(aka_quick_is(&server.group, 0));

@@ -103,6 +103,34 @@ static void eight_children_serve_a_surge_as_an_ample_pool_does(void **state)
     }
 }
 
+/* Handshakes are what is short here, so each close makes things worse. */
+static void a_crush_does_not_tip_them_into_reconnecting(void **state)
+{
+    const struct traffic crush = {.browsers = 400, .script_ms = 20};
+
+    (void)state;
+    FOR_EACH_SEED(seed)
+    {
+        assert_true(expect_near_ample(&crush, 1.1, seed).announced_share
+                    < 0.01);
+    }
+}
+
+static void more_work_than_they_can_do_keeps_them_busy(void **state)
+{
+    const struct traffic overload = {.browsers = 300, .script_ms = 150};
+    const double most_per_s = CHILDREN * 1000 / (170.0 + 9) * 10;
+
+    (void)state;
+    FOR_EACH_SEED(seed)
+    {
+        struct sim_result ours = share(&overload, seed);
+
+        assert_true(ours.requests_per_s > 0.65 * most_per_s);
+        assert_true(ours.resends > 0);
+    }
+}
+
 static void a_few_slow_scripts_hold_nobody_else_up(void **state)
 {
     const struct traffic tail = {
@@ -157,6 +185,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_quiet_server_shares_nothing),
         cmocka_unit_test(eight_children_serve_a_surge_as_an_ample_pool_does),
+        cmocka_unit_test(a_crush_does_not_tip_them_into_reconnecting),
+        cmocka_unit_test(more_work_than_they_can_do_keeps_them_busy),
         cmocka_unit_test(a_few_slow_scripts_hold_nobody_else_up),
         cmocka_unit_test(forms_and_scripts_are_protected_among_browsers),
         cmocka_unit_test(the_rules_hold_with_any_minimum),

@@ -82,6 +82,11 @@ apr_status_t aka_input_peek(struct aka_conn *conn, char *bytes,
     return APR_SUCCESS;
 }
 
+void aka_input_skip(struct aka_conn *conn, apr_size_t length)
+{
+    loopback_read(aka_connection_fd(&conn->core), length);
+}
+
 apr_status_t aka_input_probe(struct aka_conn *conn, aka_us now_us)
 {
     (void)now_us;
