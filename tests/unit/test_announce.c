@@ -91,6 +91,28 @@ static void nor_take_the_last_worker_unless_another_is_on_offer(void **state)
     assert_false(closes(0, UNIT_SCRIPT, 100));
 }
 
+/* How many of them stay, beside a child that holds so many connections. */
+static unsigned protected_beside(uint32_t held)
+{
+    unsigned kept = 0;
+
+    start(NULL);
+    connect_from(WORKERS - 1, 0);
+    aka_worker_set_held(&workers[WORKERS - 1], held);
+    while (!closes_in(AKA_ROOM_SHARING, kept, UNIT_SCRIPT, 0)) {
+        kept++;
+    }
+    return kept;
+}
+
+static void they_leave_children_for_the_connections_that_are_held(void **state)
+{
+    (void)state;
+    assert_int_equal(protected_beside(0), PROTECTED_LIMIT);
+    assert_int_equal(protected_beside(4 * 8), WORKERS - 1 - 4);
+    assert_int_equal(protected_beside(1000), WORKERS - 1 - WORKERS * 5 / 8);
+}
+
 static void a_form_counts_as_protected_until_the_next_request(void **state)
 {
     (void)state;
@@ -243,6 +265,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         TEST(protected_connections_cannot_fill_the_group),
         TEST(nor_take_the_last_worker_unless_another_is_on_offer),
+        TEST(they_leave_children_for_the_connections_that_are_held),
         TEST(a_form_counts_as_protected_until_the_next_request),
         TEST(pressure_reaches_all_but_authenticated_connections),
         TEST(a_close_is_not_worth_it_after_a_very_short_gap),

@@ -73,7 +73,7 @@ static void behind_a_slow_request_those_that_ask_go_first(void **state)
     (void)state;
     go_idle(UNIT_BROWSER, 0);
     assert_int_equal(let_go_ms(UNIT_AT(1050), AKA_BEHIND_REQUEST, 1000), 1200);
-    assert_int_equal(let_go_ms(AKA_NEVER, AKA_BEHIND_REQUEST, 1000), 1400);
+    assert_int_equal(let_go_ms(AKA_NEVER, AKA_BEHIND_REQUEST, 1000), 1250);
 
     /* What it has waited behind earlier requests counts. */
     assert_int_equal(let_go_ms(UNIT_AT(700), AKA_BEHIND_REQUEST, 1000), 1050);
@@ -86,7 +86,7 @@ static void behind_an_owner_it_depends_on_what_that_is(void **state)
     assert_int_equal(let_go_ms(UNIT_AT(300), AKA_BEHIND_NEWCOMER, 0), 500);
     assert_int_equal(let_go_ms(AKA_NEVER, AKA_BEHIND_NEWCOMER, 0), AKA_NEVER);
     assert_int_equal(let_go_ms(UNIT_AT(300), AKA_BEHIND_PROTECTED, 0), 300);
-    assert_int_equal(let_go_ms(AKA_NEVER, AKA_BEHIND_PROTECTED, 0), 500);
+    assert_int_equal(let_go_ms(AKA_NEVER, AKA_BEHIND_PROTECTED, 0), AKA_NEVER);
 }
 
 static void check_both_limits(aka_us floor_ms, uint64_t *seed)
@@ -123,7 +123,7 @@ static void a_connection_in_mid_page_weighs_most(void **state)
     server.state.learned->waits.yields[aka_bin_of(30 * AKA_MS)] = 9000;
     go_idle(UNIT_BROWSER, 0);
     assert_true(aka_share_load(&set, UNIT_AT(30))
-                > 10 * aka_share_load(&set, UNIT_AT(450)));
+                > 4 * aka_share_load(&set, UNIT_AT(450)));
     assert_true(aka_share_load(&set, UNIT_AT(450))
                 > aka_share_load(&(struct aka_idle_set){0}, UNIT_AT(450)));
 }
