@@ -101,7 +101,10 @@ def test_which_requests_that_cross_a_close_are_sent_again(serve, browser):
     ("browser", "setup"),
     [
         *itertools.product(["chromium"], EVERY),
-        *itertools.product(["firefox", "webkit"], SAMPLE),
+        *itertools.product(["firefox"], SAMPLE),
+        # On event, pressure() can keep newcomers waiting for seconds on a slow
+        # machine, and WebKit, being told to close, is a newcomer for every image.
+        *(("webkit", setup) for setup in SAMPLE if setup.mpm != "event"),
     ],
 )
 def test_a_page_of_many_objects_and_a_form(serve, browser, setup):

@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: Apache-2.0
 """Cold and returning visitors meet each contender in turn.
 
-Besides the usual options, it takes --crowd rounds=N and --crowd visitors=NAME.
+Besides the usual options, it takes --rounds N and --crowd visitors=NAME.
 """
 
 import dataclasses
