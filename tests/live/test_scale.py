@@ -82,9 +82,8 @@ def test_pages_show_the_busiest_vhosts_and_a_way_to_the_rest(serve):
         assert "v1511.test" in page
         assert "v777.test" not in page
 
-    names = [vhost["name"] for vhost in json.loads(report(server, "json"))["vhosts"]]
-    assert len(names) == VHOSTS
-    assert "v777.test" in report(server, f"vhost={names[777]}")
+    assert len(json.loads(report(server, "json"))["vhosts"]) == VHOSTS
+    assert "v777.test" in report(server, "vhost=v777.test")
     assert report(server, "prometheus").count("aka_requests_total{vhost=") == VHOSTS
 
 
