@@ -51,6 +51,7 @@ void aka_child_retire(void)
 /* prefork has no call for this, but its own handler of the signal does it. */
 void aka_child_safe_point(void)
 {
+    aka_budget_heed();
     if (aka_child.is_retiring && !aka_child_is_stopping()) {
         raise(AP_SIG_GRACEFUL);
     }

@@ -244,13 +244,13 @@ static void learn(struct aka_memory *memory, aka_us now_us)
     memory->unmeasured_us = 0;
 }
 
-bool aka_memory_finish_request(struct aka_memory *memory, aka_us busy_us,
+void aka_memory_finish_request(struct aka_memory *memory, aka_us busy_us,
                                aka_us now_us)
 {
     struct aka_record *record = aka_record_of(memory->options.worker);
 
     if (memory->is_blind || !record) {
-        return false;
+        return;
     }
     /* A record that was damaged has been taken afresh. */
     if (AKA_LOAD(&record->admission) == AKA_ADMISSION_NONE) {
@@ -264,8 +264,14 @@ bool aka_memory_finish_request(struct aka_memory *memory, aka_us busy_us,
         learn(memory, now_us);
     }
     aka_memory_review(memory, now_us);
+}
+
+bool aka_memory_must_retire(const struct aka_memory *memory)
+{
+    const struct aka_record *record = aka_record_of(memory->options.worker);
+
     /* One that was forked while the generation was damaged is not counted. */
-    return memory->options.is_enforced
+    return memory->options.is_enforced && record
            && (AKA_LOAD(&record->admission) > AKA_ADMISSION_WORKING
                || memory->options.process->group.claim >> 32
                       != memory->generation);

@@ -175,7 +175,7 @@ static void pick_retirees(const struct aka_memory *memory,
     }
 }
 
-/* A child sees that it is to retire when it next finishes a request. One that
+/* A child sees that it is to retire when it next answers a request. One that
  * waits for a connection runs no code of ours. */
 static void dismiss_free_retirees(const struct aka_memory *memory)
 {

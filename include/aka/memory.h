@@ -76,8 +76,10 @@ aka_us aka_memory_admit(struct aka_memory *memory, aka_us now_us);
 /* Of the held children that all see a reason for one to exit, true for one. */
 bool aka_memory_elect_leaver(const struct aka_memory *memory, aka_us now_us);
 
-/* Call after each request. True if the child is to retire. */
-bool aka_memory_finish_request(struct aka_memory *memory, aka_us busy_us,
+void aka_memory_finish_request(struct aka_memory *memory, aka_us busy_us,
                                aka_us now_us);
+
+/* It can become true at any time, by another child's decision. */
+bool aka_memory_must_retire(const struct aka_memory *memory);
 
 #endif

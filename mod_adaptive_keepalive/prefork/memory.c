@@ -225,12 +225,19 @@ void aka_budget_admit(apr_pool_t *pchild)
     pthread_sigmask(SIG_SETMASK, &before, NULL);
 }
 
+void aka_budget_heed(void)
+{
+    if (memory && aka_child.is_serving && aka_memory_must_retire(memory)) {
+        aka_child_retire();
+    }
+}
+
 static int log_transaction(request_rec *r)
 {
-    if (memory && aka_child.is_serving && !r->connection->master
-        && aka_memory_finish_request(memory, apr_time_now() - r->request_time,
-                                     aka_now_us())) {
-        aka_child_retire();
+    if (memory && aka_child.is_serving && !r->connection->master) {
+        aka_memory_finish_request(memory, apr_time_now() - r->request_time,
+                                  aka_now_us());
+        aka_budget_heed();
     }
     return DECLINED;
 }

@@ -13,4 +13,7 @@ void aka_budget_configure(apr_pool_t *pconf, server_rec *main_server);
 /* Call in child_init. It returns when the child fits, or is to exit. */
 void aka_budget_admit(apr_pool_t *pchild);
 
+/* Calls aka_child_retire() if the budget has asked for that. */
+void aka_budget_heed(void);
+
 #endif

@@ -27,6 +27,7 @@ def await_all_at_work(server, count):
         pytest.param({}, PROXY, id="proxy"),
         pytest.param({"config": "KeepAlive Off"}, CHROME, id="no-keep-alive"),
         pytest.param({"share": "Off"}, CHROME, id="no-sharing"),
+        pytest.param({"plain": False, "tls": True}, CHROME, id="one-listener"),
         pytest.param({"policy": "knee"}, CHROME, id="knee"),
     ],
 )

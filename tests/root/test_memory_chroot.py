@@ -1,0 +1,16 @@
+# SPDX-License-Identifier: Apache-2.0
+"""ChrootDir hides /proc, and so the memory budget cannot measure."""
+
+import re
+
+from support.setups import Setup
+
+
+def test_it_warns_once_and_every_child_works(serve, tmp_path):
+    (tmp_path / "index.html").write_text("hello\n")
+    tmp_path.chmod(0o755)
+    config = f'ChrootDir "{tmp_path}"\nDocumentRoot /'
+    server = serve(Setup("prefork"), memory="1M", config=config, logs=["AKA0040"])
+    clients = [server.visit(headers={}) for _ in range(server.workers // 2)]
+    assert all(client.is_open() for client in clients)
+    assert re.findall(r"AKA004\d", server.error_log()) == ["AKA0040"]
