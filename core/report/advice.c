@@ -280,10 +280,10 @@ advise_on_shortage(const struct aka_snapshot *snapshot,
                 "No wait of %s has been seen, so nothing needs to change.",
                 aka_duration(AKA_SEVERE_US).text));
     }
-    else if (advice.verdict != AKA_VERDICT_TURN_ON
-             && vhost->mode == AKA_MODE_OBSERVE) {
-        advice.remedy = aka_sentence("%s Turning it on would not help.",
-                                     advice.remedy.text);
+    if (advice.verdict != AKA_VERDICT_TURN_ON
+        && vhost->mode == AKA_MODE_OBSERVE) {
+        advice.remedy = aka_sentence(
+            "%s Turning it on would not help with this.", advice.remedy.text);
     }
     advice.finding = describe_shortage(snapshot, shortage);
     return advice;
