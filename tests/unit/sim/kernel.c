@@ -71,6 +71,13 @@ bool aka_socket_confirm(struct aka_connection *connection, aka_us now_us)
     return true;
 }
 
+/* Only reports use it. */
+aka_us aka_socket_queued_us(int fd)
+{
+    (void)fd;
+    return 0;
+}
+
 bool aka_wake_install(void)
 {
     return true;
