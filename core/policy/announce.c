@@ -119,8 +119,8 @@ static enum pace pace_of(const struct aka_connection *connection, aka_us now_us)
     if (is_brief && waits.count >= ENDLESS_WAITS) {
         return PACE_ENDLESS;
     }
-    return is_brief || connection->last_gap_us < cost_us ? PACE_BURST
-                                                         : PACE_PAUSING;
+    return is_brief || connection->last_gap_us < COST_MIN_US ? PACE_BURST
+                                                             : PACE_PAUSING;
 }
 
 /* Where a close would be a loss, for whatever client, the connection is only

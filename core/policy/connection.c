@@ -14,6 +14,9 @@
  * which would cost a few system calls on each request. */
 #define SHARE_LAZINESS_US (20 * AKA_MS)
 
+/* A lost segment is sent again within so many times a TLS handshake. */
+#define RETRANSMIT_SETUPS 3
+
 void aka_connection_open(struct aka_connection *connection,
                          const struct aka_group *group, int fd,
                          const struct sockaddr *peer,
@@ -74,9 +77,14 @@ void aka_connection_count(const struct aka_connection *connection,
 
 /* Browsers open connections ahead of need. Those count as no slower than the
  * slowest handshake. */
+static aka_us setup_us(const struct aka_connection *connection, aka_us now_us)
+{
+    return aka_clamp(now_us - connection->opened_us, 0, AKA_SECOND);
+}
+
 void aka_connection_set_up(struct aka_connection *connection, aka_us now_us)
 {
-    connection->setup_us = aka_min(now_us - connection->opened_us, AKA_SECOND);
+    connection->setup_us = setup_us(connection, now_us);
     aka_pressure_note_cost(&connection->group->head->pressure, AKA_COST_SETUP,
                            connection->setup_us, now_us);
 }
@@ -272,8 +280,10 @@ enum aka_plan aka_connection_respond(struct aka_connection *connection,
     return connection->plan;
 }
 
-/* Whether it is a browser's is asked later, by the set that it waits in. */
-static void plan_silence(struct aka_connection *connection)
+/* Whether it is a browser's is asked later, by the set that it waits in.
+ * Chromium does not resend a request that it opened the connection for, so the
+ * timeout leaves time to retransmit one that the network has dropped. */
+static void plan_silence(struct aka_connection *connection, aka_us now_us)
 {
     bool may_close = aka_connection_is_ours(connection)
                      && connection->settings->policy == AKA_POLICY_AUTO
@@ -281,7 +291,8 @@ static void plan_silence(struct aka_connection *connection)
 
     connection->plan = may_close ? AKA_PLAN_ON_DEMAND : AKA_PLAN_STOCK;
     connection->timeout_us =
-        aka_max(learned_us(connection, AKA_DURATION_MAX), AKA_CAUTIOUS_US);
+        aka_max(learned_us(connection, AKA_DURATION_MAX), AKA_CAUTIOUS_US)
+        + RETRANSMIT_SETUPS * setup_us(connection, now_us);
     connection->sure_us = connection->timeout_us;
 }
 
@@ -291,7 +302,7 @@ void aka_connection_wait(struct aka_connection *connection, aka_us now_us)
     connection->idle_since_us = now_us;
     connection->until_us = AKA_NEVER;
     if (connection->responses == 0) {
-        plan_silence(connection);
+        plan_silence(connection, now_us);
     }
     aka_connection_enter(connection,
                          connection->responses == 0 ? AKA_SILENT : AKA_IDLE);
