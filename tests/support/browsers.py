@@ -23,6 +23,13 @@ from support.process import ProcessGroup, find_program
 
 BROWSERS = ("chromium", "firefox", "webkit")
 
+# These cost a quarter of Chromium's CPU time, and play no part in its connections.
+_CHROMIUM_EXTRAS = (
+    "AutofillServerCommunication,BackForwardCache,InitialWebUI,MediaRouter,"
+    "RenderDocument,SpareRendererForSitePerProcess,Translate,"
+    "WebUIOmniboxAimPopup,WebUIOmniboxPopup"
+)
+
 _FIREFOX_PREFERENCES = {
     # It resolves no name, so its own services are out of reach.
     "network.dns.disabled": True,
@@ -69,6 +76,9 @@ def _chromium(urls: Sequence[str], profile: Path, trusted: Path | None) -> list[
     hosts = dict.fromkeys(f"EXCLUDE {urlsplit(url).hostname}" for url in urls)
     options = [
         f"--host-resolver-rules=MAP * ~NOTFOUND, {', '.join(hosts)}",
+        f"--disable-features={_CHROMIUM_EXTRAS}",
+        "--disable-extensions",
+        "--window-size=500,400",
         # Without a debugger to wait for, it quits once the page has loaded.
         "--remote-debugging-port=0",
         f"--user-agent={CHROME['User-Agent']}",
@@ -96,7 +106,7 @@ def _firefox(urls: Sequence[str], profile: Path, trusted: Path | None) -> list[s
     )
     if trusted:
         (profile / "cert_override.txt").write_text(_exceptions(urls, trusted))
-    options = ["--headless", "--no-remote", "--window-size=800,600"]
+    options = ["--headless", "--no-remote", "--window-size=500,400"]
     return [find_program("firefox-esr"), *options, "--profile", str(profile), urls[0]]
 
 

@@ -33,7 +33,7 @@ def main(profile: str, certificate: str, *urls: str) -> None:
     view.get_settings().set_hardware_acceleration_policy(
         webkit.HardwareAccelerationPolicy.NEVER
     )
-    window = gtk.Window(default_width=800, default_height=600, child=view)
+    window = gtk.Window(default_width=500, default_height=400, child=view)
     window.show_all()
     view.load_uri(urls[0])
     gtk.main()
