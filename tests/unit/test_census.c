@@ -38,14 +38,14 @@ static struct aka_load load(void)
     return aka_load_of(&server.group, 0, UNIT_AT(0));
 }
 
-static void each_state_is_counted_and_five_are_occupied(void **state)
+static void each_state_is_counted_and_six_are_occupied(void **state)
 {
     (void)state;
     for (unsigned each = 0; each < AKA_WORKER_STATES; each++) {
         add(each + 1, each);
         assert_int_equal(counted(each, 0), each + 1);
     }
-    assert_int_equal(load().occupied, 1 + 2 + 3 + 4 + 5);
+    assert_int_equal(load().occupied, 1 + 2 + 3 + 4 + 5 + 6);
 }
 
 static void a_record_may_stand_for_a_process(void **state)
@@ -125,7 +125,7 @@ static void a_large_group_is_counted_again_within_milliseconds(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        TEST(each_state_is_counted_and_five_are_occupied),
+        TEST(each_state_is_counted_and_six_are_occupied),
         TEST(a_record_may_stand_for_a_process),
         TEST(a_silent_worker_is_pinned_while_it_offers_nothing),
         TEST(children_from_before_a_restart_are_not_free),
