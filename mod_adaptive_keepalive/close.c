@@ -21,8 +21,7 @@ void aka_conn_end_wait(struct aka_conn *conn, enum aka_wake wake, aka_us now_us)
         return;
     }
     ap_log_cerror(APLOG_MARK, APLOG_DEBUG, 0, conn->c,
-                  AKA_LOGNO(0011) "closing after %" APR_INT64_T_FMT
-                                  " ms idle: %s",
+                  "AKA0011: closing after %" APR_INT64_T_FMT " ms idle: %s",
                   (now_us - aka_connection_started_us(core)) / AKA_MS,
                   aka_connection_plan(core) == AKA_PLAN_EXPIRE
                       ? "the learned timeout has run out"

@@ -19,10 +19,6 @@
 APLOG_USE_MODULE(adaptive_keepalive);
 #pragma GCC visibility pop
 
-/* Starts each log line, like httpd's APLOGNO(). docs/monitoring.md lists them.
- */
-#define AKA_LOGNO(number) "AKA" #number ": "
-
 #define AKA_ITK_MODULE "mpm_itk.c"
 
 /* Virtual hosts with no directive of ours share the main server's. */

@@ -175,8 +175,8 @@ static void note_plan(request_rec *r, const struct aka_connection *core)
     apr_table_setn(r->notes, "aka-class", client);
     apr_table_setn(r->notes, "aka-timeout-ms", timeout_ms);
     ap_log_rerror(APLOG_MARK, APLOG_DEBUG, 0, r,
-                  AKA_LOGNO(0012) "class %s, timeout %s ms: %s", client,
-                  timeout_ms, plans[aka_connection_plan(core)]);
+                  "AKA0012: class %s, timeout %s ms: %s", client, timeout_ms,
+                  plans[aka_connection_plan(core)]);
 }
 
 static enum aka_room room_for(const request_rec *r, const struct aka_conn *conn)

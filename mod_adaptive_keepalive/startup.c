@@ -78,9 +78,8 @@ static int set_up_state(server_rec *s)
                != AKA_STATE_OK) {
         ap_log_error(
             APLOG_MARK, APLOG_NOTICE, 0, s,
-            AKA_LOGNO(
-                0002) "the state from before the restart is of another version "
-                      "or damaged: learning starts over");
+            "AKA0002: the state from before the restart is of another version "
+            "or damaged: learning starts over");
     }
     if (aka_state_exists(&old) && aka_state_fits(&old, need)) {
         *state = old;
@@ -153,11 +152,9 @@ static void describe_server(server_rec *s)
     aka_state_set_listening(state);
     aka_state_set_config_name(state, config_name());
     if (aka_child.sharing == AKA_SHARING_CHANGES_USER) {
-        ap_log_error(
-            APLOG_MARK, APLOG_NOTICE, 0, s,
-            AKA_LOGNO(
-                0005) "mpm_itk or mod_ruid2 changes a child's "
-                      "user, so children reclaim connections and do not share");
+        ap_log_error(APLOG_MARK, APLOG_NOTICE, 0, s,
+                     "AKA0005: mpm_itk or mod_ruid2 changes a child's "
+                     "user, so children reclaim connections and do not share");
     }
 }
 
@@ -179,10 +176,9 @@ static void log_start(server_rec *s)
 
     ap_log_error(
         APLOG_MARK, APLOG_NOTICE, 0, s,
-        AKA_LOGNO(0001) "adaptive keep-alive " AKA_VERSION
-                        ": mode %s, policy %s, "
-                        "timeout from %" APR_INT64_T_FMT
-                        " ms to %" APR_INT64_T_FMT " ms, %u workers%s",
+        "AKA0001: adaptive keep-alive " AKA_VERSION ": mode %s, policy %s, "
+        "timeout from %" APR_INT64_T_FMT " ms to %" APR_INT64_T_FMT
+        " ms, %u workers%s",
         aka_mode_name(settings->mode), aka_policy_name(settings->policy),
         aka_min(settings->floor_us, ceiling_us) / AKA_MS, ceiling_us / AKA_MS,
         aka_workers(), s->keep_alive ? "" : ", but KeepAlive is Off");
@@ -202,8 +198,7 @@ static int post_config(apr_pool_t *pconf, apr_pool_t *plog, apr_pool_t *ptemp,
     if (error != 0) {
         ap_log_error(
             APLOG_MARK, APLOG_WARNING, APR_FROM_OS_ERROR(error), s,
-            AKA_LOGNO(
-                0003) "cannot create shared memory: keep-alive stays as stock");
+            "AKA0003: cannot create shared memory: keep-alive stays as stock");
         return OK;
     }
     aka_vhosts_place(state, ptemp, s);

@@ -152,9 +152,8 @@ void aka_status_warn(const server_rec *s)
     advice = aka_advice_of(snapshot);
     free(snapshot);
     ap_log_error(APLOG_MARK, APLOG_WARNING, 0, s,
-                 AKA_LOGNO(0010) "new connections wait over a second for a "
-                                 "worker, and no idle "
-                                 "connection is left to reclaim. %s %s",
+                 "AKA0010: new connections wait over a second for a "
+                 "worker, and no idle connection is left to reclaim. %s %s",
                  advice.finding.text, advice.remedy.text);
 }
 

@@ -126,8 +126,8 @@ bool aka_reaper_start(apr_pool_t *pchild, server_rec *s)
     error = aka_thread_start(&reaper.thread, run_reaper);
     if (error != 0) {
         ap_log_error(APLOG_MARK, APLOG_WARNING, APR_FROM_OS_ERROR(error), s,
-                     AKA_LOGNO(0004) "cannot start a thread: this child's "
-                                     "keep-alive stays as stock");
+                     "AKA0004: cannot start a thread: this child's "
+                     "keep-alive stays as stock");
         aka_worker_release(&aka_child.worker);
         return false;
     }

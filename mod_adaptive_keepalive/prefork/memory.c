@@ -30,32 +30,29 @@ static void notify(enum aka_memory_notice notice, const char *file)
     switch (notice) {
     case AKA_MEMORY_NOTICE_UNREADABLE:
         ap_log_error(APLOG_MARK, APLOG_WARNING, 0, ap_server_conf,
-                     AKA_LOGNO(0040) "cannot read %s, so memory may run out "
-                                     "unnoticed; AdaptiveKeepAliveMemory off "
-                                     "ends this warning",
+                     "AKA0040: cannot read %s, so memory may run out "
+                     "unnoticed; AdaptiveKeepAliveMemory off "
+                     "ends this warning",
                      file);
         break;
     case AKA_MEMORY_NOTICE_TOO_SMALL:
-        ap_log_error(
-            APLOG_MARK, APLOG_WARNING, 0, ap_server_conf,
-            AKA_LOGNO(0041) "the memory budget of %.1f MB is too small "
-                            "for the few children that always work, so they "
-                            "may exceed "
-                            "it; add memory or raise AdaptiveKeepAliveMemory",
-            MB(report.budget_bytes));
+        ap_log_error(APLOG_MARK, APLOG_WARNING, 0, ap_server_conf,
+                     "AKA0041: the memory budget of %.1f MB is too small "
+                     "for the few children that always work, so they "
+                     "may exceed it; add memory or raise "
+                     "AdaptiveKeepAliveMemory",
+                     MB(report.budget_bytes));
         break;
     case AKA_MEMORY_NOTICE_SHORT:
-        ap_log_error(
-            APLOG_MARK, APLOG_NOTICE, 0, ap_server_conf,
-            AKA_LOGNO(0042) "the memory budget of %.0f MB has room for "
-                            "%u children, and more are held back",
-            MB(report.budget_bytes), report.children_fit);
+        ap_log_error(APLOG_MARK, APLOG_NOTICE, 0, ap_server_conf,
+                     "AKA0042: the memory budget of %.0f MB has room for "
+                     "%u children, and more are held back",
+                     MB(report.budget_bytes), report.children_fit);
         break;
     case AKA_MEMORY_NOTICE_STALL:
-        ap_log_error(
-            APLOG_MARK, APLOG_NOTICE, 0, ap_server_conf,
-            AKA_LOGNO(0043) "clients wait and no request finishes, so "
-                            "children are admitted beyond the memory budget");
+        ap_log_error(APLOG_MARK, APLOG_NOTICE, 0, ap_server_conf,
+                     "AKA0043: clients wait and no request finishes, so "
+                     "children are admitted beyond the memory budget");
         break;
     }
 }

@@ -115,12 +115,10 @@ static bool equip(const struct aka_conn *conn)
 
     error = error ? error : aka_held_equip(child.pchild);
     if (error != 0) {
-        ap_log_error(
-            APLOG_MARK, APLOG_WARNING, APR_FROM_OS_ERROR(error),
-            conn->c->base_server,
-            AKA_LOGNO(
-                0030) "cannot get a thread, a timer or a "
-                      "descriptor: this child reclaims instead of sharing");
+        ap_log_error(APLOG_MARK, APLOG_WARNING, APR_FROM_OS_ERROR(error),
+                     conn->c->base_server,
+                     "AKA0030: cannot get a thread, a timer or a "
+                     "descriptor: this child reclaims instead of sharing");
         child.held_max = 0;
         child.is_cramped = false;
     }

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """What the module writes to the access log and the error log."""
 
 import re
@@ -89,6 +90,6 @@ def test_the_manual_lists_exactly_the_codes():
     ]
     code = "".join(path.read_text() for path in sources)
     manual = (build.ROOT / "docs/monitoring.md").read_text()
-    logged = sorted(set(re.findall(r'(?:AKA_LOGNO\(\s*|"AKA)(\d+)', code)))
+    logged = sorted(set(re.findall(r'"AKA(\d+)', code)))
     assert logged
     assert re.findall(r"^\| `AKA(\d+)`", manual, re.M) == logged
