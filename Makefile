@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 # Builds on a fresh clone. ./configure is optional and only writes config.mk.
 -include config.mk
 

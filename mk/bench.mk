@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 # The load generator, the benchmarks and the demo. See docs/benchmarks.md.
 
 $(BUILD)/crowd: $(call objects,tests/bench/crowd/*.c)

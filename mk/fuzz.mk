@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 # libFuzzer targets for the parsers and the readers of shared state, under ASan
 # and UBSan. `make fuzz` runs them all, and `make fuzz-NAME` one.
 

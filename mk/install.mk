@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 # Installing and releasing. docs/installing.md lists the variables.
 
 PACKAGE = adaptive-keepalive

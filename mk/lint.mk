@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 # Formatting and static checks. `make format` fixes what can be fixed.
 
 CLANG_FORMAT ?= clang-format

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 # The cmocka programs that tests/live/http1/test_calls.py runs under the shim.
 
 SHIM_CALLS_DIR = tests/live/http1/calls

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 # The cmocka tests. Each tests/unit/test_*.c is a program, linked with the core
 # and with the other files there, which hold what they share.
 

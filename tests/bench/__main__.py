@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """Run benchmarks: all of them, or those named. Exit with 1 if a target is missed."""
 
 import argparse

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """Runs build/crowd.
 
 with Crowd(server.url(tls=True), users=75, warmup=2, duration=5) as crowd:

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """The same crowd meets a small PHP site four times, side by side."""
 
 import signal

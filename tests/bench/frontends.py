@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """nginx with php-fpm as a reference, and HAProxy as a balancer. Each is private."""
 
 import contextlib

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """What this machine is, and what it and its processes are using."""
 
 import contextlib

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """Says on stderr that a benchmark is getting on."""
 
 import shutil

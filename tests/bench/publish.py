@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """Copies the latest results into docs/, and rewrites the tables made from them.
 
 In the README and the pages under docs/, whatever stands between

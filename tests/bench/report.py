@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """A benchmark's outcome, in a form that can be stored and then shown in any way."""
 
 import dataclasses

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """Sends the same crowd at several servers at once."""
 
 import contextlib

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """A workload in which one crowd meets each of several contenders."""
 
 import contextlib

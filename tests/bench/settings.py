@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """What the command line may change in a workload."""
 
 from collections.abc import Mapping, Sequence

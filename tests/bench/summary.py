@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """Turns the runs of one workload into a report."""
 
 from collections.abc import Sequence

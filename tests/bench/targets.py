@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """Targets, each a comparison between contenders of the same run.
 
 A target has no verdict when a contender that it needs was left out.

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """A count of no failures means something only if the crowd can see one."""
 
 import contextlib

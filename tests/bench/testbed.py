@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """Sets a contender up: its server, and whatever stands between it and the users."""
 
 import contextlib

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """Runs wrk against a small file."""
 
 import contextlib

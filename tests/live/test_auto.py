@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """auto does the least that keeps newcomers from waiting."""
 
 import re

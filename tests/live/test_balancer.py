@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """HAProxy, reusing connections and never retrying, while the pool is short."""
 
 import pytest

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """Under pressure, auto closes on browsers without notice, and on nobody else."""
 
 import time

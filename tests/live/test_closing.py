@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """A connection that we end frees its worker at once, and loses no byte."""
 
 import statistics

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """With 16 workers and 20 clients of any kind, nobody waits a second."""
 
 import statistics

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """After each fault, or in each awkward layout, newcomers still get room.
 
 tests/soak does the same under load.

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """The Keep-Alive header never promises more than the connection gets."""
 
 import time

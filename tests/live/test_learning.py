@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """What a server learns from its clients' gaps, and that it keeps it."""
 
 import contextlib

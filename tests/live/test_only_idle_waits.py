@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """A connection that is quiet for any reason but idleness keeps its time."""
 
 import threading

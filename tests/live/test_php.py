@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """mod_php on prefork, where the application runs inside the worker."""
 
 import pytest

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """curl, Python requests, Node and java.net.http, while the pool is short."""
 
 import pytest

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """docs/reference.md names exactly the real settings, with their real defaults."""
 
 import re

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """Settings that are accepted, and what happens to those that are not."""
 
 import os

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """Which timeout a connection gets, with the knee policy held at a known value."""
 
 import statistics

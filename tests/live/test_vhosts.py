@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """How the directives merge into virtual hosts, and who learns with whom."""
 
 import time

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """Everything here starts from a clone, so it tests the last commit."""
 
 import pytest

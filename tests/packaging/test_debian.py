@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """The Debian packages, unpacked into a private root: the machine stays as it is."""
 
 import re

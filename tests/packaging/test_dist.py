@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """make dist, and the configure script that it adds."""
 
 import shlex

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """With no pid, akactl takes the only server that its user can see."""
 
 import contextlib

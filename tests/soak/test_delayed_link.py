@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """No response is cut short where acknowledgements take time, unlike loopback.
 
 Making the link needs root.

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """Faults under the busy workload. Within 15 s its figures are back."""
 
 import random

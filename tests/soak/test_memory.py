@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """A million requests, or a million connections, leave a child's memory flat."""
 
 import re

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """Six HTTP libraries sweep their pauses up to the advertised timeout."""
 
 import random

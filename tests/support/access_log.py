@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """The server's own record of which connection each request came on."""
 
 import itertools

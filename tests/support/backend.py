@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """An origin server for mod_proxy, PHP and curl to wait on."""
 
 import contextlib

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """The ways a balancer is recognised, and users who pause behind one."""
 
 import itertools

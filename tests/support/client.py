@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """An HTTP/1 client that controls every byte, and never retries or reconnects."""
 
 import collections

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """Things that go wrong with a running server."""
 
 import contextlib

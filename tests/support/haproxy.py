@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """HAProxy in front of a private httpd, set up to expose every early close."""
 
 import contextlib

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """A private httpd in a temporary directory.
 
 with Httpd(mpm="worker", host="shim", workers=32) as server:

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """Building, installing and running the product outside the checkout."""
 
 import contextlib

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """Two private network namespaces, joined by a link with real delay.
 
 with DelayedLink(rtt_ms=40) as link:

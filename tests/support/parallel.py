@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """Run clients side by side, since they spend their time waiting."""
 
 from collections.abc import Callable, Iterable

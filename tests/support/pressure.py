@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """Ways to make a server run out of workers."""
 
 import contextlib

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """Stock HTTP libraries, pausing between requests while the pool is short.
 
 Each program in programs/ is run as

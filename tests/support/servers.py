@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """Private servers other than httpd, stock or under the shim.
 
 with OtherServer("starman", shim=True, workers=32) as server:

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """The matrix of MPM, host and transport, and a server configured for one cell."""
 
 import contextlib

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """Runs any program under libaka.so."""
 
 import json

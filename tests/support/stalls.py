@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """Clients that stall wherever a connection is quiet without being idle.
 
 Each takes a server that was given options(), and a function that waits for

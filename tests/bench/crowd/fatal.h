@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: Apache-2.0 */
 /* Errors that would make the result meaningless, so that the crowd must not go
  * on. */
 #ifndef CROWD_FATAL_H

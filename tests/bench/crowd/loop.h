@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: Apache-2.0 */
 /* The one event loop: sockets, timers, and a clock that starts at zero. */
 #ifndef CROWD_LOOP_H
 #define CROWD_LOOP_H

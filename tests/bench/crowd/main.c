@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: Apache-2.0 */
 /* The crowd: a seeded, closed-loop load generator that browses as people do. */
 #include <signal.h>
 #include <stdio.h>

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: Apache-2.0 */
 /* The command line. */
 #ifndef CROWD_OPTIONS_H
 #define CROWD_OPTIONS_H

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: Apache-2.0 */
 /* Seeded random numbers, and the distributions of the user model. */
 #ifndef CROWD_RANDOM_H
 #define CROWD_RANDOM_H

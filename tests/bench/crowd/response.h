@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: Apache-2.0 */
 /* Follows one HTTP/1 response, in pieces of any size, and keeps none of its
  * body. */
 #ifndef CROWD_RESPONSE_H

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: Apache-2.0 */
 /* What the users ask for: SPECweb99's file sizes, and each kind of client's
  * request. */
 #ifndef CROWD_SITE_H

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: Apache-2.0 */
 /*
  * What the users experienced. Rates and page times cover what finished after
  * the warm-up. Failures cover the whole run, since none is excusable.

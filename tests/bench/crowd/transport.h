@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: Apache-2.0 */
 /* A non-blocking client socket, plain or TLS 1.3. */
 #ifndef CROWD_TRANSPORT_H
 #define CROWD_TRANSPORT_H

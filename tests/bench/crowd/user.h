@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: Apache-2.0 */
 /* The users: each fetches a page, thinks, and fetches the next. */
 #ifndef CROWD_USER_H
 #define CROWD_USER_H

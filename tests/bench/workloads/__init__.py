@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """Every benchmark, by the name that `make bench WORKLOAD=name` takes."""
 
 from collections.abc import Callable

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """People browsing a site that has too few workers to give each of them one."""
 
 from collections.abc import Iterator

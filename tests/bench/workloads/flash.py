@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """A flash crowd: quiet, then overload, then quiet again."""
 
 import statistics

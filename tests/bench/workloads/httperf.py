@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """A cross-check with a generator that is not ours: httperf's sessions."""
 
 import re

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """A download mirror: slow downloads and idle browsers fill it, and newcomers arrive."""
 
 import contextlib

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """Servers other than httpd, with and without the shim, at three users a worker."""
 
 import contextlib

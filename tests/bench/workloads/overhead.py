@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """What the module and the shim cost a server whose only limit is its CPU."""
 
 import statistics

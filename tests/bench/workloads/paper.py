@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """Sugiki and Kono's experiment: the knee policy beside a sweep of fixed timeouts."""
 
 from collections.abc import Iterator

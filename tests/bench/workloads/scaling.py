@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """Whether the work per request, or per idle connection, grows with the pool."""
 
 import contextlib

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """Runs the cmocka programs in calls/, which need a real LD_PRELOAD."""
 
 import subprocess

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """What libaka.so brings into a process, and that it leaves other programs be."""
 
 import re

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """With a timeout of 100 ms, only a connection that is idle is ever closed."""
 
 import random

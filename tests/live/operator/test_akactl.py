@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """akactl finds a server's state, and says clearly why when it cannot."""
 
 import contextlib

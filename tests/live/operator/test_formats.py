@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """The status handler and mod_status report the same figures in every format."""
 
 import json

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """Observe mode changes nothing, and foretells what turning it on would cost."""
 
 import contextlib

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """A real Prometheus, with the manual's scrape job and the shipped alerts."""
 
 import contextlib

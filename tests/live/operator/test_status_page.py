@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """The status page, as Chromium lays it out."""
 
 import html

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """akactl watch, in a terminal and in a pipe."""
 
 import contextlib

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: Apache-2.0 */
 /* The application that tests/support/servers.py describes, for the civetweb
  * library. It takes the civetweb program's options. */
 #include <civetweb.h>

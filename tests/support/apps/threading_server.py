@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """The application that servers.py describes, for Python's ThreadingHTTPServer."""
 
 import functools

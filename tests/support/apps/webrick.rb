@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 # The application that tests/support/servers.py describes, for WEBrick.
 require "webrick"
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Apache HttpClient 5, as support/real_clients.py describes.
 
 import java.util.Arrays;

@@ -1,3 +1,5 @@
+// SPDX-License-Identifier: Apache-2.0
+
 // Go's net/http, as support/real_clients.py describes.
 package main
 

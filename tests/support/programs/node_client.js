@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Node's http.Agent, as support/real_clients.py describes.
 "use strict";
 

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """Python requests, as support/real_clients.py describes."""
 
 import sys
