@@ -67,9 +67,10 @@ aka_any_fn *aka_real(enum aka_real_id id);
 /* dlsym(), for functions. */
 aka_any_fn *aka_find_function(void *handle, const char *name);
 
-/* Not declared before glibc 2.34. */
+#if !__GLIBC_PREREQ(2, 34)
 int close_range(unsigned first, unsigned last, int flags);
 void closefrom(int first);
+#endif
 
 /* With large files, <sys/sendfile.h> would give both of these one name. */
 ssize_t sendfile(int to, int from, void *offset, size_t size);

@@ -79,7 +79,9 @@ def test_min_is_the_floor(serve_short, setup):
 
 @pytest.mark.parametrize("setup", SAMPLE)
 def test_the_ceiling_wins_over_the_floor(serve_short, setup):
-    server = serve_short(setup, minimum="50s", keepalive_timeout="300ms")
+    server = serve_short(
+        setup, minimum="50s", keepalive_timeout="300ms", logs=["AKA0021"]
+    )
     assert server.visit().wait_closed() < 10
 
 

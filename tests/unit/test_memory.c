@@ -325,7 +325,7 @@ static void a_rare_huge_request_does_not_set_the_cost(void **state)
 static void it_recovers_from_nonsense(void **state)
 {
     (void)state;
-    for (uint64_t seed = 1; seed <= 10 * SEEDS; seed++) {
+    for (uint64_t seed = 1; seed <= UINT64_C(10) * SEEDS; seed++) {
         struct pool pool = {.seed = seed, .now_us = UNIT_EPOCH_US};
         unsigned char *bytes = (unsigned char *)&pool.shared;
 

@@ -25,11 +25,11 @@ struct waiter {
     struct aka_wait wait;
 
     pthread_t thread;
-    _Atomic bool is_frozen; /* it stops after its next poll, as by SIGSTOP */
-    _Atomic bool is_polling;
     _Atomic unsigned polls;
     _Atomic int wake;
     int error;
+    _Atomic bool is_frozen; /* it stops after its next poll, as by SIGSTOP */
+    _Atomic bool is_polling;
     bool was_interrupted; /* after the wait */
 };
 

@@ -74,8 +74,8 @@ def test_it_links_only_libc():
     needed = set(re.findall(r"\(NEEDED\).*\[(\w+)", describe("readelf", "--dynamic")))
     if build.sanitizer_runtime(build.built("libaka.so")):
         needed -= {"libasan", "libubsan"}
-    # Before glibc 2.34, these two were libraries of their own.
-    assert needed - {"libdl", "libpthread"} == {"libc"}
+    # The rest of glibc: its loader, and two that stood apart before 2.34.
+    assert needed - {"ld", "libdl", "libpthread"} == {"libc"}
 
 
 def test_it_neither_allocates_nor_locks():

@@ -101,7 +101,6 @@ NOT_SHARING = {
     "worker": (Setup("worker"), {}, "impossible", "prefork"),
     "event": (Setup("event"), {}, "impossible", "prefork"),
     "shim": (Setup("prefork", "shim"), {}, "impossible", "module"),
-    "itk": (Setup("prefork"), {"modules": ["mpm_itk"]}, "impossible", "itk"),
 }
 
 
