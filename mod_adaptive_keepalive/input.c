@@ -223,22 +223,33 @@ static apr_status_t wait_while_idle(struct aka_conn *conn)
     return APR_SUCCESS;
 }
 
+/* httpd looks for more after a response, but not after a blank line. */
+static void look_past_line(struct aka_conn *conn, apr_bucket_brigade *line)
+{
+    apr_size_t wanted = 1;
+    char byte;
+
+    /* mod_ssl's buckets point into a buffer that its next read overwrites. */
+    for (apr_bucket *b = APR_BRIGADE_FIRST(line);
+         b != APR_BRIGADE_SENTINEL(line); b = APR_BUCKET_NEXT(b)) {
+        apr_bucket_setaside(b, conn->c->pool);
+    }
+    conn->c->data_in_input_filters = !APR_STATUS_IS_EAGAIN(
+        peek_filters(conn, conn->c->input_filters, &byte, &wanted));
+}
+
 /* A socket is also readable for a close, or for the stray CRLF that some
  * clients send after a body. Only what is read tells them from a request. */
 static void judge_line(struct aka_conn *conn, apr_status_t rv,
                        apr_bucket_brigade *bb)
 {
     apr_off_t length = 0;
-    apr_size_t wanted = 1;
-    char byte;
 
     if (rv == APR_SUCCESS) {
         apr_brigade_length(bb, 0, &length);
     }
     if (length > 0 && length <= BLANK_LINE_MAX) {
-        /* httpd looks for more after a response, but not after this. */
-        conn->c->data_in_input_filters = !APR_STATUS_IS_EAGAIN(
-            peek_filters(conn, conn->c->input_filters, &byte, &wanted));
+        look_past_line(conn, bb);
         return;
     }
     /* By the time of a close, our own close_notify may have been sent. */
