@@ -19,6 +19,11 @@
  * this often is kept, to find out. */
 #define PERSISTENT_ARRIVALS 24U
 
+/* Such a client may pause only because it is busy with the handshakes that we
+ * cause, and then each wait is about as long as one of those. */
+#define PERSISTENT_COST_TIMES 4
+#define PERSISTENT_COST_MAX_US (500 * AKA_MS)
+
 /* A connection has had its turn once it has had a worker this long. */
 #define TURN_US (50 * AKA_MS)
 
@@ -105,16 +110,27 @@ enum pace {
     PACE_ENDLESS
 };
 
+/* The longest wait that is not worth a close. */
+static aka_us close_cost_us(const struct aka_connection *connection,
+                            const struct aka_peer_waits *waits)
+{
+    aka_us cost_us = connection->setup_us / 2;
+
+    if (waits->arrivals >= PERSISTENT_ARRIVALS) {
+        return aka_clamp(PERSISTENT_COST_TIMES * cost_us, COST_MIN_US,
+                         PERSISTENT_COST_MAX_US);
+    }
+    return aka_clamp(cost_us, COST_MIN_US, COST_MAX_US);
+}
+
 /* A close gains the wait that would follow, and costs a new connection. */
 static enum pace pace_of(const struct aka_connection *connection, aka_us now_us)
 {
     struct aka_peer_waits waits = aka_peer_waits(
         &connection->group->state->header->peers, connection->peer_key, now_us);
-    aka_us cost_us =
-        aka_clamp(connection->setup_us / 2, COST_MIN_US, COST_MAX_US);
     bool is_brief = waits.count < BURST_WAITS
                         ? waits.arrivals >= PERSISTENT_ARRIVALS
-                        : waits.mean_us < cost_us;
+                        : waits.mean_us < close_cost_us(connection, &waits);
 
     if (is_brief && waits.count >= ENDLESS_WAITS) {
         return PACE_ENDLESS;

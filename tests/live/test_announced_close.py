@@ -3,13 +3,12 @@
 
 import statistics
 import subprocess
-import time
 
 import pytest
 
 from support import real_clients
 from support.client import SCRIPT, request_bytes
-from support.process import find_program, seconds
+from support.process import find_program, seconds, wait_for
 from support.setups import BLOCKING_MODULE, Setup
 
 # What else has a hand in the headers: its modules, its directives, and a path.
@@ -82,32 +81,28 @@ def test_java_loses_no_post_to_it(serve, java_net_http, setup, author):
 
 
 def test_scripts_that_never_pause_take_turns_with_few_handshakes(serve):
-    workers, scripts, duration_s = 32, 40, 3
+    workers, scripts, requests = 32, 40, 4000
+    config = 'MaxKeepAliveRequests 100\nCustomLog earlier.log "%k"'
+    server = serve(
+        Setup("worker", tls=True), workers=workers, keepalive_timeout=5, config=config
+    )
 
-    def under_load(host, meanwhile):
-        """The server's requests and connections, and what meanwhile returns."""
-        config = 'MaxKeepAliveRequests 100\nCustomLog earlier.log "%k"'
-        setup = Setup("worker", host, tls=True)
-        server = serve(setup, workers=workers, keepalive_timeout=5, config=config)
-        wrk = [find_program("wrk"), "-t1", f"-c{scripts}", f"-d{duration_s}s"]
-        with subprocess.Popen([*wrk, server.url("/index.html", tls=True)]):
-            result = meanwhile(server)
-        server.stop()
-        earlier_requests = (server.dir / "earlier.log").read_text().split()
-        return len(earlier_requests), earlier_requests.count("0"), result
+    def earlier_requests():
+        """For each request so far, how many came before it on its connection."""
+        return (server.dir / "earlier.log").read_text().split()
 
-    def median_wait_s(server):
-        waits = []
-        for _ in range(5):
-            time.sleep(duration_s / 10)
-            waits.append(seconds(lambda: server.visit(SCRIPT).close()))
-        return statistics.median(waits)
+    url = server.url("/index.html", tls=True)
+    with subprocess.Popen(
+        [find_program("wrk"), "-t1", f"-c{scripts}", "-d300s", "--timeout=60s", url]
+    ) as wrk:
+        try:
+            wait_for(lambda: len(earlier_requests()) > requests, "requests", 200)
+            handshakes = earlier_requests()[:requests].count("0")
+            waits_s = [seconds(lambda: server.visit(SCRIPT).close()) for _ in range(5)]
+        finally:
+            wrk.terminate()
 
-    stock_requests, stock_handshakes, _ = under_load("stock", lambda _: None)
-    requests, handshakes, wait_s = under_load("module", median_wait_s)
-
-    # Taking turns goes by the clock, and so weighs more on a slow machine.
-    turns = min((scripts - workers) * duration_s * 10, requests / 5)
-    as_in_stock = requests * stock_handshakes / stock_requests
-    assert handshakes - scripts < 2 * as_in_stock + turns
-    assert wait_s < 1
+    # Stock has one in a hundred. Taking turns goes by the clock, and so adds
+    # more on a slow machine.
+    assert handshakes < requests / 5
+    assert statistics.median(waits_s) < 1

@@ -163,6 +163,26 @@ static void one_that_keeps_coming_back_is_kept_to_see_its_pace(void **state)
     assert_in_range(closed, 10, 30);
 }
 
+/* Its waits are as long as its handshakes, which keep it busy. */
+static bool closes_on_a_slow_client(unsigned arrivals)
+{
+    for (unsigned i = 0; i < arrivals; i++) {
+        connect_from(0, BUSY_HOST);
+        aka_peer_note_wait(&server.state.header->peers, connections[0].peer_key,
+                           100 * AKA_MS, UNIT_AT(0));
+    }
+    aka_connection_set_up(&connections[0], UNIT_AT(100));
+    return closes(0, UNIT_SCRIPT, 100);
+}
+
+static void and_stays_if_its_waits_are_as_long_as_a_handshake(void **state)
+{
+    (void)state;
+    pressure->announce_ppm = AKA_PPM;
+    assert_true(closes_on_a_slow_client(5));
+    assert_false(closes_on_a_slow_client(25));
+}
+
 static void those_that_never_idle_may_have_every_worker(void **state)
 {
     (void)state;
@@ -271,6 +291,7 @@ int main(void)
         TEST(a_close_is_not_worth_it_after_a_very_short_gap),
         TEST(nor_in_a_burst_which_still_has_to_keep_the_limit),
         TEST(one_that_keeps_coming_back_is_kept_to_see_its_pace),
+        TEST(and_stays_if_its_waits_are_as_long_as_a_handshake),
         TEST(those_that_never_idle_may_have_every_worker),
         TEST(but_one_is_rotated_for_each_newcomer_who_waits_long),
         TEST(and_only_after_it_has_had_a_turn),
