@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
-from support.client import CHROME, Client, Headers, Response, request_bytes
+from support.client import CHROME, SAFARI, Client, Headers, Response, request_bytes
 from support.process import wait_for
 from support.setups import Server, Setup
 
@@ -103,6 +103,16 @@ class User:
             self.waits_s.append(time.monotonic() - started)
         self.responses += 1
         return head
+
+
+def kept_safari(server: Server) -> User:
+    """A Safari user with an idle connection.
+
+    While the server is crowded, it rightly tells Safari to close.
+    """
+    user = User(server, SAFARI)
+    wait_for(lambda: user.visit().connected, "Safari to be kept")
+    return user
 
 
 def has_ended(client: Client, within_s: float = 0) -> bool:

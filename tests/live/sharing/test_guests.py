@@ -7,9 +7,9 @@ import time
 import pytest
 
 from support import neighbours
-from support.client import CHROME, SAFARI, request_bytes
+from support.client import CHROME, request_bytes
 from support.setups import pinned
-from support.sharing import PREFORK, User, crowd, holder
+from support.sharing import PREFORK, crowd, holder, kept_safari
 
 #: So long that no busy machine can be blamed for half of it.
 SLOW_S = 8
@@ -33,7 +33,7 @@ def assert_safari_does_not_wait(server, request, rehearsal=None):
         with server.new_client() as client:
             client.send(rehearsal)
             client.read_response()
-    safari = User(server, SAFARI).visit()
+    safari = kept_safari(server)
     browser = held[holder(server, safari.client)][0]
     with contextlib.suppress(ConnectionError):
         browser.visit().client.send(request)
@@ -108,7 +108,7 @@ def test_a_script_behind_a_file_s_name_runs_once(serve_scripts):
     config = "Alias /page.html ${DOCROOT}/wait.php"
     server = serve_scripts(workers=4, modules=["alias"], config=config)
     held = crowd(server)
-    safari = User(server, SAFARI).visit()
+    safari = kept_safari(server)
     browser = held[holder(server, safari.client)][0]
 
     def page(server, user, gate):

@@ -9,12 +9,11 @@ import time
 import pytest
 
 from support import neighbours
-from support.client import SAFARI
 from support.neighbours import running, runs
 from support.parallel import in_parallel
 from support.process import wait_for
 from support.setups import Setup
-from support.sharing import User, crowd, everyone, has_ended, holder
+from support.sharing import User, crowd, everyone, has_ended, holder, kept_safari
 
 #: Two buckets, on any machine with more than one core.
 BUCKETS = f"ListenCoresBucketsRatio {max(1, os.cpu_count() // 2)}"
@@ -67,7 +66,7 @@ def test_idle_browsers_do_not_keep_the_old_children(start):
 def test_a_restart_keeps_the_promise_to_a_protected_client(start):
     server = start(workers=6)
     crowd(server, each=2)
-    safari = User(server, SAFARI).visit()
+    safari = kept_safari(server)
     holder(server, safari.client)
     server.graceful()
     time.sleep(1.5)

@@ -7,7 +7,7 @@ import time
 import pytest
 
 from support import neighbours
-from support.client import SAFARI, request_bytes
+from support.client import request_bytes
 from support.faults import descriptors_left
 from support.parallel import in_parallel
 from support.pressure import overfill
@@ -20,6 +20,7 @@ from support.sharing import (
     has_ended,
     holder,
     holders,
+    kept_safari,
     private_kb,
 )
 
@@ -47,7 +48,7 @@ def test_keepalivetimeout_is_each_connection_s_own(serve, setup):
 def test_a_protected_client_has_all_of_keepalivetimeout(serve, setup):
     server = serve(setup, workers=6, keepalive_timeout=4)
     held = crowd(server, each=2)
-    safari = User(server, SAFARI).visit()
+    safari = kept_safari(server)
     browser = held[holder(server, safari.client)][0]
     while not has_ended(safari.client, 0.1):
         browser.visit()

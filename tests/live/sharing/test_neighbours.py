@@ -22,6 +22,7 @@ from support.sharing import (
     has_ended,
     holder,
     holders,
+    kept_safari,
 )
 
 #: For Safari, the unfinished newcomer, the neighbour and its call, and the rest.
@@ -54,8 +55,7 @@ class Unfinished:
 def play_round(server, neighbour, beside):
     """The longest wait of anybody else's, while one user makes a slow request."""
     held = crowd(server, each=3)
-    safari, unfinished = User(server, SAFARI).visit(), Unfinished(server)
-    assert safari.connected, "Safari was told to close"
+    safari, unfinished = kept_safari(server), Unfinished(server)
     taken = {
         "safari": holder(server, safari.client),
         "unfinished": holder(server, unfinished.user.client),
@@ -116,7 +116,7 @@ def test_nobody_waits_long_behind(serve_scripts, neighbour):
 def test_the_site_goes_on_during_a_ten_second_script(serve_scripts):
     server = serve_scripts(workers=WORKERS)
     held = crowd(server)
-    safari = User(server, SAFARI).visit()
+    safari = kept_safari(server)
     slow, *browsers = held[holder(server, safari.client)]
     forms = []
     with ThreadPoolExecutor(1) as pool:
@@ -163,7 +163,7 @@ def test_a_static_file_is_served_beside_a_protected_client(serve, setup):
 
     def stays_beside_safari():
         browsers = everyone(crowd(server, each=1))
-        safari = User(server, SAFARI).visit()
+        safari = kept_safari(server)
         # A browser whose page is over is let go, so these go on with theirs.
         connections = [user.client for user in browsers]
         for user in browsers * 3:
@@ -181,7 +181,7 @@ def test_a_static_file_is_served_beside_a_protected_client(serve, setup):
 def test_a_slow_request_lets_the_idle_browsers_go(serve_scripts, who):
     server = serve_scripts(workers=WORKERS)
     held = crowd(server)
-    slow = User(server, SAFARI).visit() if who == "safari" else everyone(held)[0]
+    slow = kept_safari(server) if who == "safari" else everyone(held)[0]
     beside = held.pop(holder(server, slow.client))
     with running(neighbours.php_script, server, slow):
         for user in beside:
