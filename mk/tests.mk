@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 # Tests against real servers. docs/promises.md says what each is there to show.
 
 # These tests mostly wait, so far more of them than cores can run at once.
@@ -22,7 +23,9 @@ soak:
 
 # The memory tests use all the CPU they get, which would spoil the others' figures.
 check-soak: all $(BUILD)/crowd $(BUILD)/tests/deny-memfd
-	$(PYTEST) -n $(SOAK_JOBS) tests/soak --ignore tests/soak/test_memory.py
+	$(PYTEST) -n $(SOAK_JOBS) tests/soak --ignore tests/soak/test_memory.py \
+	    --ignore tests/soak/test_oom.py
+	$(PYTEST) -n 2 tests/soak/test_oom.py
 	$(PYTEST) -n 3 tests/soak/test_memory.py
 
 # Quick tests that are kept out of `make test` because they need root.
