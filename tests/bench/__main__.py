@@ -128,7 +128,11 @@ def _run_group(names: list[str], settings: Settings, out: Path) -> list[Report]:
     if len(names) == 1:
         return [_run(names[0], settings, out)]
     with multiprocessing.Pool(len(names)) as pool:
-        return pool.starmap(_run, [(name, settings, out) for name in names])
+        reports = pool.starmap(_run, [(name, settings, out) for name in names])
+        # Leaving the block would terminate the workers, which they report.
+        pool.close()
+        pool.join()
+    return reports
 
 
 def main() -> int:

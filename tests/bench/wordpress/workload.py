@@ -19,6 +19,9 @@ from support.browsers import BROWSERS
 from support.link import DelayedLink
 
 _CONTENDERS = ("auto", "ample", "off", "mod_qos", "stock")
+# No target refers to these, so they run in the first round only.
+_SHOWN_ONLY = ("mod_qos", "stock")
+_ROUNDS = 3
 
 # As many as leave two cores time to spare. The browsers use most of it.
 _AUDIENCES = {
@@ -33,7 +36,8 @@ def wordpress(settings: Settings, progress: Progress) -> Report:
     chosen = settings.load.get("visitors")
     if chosen not in (None, *_AUDIENCES):
         raise SystemExit(f"visitors is {' or '.join(_AUDIENCES)}, not {chosen!r}")
-    if not str(rounds := settings.load.get("rounds", 1)).isdigit() or not int(rounds):
+    rounds = settings.load.get("rounds", _ROUNDS)
+    if not str(rounds).isdigit() or not int(rounds):
         raise SystemExit(f"rounds is a number from 1 up, not {rounds!r}")
     progress.show("installing WordPress")
     with blog() as installed:
@@ -69,6 +73,8 @@ def _measure(
     ):
         site = settings, audience, link, installed
         for number, name in itertools.product(range(1, rounds + 1), results):
+            if number > 1 and name in _SHOWN_ONLY and not settings.contenders:
+                continue
             # A browser takes seconds to start, which no contender should pay for.
             if absent := [visitor for visitor in group if not visitor.on_site]:
                 with httpd(contender("ample"), *site):
