@@ -33,8 +33,7 @@ def serve_php(serve, backend_url, setup):
             setup,
             modules=["php"],
             config="AddHandler application/x-httpd-php .php",
-            # No extensions: PHP loads them in a way that ASan refuses.
-            env={"BACKEND": backend_url, "PHP_INI_SCAN_DIR": ""},
+            env={"BACKEND": backend_url},
             **options,
         )
         for name, code in SCRIPTS.items():

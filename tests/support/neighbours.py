@@ -60,9 +60,7 @@ def start(
     """A server with PHP, CGI and a proxy. The options are Server's."""
     config = _CONFIG.format(backend_url=backend_url) + options.pop("config", "")
     modules = ["php", "cgi", "proxy", "proxy_http", *options.pop("modules", ())]
-    # No extensions: PHP loads them in a way that ASan refuses.
-    env = {"PHP_INI_SCAN_DIR": ""}
-    server = serve(setup, config=config, modules=modules, env=env, **options)
+    server = serve(setup, config=config, modules=modules, **options)
     for name, code in _PHP.items():
         server.publish(name, _PHP_HEAD + code)
     server.publish("wait.cgi", _CGI, 0o755)

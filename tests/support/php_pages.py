@@ -12,8 +12,6 @@ from support.setups import Server
 PHP_OPTIONS: dict[str, Any] = {
     "modules": ["php"],
     "config": "AddHandler application/x-httpd-php .php\nphp_value memory_limit -1",
-    # No extensions: PHP loads them in a way that ASan refuses.
-    "env": {"PHP_INI_SCAN_DIR": ""},
 }
 
 _PAGES = {

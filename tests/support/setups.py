@@ -93,7 +93,9 @@ class Server(Httpd):
 
     def __init__(self, setup: Setup, **options: Any) -> None:
         self.setup = setup
-        directives, env = [], dict(options.pop("env", {}))
+        directives = []
+        # No extensions for PHP, which loads them in a way that ASan refuses.
+        env = {"PHP_INI_SCAN_DIR": "", **options.pop("env", {})}
         if setup.unshared:
             directives.append(_SHARE_OFF)
         for key, (directive, variable) in _SETTINGS.items():
