@@ -216,6 +216,12 @@ static bool is_crowded(const struct aka_load *load, aka_us delay_us)
     return delay_us >= TOLERANCE_MIN_US || slack_of(load) < margin_of(load);
 }
 
+/* A queue that could fill the whole group need not be timed first. */
+static bool is_swamped(const struct aka_load *load)
+{
+    return load->capacity > 0 && load->waiting >= load->capacity;
+}
+
 /* The newcomers that have waited too long for a worker. */
 static uint32_t overdue(const struct aka_pressure *pressure,
                         const struct aka_load *load, aka_us now_us)
@@ -245,7 +251,8 @@ void aka_pressure_update(struct aka_pressure *pressure,
     AKA_STORE(&pressure->rotations, overdue(pressure, load, now_us));
     AKA_STORE(&pressure->pinned, load->pinned);
     AKA_STORE(&pressure->waiting, load->waiting);
-    AKA_STORE(&pressure->crowded, is_short && is_crowded(load, delay_us));
+    AKA_STORE(&pressure->crowded,
+              is_swamped(load) || (is_short && is_crowded(load, delay_us)));
 }
 
 static uint32_t on_their_way(const struct aka_pressure *pressure, aka_us now_us)

@@ -116,6 +116,15 @@ static void a_group_that_can_still_fork_is_left_to_do_so(void **state)
     assert_true(pressure.announce_ppm > AKA_PPM * 9 / 10);
 }
 
+static void a_queue_as_long_as_the_group_crowds_it_at_once(void **state)
+{
+    tick(5, 0, 31, 0);
+    assert_false(pressure.crowded);
+    rest(state);
+    tick(5, 0, 32, 0);
+    assert_true(pressure.crowded);
+}
+
 static void the_last_worker_is_not_kept_from_the_queue(void **state)
 {
     (void)state;
@@ -172,6 +181,8 @@ int main(void)
         cmocka_unit_test_setup(a_queue_that_stands_still_raises_the_share,
                                rest),
         cmocka_unit_test_setup(a_group_that_can_still_fork_is_left_to_do_so,
+                               rest),
+        cmocka_unit_test_setup(a_queue_as_long_as_the_group_crowds_it_at_once,
                                rest),
         cmocka_unit_test_setup(the_last_worker_is_not_kept_from_the_queue,
                                rest),
