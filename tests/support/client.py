@@ -107,9 +107,9 @@ class Client:
             self.socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 32768)
         if source:
             self.socket.bind((source, 0))
+        self._sent_at = time.monotonic()
         self.socket.connect(address)
         self.saw_close_notify = False
-        self._sent_at = time.monotonic()
         self._received = bytearray()
         self._incoming, self._outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()
         self._tls = None
