@@ -20,9 +20,8 @@
 #define PERSISTENT_ARRIVALS 24U
 
 /* Such a client may pause only because it is busy with the handshakes that we
- * cause, and then each wait is about as long as one of those. */
-#define PERSISTENT_COST_TIMES 4
-#define PERSISTENT_COST_MAX_US (500 * AKA_MS)
+ * cause. Each wait then lasts up to this many of those, however slow it is. */
+#define PERSISTENT_SETUPS 3
 
 /* A connection has had its turn once it has had a worker this long. */
 #define TURN_US (50 * AKA_MS)
@@ -114,13 +113,10 @@ enum pace {
 static aka_us close_cost_us(const struct aka_connection *connection,
                             const struct aka_peer_waits *waits)
 {
-    aka_us cost_us = connection->setup_us / 2;
-
     if (waits->arrivals >= PERSISTENT_ARRIVALS) {
-        return aka_clamp(PERSISTENT_COST_TIMES * cost_us, COST_MIN_US,
-                         PERSISTENT_COST_MAX_US);
+        return aka_max(PERSISTENT_SETUPS * connection->setup_us, COST_MIN_US);
     }
-    return aka_clamp(cost_us, COST_MIN_US, COST_MAX_US);
+    return aka_clamp(connection->setup_us / 2, COST_MIN_US, COST_MAX_US);
 }
 
 /* A close gains the wait that would follow, and costs a new connection. */

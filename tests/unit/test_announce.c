@@ -163,24 +163,33 @@ static void one_that_keeps_coming_back_is_kept_to_see_its_pace(void **state)
     assert_in_range(closed, 10, 30);
 }
 
-/* Its waits are as long as its handshakes, which keep it busy. */
-static bool closes_on_a_slow_client(unsigned arrivals)
+static bool closes_on_a_slow_client(unsigned arrivals, aka_us setup_ms,
+                                    aka_us wait_ms)
 {
     for (unsigned i = 0; i < arrivals; i++) {
         connect_from(0, BUSY_HOST);
         aka_peer_note_wait(&server.state.header->peers, connections[0].peer_key,
-                           100 * AKA_MS, UNIT_AT(0));
+                           wait_ms * AKA_MS, UNIT_AT(0));
     }
-    aka_connection_set_up(&connections[0], UNIT_AT(100));
-    return closes(0, UNIT_SCRIPT, 100);
+    aka_connection_set_up(&connections[0], UNIT_AT(setup_ms));
+    return closes(0, UNIT_SCRIPT, setup_ms);
 }
 
 static void and_stays_if_its_waits_are_as_long_as_a_handshake(void **state)
 {
     (void)state;
     pressure->announce_ppm = AKA_PPM;
-    assert_true(closes_on_a_slow_client(5));
-    assert_false(closes_on_a_slow_client(25));
+    assert_true(closes_on_a_slow_client(5, 100, 100));
+    assert_false(closes_on_a_slow_client(25, 100, 100));
+}
+
+/* A client that is short of CPU, and busy with its other handshakes. */
+static void or_as_a_few_however_slow_those_are(void **state)
+{
+    (void)state;
+    pressure->announce_ppm = AKA_PPM;
+    assert_false(closes_on_a_slow_client(25, 400, 1000));
+    assert_true(closes_on_a_slow_client(25, 100, 1000));
 }
 
 static void those_that_never_idle_may_have_every_worker(void **state)
@@ -292,6 +301,7 @@ int main(void)
         TEST(nor_in_a_burst_which_still_has_to_keep_the_limit),
         TEST(one_that_keeps_coming_back_is_kept_to_see_its_pace),
         TEST(and_stays_if_its_waits_are_as_long_as_a_handshake),
+        TEST(or_as_a_few_however_slow_those_are),
         TEST(those_that_never_idle_may_have_every_worker),
         TEST(but_one_is_rotated_for_each_newcomer_who_waits_long),
         TEST(and_only_after_it_has_had_a_turn),
