@@ -6,7 +6,8 @@ import pytest
 from support import real_clients
 from support.setups import SAMPLE
 
-PAUSES_MS = [0, 50, 1200, 200, 400, 500, 700, 100, 1400]
+# The longest must outlast the learned timeout, which grows on a busy machine.
+PAUSES_MS = [0, 50, 3000, 200, 400, 500, 700, 100, 3500]
 
 
 @pytest.mark.parametrize("setup", SAMPLE)

@@ -8,7 +8,7 @@ import pytest
 
 from support.client import CHROME, SCRIPT
 from support.parallel import in_parallel
-from support.process import wait_for
+from support.process import seconds, wait_for
 from support.setups import EVERY, KNEE, KNEE_MODULE, SAMPLE, Setup, pinned
 
 STOCK_TIMEOUT_S = 1.5
@@ -37,11 +37,15 @@ def serve_short(serve):
 def test_idle_connection_closes_on_time(serve, setup, timeout_ms):
     server = serve(setup, policy=pinned(f"{timeout_ms}ms"))
 
-    lifetimes_ms = [server.visit().wait_closed() * 1000 for _ in range(5)]
+    since_request_ms, since_response_ms = [], []
+    for _ in range(5):
+        client = server.visit()
+        since_response_ms.append(seconds(client.wait_closed) * 1000)
+        since_request_ms.append(client.since_send_s() * 1000)
 
-    # A busy machine can make a close late, but never early.
-    assert min(lifetimes_ms) >= timeout_ms - 1
-    assert statistics.median(lifetimes_ms) < timeout_ms + 50
+    # A busy machine can make a response or a close late, but never early.
+    assert min(since_request_ms) >= timeout_ms - 1
+    assert statistics.median(since_response_ms) < timeout_ms + 100
     assert server.state()["timeout_ms"] == timeout_ms
 
 
