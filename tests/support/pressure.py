@@ -16,6 +16,8 @@ from support.setups import Server
 #: Not 127.0.0.1, so that a test can protect its own clients and not these.
 CROWD_ADDRESS = "127.0.0.2"
 
+_SILENCE_KEPT_S = 0.5
+
 
 def capacity(server: Server) -> int:
     """How many idle connections a stock server takes before newcomers queue."""
@@ -79,18 +81,29 @@ def _browse(
     chance = random.Random(seed)
     done.wait(chance.uniform(0, 0.5))
     while not done.is_set():
-        with server.new_client(source=CROWD_ADDRESS) as client:
+        with contextlib.ExitStack() as stack:
+            # One turn for the page. The server would learn a wait for another.
             with turn:
-                response = client.request()
-            assert response.status == 200, response
-            # Only a request on a reused connection may cross a close.
-            with contextlib.suppress(ConnectionError):
-                for _ in range(chance.randint(2, 6)):
-                    if response.announces_close:
-                        break
-                    time.sleep(chance.uniform(0.01, 0.08))
-                    with turn:
-                        response = client.request()
+                opened = time.monotonic()
+                client = stack.enter_context(server.new_client(source=CROWD_ADDRESS))
+                _load_page(client, opened, chance)
             done.wait(chance.uniform(1.5, 3))
             with turn:
                 client.close()
+
+
+def _load_page(client: Client, opened: float, chance: random.Random) -> None:
+    try:
+        response = client.request()
+    except ConnectionError:
+        # A busy machine can keep us silent for longer than we are waited for.
+        assert time.monotonic() - opened >= _SILENCE_KEPT_S
+        return
+    assert response.status == 200, response
+    # A request on a reused connection may cross a close at any time.
+    with contextlib.suppress(ConnectionError):
+        for _ in range(chance.randint(2, 6)):
+            if response.announces_close:
+                break
+            time.sleep(chance.uniform(0.01, 0.08))
+            response = client.request()
