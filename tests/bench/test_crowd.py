@@ -45,8 +45,8 @@ def serving(handler: type[socketserver.BaseRequestHandler]) -> Iterator[str]:
 
 def browse(reply: bytes, close_after_s: float | None, **options: Any) -> Json:
     """One user loads one page of two objects."""
-    page = {"users": 1, "objects": "2,2", "pause": 0, "rtt": 0, "think": 60_000}
-    run = {"ramp": 0, "warmup": 0, "duration": 0.4}
+    page = {"users": 1, "objects": "2,2", "pause": 0, "rtt": 0, "think": 0}
+    run = {"ramp": 0, "warmup": 0, "pages": 1, "duration": 60}
     with (
         serving(canned(reply, close_after_s)) as url,
         Crowd(url, **{**page, **run, **options}) as crowd,
@@ -94,17 +94,15 @@ def test_faults_are_counted(
 
 @pytest.mark.parametrize(("safari_share", "failures"), [(0, 0), (1, 1)])
 def test_only_chrome_survives_a_race(safari_share: int, failures: int) -> None:
-    result = browse(
-        WHOLE, 0.05, path="/", rtt=200, duration=1.5, safari_share=safari_share
-    )
+    result = browse(WHOLE, 0.05, path="/", rtt=1000, safari_share=safari_share)
     assert (result["races"], result["failures"]) == (1, failures)
     assert result["requests"] == 2 - failures
 
 
 def test_round_trips_are_charged_except_on_a_real_link() -> None:
-    options = {"path": "/", "rtt": 200, "duration": 1}
-    assert 595 < browse(WHOLE, None, **options)["page_ms"]["median"] < 795
-    assert browse(WHOLE, None, **options, real_link=True)["page_ms"]["median"] < 200
+    options = {"path": "/", "rtt": 1000}
+    assert 2995 < browse(WHOLE, None, **options)["page_ms"]["median"] < 3995
+    assert browse(WHOLE, None, **options, real_link=True)["page_ms"]["median"] < 1000
 
 
 def visits(close_silent: bool = False, **options: Any) -> tuple[Json, list[Visit]]:
@@ -160,6 +158,6 @@ def test_kinds_of_client_are_counted_apart() -> None:
 
 
 def test_the_longest_page_may_be_unfinished() -> None:
-    result = browse(WHOLE[:-1], None)
+    result = browse(WHOLE[:-1], None, duration=2)
     assert result["pages"] == 0
     assert result["longest_page_ms"] > 0
