@@ -199,7 +199,9 @@ def test_sleeping_requests_call_for_more_workers_if_there_is_cpu(serve_php):
 
 def test_spinning_requests_call_for_cpu(serve_php):
     server = serve_php(workers=4, prefix=ONE_CPU)
-    for client in ask(server, 16, "/spin.php?ms=700"):
+    # The queue is timed as requests begin and end, so the first two rounds can
+    # pass unseen. Those behind them must still wait over a second.
+    for client in ask(server, 28, "/spin.php?ms=700"):
         client.read_response()
     assert verdict(server) == ("cpu", "more_cpu")
     assert "AKA0010" in server.error_log()
