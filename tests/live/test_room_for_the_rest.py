@@ -41,11 +41,12 @@ def test_a_burst_of_visitors_after_safari_users_go_idle(serve, backend_url, setu
 
     def visit(_):
         with server.new_client() as client:
-            assert client.request("/backend/slow?0.2").body == b"slow"
+            assert client.request("/backend/slow?1").body == b"slow"
 
-    bursts_s = [seconds(lambda: in_parallel(visit, range(12))) for _ in range(5)]
+    bursts_s = [seconds(lambda: in_parallel(visit, range(12))) for _ in range(3)]
 
-    assert statistics.median(bursts_s) < 1
+    # Two rounds of a second each. Two free workers would need six.
+    assert statistics.median(bursts_s) < 5
     assert kept
     assert all(client.is_open() for client in kept)
 

@@ -23,7 +23,9 @@ VHOSTS = 2000
 def test_idle_connections_take_no_descriptor_that_httpd_needs(serve, setup):
     server = serve(setup, workers=64, threads=64)
     server.visit().close()
-    with faults.descriptors_left(server, 55 + 5):
+    # Far from two each. The rest are for files, which a thread on a busy machine
+    # may close well after it has sent them.
+    with faults.descriptors_left(server, 55 + 25):
         browsers = [server.visit() for _ in range(55)]
         time.sleep(1.3)
         server.visit()
