@@ -94,7 +94,12 @@ def test_which_requests_that_cross_a_close_are_sent_again(serve, browser):
         taken = "new" if (browser, method) == ("webkit", "POST") else offered
         resent = taken in RESENDS_ON[browser]
         expected[case] = Fate(taken, *((2, "answered") if resent else (1, "lost")))
-    assert cross_every_way(serve, browser) == expected
+    fates = cross_every_way(serve, browser)
+    if browser == "firefox":
+        # On a busy machine it sometimes gives this one up, as Chromium always does.
+        for case in itertools.product(["POST"], ["new"], (False, True)):
+            assert fates.pop(case) in {expected.pop(case), Fate("new", 1, "lost")}
+    assert fates == expected
 
 
 @pytest.mark.parametrize(

@@ -210,7 +210,9 @@ def test_spinning_requests_call_for_cpu(serve_php):
 
 def test_so_do_those_that_never_finish(serve_php):
     server = serve_php(workers=4, prefix=ONE_CPU, mode="Observe")
-    ask(server, 6, "/spin.php?ms=6000")
+    ask(server, 4, "/spin.php?ms=15000")
+    wait_for(lambda: server.state()["workers_serving"] == 4, "the scripts")
+    ask(server, 2)
     await_queue(server, 2)
     assert verdict(server) == ("cpu", "more_cpu")
     assert "Turning it on would not help" in text_of("advise", server)
