@@ -39,7 +39,8 @@ def test_children_killed_while_they_hold_idle_connections(serve, setup):
         faults.kill(victim)
     wait_for(lambda: len(set(server.children()) - victims) == len(victims), "new ones")
 
-    # The dead no longer count against the protected connections' share.
+    # Two seconds on, the dead no longer count against the protected connections' share.
+    time.sleep(2.1)
     scripts = [server.visit(SCRIPT) for _ in range(5)]
     assert all(script.request(headers=SCRIPT).status == 200 for script in scripts)
     assert_makes_room(server)
