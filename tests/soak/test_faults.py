@@ -144,6 +144,8 @@ def test_a_stepped_wall_clock(serve_busy, document_root, setup):
         "FAKETIME_TIMESTAMP_FILE": str(offset),
         "FAKETIME_CACHE_DURATION": "1",
         "FAKETIME_DONT_FAKE_MONOTONIC": "1",
+        # With this workaround, a wait on a monotonic condition returns at once.
+        "FAKETIME_FORCE_MONOTONIC_FIX": "0",
     }
     server = serve_busy(setup, env=env)
     # It ends ahead of every earlier value, or event's own timers would stall.
