@@ -6,7 +6,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include <http_request.h>
+#include <http_connection.h>
 #include <mpm_common.h>
 
 #include "aka/os/cpu.h"
@@ -14,6 +14,8 @@
 
 /* A reading opens two files for a moment, which httpd must not miss. */
 #define FDS_SPARE 64
+
+#define COUNTED_NOTE "aka-stream-counted"
 
 void aka_monitor_tick(const struct aka_conn *conn, aka_us now_us)
 {
@@ -61,29 +63,30 @@ static void count_streams(struct aka_conn *conn, int change)
     } while (streams != shown);
 }
 
-static apr_status_t end_stream(void *conn)
+/* A stream counts while its hooks run. Its request's pool would not do, as
+ * mod_http2 may keep that until the client speaks again. */
+static int process_stream(conn_rec *c)
 {
-    count_streams(conn, -1);
-    return APR_SUCCESS;
-}
+    struct aka_conn *conn = c->master && aka_child.mpm == AKA_MPM_WORKER
+                                ? aka_conn_of(c->master)
+                                : NULL;
+    int status;
 
-/* A stream's pool is inside its connection's, and so ends before it. */
-static int create_request(request_rec *r)
-{
-    const conn_rec *master = r->connection->master;
-    struct aka_conn *conn =
-        master && aka_child.mpm == AKA_MPM_WORKER ? aka_conn_of(master) : NULL;
-
-    if (conn && !r->main && !r->prev) {
-        count_streams(conn, 1);
-        apr_pool_cleanup_register(r->pool, conn, end_stream,
-                                  apr_pool_cleanup_null);
+    if (!conn || apr_table_get(c->notes, COUNTED_NOTE)) {
+        return DECLINED;
     }
-    return OK;
+    apr_table_setn(c->notes, COUNTED_NOTE, "");
+    count_streams(conn, 1);
+    status = ap_run_process_connection(c);
+    count_streams(conn, -1);
+    apr_table_unset(c->notes, COUNTED_NOTE);
+    return status == DECLINED ? OK : status;
 }
 
 void aka_monitor_register(void)
 {
     ap_hook_monitor(monitor, NULL, NULL, APR_HOOK_MIDDLE);
-    ap_hook_create_request(create_request, NULL, NULL, APR_HOOK_MIDDLE);
+    /* Before any other module's, so that none of those runs twice. */
+    ap_hook_process_connection(process_stream, NULL, NULL,
+                               APR_HOOK_REALLY_FIRST - 1);
 }

@@ -6,11 +6,11 @@ STALL_S, and raises if its exchange does not complete. Where it can, it stalls
 on a reused connection, as that is when a host is looking for an idle wait.
 """
 
-import struct
 from collections.abc import Callable
 from typing import Any
 
 from support.client import CHROME, Client, request_bytes
+from support.http2 import Http2Client
 from support.process import wait_for
 from support.setups import LARGE_BODY, Server, Setup
 
@@ -245,36 +245,9 @@ def half_a_pipelined_tls_record(server: Server, pause: Pause) -> None:
         _expect(client)
 
 
-_H2_DATA, _H2_HEADERS, _H2_SETTINGS, _H2_GOAWAY = 0, 1, 4, 7
-_H2_END_STREAM, _H2_END_HEADERS = 1, 4
-
-
 def http2(server: Server, pause: Pause) -> None:
-    client = server.connect(alpn="h2")
-    client.send(b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + _h2_frame(_H2_SETTINGS, 0, 0))
-    assert _h2_get(client, 1, server.tls) == b"hello\n"
+    client = Http2Client(server)
+    assert client.get("/index.html") == b"hello\n"
     pause()
-    assert _h2_get(client, 3, server.tls) == b"hello\n"
+    assert client.get("/index.html") == b"hello\n"
     client.close()
-
-
-def _h2_frame(kind: int, flags: int, stream: int, payload: bytes = b"") -> bytes:
-    return struct.pack("!IBI", len(payload) << 8 | kind, flags, stream) + payload
-
-
-def _h2_get(client: Client, stream: int, tls: bool) -> bytes:
-    # From HPACK's static table: GET, the scheme, /index.html, then the names
-    # :authority and user-agent with literal values.
-    block = bytes([0x82, 0x87 if tls else 0x86, 0x85])
-    block += b"\x01\x09localhost" + b"\x0f\x2b\x0aChrome/120"
-    client.send(_h2_frame(_H2_HEADERS, _H2_END_STREAM | _H2_END_HEADERS, stream, block))
-    body = b""
-    while True:
-        size_and_kind, flags, _ = struct.unpack("!IBI", client.read(9))
-        size, kind = divmod(size_and_kind, 256)
-        payload = client.read(size)
-        assert kind != _H2_GOAWAY
-        if kind == _H2_DATA:
-            body += payload
-            if flags & _H2_END_STREAM:
-                return body

@@ -9,8 +9,8 @@ import time
 import pytest
 
 from live.operator.tools import SHIPPED_CONFIG, STATUS_MODULES, akactl, report, text_of
-from support import stalls
 from support.client import CHROME, PROXIED, request_bytes
+from support.http2 import Http2Client
 from support.php_pages import PHP_OPTIONS, publish_pages, surge
 from support.process import wait_for
 from support.setups import Setup
@@ -156,18 +156,13 @@ def test_idle_http2_on_worker_calls_for_event(serve):
         modules=["http2"],
         config="Protocols h2 http/1.1",
     )
-
-    def open_one_more(left):
-        if left:
-            stalls.http2(server, lambda: open_one_more(left - 1))
-            return
-        wait_for(lambda: server.state()["workers_idle_http2"] == 4, "idle workers")
-        server.connect().socket.sendall(b"\x16")
-        await_queue(server, 1)
-        assert server.state()["workers_serving"] == 0
-        assert verdict(server) == ("idle_http2", "use_event")
-
-    open_one_more(4)
+    for _ in range(4):
+        Http2Client(server).get("/index.html")
+    wait_for(lambda: server.state()["workers_idle_http2"] == 4, "idle workers")
+    server.connect().socket.sendall(b"\x16")
+    await_queue(server, 1)
+    assert server.state()["workers_serving"] == 0
+    assert verdict(server) == ("idle_http2", "use_event")
 
 
 @pytest.mark.parametrize("setup", [Setup("worker"), Setup("event"), Setup("prefork")])

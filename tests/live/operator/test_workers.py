@@ -4,8 +4,14 @@
 import pytest
 
 from live.operator.tools import SHIPPED_CONFIG, STATUS_MODULES, report, text_of
+from support.http2 import Http2Client
 from support.process import wait_for
 from support.setups import Setup
+
+SLOW_CGI = """#!/bin/sh
+until [ -e go ]; do sleep 0.2; done
+printf 'Content-Type: text/plain\\r\\n\\r\\n'
+"""
 
 
 @pytest.mark.parametrize("mpm", ["prefork", "worker"])
@@ -19,6 +25,23 @@ def test_only_a_worker_with_a_request_is_serving(serve, mpm):
     halfway.socket.sendall(halfway.advance_handshake())
     line = "1 serving, 1 idle, 2 silent, 1 in a handshake, 3 free of 8"
     wait_for(lambda: line in text_of("status", server), line)
+
+
+def test_http2_is_idle_once_the_script_of_a_cancelled_request_has_ended(serve):
+    server = serve(
+        Setup("worker", tls=True),
+        modules=["http2", "cgi"],
+        config="Protocols h2\nOptions ExecCGI\nAddHandler cgi-script .cgi",
+    )
+    server.publish("slow.cgi", SLOW_CGI, 0o755)
+    client = Http2Client(server)
+    client.get("/index.html")
+    wait_for(lambda: server.state()["workers_idle_http2"] == 1, "the first to end")
+    client.ask("/slow.cgi")
+    wait_for(lambda: server.state()["workers_serving"] == 1, "the script")
+    client.cancel()
+    server.publish("go", "")
+    wait_for(lambda: server.state()["workers_idle_http2"] == 1, "the script to end")
 
 
 @pytest.mark.parametrize(
