@@ -12,6 +12,11 @@
 #define MEASURE_AFTER_US (10 * AKA_MS)
 #define MEASURE_PERIOD_US AKA_SECOND
 
+/* Where the CPU is short, brief requests add up to that much by waiting for it.
+ * They allocate little, so they bring on a measurement only this often. */
+#define BRIEF_US (2 * AKA_MS)
+#define BRIEF_PERIOD_US (100 * AKA_MS)
+
 /* A child copies its parent's pages mostly while it is young, so its
  * proportional set size is read each time that its age has doubled. */
 #define PSS_PERIOD_MIN_US (100 * AKA_MS)
@@ -256,9 +261,12 @@ void aka_memory_finish_request(struct aka_memory *memory, aka_us busy_us,
     if (AKA_LOAD(&record->admission) == AKA_ADMISSION_NONE) {
         AKA_STORE(&record->admission, AKA_ADMISSION_WORKING);
     }
+    memory->unmeasured_us += aka_clamp(busy_us, 0, AKA_DURATION_MAX);
+    if (busy_us < BRIEF_US && now_us - memory->measured_us < BRIEF_PERIOD_US) {
+        return;
+    }
     aka_stall_note_finished(&memory->options.process->group.head->stall,
                             now_us);
-    memory->unmeasured_us += aka_clamp(busy_us, 0, AKA_DURATION_MAX);
     if (memory->unmeasured_us >= MEASURE_AFTER_US
         || now_us - memory->measured_us >= MEASURE_PERIOD_US) {
         learn(memory, now_us);

@@ -9,7 +9,6 @@
 struct aka_memory {
     struct aka_memory_options options;
     struct aka_memory_state *shared;
-    struct aka_limit_files files;
     uint32_t generation; /* as the parent set it */
     int peak_fd;
     bool is_blind; /* it cannot measure itself, and takes no part */
@@ -28,6 +27,8 @@ struct aka_memory {
 
     aka_us measured_us;
     aka_us unmeasured_us; /* of work since then */
+
+    struct aka_limit_files files; /* large, so after what each request reads */
 };
 
 /* Call often: it returns at once unless a review is due. */
