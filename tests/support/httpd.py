@@ -81,8 +81,8 @@ class Httpd:
             self._group = stack.enter_context(
                 ProcessGroup(self._command("-DFOREGROUND"), self.error_log_path)
             )
+            # httpd has forked its first children by the time it says it is ready.
             self._await_start(1)
-            wait_for(lambda: len(self.children()) >= self._first_children, "children")
             if self.mpm == "event":
                 wait_for(self._threads_are_idle, "threads", 120)
             self._cleanup = stack.pop_all()
