@@ -15,6 +15,8 @@ from bench.targets import Runs, all_served, versus
 from bench.testbed import Testbed
 
 _KEYS = {"ECDSA": ECDSA, "RSA-4096": RSA_4096}
+# A virtual machine's speed changes from one server's turn to the other's.
+_ROUNDS = 5
 _LOAD = {
     "users": 40,
     "script_share": 1,
@@ -39,11 +41,6 @@ MaxKeepAliveRequests 100
 
 
 def api(settings: Settings, progress: Progress) -> Report:
-    runs = {
-        f"{name}, {label}": dataclasses.replace(run, name=f"{name}, {label}")
-        for label, key in _KEYS.items()
-        for name, run in _measure(key, settings, progress).items()
-    }
     header = [
         "Server",
         "Requests/s",
@@ -51,29 +48,40 @@ def api(settings: Settings, progress: Progress) -> Report:
         "CPU µs a request",
         "Longest wait ms",
     ]
-    report = Report([header, *map(_row, runs.values())], data=list(runs.values()))
-    report.conditions += all_served(runs)
-    for label in _KEYS:
+    report = Report([header], data=[])
+    for label, key in _KEYS.items():
         ours = f"auto, {label}"
-        report.checks += versus(ours, "CPU µs a request", "≤", 1.3, f"stock, {label}")(
-            runs
-        )
-        if ours in runs:
-            longest_ms = runs[ours].crowd["longest_page_ms"]
+        rounds = [_measure(label, key, settings, progress) for _ in range(_ROUNDS)]
+        middle = sorted(rounds, key=lambda runs: _cost(runs, label))[_ROUNDS // 2]
+        report.table += map(_row, middle.values())
+        report.data += middle.values()
+        report.conditions += [check for runs in rounds for check in all_served(runs)]
+        target = versus(ours, "CPU µs a request", "≤", 1.3, f"stock, {label}")
+        report.checks += target(middle)
+        if ours in middle:
+            longest_ms = max(runs[ours].crowd["longest_page_ms"] for runs in rounds)
             report.checks.append(
                 Check(f"{ours}: longest wait, ms", longest_ms, "<", 1000)
             )
     return report
 
 
-def _measure(key: str, settings: Settings, progress: Progress) -> Runs:
+def _cost(runs: Runs, label: str) -> float:
+    ours, stock = runs.get(f"auto, {label}"), runs.get(f"stock, {label}")
+    return ours.request_cpu_us / stock.request_cpu_us if ours and stock else 0
+
+
+def _measure(label: str, key: str, settings: Settings, progress: Progress) -> Runs:
     with tempfile.TemporaryDirectory(prefix="aka-") as directory:
         make_certificate(Path(directory), key)
         testbed = Testbed("worker", config=_CONFIG.format(directory=directory))
         # One at a time, because each takes all the CPU there is.
-        return Scenario(["auto", "stock"], _LOAD, testbed=testbed).run(
-            settings, progress
-        )
+        scenario = Scenario(["auto", "stock"], _LOAD, testbed=testbed)
+        runs = scenario.run(settings, progress)
+    return {
+        f"{name}, {label}": dataclasses.replace(run, name=f"{name}, {label}")
+        for name, run in runs.items()
+    }
 
 
 def _row(run: Run) -> list[str]:
