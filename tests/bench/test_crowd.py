@@ -3,19 +3,24 @@
 
 import contextlib
 import socketserver
+import ssl
 import threading
 import time
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import pytest
 
 from bench.crowd import Crowd, Json
+from bench.frontends import ECDSA, make_certificate
+from support.process import seconds
 
 Visit = tuple[str, list[str]]
 
 OK = b"HTTP/1.1 200 OK\r\n"
 WHOLE = OK + b"Content-Length: 3\r\n\r\nabc"
+AT_ONCE = {"users": 1, "rtt": 0, "think": 0, "ramp": 0, "warmup": 0, "duration": 60}
 
 
 def canned(
@@ -45,11 +50,10 @@ def serving(handler: type[socketserver.BaseRequestHandler]) -> Iterator[str]:
 
 def browse(reply: bytes, close_after_s: float | None, **options: Any) -> Json:
     """One user loads one page of two objects."""
-    page = {"users": 1, "objects": "2,2", "pause": 0, "rtt": 0, "think": 0}
-    run = {"ramp": 0, "warmup": 0, "pages": 1, "duration": 60}
+    page = {**AT_ONCE, "objects": "2,2", "pause": 0, "pages": 1}
     with (
         serving(canned(reply, close_after_s)) as url,
-        Crowd(url, **{**page, **run, **options}) as crowd,
+        Crowd(url, **{**page, **options}) as crowd,
     ):
         return crowd.result()
 
@@ -105,6 +109,27 @@ def test_round_trips_are_charged_except_on_a_real_link() -> None:
     assert browse(WHOLE, None, **options, real_link=True)["page_ms"]["median"] < 1000
 
 
+def test_the_tls_handshake_takes_its_round_trip(tmp_path: Path) -> None:
+    make_certificate(tmp_path, ECDSA)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(tmp_path / "cert.pem", tmp_path / "key.pem")
+    handshakes_s = []
+
+    class Handler(socketserver.BaseRequestHandler):
+        def handle(self) -> None:
+            with context.wrap_socket(
+                self.request, server_side=True, do_handshake_on_connect=False
+            ) as client:
+                handshakes_s.append(seconds(client.do_handshake))
+                client.recv(4096)
+                client.sendall(WHOLE)
+
+    page = {**AT_ONCE, "objects": "1,1", "path": "/", "pages": 1, "rtt": 500}
+    with serving(Handler) as url, Crowd(url.replace("http", "https"), **page) as crowd:
+        assert crowd.result()["requests"] == 1
+    assert handshakes_s[0] > 0.495
+
+
 def visits(close_silent: bool = False, **options: Any) -> tuple[Json, list[Visit]]:
     """Run to the last page, and list each connection's address and paths."""
     seen: list[Visit] = []
@@ -119,9 +144,8 @@ def visits(close_silent: bool = False, **options: Any) -> tuple[Json, list[Visit
                 if not unwanted:
                     self.request.sendall(OK + b"Connection: close\r\n\r\nabc")
 
-    page = {"users": 1, "objects": "1,1", "path": "/", "rtt": 0, "think": 0}
-    run = {"ramp": 0, "warmup": 0, "duration": 60}
-    with serving(Handler) as url, Crowd(url, **{**page, **run, **options}) as crowd:
+    page = {**AT_ONCE, "objects": "1,1", "path": "/"}
+    with serving(Handler) as url, Crowd(url, **{**page, **options}) as crowd:
         result = crowd.result()
     return result, seen
 

@@ -18,6 +18,7 @@ enum state {
     DIALLING,     /* the TCP handshake's round trip */
     ESTABLISHING, /* the real connect and handshake, which include the wait to
                      be accepted */
+    GREETING,     /* the TLS handshake's round trip */
     SENDING,      /* the request is on its way */
     READING,
     PACING,     /* the path is busy with the bytes just read */
@@ -199,17 +200,21 @@ static void dial(struct conn *conn)
     loop_watch(conn->transport.fd, &conn->on_socket);
 }
 
+/* The round trip passes inside the handshake, as on a real path. Were it to
+ * come after, the server would take a distant user for a silent one. */
 static void establish(struct conn *conn)
 {
     enum io io = transport_establish(&conn->transport);
-    int64_t handshake_us =
-        conn->client->options->tls ? conn->client->rtt_us : 0;
 
-    if (io == IO_CLOSED) {
+    conn->state = ESTABLISHING;
+    if (io == IO_GREETED) {
+        enter(conn, GREETING, conn->client->rtt_us);
+    }
+    else if (io == IO_CLOSED) {
         fail_to_open(conn);
     }
     else if (io == IO_DONE && conn->done) {
-        enter(conn, SENDING, handshake_us + one_way_us(conn));
+        enter(conn, SENDING, one_way_us(conn));
     }
     else if (io == IO_DONE) {
         conn->state = IDLE;
@@ -235,7 +240,7 @@ static void on_socket(void *context)
     else if (conn->state == READING) {
         read_response(conn);
     }
-    else if (conn->state != PACING) {
+    else if (conn->state != PACING && conn->state != GREETING) {
         watch_for_close(conn);
     }
 }
@@ -247,6 +252,9 @@ static void on_timer(void *context)
     switch (conn->state) {
     case DIALLING:
         dial(conn);
+        break;
+    case GREETING:
+        establish(conn);
         break;
     case SENDING:
         send_request(conn);

@@ -87,9 +87,11 @@ bool transport_open(struct transport *transport, const struct options *options,
     transport->fd = make_socket(options, source);
     if (options->tls) {
         transport->ssl = SSL_new(context);
-        if (!transport->ssl || !SSL_set_fd(transport->ssl, transport->fd)) {
+        if (!transport->ssl || !SSL_set_wfd(transport->ssl, transport->fd)) {
             fatal("SSL_new");
         }
+        /* It reads nothing until it has been greeted. */
+        SSL_set0_rbio(transport->ssl, BIO_new(BIO_s_mem()));
         SSL_set_app_data(transport->ssl, session);
         SSL_set_session(transport->ssl, *session);
     }
@@ -115,13 +117,28 @@ static enum io tls_outcome(const SSL *ssl, int result)
     }
 }
 
+static enum io shake_hands(struct transport *transport)
+{
+    enum io io = tls_outcome(transport->ssl, SSL_connect(transport->ssl));
+    char byte;
+
+    if (io != IO_AGAIN || SSL_get_rfd(transport->ssl) == transport->fd
+        || (recv(transport->fd, &byte, 1, MSG_PEEK) < 0 && errno == EAGAIN)) {
+        return io;
+    }
+    if (!SSL_set_rfd(transport->ssl, transport->fd)) {
+        fatal("SSL_set_rfd");
+    }
+    return IO_GREETED;
+}
+
 enum io transport_establish(struct transport *transport)
 {
     int error = 0;
     socklen_t length = sizeof error;
 
     if (transport->ssl) {
-        return tls_outcome(transport->ssl, SSL_connect(transport->ssl));
+        return shake_hands(transport);
     }
     if (getsockopt(transport->fd, SOL_SOCKET, SO_ERROR, &error, &length) < 0
         || error) {

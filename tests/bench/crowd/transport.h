@@ -10,6 +10,7 @@
 enum io {
     IO_DONE,
     IO_AGAIN,
+    IO_GREETED, /* the server's hello has come, and is not read yet */
     IO_CLOSED
 };
 
@@ -28,7 +29,8 @@ void transport_init(const struct options *options);
 bool transport_open(struct transport *transport, const struct options *options,
                     const struct address *source, SSL_SESSION **session);
 
-/* Goes on with the connect and the handshake. */
+/* Goes on with the connect and the handshake, which stops once at IO_GREETED.
+ */
 enum io transport_establish(struct transport *transport);
 
 /* A request is far smaller than a socket's buffer, so it goes whole or the
