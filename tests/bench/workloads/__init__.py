@@ -106,6 +106,6 @@ SIDE_BY_SIDE = (
     ("slow-tail-link", "rough-link"),
     ("quiet", "busy", "varied-busy"),
     ("far", "mixed"),
-    ("flash", "event", "balancer"),
+    ("event", "balancer"),
     ("balancer-unshared", "other-servers"),
 )
