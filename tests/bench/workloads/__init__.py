@@ -104,7 +104,7 @@ WORKLOADS = {
 SIDE_BY_SIDE = (
     ("real-site-link", "small-pool-link"),
     ("slow-tail-link", "rough-link"),
-    ("quiet", "busy", "varied-busy"),
+    ("quiet", "busy"),
     ("far", "mixed"),
     ("event", "balancer"),
     ("balancer-unshared", "other-servers"),

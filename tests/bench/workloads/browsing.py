@@ -61,7 +61,7 @@ BUSY = Scenario(
 )
 
 OVERLOAD = Scenario(
-    ["auto share-off auto-worker shim 5s 400ms off oracle"],
+    ["auto share-off auto-worker shim oracle", "5s 400ms off"],
     {"users": 150},
     [
         *_near_oracle("auto share-off auto-worker", 1.25),
