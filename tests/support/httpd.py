@@ -118,10 +118,11 @@ class Httpd:
 
     def stop(self) -> None:
         """Stop the server early, keeping its directory and so its logs."""
-        # Even a stock child can crash if SIGTERM finds it closing a connection.
+        # Even a stock child can crash if SIGTERM finds it closing a connection,
+        # and a fork of mpm_itk's then finds mod_ssl's lock gone.
         if self._group.running():
             with contextlib.suppress(TimeoutError):
-                wait_for(self._group.sleeping_threads, "children to rest", 1)
+                wait_for(self._group.sleeping_threads, "children to rest", 3)
         self._group.stop()
 
     def configtest(self, option: str = "-t") -> subprocess.CompletedProcess[str]:

@@ -98,14 +98,12 @@ class ProcessGroup:
 
     def children(self) -> list[int]:
         """The leader's direct children, without those that have exited."""
-        lists = Path(f"/proc/{self.pid}/task").glob("*/children")
-        pids = [pid for path in lists for pid in path.read_text().split()]
-        return [int(pid) for pid in pids if _is_alive(pid)]
+        return _children(self.pid)
 
     def sleeping_threads(self) -> int:
-        """How many threads the children have, or 0 unless all of them sleep."""
-        tasks = [Path(f"/proc/{child}/task") for child in self.children()]
+        """How many threads the descendants have, or 0 unless all of them sleep."""
         try:
+            tasks = [Path(f"/proc/{pid}/task") for pid in _descendants(self.pid)]
             states = [_state(thread) for task in tasks for thread in task.iterdir()]
         except OSError:
             return 0
@@ -122,6 +120,16 @@ class ProcessGroup:
         self._leader.wait()
         self._guard.kill()
         self._guard.communicate()
+
+
+def _children(parent: int) -> list[int]:
+    lists = Path(f"/proc/{parent}/task").glob("*/children")
+    pids = [pid for path in lists for pid in path.read_text().split()]
+    return [int(pid) for pid in pids if _is_alive(pid)]
+
+
+def _descendants(parent: int) -> list[int]:
+    return [pid for child in _children(parent) for pid in (child, *_descendants(child))]
 
 
 def _state(task: Path) -> str:
