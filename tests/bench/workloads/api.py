@@ -2,6 +2,7 @@
 """More busy scripts than threads, where every close costs a full TLS handshake."""
 
 import dataclasses
+import math
 import tempfile
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from bench.report import Check, Report
 from bench.run import Run
 from bench.scenario import Scenario
 from bench.settings import Settings
-from bench.targets import Runs, all_served, versus
+from bench.targets import Runs, Target, all_served, versus
 from bench.testbed import Testbed
 
 _KEYS = {"ECDSA": ECDSA, "RSA-4096": RSA_4096}
@@ -51,12 +52,12 @@ def api(settings: Settings, progress: Progress) -> Report:
     report = Report([header], data=[])
     for label, key in _KEYS.items():
         ours = f"auto, {label}"
+        target = versus(ours, "CPU µs a request", "≤", 1.3, f"stock, {label}")
         rounds = [_measure(label, key, settings, progress) for _ in range(_ROUNDS)]
-        middle = sorted(rounds, key=lambda runs: _cost(runs, label))[_ROUNDS // 2]
+        middle = _median_round(rounds, target)
         report.table += map(_row, middle.values())
         report.data += middle.values()
         report.conditions += [check for runs in rounds for check in all_served(runs)]
-        target = versus(ours, "CPU µs a request", "≤", 1.3, f"stock, {label}")
         report.checks += target(middle)
         if ours in middle:
             longest_ms = max(runs[ours].crowd["longest_page_ms"] for runs in rounds)
@@ -66,9 +67,13 @@ def api(settings: Settings, progress: Progress) -> Report:
     return report
 
 
-def _cost(runs: Runs, label: str) -> float:
-    ours, stock = runs.get(f"auto, {label}"), runs.get(f"stock, {label}")
-    return ours.request_cpu_us / stock.request_cpu_us if ours and stock else 0
+def _median_round(rounds: list[Runs], target: Target) -> Runs:
+    """A ratio that could not be measured is a miss, so it ranks as the worst."""
+
+    def ratios(runs: Runs) -> list[float]:
+        return [math.inf if c.value is None else c.value for c in target(runs)]
+
+    return sorted(rounds, key=ratios)[len(rounds) // 2]
 
 
 def _measure(label: str, key: str, settings: Settings, progress: Progress) -> Runs:
