@@ -168,6 +168,8 @@ def crowd(server: Server, each: int = 3, **options: Any) -> dict[int, list[User]
     """
     users: list[User] = []
     while len(users) < 20 * each * server.workers:
+        # After a graceful restart or a death, httpd forks one child a second.
+        wait_for(lambda: len(server.children()) == server.workers, "a full pool")
         held = by_child(server, users)
         missing = sum(max(0, each - len(some)) for some in held.values())
         if len(held) == server.workers and not missing:
