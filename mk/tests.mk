@@ -14,7 +14,9 @@ test:
 
 check: unit check-live
 
-check-live: all $(BUILD)/crowd $(BUILD)/tests/deny-memfd $(BUILD)/tests/blank-tcp-info.so
+PRELOADS = $(BUILD)/tests/blank_tcp_info.so $(BUILD)/tests/term_in_malloc.so
+
+check-live: all $(BUILD)/crowd $(BUILD)/tests/deny-memfd $(PRELOADS)
 	$(PYTEST) -n $(TEST_JOBS) tests/live tests/bench/test_crowd.py
 
 soak:
@@ -45,9 +47,9 @@ $(BUILD)/0.1.0/build/akactl:
 	tar -C $(BUILD)/0.1.0 -xf $(BUILD)/0.1.0/source.tar
 	$(MAKE) -C $(BUILD)/0.1.0 BUILD=build APXS=$(APXS) module akactl
 
-$(BUILD)/tests/blank-tcp-info.so: tests/support/programs/blank_tcp_info.c
+$(PRELOADS): $(BUILD)/tests/%.so: tests/support/programs/%.c
 	@mkdir -p $(@D)
-	$(CC) -D_GNU_SOURCE $(WARNINGS) $(CPPFLAGS) $(CFLAGS) $(LDFLAGS) -shared -fPIC -o $@ $<
+	$(CC) -D_GNU_SOURCE $(WARNINGS) $(CPPFLAGS) $(CFLAGS) $(LDFLAGS) -shared -fPIC -o $@ $< -ldl
 
 $(BUILD)/tests/deny-memfd: tests/support/programs/deny_memfd.c
 	@mkdir -p $(@D)

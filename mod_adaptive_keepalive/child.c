@@ -112,9 +112,7 @@ static void after_fork(void)
     aka_share_disown();
 }
 
-/* prefork destroys pchild inside its handlers of these, which are for a stop
- * or a restart that waits for no client. */
-static bool is_being_killed(void)
+bool aka_child_is_being_killed(void)
 {
     sigset_t blocked;
 
@@ -129,7 +127,7 @@ static apr_status_t leave(void *unused)
     if (!aka_child.is_fork) {
         aka_worker_release(&aka_child.worker);
     }
-    if (!is_being_killed()) {
+    if (!aka_child_is_being_killed()) {
         aka_linger_drain(&aka_child.lingers);
     }
     return APR_SUCCESS;

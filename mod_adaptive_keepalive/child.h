@@ -49,6 +49,10 @@ void aka_child_prepare_listeners(apr_pool_t *pconf);
 
 bool aka_child_is_stopping(void);
 
+/* For a cleanup of pchild. prefork destroys that inside its handlers of SIGTERM
+ * and SIGHUP, which are for a stop or a restart that waits for no client. */
+bool aka_child_is_being_killed(void);
+
 /* Makes a prefork child exit once its connections are through, as it would at
  * a graceful restart. It takes effect at the next aka_child_safe_point(), which
  * is wherever httpd has not just promised to keep a connection. */

@@ -3,8 +3,15 @@
 
 #include <sched.h>
 #include <signal.h>
+#include <stdlib.h>
+#include <sys/time.h>
+#include <unistd.h>
 
 #include "aka/os/clock.h"
+
+/* Too large for the caches that malloc() reaches without its lock. */
+#define PROBE_BYTES 4096
+#define PROBE_PATIENCE_US (200 * AKA_MS)
 
 /* It says that it is running before it looks, and aka_thread_halt() does the
  * reverse, so one of the two sees the other. */
@@ -89,4 +96,34 @@ void aka_thread_halt(struct aka_thread *thread)
     while (atomic_load(&thread->is_running_task)) {
         sched_yield();
     }
+}
+
+static void exit_now(int number)
+{
+    (void)number;
+    _exit(0);
+}
+
+void aka_thread_exit_if_heap_is_locked(void)
+{
+    const struct sigaction give_up = {.sa_handler = exit_now};
+    const struct itimerval soon = {.it_value.tv_usec = PROBE_PATIENCE_US};
+    struct sigaction action_before;
+    struct itimerval timer_before;
+    sigset_t mask_before;
+    sigset_t alarm_only;
+    void *volatile probe;
+
+    sigemptyset(&alarm_only);
+    sigaddset(&alarm_only, SIGALRM);
+    setitimer(ITIMER_REAL, &soon, &timer_before);
+    sigaction(SIGALRM, &give_up, &action_before);
+    pthread_sigmask(SIG_UNBLOCK, &alarm_only, &mask_before);
+
+    probe = malloc(PROBE_BYTES);
+    free(probe);
+
+    setitimer(ITIMER_REAL, &timer_before, NULL);
+    pthread_sigmask(SIG_SETMASK, &mask_before, NULL);
+    sigaction(SIGALRM, &action_before, NULL);
 }

@@ -414,6 +414,9 @@ static apr_status_t halt_watchdog(void *unused)
     if (held.is_equipped) {
         aka_thread_halt(&held.watchdog);
     }
+    if (aka_child_is_being_killed()) {
+        aka_thread_exit_if_heap_is_locked();
+    }
     return APR_SUCCESS;
 }
 

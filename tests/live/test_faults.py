@@ -64,7 +64,7 @@ def test_a_stopped_child_does_not_keep_the_others_from_reclaiming(serve, setup):
 
 @pytest.mark.parametrize("setup", [s for s in BLOCKING_RECLAIMING if not s.tls])
 def test_a_kernel_that_does_not_tell_the_listen_queue(serve, setup):
-    env = {"LD_PRELOAD": str(build.built("tests/blank-tcp-info.so"))}
+    env = {"LD_PRELOAD": str(build.built("tests/blank_tcp_info.so"))}
     assert_makes_room(serve(setup, env=env, **SMALL_POOL))
 
 

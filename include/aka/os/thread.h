@@ -36,4 +36,10 @@ void aka_thread_unlock(struct aka_thread *thread, aka_us due_us);
 void aka_thread_stop(struct aka_thread *thread);
 void aka_thread_halt(struct aka_thread *thread);
 
+/* Once a process has had a second thread, malloc() takes a lock. A signal
+ * handler that has interrupted it would wait for ever in its first free(). Call
+ * this from a handler that is to clean up and exit: in that case it exits
+ * without the cleaning. */
+void aka_thread_exit_if_heap_is_locked(void);
+
 #endif

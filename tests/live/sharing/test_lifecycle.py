@@ -8,7 +8,7 @@ import time
 
 import pytest
 
-from support import neighbours
+from support import build, neighbours
 from support.neighbours import running, runs
 from support.parallel import in_parallel
 from support.process import wait_for
@@ -104,6 +104,16 @@ def test_stop_and_restart_end_the_children_at_once(start, name):
     if name == "SIGHUP":
         wait_for(lambda: server.error_log().count("resuming") == 2, "the restart")
         crowd(server)
+
+
+def test_a_child_that_is_stopped_inside_malloc_still_exits(serve, backend_url):
+    """prefork frees memory in its signal handler, and a second thread brings locks."""
+    env = {"LD_PRELOAD": str(build.built("tests/term_in_malloc.so"))}
+    server = neighbours.start(serve, Setup("prefork"), backend_url, workers=1, env=env)
+    [child] = crowd(server)
+    wait_for(lambda: server.state()["workers_idle"] == 1, "the child to wait")
+    os.kill(child, signal.SIGRTMIN)
+    server.await_exit({child})
 
 
 def is_running(pid):

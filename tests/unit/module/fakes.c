@@ -55,6 +55,11 @@ bool aka_child_is_stopping(void)
     return false;
 }
 
+bool aka_child_is_being_killed(void)
+{
+    return false;
+}
+
 void aka_conn_end_wait(struct aka_conn *conn, enum aka_wake wake, aka_us now_us)
 {
     aka_connection_settle(
