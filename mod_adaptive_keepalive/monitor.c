@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* What reports need that no connection's own course shows: the queue when no
- * worker moves, the wait for a CPU, and HTTP/2 connections that are idle. */
+/* What reports need that no connection's own course shows: the queue and dead
+ * children when no worker moves, the wait for a CPU, and HTTP/2 connections
+ * that are idle. */
 #include "connection.h"
 
 #include <sys/resource.h>
@@ -40,6 +41,7 @@ static int monitor(apr_pool_t *p, server_rec *s)
         struct aka_look look = {.backlog = aka_ports_of(getpid()).backlog};
         aka_us now_us = aka_now_us();
 
+        aka_process_sweep(state);
         aka_history_record(state, &look, now_us);
         if (aka_cpu_is_due(state, now_us)) {
             aka_cpu_record(state, now_us);

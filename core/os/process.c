@@ -35,6 +35,16 @@ void aka_process_start(struct aka_process *process,
                             && !options->changes_user && aka_wake_install();
 }
 
+void aka_process_sweep(const struct aka_state *state)
+{
+    for (uint32_t i = 0; i < state->shape.groups; i++) {
+        struct aka_group group = aka_group_at(state, i);
+
+        group.claim = (uint32_t)getpid();
+        aka_group_sweep(&group, aka_group_used(&group), is_alive);
+    }
+}
+
 void aka_process_alert(const struct aka_process *process, aka_us now_us)
 {
     aka_watch_alert(&process->group, aka_wake, now_us);

@@ -46,6 +46,16 @@ def test_children_killed_while_they_hold_idle_connections(serve, setup):
     assert_makes_room(server)
 
 
+@pytest.mark.parametrize("mpm", MPMS)
+def test_a_quiet_server_stops_counting_a_killed_child(serve, mpm):
+    server = serve(Setup(mpm), logs=[faults.KILLED], **SMALL_POOL)
+    server.connect().send(request_bytes("/echo", body=b"unfinished")[:-1])
+    wait_for(lambda: server.state()["workers_occupied"] == 1, "the request to begin")
+    for victim in server.children():
+        faults.kill(victim)
+    wait_for(lambda: server.state()["workers_occupied"] == 0, "the count to heal")
+
+
 @pytest.mark.parametrize("setup", [s for s in BLOCKING_RECLAIMING if not s.tls])
 def test_a_stopped_child_does_not_keep_the_others_from_reclaiming(serve, setup):
     def newcomer_s_wait():

@@ -41,6 +41,10 @@ void aka_process_start(struct aka_process *process,
 bool aka_process_tick(const struct aka_process *process,
                       const struct aka_connection *connection, aka_us now_us);
 
+/* Frees every record whose process has died. Ticks do so bit by bit, but only
+ * while there is traffic. For the parent, which belongs to no group. */
+void aka_process_sweep(const struct aka_state *state);
+
 /* Tells the watchers of demand that no listener shows. */
 void aka_process_alert(const struct aka_process *process, aka_us now_us);
 
