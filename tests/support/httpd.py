@@ -101,7 +101,12 @@ class Httpd:
         return pwd.getpwnam("nobody") if os.geteuid() == 0 else None
 
     def children(self) -> list[int]:
-        return self._group.children()
+        """The MPM's children. The parent's gateways are not among them."""
+        return [pid for pid in self._group.children() if not _is_gateway(pid)]
+
+    def gateways(self) -> list[int]:
+        """The gateways, standing by or not, of this and earlier configurations."""
+        return [pid for pid in self._group.children() if _is_gateway(pid)]
 
     def url(self, path: str = "/", *, tls: bool = False) -> str:
         scheme, port = ("https", self.tls_port) if tls else ("http", self.port)
@@ -342,6 +347,13 @@ class Httpd:
             "    SSLCertificateKeyFile key.pem",
             "</VirtualHost>",
         ]
+
+
+def _is_gateway(pid: int) -> bool:
+    try:
+        return Path(f"/proc/{pid}/comm").read_text() == "aka-gateway\n"
+    except OSError:
+        return False
 
 
 def _module_path(name: str) -> Path:
