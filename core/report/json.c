@@ -115,6 +115,32 @@ static void put_day(const struct aka_output *out,
     aka_put(out, "\n  ],\n");
 }
 
+static void put_gateway(const struct aka_output *out,
+                        const struct aka_snapshot *snapshot)
+{
+    static const char *const statuses[AKA_GATEWAY_STATUSES] = {
+        "not_prefork", "off", "not_auto", "all_direct", "failed", "on"};
+    const struct aka_gateway_report *gateway = &snapshot->gateway;
+
+    aka_putf(out,
+             "  \"gateway\": {\"status\": \"%s\", \"processes\": %" PRIu32
+             ", \"held\": %" PRIu32 ", \"direct\": %" PRIu32
+             ", \"queued\": %" PRIu32 ", \"sending\": %" PRIu32
+             ", \"restarts\": %" PRIu32 ", \"direct_reasons\": [",
+             statuses[gateway->status], gateway->processes,
+             gateway->gauges.held, gateway->gauges.direct,
+             gateway->gauges.queued, gateway->gauges.sending,
+             gateway->restarts);
+    for (uint32_t i = 0; i < snapshot->direct.count; i++) {
+        aka_putf(out, "%s\n    {\"server\": ", i > 0 ? "," : "");
+        aka_put_quoted(out, snapshot->direct.items[i].server);
+        aka_put(out, ", \"reason\": ");
+        aka_put_quoted(out, snapshot->direct.items[i].reason);
+        aka_put(out, "}");
+    }
+    aka_put(out, "]},\n");
+}
+
 void aka_render_json(const struct aka_output *out,
                      const struct aka_snapshot *snapshot)
 {
@@ -126,6 +152,7 @@ void aka_render_json(const struct aka_output *out,
     put_string(out, "  ", "sharing_reason", aka_sharing_reason(snapshot));
     put_string(out, "  ", "memory", aka_budget_name(snapshot));
     put_string(out, "  ", "memory_reason", aka_budget_reason(snapshot));
+    put_gateway(out, snapshot);
     put_advice(out, snapshot);
     put_day(out, snapshot);
     put_vhost(out, "  ", snapshot, snapshot->vhosts);

@@ -234,6 +234,8 @@ void aka_snapshot_take(struct aka_snapshot *snapshot,
         return;
     }
     copy_header(snapshot, state->header, now_us);
+    snapshot->gateway = aka_gateway_report_read(state, now_us);
+    aka_gateway_report_read_direct(state, &snapshot->direct);
     aka_history_read(state, look, snapshot, now_us);
     for (uint32_t i = 0; i < state->shape.vhosts; i++) {
         if (i == 0 || AKA_LOAD(&state->vhosts[i].in_use)) {

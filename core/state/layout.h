@@ -8,6 +8,7 @@
 #include "learn/durations.h"
 #include "policy/pressure.h"
 #include "state/census.h"
+#include "state/gateway_report.h"
 #include "state/history.h"
 #include "state/memory.h"
 #include "state/peers.h"
@@ -33,6 +34,7 @@ struct aka_header {
     _Atomic uint32_t capacity;
     _Atomic aka_us warned_us;
     char config_name[AKA_CONFIG_NAME_SIZE]; /* trust no terminator */
+    struct aka_gateway_state gateway;
     struct aka_history history;
     struct aka_peers peers;
     _Atomic uint64_t quick[AKA_QUICK_ENTRIES]; /* see aka_quick_is() */

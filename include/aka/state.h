@@ -9,7 +9,7 @@
 #include "aka/settings.h"
 
 /* Raise it with any change to a shared struct or to the counter table. */
-#define AKA_LAYOUT 2U
+#define AKA_LAYOUT 3U
 
 enum aka_variant {
     AKA_VARIANT_MODULE,

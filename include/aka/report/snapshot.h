@@ -4,6 +4,7 @@
 #ifndef AKA_REPORT_SNAPSHOT_H
 #define AKA_REPORT_SNAPSHOT_H
 
+#include "aka/gateway_report.h"
 #include "aka/histogram.h"
 #include "aka/history.h"
 #include "aka/memory.h"
@@ -71,6 +72,8 @@ struct aka_snapshot {
     bool stateless; /* the host is loaded, but has no shared state */
     aka_us taken_us;
     aka_us age_us;
+    struct aka_gateway_report gateway;
+    struct aka_direct_reasons direct;
     struct aka_workers workers;
     struct aka_memory_report memory;
     struct aka_shortage last_shortage;

@@ -1,0 +1,141 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "state/gateway_report.h"
+
+#include <string.h>
+
+#include "state/layout.h"
+#include "state/shared_text.h"
+
+/* A gateway that has missed this many turns is dead or stalled. */
+#define EXPIRY_US (4 * AKA_GATEWAY_REPORT_PERIOD_US)
+
+/* Far above any real count, and small enough to add up. */
+#define GAUGE_MAX (1U << 24)
+
+void aka_gateway_report_status(const struct aka_state *state,
+                               enum aka_gateway_status status)
+{
+    AKA_STORE(&state->header->gateway.status, status);
+}
+
+void aka_gateway_report_restart(const struct aka_state *state)
+{
+    AKA_ADD(&state->header->gateway.restarts, 1);
+}
+
+void aka_gateway_report_clear_direct(const struct aka_state *state)
+{
+    AKA_STORE(&state->header->gateway.reason_count, 0);
+}
+
+static bool text_is(const _Atomic char *shared, const char *text)
+{
+    char loaded[AKA_TEXT_SIZE];
+
+    aka_text_load(loaded, shared, sizeof loaded);
+    return strncmp(loaded, text, sizeof loaded - 1) == 0;
+}
+
+void aka_gateway_report_direct(const struct aka_state *state,
+                               const char *server, const char *reason)
+{
+    struct aka_gateway_state *shared = &state->header->gateway;
+    int64_t listed =
+        aka_min(AKA_LOAD(&shared->reason_count), AKA_DIRECT_REASONS);
+    uint32_t place;
+
+    for (int64_t i = 0; i < listed; i++) {
+        if (text_is(shared->reasons[i].server, server)
+            && text_is(shared->reasons[i].reason, reason)) {
+            return;
+        }
+    }
+    place = AKA_ADD(&shared->reason_count, 1);
+    if (place < AKA_DIRECT_REASONS) {
+        aka_text_store(shared->reasons[place].server, server, AKA_TEXT_SIZE);
+        aka_text_store(shared->reasons[place].reason, reason, AKA_TEXT_SIZE);
+    }
+}
+
+void aka_gateway_report_read_direct(const struct aka_state *state,
+                                    struct aka_direct_reasons *reasons)
+{
+    const struct aka_gateway_state *shared = &state->header->gateway;
+    uint32_t count = AKA_LOAD(&shared->reason_count);
+
+    reasons->count = (uint32_t)aka_min(count, AKA_DIRECT_REASONS);
+    reasons->unlisted = count - reasons->count;
+    for (uint32_t i = 0; i < reasons->count; i++) {
+        aka_text_load(reasons->items[i].server, shared->reasons[i].server,
+                      AKA_TEXT_SIZE);
+        aka_text_load(reasons->items[i].reason, shared->reasons[i].reason,
+                      AKA_TEXT_SIZE);
+    }
+}
+
+/* The row that the process has, or else one that has expired, or NULL. */
+static struct aka_gateway_row *claim_row(struct aka_gateway_state *shared,
+                                         int32_t pid, aka_us now_us)
+{
+    for (unsigned i = 0; i < AKA_GATEWAY_ROWS; i++) {
+        if (AKA_LOAD(&shared->rows[i].pid) == pid) {
+            return &shared->rows[i];
+        }
+    }
+    for (unsigned i = 0; i < AKA_GATEWAY_ROWS; i++) {
+        if (aka_elect(&shared->rows[i].published_us, EXPIRY_US, now_us)) {
+            AKA_STORE(&shared->rows[i].pid, pid);
+            return &shared->rows[i];
+        }
+    }
+    return NULL;
+}
+
+void aka_gateway_report_publish(const struct aka_state *state, int32_t pid,
+                                const struct aka_gateway_gauges *gauges,
+                                aka_us now_us)
+{
+    struct aka_gateway_row *row =
+        claim_row(&state->header->gateway, pid, now_us);
+
+    if (row) {
+        AKA_STORE(&row->published_us, now_us);
+        AKA_STORE(&row->held, gauges->held);
+        AKA_STORE(&row->direct, gauges->direct);
+        AKA_STORE(&row->queued, gauges->queued);
+        AKA_STORE(&row->sending, gauges->sending);
+        AKA_STORE(&row->oldest_wait_us, gauges->oldest_wait_us);
+    }
+}
+
+static void add_gauge(uint32_t *sum, const _Atomic uint32_t *shared)
+{
+    *sum = (uint32_t)aka_min((int64_t)*sum + AKA_LOAD(shared), GAUGE_MAX);
+}
+
+struct aka_gateway_report aka_gateway_report_read(const struct aka_state *state,
+                                                  aka_us now_us)
+{
+    const struct aka_gateway_state *shared = &state->header->gateway;
+    struct aka_gateway_report report = {
+        .status = AKA_LOAD(&shared->status) % AKA_GATEWAY_STATUSES,
+        .restarts = AKA_LOAD(&shared->restarts),
+    };
+    struct aka_gateway_gauges *sum = &report.gauges;
+
+    for (unsigned i = 0; i < AKA_GATEWAY_ROWS; i++) {
+        const struct aka_gateway_row *row = &shared->rows[i];
+
+        if (aka_since(AKA_LOAD(&row->published_us), now_us) < EXPIRY_US) {
+            report.processes++;
+            add_gauge(&sum->held, &row->held);
+            add_gauge(&sum->direct, &row->direct);
+            add_gauge(&sum->queued, &row->queued);
+            add_gauge(&sum->sending, &row->sending);
+            sum->oldest_wait_us =
+                aka_clamp(AKA_LOAD(&row->oldest_wait_us), sum->oldest_wait_us,
+                          AKA_DURATION_MAX);
+        }
+    }
+    return report;
+}

@@ -1,0 +1,34 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* The gateways' part of the shared state. */
+#ifndef AKA_STATE_GATEWAY_REPORT_H
+#define AKA_STATE_GATEWAY_REPORT_H
+
+#include "aka/gateway_report.h"
+
+/* For the gateways of this configuration, and of two that are draining. */
+#define AKA_GATEWAY_ROWS 52U
+
+struct aka_gateway_row {
+    _Atomic int32_t pid;
+    _Atomic aka_us published_us;
+    _Atomic uint32_t held;
+    _Atomic uint32_t direct;
+    _Atomic uint32_t queued;
+    _Atomic uint32_t sending;
+    _Atomic aka_us oldest_wait_us;
+};
+
+struct aka_shared_reason {
+    _Atomic char server[AKA_TEXT_SIZE];
+    _Atomic char reason[AKA_TEXT_SIZE];
+};
+
+struct aka_gateway_state {
+    _Atomic uint32_t status;
+    _Atomic uint32_t restarts;
+    _Atomic uint32_t reason_count; /* may be more than are listed */
+    struct aka_shared_reason reasons[AKA_DIRECT_REASONS];
+    struct aka_gateway_row rows[AKA_GATEWAY_ROWS];
+};
+
+#endif

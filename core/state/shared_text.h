@@ -1,0 +1,37 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* Text in the shared state. It may lack its terminator and hold any byte. */
+#ifndef AKA_SHARED_TEXT_H
+#define AKA_SHARED_TEXT_H
+
+#include "aka/base.h"
+
+/* Any other byte could be an escape sequence for a terminal, start a line in a
+ * log, or make JSON invalid. */
+static inline char aka_printable(char byte)
+{
+    return (char)(byte >= ' ' && byte <= '~' ? byte : '?');
+}
+
+static inline void aka_text_store(_Atomic char *shared, const char *text,
+                                  size_t size)
+{
+    size_t i = 0;
+
+    for (; i < size - 1 && text[i]; i++) {
+        AKA_STORE(&shared[i], text[i]);
+    }
+    AKA_STORE(&shared[i], '\0');
+}
+
+static inline void aka_text_load(char *text, const _Atomic char *shared,
+                                 size_t size)
+{
+    size_t i = 0;
+
+    for (char byte; i < size - 1 && (byte = AKA_LOAD(&shared[i])); i++) {
+        text[i] = aka_printable(byte);
+    }
+    text[i] = '\0';
+}
+
+#endif
