@@ -1,0 +1,75 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* The gateway's reading of a request, which says when to ask for a worker.
+ *
+ * It is a hint and no more. The child parses the same bytes again, and only
+ * its result counts, so a disagreement can cost time and nothing else. */
+#ifndef AKA_HEAD_H
+#define AKA_HEAD_H
+
+#include "aka/words.h"
+
+/* httpd's LimitRequest* directives, and the most that the gateway takes in. */
+struct aka_head_limits {
+    uint32_t line_bytes;
+    uint32_t field_bytes;
+    uint32_t fields;     /* 0 for any number */
+    uint64_t body_bytes; /* 0 for any size */
+    uint32_t buffer_bytes;
+};
+
+enum aka_head_verdict {
+    AKA_HEAD_PARTIAL,  /* a worker would only wait for more */
+    AKA_HEAD_DOUBTFUL, /* it is unfinished, but httpd may answer it as it is */
+    AKA_HEAD_READY
+};
+
+enum aka_head_part {
+    AKA_HEAD_LINE,
+    AKA_HEAD_FIELDS,
+    AKA_HEAD_BODY, /* of a known length */
+    AKA_HEAD_CHUNKS,
+    AKA_HEAD_TRAILERS,
+    AKA_HEAD_DONE
+};
+
+/* A stretch of the request. Offsets outlive a buffer that grows. */
+struct aka_span {
+    uint32_t start;
+    uint32_t length;
+};
+
+/* All zeroes before the first byte. The spans are empty until they are read. */
+struct aka_head {
+    enum aka_head_part part;
+    struct aka_span method;
+    struct aka_span target;
+    struct aka_span host;
+    uint32_t next;     /* where the next line or the next request begins */
+    uint32_t searched; /* up to here, that line has no end */
+    uint32_t lines;    /* blank ones before the request line, then fields */
+    uint64_t body_bytes;
+    bool has_length;
+    bool is_chunked;
+    bool is_doubtful;
+    bool is_urgent; /* the client may wait for an answer before it goes on */
+};
+
+/* `bytes` is all that has come so far, and only grows between calls. */
+enum aka_head_verdict aka_head_read(struct aka_head *head,
+                                    struct aka_word bytes,
+                                    const struct aka_head_limits *limits);
+
+static inline struct aka_word aka_span_in(struct aka_span span,
+                                          struct aka_word bytes)
+{
+    return (struct aka_word){span.length ? bytes.text + span.start : "",
+                             span.length};
+}
+
+#define AKA_PROXY_HEADER_MAX 4096
+
+/* The length of the PROXY protocol's header that `bytes` starts with: 0 if
+ * there are too few to tell, and -1 if it is no such header. */
+int aka_proxy_header_length(struct aka_word bytes);
+
+#endif
