@@ -60,19 +60,6 @@ groups:
             The server only observes, or the budget is too small for the few
             children that always work. Add memory, or make requests smaller.
 
-      - alert: KeepAliveResendingOften
-        expr: >-
-          sum without (vhost) (rate(aka_resends_total[5m]))
-          / sum without (vhost) (rate(aka_requests_total[5m])) > 0.1
-        for: 15m
-        labels:
-          severity: warning
-        annotations:
-          summary: Browsers send many requests to {{ $labels.instance }} twice
-          description: >-
-            Children share, and slow requests make them let their other
-            connections go. See akactl advise.
-
       - alert: KeepAliveInactive
         expr: aka_active{vhost=""} == 0
         for: 15m

@@ -14,7 +14,7 @@ test:
 
 check: unit check-live
 
-PRELOADS = $(BUILD)/tests/blank_tcp_info.so $(BUILD)/tests/term_in_malloc.so
+PRELOADS = $(BUILD)/tests/blank_tcp_info.so
 
 check-live: all $(BUILD)/crowd $(BUILD)/tests/deny-memfd $(PRELOADS)
 	$(PYTEST) -n $(TEST_JOBS) tests/live tests/bench/test_crowd.py

@@ -18,8 +18,6 @@ $(UNIT_SIMULATIONS): $(call objects,tests/unit/sim/*.c)
 UNIT_MODULE_FAKES = $(call objects,tests/unit/module/*.c)
 $(BUILD)/tests/unit/test_module_reaper: $(UNIT_MODULE_FAKES) \
     $(call objects,$(addprefix mod_adaptive_keepalive/event/,reaper.c limit.c))
-$(BUILD)/tests/unit/test_module_held: $(UNIT_MODULE_FAKES) \
-    $(call objects,mod_adaptive_keepalive/prefork/held.c)
 $(BUILD)/tests/unit/test_shim_fds: $(call objects,preload/fds.c)
 
 $(UNIT_MODULE_FAKES) $(call objects,tests/unit/test_module_*.c): \

@@ -12,7 +12,6 @@
 
 #include "event/event.h"
 #include "prefork/memory.h"
-#include "prefork/share.h"
 
 /* httpd unloads the module at each restart, so this starts out as zeroes. */
 struct aka_child aka_child;
@@ -109,7 +108,6 @@ static void after_fork(void)
     }
     aka_child.is_fork = true;
     aka_linger_disown(&aka_child.lingers);
-    aka_share_disown();
 }
 
 bool aka_child_is_being_killed(void)
@@ -162,7 +160,6 @@ static void child_init(apr_pool_t *pchild, server_rec *s)
         aka_worker_take(&aka_child.worker, &aka_child.process.group,
                         AKA_WORKER_FREE);
         aka_budget_admit(pchild);
-        aka_share_start(pchild);
     }
     aka_child.is_serving = true;
 }

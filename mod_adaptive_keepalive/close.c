@@ -13,7 +13,7 @@ void aka_conn_end_wait(struct aka_conn *conn, enum aka_wake wake, aka_us now_us)
 {
     struct aka_connection *core = &conn->core;
 
-    if (wake == AKA_WAKE_LIMIT) {
+    if (wake == AKA_WAKE_TIMEOUT) {
         aka_connection_settle(core, AKA_END_TIMEOUT, now_us);
         if (!aka_socket_has_unacknowledged(aka_connection_fd(core))) {
             aka_connection_enter(core, AKA_ENDED);
@@ -67,22 +67,6 @@ static bool can_leave(struct aka_conn *conn)
     return has_ended || aka_linger_add(&aka_child.lingers, fd, now_us);
 }
 
-/* For a browser's connection in a child that has others to serve. */
-static bool leave_at_once(struct aka_conn *conn)
-{
-    int fd = aka_connection_fd(&conn->core);
-
-    apr_socket_timeout_set(conn->socket, 0);
-    if (!conn->c->aborted) {
-        ap_shutdown_conn(conn->c, 1);
-    }
-    if (aka_connection_state(&conn->core) != AKA_ENDED
-        && aka_socket_has_unacknowledged(fd)) {
-        aka_linger_add(&aka_child.lingers, fd, aka_now_us());
-    }
-    return true;
-}
-
 static int pre_close_connection(conn_rec *c)
 {
     struct aka_conn *conn = aka_conn_of(c);
@@ -95,8 +79,7 @@ static int pre_close_connection(conn_rec *c)
         aka_event_close(conn);
         return OK;
     }
-    if (has_its_socket(conn)
-        && (conn->share.is_hurried ? leave_at_once(conn) : can_leave(conn))) {
+    if (has_its_socket(conn) && can_leave(conn)) {
         aka_connection_count(&conn->core, AKA_COUNT_LINGERS_SKIPPED, 1);
         /* A job that a script has forked may have the socket open too. */
         shutdown(aka_connection_fd(&conn->core), SHUT_WR);

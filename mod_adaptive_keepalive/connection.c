@@ -7,7 +7,6 @@
 #include <util_filter.h>
 
 #include "event/event.h"
-#include "prefork/share.h"
 
 void aka_conn_tick(const struct aka_conn *conn, aka_us now_us)
 {
@@ -33,7 +32,7 @@ static apr_status_t forget_connection(void *data)
     else if (aka_child.mpm == AKA_MPM_WORKER) {
         aka_worker_release(&conn->thread);
     }
-    else if (!aka_share_is_running()) {
+    else {
         aka_worker_set_state(&aka_child.worker, AKA_WORKER_FREE);
     }
     return APR_SUCCESS;
@@ -59,7 +58,7 @@ static void give_worker(struct aka_conn *conn)
     aka_connection_bind(&conn->core, worker);
 }
 
-static struct aka_conn *open_connection(conn_rec *c, apr_socket_t *socket)
+static void open_connection(conn_rec *c, apr_socket_t *socket)
 {
     const struct aka_server_config *config = aka_config_of(c->base_server);
     struct aka_conn *conn = apr_pcalloc(c->pool, sizeof *conn);
@@ -86,11 +85,9 @@ static struct aka_conn *open_connection(conn_rec *c, apr_socket_t *socket)
                               apr_pool_cleanup_null);
     aka_input_attach(conn);
     aka_conn_tick(conn, now_us);
-    return conn;
 }
 
-/* This runs again for each request of an event child's connection, and of one
- * that is shared. */
+/* This runs again for each request of an event child's connection. */
 static int process_connection(conn_rec *c)
 {
     struct aka_conn *conn = aka_conn_of(c);
@@ -102,7 +99,8 @@ static int process_connection(conn_rec *c)
     if (!aka_child.is_serving || c->master || !ap_get_conn_socket(c)) {
         return DECLINED;
     }
-    return aka_share_process(open_connection(c, ap_get_conn_socket(c)));
+    open_connection(c, ap_get_conn_socket(c));
+    return DECLINED;
 }
 
 void aka_conn_register(void)

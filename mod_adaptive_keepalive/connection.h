@@ -21,25 +21,16 @@ struct aka_conn {
     struct aka_worker thread; /* its record, under the worker MPM */
     _Atomic int streams;      /* of HTTP/2 that are under way, likewise */
     struct aka_tls tls;
-    ap_filter_t *records; /* just below mod_ssl, if it is TLS */
-    apr_bucket_brigade *scratch;
     aka_us woke_us;          /* when its last wait ended */
     unsigned traits;         /* of the current request */
     bool may_be_sending;     /* that request, still */
     bool has_proxy_protocol; /* mod_remoteip takes its address from that */
 
-    union {
-        struct {
-            bool is_counted;     /* among the child's connections */
-            bool has_thread;     /* and counts as a busy one */
-            bool is_handed_over; /* the reaper may know of it */
-        } event;
-        struct {
-            uint64_t key;    /* of its waiting request; see aka_quick_is() */
-            bool is_polled;  /* it is in the child's epoll set */
-            bool is_hurried; /* its close must not block */
-        } share;
-    };
+    struct {
+        bool is_counted;     /* among the child's connections */
+        bool has_thread;     /* and counts as a busy one */
+        bool is_handed_over; /* the reaper may know of it */
+    } event;
 };
 
 /* NULL for backend connections and HTTP/2 streams, while the module is off,
@@ -80,24 +71,8 @@ void aka_input_attach(struct aka_conn *conn);
 /* Whether no part of a next request has been read from the socket. */
 bool aka_input_is_empty(const struct aka_conn *conn);
 
-/* Copies up to `*length` bytes of a request, which stay to be read. It never
- * blocks, and returns APR_EAGAIN if there are none yet. */
-apr_status_t aka_input_peek(struct aka_conn *conn, char *bytes,
-                            apr_size_t *length);
-
-/* Reads bytes that have been peeked at away. */
-void aka_input_skip(struct aka_conn *conn, apr_size_t length);
-
-/* Looks for a silent connection's first byte. With APR_EAGAIN, it has set the
- * limit at which to look again. */
-apr_status_t aka_input_probe(struct aka_conn *conn, aka_us now_us);
-
 /* response.c: the plan for a connection, made as each response starts. */
-#define AKA_PLAN_FILTER "AKA_PLAN"
 void aka_response_register(void);
-
-/* Whether the request has asked for stock behaviour. */
-bool aka_response_is_exempt(const request_rec *r);
 
 /* keep_alive_header.c. See aka_connection_advertised_us(). */
 void aka_keep_alive_header_register(void);

@@ -6,7 +6,6 @@
  * its answers. */
 #include "event/event.h"
 #include "prefork/memory.h"
-#include "prefork/share.h"
 
 static void register_hooks(apr_pool_t *p)
 {
@@ -20,7 +19,6 @@ static void register_hooks(apr_pool_t *p)
     aka_response_register();
     aka_keep_alive_header_register();
     aka_event_register();
-    aka_guest_register();
     aka_budget_register();
     aka_monitor_register();
     aka_status_register();

@@ -8,7 +8,6 @@
 #include <util_filter.h>
 
 #include "event/event.h"
-#include "prefork/share.h"
 
 #define OPT_OUT_VARIABLE "no-adaptive-keepalive"
 
@@ -69,7 +68,7 @@ static int post_read_request(request_rec *r)
     return DECLINED;
 }
 
-bool aka_response_is_exempt(const request_rec *r)
+static bool is_exempt(const request_rec *r)
 {
     while (r && !apr_table_get(r->subprocess_env, OPT_OUT_VARIABLE)) {
         r = r->prev;
@@ -92,7 +91,7 @@ static bool is_proxied(const request_rec *r, const struct aka_conn *conn)
 static unsigned late_traits(const request_rec *r, const struct aka_conn *conn)
 {
     unsigned traits = (is_proxied(r, conn) ? AKA_TRAIT_PROXIED : 0)
-                      | (aka_response_is_exempt(r) ? AKA_TRAIT_STOCK : 0);
+                      | (is_exempt(r) ? AKA_TRAIT_STOCK : 0);
 
     if (r->status == HTTP_UNAUTHORIZED
         || r->status == HTTP_PROXY_AUTHENTICATION_REQUIRED) {
@@ -179,13 +178,12 @@ static void note_plan(request_rec *r, const struct aka_connection *core)
                   plans[aka_connection_plan(core)]);
 }
 
-static enum aka_room room_for(const request_rec *r, const struct aka_conn *conn)
+static enum aka_room room_for(const request_rec *r)
 {
     if (r->status == HTTP_SWITCHING_PROTOCOLS) {
         return AKA_ROOM_ENOUGH;
     }
-    return aka_child.mpm == AKA_MPM_EVENT ? aka_reaper_room()
-                                          : aka_share_room(conn);
+    return aka_child.mpm == AKA_MPM_EVENT ? aka_reaper_room() : AKA_ROOM_WORKER;
 }
 
 static void make_plan(request_rec *r, struct aka_conn *conn)
@@ -197,7 +195,7 @@ static void make_plan(request_rec *r, struct aka_conn *conn)
         .traits = conn->traits | late_traits(r, conn),
         .ceiling_us = stock_timeout_us(r),
         .keeps_alive = keeps_alive(r, conn->traits),
-        .room = room_for(r, conn),
+        .room = room_for(r),
     };
     aka_us now_us = aka_now_us();
 
@@ -243,7 +241,7 @@ void aka_response_register(void)
         "AKA_BODY", body_filter, NULL, (ap_filter_type)(AP_FTYPE_PROTOCOL - 1));
     /* A protocol filter outlives errors and internal redirects. It is added
      * before HTTP_HEADER is, which puts it above. */
-    plan_filter_handle = ap_register_output_filter(AKA_PLAN_FILTER, plan_filter,
+    plan_filter_handle = ap_register_output_filter("AKA_PLAN", plan_filter,
                                                    NULL, AP_FTYPE_PROTOCOL);
     ap_hook_create_request(create_request, NULL, NULL, APR_HOOK_LAST);
     /* First, to see the headers before mod_remoteip and others edit them. */

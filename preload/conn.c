@@ -210,7 +210,7 @@ bool aka_conn_is_at_end(int fd)
         return false;
     }
     /* A read may block, and nobody could then wake this worker. */
-    aka_wait_leave(&conn->worker, aka_now_us());
+    aka_wait_leave(&conn->core, aka_now_us());
     is_at_end = is_in(conn, AKA_ENDED);
     /* After a close that we did not see, such as fclose(), the number may be
      * another file's. */

@@ -20,16 +20,13 @@ void aka_idle_begin(struct aka_conn *conn, aka_us ceiling_us, aka_us now_us)
     aka_worker_take(&conn->worker, &process->group, AKA_WORKER_IDLE);
     aka_conn_count_response(conn, ceiling_us, now_us);
     aka_connection_wait(&conn->core, now_us);
-    aka_idle_add(&conn->idle, &conn->core);
 }
 
 enum aka_wake aka_idle_wait(struct aka_conn *conn, const struct aka_call *call,
                             aka_us until_us, aka_us *now_us, int *result)
 {
     struct aka_wait wait = {.process = process,
-                            .worker = &conn->worker,
-                            .set = &conn->idle,
-                            .own = &conn->core,
+                            .connection = &conn->core,
                             .fds = call->fds,
                             .count = call->count,
                             .until_us = until_us,
@@ -50,7 +47,7 @@ enum aka_wake aka_idle_wait(struct aka_conn *conn, const struct aka_call *call,
         }
     }
     if (wake == AKA_WAKE_READY) {
-        aka_wait_leave(&conn->worker, *now_us);
+        aka_wait_leave(&conn->core, *now_us);
     }
     return wake;
 }
@@ -64,8 +61,7 @@ void aka_idle_end(struct aka_conn *conn, enum aka_ending ending)
     }
     now_us = conn->woke_us != 0 ? conn->woke_us : aka_now_us();
     conn->woke_us = 0;
-    aka_wait_leave(&conn->worker, now_us);
-    aka_idle_remove(&conn->idle, &conn->core);
+    aka_wait_leave(&conn->core, now_us);
     /* By the time of a close, our own close_notify may have been sent. */
     if (ending == AKA_END_REQUEST) {
         aka_socket_discount(&conn->core, now_us);

@@ -38,7 +38,6 @@ struct aka_conn {
     int fd;
     struct aka_connection core;
     struct aka_worker worker;
-    struct aka_idle_set idle; /* of itself alone, in a wait or its slices */
     aka_us woke_us;   /* when that found it readable; the next read tells why */
     uint64_t inode;   /* of the socket, once we have hung up */
     bool has_request; /* read, and not yet counted */

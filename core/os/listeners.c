@@ -93,13 +93,3 @@ uint32_t aka_listeners_backlog(const struct aka_listeners *listeners)
     }
     return waiting;
 }
-
-int aka_listeners_ready(const struct aka_listeners *listeners)
-{
-    struct epoll_event event;
-
-    return find_ready(listeners, &event, 1) == 1
-                   && aka_is_listener(event.data.fd)
-               ? event.data.fd
-               : -1;
-}

@@ -98,7 +98,7 @@ bool aka_process_tick(const struct aka_process *process,
     load =
         aka_load_of(group, aka_listeners_backlog(&process->listeners), now_us);
     if (load.offers > 0) {
-        aka_watch_appoint(group, AKA_WATCHERS, aka_wake, now_us);
+        aka_watch_appoint(group, aka_wake, now_us);
     }
     aka_pressure_update(
         pressure, &load,

@@ -27,24 +27,11 @@ bool aka_socket_has_unacknowledged(int fd)
     return queued(fd, TIOCOUTQ) != 0;
 }
 
-/* Up to half of the buffer goes to the kernel's own bookkeeping. */
-size_t aka_socket_send_room(int fd)
+/* The time since data was last sent. Some kernels, such as gVisor, leave it at
+ * 0. So 0 is believed only once this process has seen another value. */
+static aka_us quiet_for_us(int fd)
 {
-    int bytes = 0;
-    socklen_t size = sizeof bytes;
-    int used = queued(fd, TIOCOUTQ);
-
-    if (used < 0 || getsockopt(fd, SOL_SOCKET, SO_SNDBUF, &bytes, &size) != 0) {
-        return 0;
-    }
-    return (size_t)aka_max(bytes / 2 - used, 0);
-}
-
-/* Some kernels, such as gVisor, leave these times at 0. So 0 is believed only
- * once this process has seen another value. */
-static aka_us time_since_us(int fd, bool of_sending)
-{
-    static _Atomic bool is_told[2];
+    static _Atomic bool is_told;
     struct tcp_info info = {0};
     socklen_t size = sizeof info;
     uint32_t ms;
@@ -52,22 +39,17 @@ static aka_us time_since_us(int fd, bool of_sending)
     if (getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &size) != 0) {
         return AKA_NEVER;
     }
-    ms = of_sending ? info.tcpi_last_data_sent : info.tcpi_last_data_recv;
+    ms = info.tcpi_last_data_sent;
     if (ms != 0) {
-        AKA_STORE(&is_told[of_sending], true);
+        AKA_STORE(&is_told, true);
     }
-    return AKA_LOAD(&is_told[of_sending]) ? ms * AKA_MS : AKA_NEVER;
-}
-
-aka_us aka_socket_heard_us(int fd)
-{
-    return time_since_us(fd, false);
+    return AKA_LOAD(&is_told) ? ms * AKA_MS : AKA_NEVER;
 }
 
 /* The kernel starts the time since sending when it makes the socket. */
 aka_us aka_socket_queued_us(int fd)
 {
-    aka_us age_us = time_since_us(fd, true);
+    aka_us age_us = quiet_for_us(fd);
 
     return age_us > 2 * KERNEL_TICK_US && age_us != AKA_NEVER ? age_us : 0;
 }
@@ -80,7 +62,7 @@ void aka_socket_discount(struct aka_connection *connection, aka_us now_us)
     if (connection->state != AKA_IDLE || idle_us <= 2 * KERNEL_TICK_US) {
         return;
     }
-    quiet_us = time_since_us(connection->fd, true);
+    quiet_us = quiet_for_us(connection->fd);
     if (quiet_us < idle_us - 2 * KERNEL_TICK_US) {
         aka_connection_postpone(connection, now_us - quiet_us);
     }

@@ -7,7 +7,6 @@
 #include "aka/os/clock.h"
 #include "aka/os/socket.h"
 #include "aka/os/wake.h"
-#include "aka/share.h"
 #include "policy/demand.h"
 #include "state/layout.h"
 
@@ -24,96 +23,52 @@ struct round {
     struct pollfd fds[AKA_WAIT_FDS_MAX + 1];
     nfds_t count;
     aka_us until_us;
-    struct aka_offer_terms offer;
 };
 
-/* A child that shares is back in a moment, so one watcher will do till then. */
-void aka_wait_leave(const struct aka_worker *worker, aka_us now_us)
+void aka_wait_leave(const struct aka_connection *connection, aka_us now_us)
 {
-    enum aka_offer offer;
+    const struct aka_worker *worker = connection->worker;
     bool was_appointed;
 
     if (aka_offer_picked(worker) != AKA_OFFER_NONE) {
         aka_pressure_declined(&worker->group->head->pressure);
     }
-    offer = aka_offer_withdraw(worker, &was_appointed);
-    if (offer != AKA_OFFER_NONE && (aka_watch_leave(worker) || was_appointed)) {
-        aka_watch_appoint(worker->group,
-                          offer == AKA_OFFER_SHARE ? 1 : AKA_WATCHERS, aka_wake,
-                          now_us);
+    if (aka_offer_withdraw(worker, &was_appointed) != AKA_OFFER_NONE
+        && (aka_watch_leave(worker) || was_appointed)) {
+        aka_watch_appoint(worker->group, aka_wake, now_us);
     }
-}
-
-/* The newcomer is then as good as served, so the pick is not declined. */
-static enum aka_wake honour(struct aka_wait *wait, enum aka_wake wake)
-{
-    aka_offer_accept(wait->worker);
-    aka_wait_leave(wait->worker, wait->now_us);
-    return wake;
-}
-
-static aka_us share_from_us(const struct aka_wait *wait)
-{
-    if (wait->stance != AKA_STANCE_SHARE && wait->stance != AKA_STANCE_OWNED) {
-        return AKA_NEVER;
-    }
-    return wait->own ? aka_share_from_us(wait->set, wait->own) : 0;
 }
 
 /* A process that is stopping could only be held up by an idle connection. */
-static bool is_draining(const struct aka_wait *wait)
+static bool is_stopping(const struct aka_process *process)
 {
-    bool (*is_stopping)(void) = wait->process->options.is_stopping;
-
-    return aka_idle_first(wait->set, AKA_IDLE_RECLAIMABLE) && is_stopping
-           && is_stopping();
+    return process->options.is_stopping && process->options.is_stopping();
 }
 
-/* Returns AKA_WAKE_TIMEOUT if there is nothing to do but wait. */
-static enum aka_wake find_work(struct aka_wait *wait)
+/* Returns AKA_WAKE_TIMEOUT if there is nothing to do but wait. The socket is
+ * asked as the connection falls due, and again before it is given up. */
+static enum aka_wake find_work(const struct aka_wait *wait, bool *is_due)
 {
-    enum aka_offer picked = aka_offer_picked(wait->worker);
-    aka_us now_us = wait->now_us;
+    struct aka_connection *connection = wait->connection;
+    bool is_picked;
 
-    wait->ended = aka_idle_expire(wait->set, aka_socket_confirm, now_us);
-    if (wait->ended) {
-        return wait->ended->until_us <= now_us ? AKA_WAKE_LIMIT
-                                               : AKA_WAKE_EXPIRED;
+    if (aka_connection_due_us(connection) > wait->now_us) {
+        return AKA_WAKE_TIMEOUT;
     }
-    if (share_from_us(wait) <= now_us
-        && (picked != AKA_OFFER_NONE || wait->stance == AKA_STANCE_OWNED)) {
-        return honour(wait, AKA_WAKE_SHARE);
+    is_picked = aka_offer_picked(connection->worker) != AKA_OFFER_NONE;
+    if (!is_picked && connection->plan != AKA_PLAN_EXPIRE
+        && !is_stopping(wait->process)) {
+        *is_due = *is_due || aka_socket_confirm(connection, wait->now_us);
+        return AKA_WAKE_TIMEOUT;
     }
-    if (picked != AKA_OFFER_NONE || is_draining(wait)) {
-        wait->ended = aka_idle_pick(wait->set, aka_socket_confirm, now_us);
-        if (wait->ended) {
-            return honour(wait, picked ? AKA_WAKE_RECLAIMED : AKA_WAKE_EXPIRED);
-        }
-        aka_wait_leave(wait->worker, now_us);
+    *is_due = aka_socket_confirm(connection, wait->now_us);
+    if (!*is_due) {
+        return AKA_WAKE_TIMEOUT;
     }
-    return AKA_WAKE_TIMEOUT;
-}
-
-static void plan_round(const struct aka_wait *wait, struct round *round)
-{
-    aka_us from_us = share_from_us(wait);
-    const struct aka_connection *victim;
-
-    round->count = wait->count;
-    round->until_us = aka_min(wait->until_us, aka_idle_next_due_us(wait->set));
-    round->offer = (struct aka_offer_terms){0};
-    if (from_us <= wait->now_us) {
-        round->offer.kind = AKA_OFFER_SHARE;
-        round->offer.load = aka_share_load(wait->set, wait->now_us);
-        return;
-    }
-    round->until_us = aka_min(round->until_us, from_us);
-    if (wait->stance != AKA_STANCE_OWNED
-        && (victim = aka_idle_best(wait->set, wait->now_us))) {
-        round->offer.kind = AKA_OFFER_CLOSE;
-        round->offer.vhost = victim->vhost;
-        round->offer.idle_since_us = victim->idle_since_us;
-    }
+    /* The newcomer is as good as served, so the pick is not declined. */
+    aka_offer_accept(connection->worker);
+    aka_wait_leave(connection, wait->now_us);
+    return is_picked ? AKA_WAKE_RECLAIMED : AKA_WAKE_EXPIRED;
 }
 
 /* A watcher's turn: it looks at the queue, and adds to the round what should
@@ -124,16 +79,16 @@ static void watch(const struct aka_wait *wait, struct round *round)
     const struct aka_process *process = wait->process;
     aka_us period_us =
         process->can_be_woken ? AKA_LOOK_PERIOD_US : UNWOKEN_LOOK_PERIOD_US;
-    enum aka_post post = process->can_be_woken
-                             ? aka_watch_take(wait->worker, wait->now_us)
-                             : AKA_POST_KEPT;
+    enum aka_post post =
+        process->can_be_woken
+            ? aka_watch_take(wait->connection->worker, wait->now_us)
+            : AKA_POST_KEPT;
 
     if (post == AKA_POST_NONE) {
         return;
     }
-    if (post == AKA_POST_RENEWED && round->offer.kind == AKA_OFFER_CLOSE) {
-        aka_watch_appoint(&process->group, AKA_WATCHERS, aka_wake,
-                          wait->now_us);
+    if (post == AKA_POST_RENEWED) {
+        aka_watch_appoint(&process->group, aka_wake, wait->now_us);
     }
     if (!aka_demand_meet(&process->group,
                          aka_listeners_backlog(&process->listeners), aka_wake,
@@ -167,19 +122,24 @@ static int poll_on_offer(struct aka_wait *wait, struct round *round)
     int error;
 
     round->until_us = aka_min(round->until_us, wait->now_us + OFFER_MAX_US);
-    round->offer.expires_us = round->until_us + OFFER_GRACE_US;
-    aka_offer_make(wait->worker, &round->offer);
+    aka_offer_make(wait->connection->worker,
+                   &(struct aka_offer_terms){
+                       .kind = AKA_OFFER_CLOSE,
+                       .expires_us = round->until_us + OFFER_GRACE_US,
+                       .vhost = wait->connection->vhost,
+                       .idle_since_us = wait->connection->idle_since_us});
     if (can_be_woken) {
         aka_sleep_begin(&sleep, wait->mask);
-        aka_offer_sleep(wait->worker, sleep.thread);
+        aka_offer_sleep(wait->connection->worker, sleep.thread);
     }
     watch(wait, round);
-    if (aka_offer_picked(wait->worker) == AKA_OFFER_NONE) {
+    if (aka_offer_picked(wait->connection->worker) == AKA_OFFER_NONE) {
         ready =
             poll_round(wait, round, can_be_woken ? &sleep.mask : wait->mask);
     }
     error = errno;
-    if (can_be_woken && aka_sleep_end(&sleep, aka_offer_awake(wait->worker))) {
+    if (can_be_woken
+        && aka_sleep_end(&sleep, aka_offer_awake(wait->connection->worker))) {
         return (int)aka_max(ready, 0);
     }
     errno = error;
@@ -201,28 +161,28 @@ enum aka_wake aka_wait_poll(struct aka_wait *wait)
 {
     struct round round;
     bool has_polled = false;
+    bool is_due = false;
 
     memcpy(round.fds, wait->fds, wait->count * sizeof *round.fds);
     for (;;) {
-        enum aka_wake wake = find_work(wait);
+        enum aka_wake wake = find_work(wait, &is_due);
         int ready;
 
-        /* If every worker has been idle, nobody else has seen the queue. */
-        if (wake == AKA_WAKE_LIMIT) {
-            aka_process_tick(wait->process, wait->own, wait->now_us);
-        }
         if (wake != AKA_WAKE_TIMEOUT
             || (has_polled && wait->now_us >= wait->until_us)) {
             return wake;
         }
-        plan_round(wait, &round);
-        if (round.offer.kind == AKA_OFFER_NONE) {
-            aka_wait_leave(wait->worker, wait->now_us);
-            ready = poll_round(wait, &round, wait->mask);
+        round.count = wait->count;
+        round.until_us = wait->until_us;
+        if (is_due) {
+            aka_process_tick(wait->process, wait->connection, wait->now_us);
+            ready = poll_on_offer(wait, &round);
         }
         else {
-            aka_process_tick(wait->process, wait->own, wait->now_us);
-            ready = poll_on_offer(wait, &round);
+            round.until_us = aka_min(round.until_us,
+                                     aka_connection_due_us(wait->connection));
+            aka_wait_leave(wait->connection, wait->now_us);
+            ready = poll_round(wait, &round, wait->mask);
         }
         if (ready < 0) {
             return AKA_WAKE_ERROR;

@@ -30,11 +30,6 @@
  * bursts. Were they to take the last worker, its health checks would fail. */
 #define BALANCER_CEILING_US (60 * AKA_SECOND)
 
-/* Protected connections leave a child for every so many that are held, up to
- * this part of all children. */
-#define HELD_PER_CHILD 8
-#define SHARING_EIGHTHS 5
-
 /* Each doubling of the timeout, in seconds, keeps another of these free. */
 #define RESERVE_PARTS 16
 
@@ -54,15 +49,6 @@ void aka_announce_release(const struct aka_connection *connection)
     if (record && AKA_LOAD(&record->is_protected)) {
         AKA_STORE(&record->is_protected, 0);
     }
-}
-
-/* The fewer children the held connections crowd into, the more often one waits
- * behind another. */
-static bool leaves_room_to_share(const struct aka_load *load)
-{
-    return (int64_t)load->capacity - load->occupied + load->offers
-           >= aka_min(load->held / HELD_PER_CHILD,
-                      (int64_t)load->capacity * SHARING_EIGHTHS / 8);
 }
 
 /* A protected connection cannot be taken back. So it stays only within the
@@ -92,8 +78,7 @@ static bool keeps_worker(const struct aka_connection *connection,
     return (is_beyond_limit
             || load.pinned <= aka_protected_limit(load.capacity,
                                                   connection->ceiling_us))
-           && load.occupied < load.capacity + load.offers
-           && (is_beyond_limit || leaves_room_to_share(&load));
+           && load.occupied < load.capacity + load.offers;
 }
 
 static bool has_to_rotate(const struct aka_connection *connection,
@@ -154,21 +139,8 @@ static bool is_due_on_worker(const struct aka_connection *connection,
 bool aka_announce_is_due(const struct aka_connection *connection,
                          bool is_closable, enum aka_room room, aka_us now_us)
 {
-    switch (room) {
-    case AKA_ROOM_ENOUGH:
-        return false;
-    case AKA_ROOM_FULL:
-        return !is_closable;
-    case AKA_ROOM_SHARING:
-        /* One that is shared at once holds no worker while it is idle, so only
-         * one that never is can be in a newcomer's way. */
-        if (is_closable && connection->share_after_us == 0) {
-            return pace_of(connection, now_us) == PACE_ENDLESS
-                   && has_to_rotate(connection, now_us);
-        }
-        break;
-    default:
-        break;
+    if (room == AKA_ROOM_WORKER) {
+        return is_due_on_worker(connection, is_closable, now_us);
     }
-    return is_due_on_worker(connection, is_closable, now_us);
+    return room == AKA_ROOM_FULL && !is_closable;
 }

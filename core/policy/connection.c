@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "aka/connection.h"
 
-#include "aka/share.h"
 #include "policy/announce.h"
 #include "state/layout.h"
 
@@ -9,13 +8,6 @@
  * would show that it had become too short. So one wait in this many is a scout
  * and is left twice as long. */
 #define SCOUT_EVERY 16U
-
-/* While workers are not short, a wait this brief makes no offer to share,
- * which would cost a few system calls on each request. */
-#define SHARE_LAZINESS_US (20 * AKA_MS)
-
-/* A lost segment is sent again within so many times a TLS handshake. */
-#define RETRANSMIT_SETUPS 3
 
 void aka_connection_open(struct aka_connection *connection,
                          const struct aka_group *group, int fd,
@@ -135,27 +127,6 @@ aka_us aka_connection_advertised_us(const struct aka_connection *connection,
     }
 }
 
-/* A shared connection may be let go when its neighbour is slow, so where there
- * has been sharing, it is promised less. Any can be shared once what is left
- * of its promise is no longer than a request may be kept waiting. */
-static void plan_sharing(struct aka_connection *connection, enum aka_room room,
-                         aka_us now_us)
-{
-    bool is_expected = room == AKA_ROOM_GUEST
-                       || (room == AKA_ROOM_SHARING
-                           && aka_group_was_short(connection->group, now_us));
-
-    connection->sure_us = connection->timeout_us;
-    if (is_expected && connection->settings->policy == AKA_POLICY_AUTO) {
-        connection->sure_us =
-            aka_clamp(AKA_SLOW_MIN_US, connection->settings->floor_us,
-                      connection->timeout_us);
-    }
-    connection->share_after_us =
-        aka_max(connection->sure_us - AKA_SHARE_WAIT_MAX_US,
-                is_expected ? 0 : SHARE_LAZINESS_US);
-}
-
 static enum aka_plan choose_plan(struct aka_connection *connection,
                                  const struct aka_response *response,
                                  aka_us now_us)
@@ -170,29 +141,11 @@ static enum aka_plan choose_plan(struct aka_connection *connection,
         || connection->sure_us >= connection->ceiling_us) {
         plan = AKA_PLAN_STOCK;
     }
-    /* Its child has one connection that it may not close already. */
-    if (response->room == AKA_ROOM_GUEST) {
-        return plan == AKA_PLAN_ON_DEMAND && connection->share_after_us == 0
-                   ? plan
-                   : AKA_PLAN_ANNOUNCE;
-    }
     return is_auto && aka_connection_is_ours(connection)
                    && aka_announce_is_due(connection, is_closable(connection),
                                           response->room, now_us)
                ? AKA_PLAN_ANNOUNCE
                : plan;
-}
-
-static enum aka_peer_request kind_of(const struct aka_connection *connection)
-{
-    if (connection->client == AKA_CLIENT_BROWSER) {
-        return AKA_PEER_BROWSER;
-    }
-    return connection->client == AKA_CLIENT_OTHER
-                   && connection->traits & AKA_TRAIT_BROWSER_AGENT
-                   && connection->traits & AKA_TRAIT_KEEP_ALIVE
-               ? AKA_PEER_BROWSER_FORM
-               : AKA_PEER_OTHER;
 }
 
 /* Returns the request's number. */
@@ -233,7 +186,7 @@ static bool is_scout(const struct aka_connection *connection, uint64_t number)
 }
 
 static void classify(struct aka_connection *connection,
-                     const struct aka_response *response, aka_us now_us)
+                     const struct aka_response *response)
 {
     unsigned traits =
         (connection->traits & AKA_TRAITS_LASTING) | response->traits;
@@ -247,18 +200,16 @@ static void classify(struct aka_connection *connection,
     connection->settings = response->settings;
     connection->vhost = response->vhost;
     connection->traits = traits;
-    aka_peer_note_request(&connection->group->state->header->peers,
-                          connection->peer_key, kind_of(connection), now_us);
 }
 
 enum aka_plan aka_connection_respond(struct aka_connection *connection,
                                      const struct aka_response *response,
                                      aka_us now_us)
 {
-    classify(connection, response, now_us);
+    classify(connection, response);
     connection->ceiling_us = response->ceiling_us;
     connection->timeout_us = learned_us(connection, response->ceiling_us);
-    plan_sharing(connection, response->room, now_us);
+    connection->sure_us = connection->timeout_us;
     connection->plan = choose_plan(connection, response, now_us);
 
     if (connection->plan == AKA_PLAN_STOCK && response->keeps_alive) {
@@ -280,37 +231,12 @@ enum aka_plan aka_connection_respond(struct aka_connection *connection,
     return connection->plan;
 }
 
-/* Whether it is a browser's is asked later, by the set that it waits in.
- * Chromium does not resend a request that it opened the connection for, so the
- * timeout leaves time to retransmit one that the network has dropped. */
-static void plan_silence(struct aka_connection *connection, aka_us now_us)
-{
-    bool may_close = aka_connection_is_ours(connection)
-                     && connection->settings->policy == AKA_POLICY_AUTO
-                     && connection->client != AKA_CLIENT_ADDRESS;
-
-    connection->plan = may_close ? AKA_PLAN_ON_DEMAND : AKA_PLAN_STOCK;
-    connection->timeout_us =
-        aka_max(learned_us(connection, AKA_DURATION_MAX), AKA_CAUTIOUS_US)
-        + RETRANSMIT_SETUPS * setup_us(connection, now_us);
-    connection->sure_us = connection->timeout_us;
-}
-
 void aka_connection_wait(struct aka_connection *connection, aka_us now_us)
 {
     connection->started_us = now_us;
     connection->idle_since_us = now_us;
-    connection->until_us = AKA_NEVER;
-    if (connection->responses == 0) {
-        plan_silence(connection, now_us);
-    }
     aka_connection_enter(connection,
                          connection->responses == 0 ? AKA_SILENT : AKA_IDLE);
-}
-
-void aka_connection_limit(struct aka_connection *connection, aka_us until_us)
-{
-    connection->until_us = until_us;
 }
 
 void aka_connection_postpone(struct aka_connection *connection, aka_us busy_us)
@@ -412,9 +338,6 @@ void aka_connection_settle(struct aka_connection *connection,
     if (connection->state == AKA_IDLE && !aka_connection_is_off(connection)) {
         count_ending(connection, ending, held_us, now_us);
         learn(connection, ending, held_us, now_us);
-    }
-    else if (ending == AKA_END_EARLY) {
-        aka_connection_count(connection, AKA_COUNT_CLOSED_SILENT, 1);
     }
     aka_connection_enter(connection,
                          ending == AKA_END_REQUEST ? AKA_READING : AKA_CLOSING);

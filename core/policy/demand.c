@@ -47,7 +47,6 @@ struct aka_load aka_load_of(const struct aka_group *group, uint32_t backlog,
         .free = group->lists_free ? census.counts[AKA_WORKER_FREE]
                                   : AKA_FREE_UNKNOWN,
         .offers = census.counts[AKA_CENSUS_OFFERS],
-        .held = census.counts[AKA_CENSUS_HELD],
         .with_room = census.counts[AKA_CENSUS_WITH_ROOM],
         .pinned = census.counts[AKA_CENSUS_PINNED],
         .waiting = backlog + census.counts[AKA_CENSUS_QUEUED],

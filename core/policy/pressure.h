@@ -13,10 +13,9 @@
 struct aka_load {
     uint32_t capacity;  /* the most workers it can have; 0 if not known */
     uint32_t occupied;  /* workers with a connection */
-    uint32_t offers;    /* of those: willing to close it, or to share */
+    uint32_t offers;    /* of those: willing to close it */
     uint32_t pinned;    /* of those: kept by a client that is protected */
     uint32_t free;      /* workers ready to accept, or AKA_FREE_UNKNOWN */
-    uint32_t held;      /* connections that sharing children keep */
     uint32_t with_room; /* event children */
     uint32_t waiting;   /* connections with no worker yet */
 };

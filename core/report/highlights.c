@@ -87,18 +87,10 @@ static void add_estimates(struct aka_highlights *list,
 }
 
 static void add_sharing(struct aka_highlights *list,
-                        const struct aka_workers *workers,
-                        const uint64_t *counters)
+                        const struct aka_workers *workers)
 {
-    uint64_t waited = counters[AKA_COUNT_WAITED];
-
     add(list, "Held", aka_grouped(workers->held),
         "connections now, with no worker of their own");
-    add(list, "Waited", aka_grouped(waited),
-        "requests behind another, %s on average",
-        aka_duration(waited ? counters[AKA_COUNT_WAITED_US] / waited : 0).text);
-    add_share(list, "Resent", counters[AKA_COUNT_RESENDS],
-              counters[AKA_COUNT_REQUESTS], "requests were sent again");
 }
 
 /* Waits and resends depend on who would be whose neighbour, which only sharing
@@ -142,7 +134,7 @@ struct aka_highlights aka_highlights_of(const struct aka_snapshot *snapshot,
         return list;
     }
     if (vhost->mode == AKA_MODE_ON && snapshot->sharing == AKA_SHARING_ON) {
-        add_sharing(&list, &snapshot->workers, counters);
+        add_sharing(&list, &snapshot->workers);
     }
     else if (vhost->mode == AKA_MODE_OBSERVE
              && snapshot->sharing >= AKA_SHARING_NOT_AUTO) {

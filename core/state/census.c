@@ -35,7 +35,6 @@ static void add_record(struct aka_census *census, const struct aka_group *group,
         add(census, AKA_CENSUS_PINNED, 1);
     }
     add(census, AKA_CENSUS_QUEUED, AKA_LOAD(&record->queued));
-    add(census, AKA_CENSUS_HELD, AKA_LOAD(&record->held));
 }
 
 static void add_group(struct aka_census *census, const struct aka_group *group,

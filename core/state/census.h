@@ -11,11 +11,10 @@
 
 /* The first counts are by enum aka_worker_state. */
 enum aka_census_count {
-    AKA_CENSUS_OFFERS = AKA_WORKER_STATES, /* would close or share */
+    AKA_CENSUS_OFFERS = AKA_WORKER_STATES, /* would close */
     AKA_CENSUS_WITH_ROOM,                  /* event children */
-    AKA_CENSUS_PINNED, /* by a protected client, or a silent one that may be */
+    AKA_CENSUS_PINNED, /* by a protected client, or a silent one */
     AKA_CENSUS_QUEUED,
-    AKA_CENSUS_HELD,
     AKA_CENSUS_COUNTS
 };
 

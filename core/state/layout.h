@@ -5,7 +5,6 @@
 #define AKA_LAYOUT_H
 
 #include "aka/worker.h"
-#include "learn/durations.h"
 #include "policy/pressure.h"
 #include "state/census.h"
 #include "state/gateway_report.h"
@@ -17,7 +16,6 @@
 #define AKA_MAGIC UINT64_C(0x4554415453414b41) /* "AKASTATE" */
 
 #define AKA_WATCHERS 2U
-#define AKA_QUICK_ENTRIES 8192U
 
 /* The magic number and the layout version keep their places for ever. */
 struct aka_header {
@@ -37,7 +35,6 @@ struct aka_header {
     struct aka_gateway_state gateway;
     struct aka_history history;
     struct aka_peers peers;
-    _Atomic uint64_t quick[AKA_QUICK_ENTRIES]; /* see aka_quick_is() */
     struct aka_memory_state memory;
 };
 
@@ -46,7 +43,6 @@ struct aka_record {
     _Alignas(64) _Atomic uint64_t claim; /* generation and pid; 0: vacant */
     _Atomic uint8_t state;               /* enum aka_worker_state */
     _Atomic uint8_t is_protected;        /* kept alive for a protected client */
-    _Atomic uint16_t held;
     _Atomic uint32_t threads; /* in that state: 1, but for a whole process */
     _Atomic uint32_t queued;
 
@@ -62,7 +58,6 @@ struct aka_record {
     _Atomic aka_us expires_us;
     _Atomic aka_us idle_since_us; /* of the connection that would be closed */
     _Atomic uint32_t vhost;       /* of the same */
-    _Atomic uint32_t load;        /* of a child that would share */
 };
 
 /* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding) */
@@ -78,7 +73,6 @@ struct aka_group_head {
     _Atomic uint64_t watchers[AKA_WATCHERS];
     struct aka_census_cache census;
     struct aka_pressure pressure;
-    struct aka_durations durations;
     struct aka_stall stall;
 };
 

@@ -30,7 +30,6 @@ void aka_offer_make(const struct aka_worker *worker,
     AKA_STORE(&record->expires_us, terms->expires_us);
     AKA_STORE(&record->vhost, terms->vhost);
     AKA_STORE(&record->idle_since_us, terms->idle_since_us);
-    AKA_STORE(&record->load, terms->load);
     offer = atomic_load(&record->offer);
     while ((offer & KIND) != terms->kind
            && !atomic_compare_exchange_weak(&record->offer, &offer,
@@ -134,30 +133,20 @@ static bool call_on(struct aka_record *record, uint32_t flags,
     return true;
 }
 
-static bool is_for_newcomers(enum aka_offer offer)
-{
-    return offer == AKA_OFFER_CLOSE || offer == AKA_OFFER_SHARE;
-}
-
 static int32_t pid_of(const struct aka_record *record)
 {
     return aka_claim_pid(AKA_LOAD(&record->claim));
 }
 
-/* Any sharing costs less than any close, and a process that does not answer
- * comes last. */
+/* A process that does not answer comes last. */
 static uint64_t cost_of(const struct aka_group *group,
-                        const struct aka_record *record, enum aka_offer offer,
-                        aka_us now_us)
+                        const struct aka_record *record, aka_us now_us)
 {
     const struct aka_state *state = group->state;
     uint32_t vhost = AKA_LOAD(&record->vhost) % state->shape.vhosts;
 
     if (pid_of(record) == AKA_LOAD(&group->head->stalled_pid)) {
         return UINT64_MAX;
-    }
-    if (offer == AKA_OFFER_SHARE) {
-        return AKA_LOAD(&record->load);
     }
     return UINT64_C(1) << 63
            | aka_auto_rank(&state->learned[vhost].waits,
@@ -188,8 +177,8 @@ static struct aka_record *cheapest(const struct aka_group *group, uint32_t used,
         enum aka_offer offer = aka_offer_of(group, record, now_us);
 
         next = next + 1 < used ? next + 1 : 0;
-        if (is_for_newcomers(offer)) {
-            uint64_t cost = cost_of(group, record, offer, now_us);
+        if (offer == AKA_OFFER_CLOSE) {
+            uint64_t cost = cost_of(group, record, now_us);
 
             seen += cost != UINT64_MAX;
             best = cost <= lowest ? record : best;
@@ -298,8 +287,8 @@ bool aka_watch_leave(const struct aka_worker *worker)
     return had_post;
 }
 
-void aka_watch_appoint(const struct aka_group *group, unsigned wanted,
-                       aka_wake_fn *wake, aka_us now_us)
+void aka_watch_appoint(const struct aka_group *group, aka_wake_fn *wake,
+                       aka_us now_us)
 {
     uint32_t used = aka_group_used(group);
     int32_t watching_pid = 0;
@@ -313,10 +302,10 @@ void aka_watch_appoint(const struct aka_group *group, unsigned wanted,
         watching_pid = watcher ? pid_of(watcher) : watching_pid;
     }
     /* One that was woken before and is still asleep may be stopped. */
-    for (uint32_t i = 0; i < used && filled < wanted; i++) {
+    for (uint32_t i = 0; i < used && filled < AKA_WATCHERS; i++) {
         struct aka_record *record = &group->records[i];
 
-        if (is_for_newcomers(aka_offer_of(group, record, now_us))
+        if (aka_offer_of(group, record, now_us) == AKA_OFFER_CLOSE
             && pid_of(record) != watching_pid
             && !(AKA_LOAD(&record->offer) & (WOKEN | APPOINTED))
             && call_on(record, APPOINTED, wake)) {

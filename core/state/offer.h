@@ -15,7 +15,6 @@
 enum aka_offer {
     AKA_OFFER_NONE,
     AKA_OFFER_CLOSE, /* an idle connection, which frees the worker */
-    AKA_OFFER_SHARE, /* to accept it beside the connections that it has */
     AKA_OFFER_ROOM   /* an event child, which accepts without being asked */
 };
 
@@ -24,7 +23,6 @@ struct aka_offer_terms {
     aka_us expires_us;
     uint32_t vhost;       /* to close: the connection's */
     aka_us idle_since_us; /* the same */
-    uint32_t load;        /* to share: see aka_share_load() */
 };
 
 /* Makes or renews an offer. One that has been picked stays picked. */
@@ -70,9 +68,9 @@ enum aka_post aka_watch_take(const struct aka_worker *worker, aka_us now_us);
 /* Returns whether it had one. */
 bool aka_watch_leave(const struct aka_worker *worker);
 
-/* Wakes a worker to take a post, if fewer than `wanted` are filled. */
-void aka_watch_appoint(const struct aka_group *group, unsigned wanted,
-                       aka_wake_fn *wake, aka_us now_us);
+/* Wakes a worker to take a post, if one is vacant. */
+void aka_watch_appoint(const struct aka_group *group, aka_wake_fn *wake,
+                       aka_us now_us);
 
 /* Wakes the watchers, for demand that no listener shows. */
 void aka_watch_alert(const struct aka_group *group, aka_wake_fn *wake,

@@ -4,11 +4,6 @@
 #include "learn/ewma.h"
 #include "state/digest.h"
 
-/* How long a request counts as evidence. People send forms, so one of those
- * casts doubt only briefly. */
-#define REQUEST_MEMORY_S 300U
-#define FORM_MEMORY_S 10U
-
 #define WAIT_MEMORY_S 5U
 #define LONGEST_WAIT_US (60 * AKA_SECOND)
 #define WAIT_ALPHA 0.98
@@ -35,7 +30,7 @@ static uint32_t left_s(const _Atomic uint32_t *until_s, aka_us now_us)
 {
     uint32_t left = AKA_LOAD(until_s) - seconds_of(now_us);
 
-    return left <= REQUEST_MEMORY_S + 1 ? left : 0;
+    return left <= WAIT_MEMORY_S + 1 ? left : 0;
 }
 
 /* Most requests change nothing, and then leave the cache line clean. */
@@ -44,33 +39,6 @@ static void extend(_Atomic uint32_t *until_s, uint32_t memory_s, aka_us now_us)
     if (left_s(until_s, now_us) < memory_s) {
         AKA_STORE(until_s, seconds_of(now_us) + memory_s);
     }
-}
-
-void aka_peer_note_request(struct aka_peers *peers, uint64_t key,
-                           enum aka_peer_request request, aka_us now_us)
-{
-    struct aka_peer *peer = &peers->entries[key % AKA_PEER_ENTRIES];
-
-    if (request != AKA_PEER_BROWSER) {
-        extend(&peer->other_until_s,
-               request == AKA_PEER_OTHER ? REQUEST_MEMORY_S : FORM_MEMORY_S,
-               now_us);
-        return;
-    }
-    if (AKA_LOAD(&peer->browser_tag) != tag_of(key)) {
-        AKA_STORE(&peer->browser_tag, tag_of(key));
-    }
-    extend(&peer->browser_until_s, REQUEST_MEMORY_S, now_us);
-}
-
-bool aka_peer_is_browser(const struct aka_peers *peers, uint64_t key,
-                         aka_us now_us)
-{
-    const struct aka_peer *peer = &peers->entries[key % AKA_PEER_ENTRIES];
-
-    return AKA_LOAD(&peer->browser_tag) == tag_of(key)
-           && left_s(&peer->browser_until_s, now_us) > 0
-           && left_s(&peer->other_until_s, now_us) == 0;
 }
 
 static bool has_waits(const struct aka_peer *peer, uint64_t key, aka_us now_us)

@@ -10,9 +10,6 @@
 #define AKA_PEER_ENTRIES 16384U
 
 struct aka_peer {
-    _Atomic uint32_t browser_tag;
-    _Atomic uint32_t browser_until_s;
-    _Atomic uint32_t other_until_s; /* for every address of the entry */
     _Atomic uint32_t wait_tag;
     _Atomic uint32_t wait_until_s;
     _Atomic uint32_t wait_us; /* see struct aka_peer_waits */
@@ -25,20 +22,7 @@ struct aka_peers {
     struct aka_peer entries[AKA_PEER_ENTRIES];
 };
 
-enum aka_peer_request {
-    AKA_PEER_BROWSER,
-    AKA_PEER_BROWSER_FORM, /* a browser's headers, on a request like POST */
-    AKA_PEER_OTHER
-};
-
 uint64_t aka_peer_key(const struct aka_address *address);
-
-void aka_peer_note_request(struct aka_peers *peers, uint64_t key,
-                           enum aka_peer_request request, aka_us now_us);
-
-/* Whether it has lately sent a browser's request, and no other kind. */
-bool aka_peer_is_browser(const struct aka_peers *peers, uint64_t key,
-                         aka_us now_us);
 
 /* What is known of an address's idle waits. It is forgotten a few seconds after
  * the last of them. The counts stop at AKA_PEER_COUNT_MAX. */

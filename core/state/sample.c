@@ -99,7 +99,6 @@ static struct aka_workers count_workers(const struct aka_state *state,
     struct aka_workers workers = {
         .capacity = bounded(AKA_LOAD(&state->header->capacity)),
         .occupied = aka_census_occupied(&census),
-        .held = census.counts[AKA_CENSUS_HELD],
         .is_stalled = true, /* until something speaks against it */
     };
 

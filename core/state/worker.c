@@ -6,7 +6,6 @@ static void clear(struct aka_record *record)
     AKA_STORE(&record->offer, 0);
     AKA_STORE(&record->threads, 0);
     AKA_STORE(&record->is_protected, 0);
-    AKA_STORE(&record->held, 0);
     AKA_STORE(&record->queued, 0);
     AKA_STORE(&record->memory_kb, 0);
     AKA_STORE(&record->admission, AKA_ADMISSION_NONE);
@@ -104,13 +103,6 @@ void aka_worker_set_queued(const struct aka_worker *worker, uint32_t count)
 {
     if (aka_record_of(worker)) {
         AKA_STORE(&worker->record->queued, count);
-    }
-}
-
-void aka_worker_set_held(const struct aka_worker *worker, uint32_t count)
-{
-    if (aka_record_of(worker)) {
-        AKA_STORE(&worker->record->held, (uint16_t)count);
     }
 }
 

@@ -24,17 +24,15 @@ enum aka_connection_state {
 enum aka_plan {
     AKA_PLAN_STOCK,     /* it keeps the stock timeout */
     AKA_PLAN_EXPIRE,    /* it is closed at the timeout */
-    AKA_PLAN_ON_DEMAND, /* it is shared or reclaimed if need be */
+    AKA_PLAN_ON_DEMAND, /* it is reclaimed if need be */
     AKA_PLAN_ANNOUNCE   /* the response says Connection: close */
 };
 
 /* Where the connection would be kept, which decides if a close is announced. */
 enum aka_room {
-    AKA_ROOM_WORKER,  /* on a worker of its own */
-    AKA_ROOM_SHARING, /* the same, unless it is a browser's and can be shared */
-    AKA_ROOM_GUEST,   /* only if it can be shared at once */
-    AKA_ROOM_FULL,    /* only if it can be reclaimed later */
-    AKA_ROOM_ENOUGH   /* anywhere, or no close can be announced */
+    AKA_ROOM_WORKER, /* on a worker of its own */
+    AKA_ROOM_FULL,   /* only if it can be reclaimed later */
+    AKA_ROOM_ENOUGH  /* anywhere, or no close can be announced */
 };
 
 /* How a wait for a request ended. */
@@ -73,8 +71,7 @@ struct aka_connection {
     enum aka_client client;
     enum aka_plan plan;
     aka_us timeout_us; /* the idle time after which it may be reclaimed */
-    aka_us sure_us;    /* the idle time that it is sure to get, shared or not */
-    aka_us share_after_us;
+    aka_us sure_us;    /* the idle time that it is sure to get */
     aka_us ceiling_us;
     uint32_t responses; /* stops at its maximum */
     uint32_t samples;   /* that it has taught */
@@ -83,7 +80,6 @@ struct aka_connection {
     /* The wait, while it is silent or idle. */
     aka_us started_us;
     aka_us idle_since_us; /* later, if the response was still on its way */
-    aka_us until_us;      /* when the server itself would end it */
     aka_us last_gap_us;
 
     /* Its place in a set; see aka/idle.h. */
@@ -120,9 +116,6 @@ enum aka_plan aka_connection_respond(struct aka_connection *connection,
 
 /* Starts a wait: it is idle, or before its first response, silent. */
 void aka_connection_wait(struct aka_connection *connection, aka_us now_us);
-
-/* When the server's own timeout ends the wait. It is AKA_NEVER until set. */
-void aka_connection_limit(struct aka_connection *connection, aka_us until_us);
 
 /* Notes that the response was still being delivered at `busy_us`. */
 void aka_connection_postpone(struct aka_connection *connection, aka_us busy_us);

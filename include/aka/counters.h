@@ -31,18 +31,8 @@
       "worker time that closing them saved")                                   \
     X(WOULD_RECONNECT, "would_reconnect_total", 1,                             \
       "Requests seen in Observe mode that would have needed a new connection") \
-    X(CLOSED_SILENT, "closed_silent_total", 1,                                 \
-      "Connections closed early before their first request")                   \
     X(OPAQUE, "opaque_total", 1,                                               \
-      "TLS connections whose requests the shim could not read")                \
-    X(SHARED, "shared_total", 1,                                               \
-      "Connections accepted by a child that already had one")                  \
-    X(WAITED, "waited_total", 1,                                               \
-      "Requests that waited behind another connection in their child")         \
-    X(WAITED_US, "waited_seconds_total", 1000000,                              \
-      "Time that requests waited behind another connection")                   \
-    X(RESENDS, "resends_total", 1,                                             \
-      "Connections closed with a request waiting, which the browser resent")
+      "TLS connections whose requests the shim could not read")
 
 enum aka_counter {
 #define AKA_COUNTER_ID(id, key, scale, help) AKA_COUNT_##id,

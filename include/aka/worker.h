@@ -63,9 +63,6 @@ void aka_worker_set_state(const struct aka_worker *worker,
 void aka_worker_set_threads(const struct aka_worker *worker, uint32_t count);
 void aka_worker_set_queued(const struct aka_worker *worker, uint32_t count);
 
-/* The connections that a sharing child keeps besides the one that it serves. */
-void aka_worker_set_held(const struct aka_worker *worker, uint32_t count);
-
 /* An event child with room to spare says so, and renews it within this time. */
 #define AKA_ROOM_PERIOD_US AKA_SECOND
 void aka_worker_offer_room(const struct aka_worker *worker, bool has_room,

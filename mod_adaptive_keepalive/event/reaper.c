@@ -10,6 +10,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include "aka/idle.h"
 #include "aka/os/socket.h"
 #include "aka/os/thread.h"
 
@@ -62,8 +63,7 @@ static bool reap_all(aka_us now_us)
         reap(aka_conn_around(next), now_us);
     }
     return aka_idle_next_due_us(&reaper.idle) > now_us
-           && !(aka_idle_first(&reaper.idle, AKA_IDLE_RECLAIMABLE)
-                && aka_limit_demand() > 0);
+           && !(aka_idle_can_reclaim(&reaper.idle) && aka_limit_demand() > 0);
 }
 
 static aka_us run_reaper(aka_us now_us)
@@ -104,7 +104,7 @@ void aka_reaper_take_back(struct aka_conn *conn)
     }
     conn->event.is_handed_over = false;
     aka_thread_lock(&reaper.thread);
-    aka_idle_remove(&reaper.idle, &conn->core);
+    aka_idle_remove(&conn->core);
     reaper.ended -= aka_connection_state(&conn->core) == AKA_ENDED;
     aka_thread_unlock(&reaper.thread, AKA_NEVER);
 }

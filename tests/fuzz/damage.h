@@ -59,10 +59,8 @@ static inline void damage(const struct aka_state *state, struct input *input)
         group.records,
         &learned->gaps,
         (void *)learned->history_timeout_ms,
-        &group.head->durations,
         &group.head->stall,
         &header->memory,
-        (void *)header->quick,
         (void *)learned->waits.yields,
         &header->peers.entries[aka_peer_key(&(struct aka_address){0})
                                % AKA_PEER_ENTRIES]};

@@ -1,10 +1,9 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* Workers go about their business while the state is damaged under them. They
- * stay inside it, give no connection a timeout outside the settings, and keep
- * no request waiting for longer than sharing allows. */
+ * stay inside it, and give no connection a timeout outside the settings. */
 #include "damage.h"
 
-#include "aka/share.h"
+#include "aka/idle.h"
 #include "policy/demand.h"
 
 #define CEILING_US (5 * AKA_SECOND)
@@ -70,7 +69,7 @@ static void end_wait(struct server *server, struct input *input)
 {
     struct child *child = server->child;
 
-    aka_idle_remove(&child->set, &child->connection);
+    aka_idle_remove(&child->connection);
     aka_connection_settle(
         &child->connection,
         (enum aka_ending)(take(input, 1) % (AKA_END_EARLY + 1)),
@@ -88,8 +87,6 @@ static void serve(struct server *server, struct input *input)
     end_wait(server, input);
     response.traits = (unsigned)take(input, 1);
     response.room = (enum aka_room)(take(input, 1) % (AKA_ROOM_ENOUGH + 1));
-    aka_share_note_request(connection->group,
-                           (aka_us)take(input, 1) * 4 * AKA_MS);
     if (aka_connection_respond(connection, &response, server->now_us)
         == AKA_PLAN_ANNOUNCE) {
         return;
@@ -112,25 +109,10 @@ static void idle(struct server *server, struct input *input)
     aka_idle_add(&child->set, connection);
     server->now_us += (aka_us)take(input, 2) * AKA_MS;
     if (aka_idle_expire(&child->set, confirm, server->now_us)
-        || aka_idle_best(&child->set, server->now_us)) {
+        || aka_idle_can_reclaim(&child->set)) {
         REQUIRE(connection->plan != AKA_PLAN_STOCK);
         REQUIRE(server->now_us >= connection->started_us + connection->sure_us);
     }
-}
-
-static void share(struct server *server, struct input *input)
-{
-    const struct child *child = server->child;
-    enum aka_obstacle obstacle =
-        (enum aka_obstacle)(take(input, 1) % (AKA_BEHIND_PROTECTED + 1));
-    aka_us now_us = server->now_us;
-    aka_us until_us =
-        aka_share_let_go_us(&child->connection, now_us, obstacle, now_us);
-
-    REQUIRE(until_us >= now_us && until_us <= now_us + AKA_SHARE_WAIT_MAX_US);
-    aka_share_is_backed_up(&child->group, now_us);
-    aka_quick_learn(&child->group, 1, false, 0);
-    REQUIRE(!aka_quick_is(&child->group, 1) && !aka_quick_is(&child->group, 0));
 }
 
 static void tick(struct server *server, struct input *input)
@@ -143,7 +125,7 @@ static void tick(struct server *server, struct input *input)
     aka_group_sweep(group, 8, is_alive);
     aka_history_record(&server->state, &(struct aka_look){.backlog = 1},
                        server->now_us);
-    aka_watch_appoint(group, AKA_WATCHERS, wake_nobody, server->now_us);
+    aka_watch_appoint(group, wake_nobody, server->now_us);
     aka_pressure_update(&group->head->pressure, &load,
                         aka_vhost_reported_us(&server->state, 0), AKA_TICK_US,
                         server->now_us);
@@ -154,8 +136,7 @@ static void watch(struct server *server, struct input *input)
     const struct child *child = server->child;
     const struct aka_offer_terms terms = {
         .kind = (enum aka_offer)(take(input, 1) % (AKA_OFFER_ROOM + 1)),
-        .expires_us = server->now_us + AKA_SECOND,
-        .load = aka_share_load(&child->set, server->now_us)};
+        .expires_us = server->now_us + AKA_SECOND};
     uint32_t backlog = (uint32_t)take(input, 1);
 
     server->now_us += AKA_LOOK_PERIOD_US;
@@ -217,7 +198,7 @@ static void suffer(struct server *server, struct input *input)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     static void (*const acts[])(struct server *, struct input *) = {
-        admit, serve, tick, watch, leave, suffer, idle, share, review_memory};
+        admit, serve, tick, watch, leave, suffer, idle, review_memory};
     struct input input = {data, size};
     struct server server = {.now_us = START_US};
 

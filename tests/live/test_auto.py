@@ -13,10 +13,8 @@ from support.process import wait_for
 from support.setups import (
     BLOCKING,
     BLOCKING_MODULE,
-    BLOCKING_RECLAIMING,
     EVERY,
     MODULE,
-    RECLAIMING,
     SAMPLE,
 )
 
@@ -63,14 +61,14 @@ def test_an_unwanted_worker_is_held_until_the_ceiling(serve, setup):
     assert 1.35 < serve(setup, keepalive_timeout="1500ms").visit().wait_closed() < 10
 
 
-@pytest.mark.parametrize("setup", RECLAIMING)
+@pytest.mark.parametrize("setup", EVERY)
 def test_newcomers_are_served_when_the_pool_is_full_of_readers(serve, setup):
     server = serve(setup, workers=8, threads=4)
     assert closed(overfill(server, headers=FIREFOX))
     assert server.state()["closed_early_total"] > 0
 
 
-@pytest.mark.parametrize("setup", BLOCKING_RECLAIMING)
+@pytest.mark.parametrize("setup", BLOCKING)
 def test_a_newcomer_displaces_few_and_the_stalest(serve, setup):
     server = serve(setup, workers=8)
     stale = [server.visit() for _ in range(4)]
@@ -85,7 +83,7 @@ def test_a_newcomer_displaces_few_and_the_stalest(serve, setup):
 
 
 @pytest.mark.parametrize(("minimum", "timeout_s"), [(None, FIRST_TIMEOUT_S), ("2s", 2)])
-@pytest.mark.parametrize("setup", BLOCKING_RECLAIMING)
+@pytest.mark.parametrize("setup", BLOCKING)
 def test_a_reader_is_safe_until_the_timeout(serve, setup, minimum, timeout_s):
     server = serve(setup, workers=1, minimum=minimum)
     reader = server.visit()

@@ -19,7 +19,7 @@ def test_a_balancer_is_never_closed_on(serve, setup, recognition):
 
 
 def test_a_balancer_that_nothing_gives_away_is_taken_for_a_browser(serve):
-    setup = Setup("prefork", unshared=True)
+    setup = Setup("prefork")
     server = serve(setup, **balancer.UNRECOGNISED.server_options())
     _, lost = balancer.sweep(server, balancer.UNRECOGNISED, [0, 2000, 0, 2000] * 2)
     assert 2000 in lost

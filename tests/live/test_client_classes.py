@@ -14,7 +14,7 @@ from support.client import (
     request_bytes,
 )
 from support.pressure import overfill, pressure
-from support.setups import EVERY, MODULE, RECLAIMING, SAMPLE, SHIM
+from support.setups import EVERY, MODULE, SAMPLE, SHIM
 
 NOT_BROWSERS = {
     "script": SCRIPT,
@@ -42,7 +42,7 @@ def assert_only_browsers_give_way(server, protected):
     time.sleep(1.1)
     overfill(server)
 
-    assert server.setup.shares or not browser.is_open()
+    assert not browser.is_open()
     assert [name for name, client in protected.items() if not client.is_open()] == []
     for client in protected.values():
         assert client.request().status == 200
@@ -65,7 +65,7 @@ def test_protected_by_method(serve, setup):
     assert_only_browsers_give_way(server, protected)
 
 
-@pytest.mark.parametrize("setup", RECLAIMING)
+@pytest.mark.parametrize("setup", EVERY)
 def test_a_browser_is_protected_only_until_its_next_get_or_head(serve, setup):
     server = serve(setup, workers=8)
     browsers = {"GET": server.connect(), "HEAD": server.connect()}

@@ -11,8 +11,7 @@ from support.parallel import in_parallel
 from support.setups import (
     BLOCKING,
     BLOCKING_MODULE,
-    BLOCKING_RECLAIMING,
-    KNEE,
+    EVERY,
     LARGE_BODY,
     SAMPLE,
     pinned,
@@ -31,7 +30,7 @@ def assert_no_linger(visit):
     assert time.monotonic() - started < 5 * LINGER_S / 2
 
 
-@pytest.mark.parametrize("setup", KNEE)
+@pytest.mark.parametrize("setup", EVERY)
 def test_the_close_is_silent_and_orderly(serve, setup):
     server = serve(setup, policy=pinned("100ms"), config='CustomLog access.log "%>s"')
     client = server.visit()
@@ -41,7 +40,7 @@ def test_the_close_is_silent_and_orderly(serve, setup):
     assert (server.dir / "access.log").read_text() == "200\n"
 
 
-@pytest.mark.parametrize("setup", KNEE)
+@pytest.mark.parametrize("setup", EVERY)
 def test_a_stray_crlf_draws_no_response(serve, setup):
     client = serve(
         setup, policy=pinned("1s"), keepalive_timeout=2, config="Timeout 2"
@@ -59,7 +58,7 @@ def test_a_timeout_frees_the_worker_at_once(serve, setup):
     assert_no_linger(serve(setup, policy=pinned("100ms"), workers=1).visit)
 
 
-@pytest.mark.parametrize("setup", BLOCKING_RECLAIMING)
+@pytest.mark.parametrize("setup", BLOCKING)
 def test_reclaiming_frees_the_worker_at_once(serve, setup):
     server = serve(setup, workers=1, minimum="50ms")
 
@@ -151,7 +150,7 @@ def test_a_child_that_exits_loses_nothing(serve, setup):
     assert client.read_body(head) == LARGE_BODY
 
 
-@pytest.mark.parametrize("setup", KNEE)
+@pytest.mark.parametrize("setup", EVERY)
 def test_a_download_is_given_its_timeout_once_it_has_arrived(serve, setup):
     client = serve(setup, policy=pinned("1s")).connect(slow_reader=True)
     client.send(request_bytes("/large"))

@@ -15,8 +15,8 @@ from support.httpd import MPMS
 from support.pressure import assert_makes_room, overfill
 from support.process import reserve_port, seconds, wait_for
 from support.setups import (
+    BLOCKING,
     BLOCKING_MODULE,
-    BLOCKING_RECLAIMING,
     LARGE_BODY,
     PLAIN,
     Setup,
@@ -56,7 +56,7 @@ def test_a_quiet_server_stops_counting_a_killed_child(serve, mpm):
     wait_for(lambda: server.state()["workers_occupied"] == 0, "the count to heal")
 
 
-@pytest.mark.parametrize("setup", [s for s in BLOCKING_RECLAIMING if not s.tls])
+@pytest.mark.parametrize("setup", [s for s in BLOCKING if not s.tls])
 def test_a_stopped_child_does_not_keep_the_others_from_reclaiming(serve, setup):
     def newcomer_s_wait():
         server = serve(setup, workers=4, threads=1, config="CustomLog pids.log %P")
@@ -72,7 +72,7 @@ def test_a_stopped_child_does_not_keep_the_others_from_reclaiming(serve, setup):
     assert statistics.median(newcomer_s_wait() for _ in range(3)) < 2
 
 
-@pytest.mark.parametrize("setup", [s for s in BLOCKING_RECLAIMING if not s.tls])
+@pytest.mark.parametrize("setup", [s for s in BLOCKING if not s.tls])
 def test_a_kernel_that_does_not_tell_the_listen_queue(serve, setup):
     env = {"LD_PRELOAD": str(build.built("tests/blank_tcp_info.so"))}
     assert_makes_room(serve(setup, env=env, **SMALL_POOL))

@@ -11,8 +11,8 @@ from support.parallel import in_parallel
 from support.process import wait_for
 from support.setups import (
     CEILING_S,
-    KNEE,
-    KNEE_MODULE,
+    EVERY,
+    MODULE,
     PLAIN,
     SAMPLE,
     pinned,
@@ -42,7 +42,7 @@ def train(server, gap_s, learned):
     wait_for(has_learned, f"a timeout that suits gaps of {gap_s} s", 60)
 
 
-@pytest.mark.parametrize("setup", KNEE)
+@pytest.mark.parametrize("setup", EVERY)
 def test_knee_comes_down_from_the_ceiling(serve, setup):
     server = serve(setup, policy=QUICK_KNEE)
     # The shim learns the ceiling from the first wait that it sees.
@@ -57,13 +57,13 @@ def test_knee_comes_down_from_the_ceiling(serve, setup):
     assert 0.5 * timeout_s < server.visit().wait_closed() < 10
 
 
-@pytest.mark.parametrize("setup", KNEE)
+@pytest.mark.parametrize("setup", EVERY)
 def test_knee_climbs_from_below_every_gap(serve, setup):
     server = serve(setup, policy="knee window=10 alpha=0.5 start=50ms")
     train(server, 0.15, lambda timeout_ms: timeout_ms > 150)
 
 
-@pytest.mark.parametrize("setup", KNEE)
+@pytest.mark.parametrize("setup", EVERY)
 def test_every_process_adds_to_the_same_counts(serve, setup):
     server = serve(setup, policy=pinned("30s"), workers=16, threads=4)
     load_pages(server, 0.05, users=4, gaps=3)
@@ -85,7 +85,7 @@ def test_a_gap_holds_no_handler_time(serve, backend_url, setup):
     assert server.state()["timeout_ms"] < 1000
 
 
-@pytest.mark.parametrize("setup", KNEE)
+@pytest.mark.parametrize("setup", EVERY)
 def test_a_client_leaving_is_not_a_gap(serve, setup):
     server = serve(setup, policy=pinned("30s"))
     for _ in range(3):
@@ -119,7 +119,7 @@ def test_what_was_learned_survives_a_graceful_restart(serve, setup):
     assert server.visit().wait_closed() < 10
 
 
-@pytest.mark.parametrize("setup", KNEE_MODULE)
+@pytest.mark.parametrize("setup", MODULE)
 def test_a_graceful_restart_applies_new_settings(serve, setup):
     server = serve(setup, policy=pinned("100ms"))
     old_children = set(server.children())

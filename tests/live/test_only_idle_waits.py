@@ -9,7 +9,7 @@ import pytest
 
 from support import stalls
 from support.parallel import in_parallel
-from support.setups import BLOCKING, KNEE, pinned
+from support.setups import BLOCKING, EVERY, pinned
 
 DEBIAN_REQTIMEOUT = "RequestReadTimeout header=20-40,minrate=500 body=10,minrate=500"
 
@@ -30,7 +30,7 @@ def assert_all_survive(server, cases, pause):
 # as mod_reqtimeout's wait for a body, and as Timeout in half of these runs.
 @pytest.mark.parametrize("reqtimeout", [False, True], ids=["", "reqtimeout"])
 @pytest.mark.parametrize("timeout", [60, 10], ids="Timeout={}".format)
-@pytest.mark.parametrize("setup", KNEE)
+@pytest.mark.parametrize("setup", EVERY)
 def test_stalls_outlast_a_short_timeout(serve, backend_url, setup, timeout, reqtimeout):
     options = stalls.options(setup, backend_url)
     options["config"] += f"\nTimeout {timeout}"

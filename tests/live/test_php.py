@@ -69,4 +69,4 @@ def test_readers_of_php_pages_make_room(serve_php, setup):
     readers = [server.connect() for _ in range(4)]
     assert [reader.request("/page.php").body for reader in readers] == [b"page"] * 4
     assert_makes_room(server)
-    assert setup.shares or not any(reader.is_open() for reader in readers)
+    assert setup.gateway or not any(reader.is_open() for reader in readers)

@@ -6,9 +6,9 @@ import time
 import pytest
 
 from support.client import CHROME
-from support.setups import KNEE_MODULE, pinned
+from support.setups import MODULE, pinned
 
-pytestmark = pytest.mark.parametrize("setup", KNEE_MODULE)
+pytestmark = pytest.mark.parametrize("setup", MODULE)
 
 
 def vhosts(setup, **directives_by_name):

@@ -135,5 +135,5 @@ def test_a_page_of_many_objects_and_a_form(serve, browser, setup):
         ]
     )
     # A child that shares has no need to close a connection.
-    if not setup.shares:
+    if not setup.gateway:
         assert len(set(ports)) > 6, "the browser never had to reconnect"

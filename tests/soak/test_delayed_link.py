@@ -19,7 +19,6 @@ from support.setups import (
     BLOCKING_MODULE,
     EVERY,
     LARGE_BODY,
-    RECLAIMING,
     pinned,
 )
 
@@ -103,7 +102,7 @@ def test_an_announced_close_does_not_wait_for_the_acknowledgement(serve_afar, se
     assert time.monotonic() - started < 10
 
 
-@pytest.mark.parametrize("setup", [s for s in RECLAIMING if not s.tls])
+@pytest.mark.parametrize("setup", [s for s in EVERY if not s.tls])
 def test_private_addresses_are_protected_by_default(link, serve_afar, setup):
     balancer = "10.0.0.2"
     ip = find_program("ip")

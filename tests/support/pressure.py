@@ -16,8 +16,6 @@ from support.setups import Server
 #: Not 127.0.0.1, so that a test can protect its own clients and not these.
 CROWD_ADDRESS = "127.0.0.2"
 
-_SILENCE_KEPT_S = 0.5
-
 
 def capacity(server: Server) -> int:
     """How many idle connections a stock server takes before newcomers queue."""
@@ -35,10 +33,10 @@ def overfill(server: Server, **options: Any) -> list[Client]:
 
 
 def room_made(server: Server) -> int:
-    """How often a connection has been closed, or a child shared, for a newcomer."""
+    """How often a connection has been closed for a newcomer."""
     state = server.state()
-    counters = ("closed_early_total", "closed_announced_total", "shared_total")
-    return sum(state.get(counter, 0) for counter in counters)
+    counters = ("closed_early_total", "closed_announced_total")
+    return sum(state[counter] for counter in counters)
 
 
 def assert_makes_room(server: Server, **options: Any) -> None:
@@ -84,21 +82,15 @@ def _browse(
         with contextlib.ExitStack() as stack:
             # One turn for the page. The server would learn a wait for another.
             with turn:
-                opened = time.monotonic()
                 client = stack.enter_context(server.new_client(source=CROWD_ADDRESS))
-                _load_page(client, opened, chance)
+                _load_page(client, chance)
             done.wait(chance.uniform(1.5, 3))
             with turn:
                 client.close()
 
 
-def _load_page(client: Client, opened: float, chance: random.Random) -> None:
-    try:
-        response = client.request()
-    except ConnectionError:
-        # A busy machine can keep us silent for longer than we are waited for.
-        assert time.monotonic() - opened >= _SILENCE_KEPT_S
-        return
+def _load_page(client: Client, chance: random.Random) -> None:
+    response = client.request()
     assert response.status == 200, response
     # A request on a reused connection may cross a close at any time.
     with contextlib.suppress(ConnectionError):

@@ -22,34 +22,27 @@ class Setup:
     mpm: str
     host: str = "module"
     tls: bool = False
-    #: Turns sharing off, so that prefork's module reclaims as the others do.
-    unshared: bool = False
+    #: For the module on prefork. Without it, AdaptiveKeepAliveShare is Off, and
+    #: every connection is direct.
+    gateway: bool = False
 
     @property
     def name(self) -> str:
-        name = f"{self.host}-{self.mpm}-{'tls' if self.tls else 'plain'}"
-        return f"{name}-unshared" if self.unshared else name
-
-    @property
-    def shares(self) -> bool:
-        has_module = self.host in ("module", "both")
-        return self.mpm == "prefork" and has_module and not self.unshared
+        where = "gateway" if self.gateway else f"{self.host}-{self.mpm}"
+        return f"{where}-{'tls' if self.tls else 'plain'}"
 
 
 _TLS = (False, True)
-UNSHARED = [Setup("prefork", "module", tls, unshared=True) for tls in _TLS]
-MODULE = [Setup(mpm, "module", tls) for mpm in MPMS for tls in _TLS] + UNSHARED
+#: prefork's defaults.
+GATEWAY = [Setup("prefork", "module", tls, gateway=True) for tls in _TLS]
+
+# In all of these, the learned timeout is at work.
+MODULE = [Setup(mpm, "module", tls) for mpm in MPMS for tls in _TLS]
 SHIM = [Setup(mpm, "shim", tls) for mpm in ("prefork", "worker") for tls in _TLS]
 EVERY = MODULE + SHIM
 #: Where an idle connection holds a worker.
 BLOCKING = [setup for setup in EVERY if setup.mpm != "event"]
 BLOCKING_MODULE = [setup for setup in BLOCKING if setup.host == "module"]
-#: Where a newcomer gets its room from the close of an idle connection.
-RECLAIMING = [setup for setup in EVERY if not setup.shares]
-BLOCKING_RECLAIMING = [setup for setup in BLOCKING if not setup.shares]
-#: Children share only under auto, so other policies need one cell for prefork.
-KNEE = [setup for setup in EVERY if not setup.unshared]
-KNEE_MODULE = [setup for setup in KNEE if setup.host == "module"]
 PLAIN = [setup for setup in EVERY if not setup.tls]
 #: Each host on each MPM once, for slow tests in which TLS plays little part.
 SAMPLE = [s for s in EVERY if s.tls == ((s.mpm == "worker") == (s.host == "shim"))]
@@ -63,7 +56,7 @@ _SETTINGS = {
     "memory": ("AdaptiveKeepAliveMemory", None),
 }
 
-# Guarded, so that a build of 0.1.0 can be put through the same tests.
+# Guarded, as the module may not be loaded.
 _SHARE_OFF = """
 <IfDirective AdaptiveKeepAliveShare>
     AdaptiveKeepAliveShare Off
@@ -96,7 +89,7 @@ class Server(Httpd):
         directives = []
         # No extensions for PHP, which loads them in a way that ASan refuses.
         env = {"PHP_INI_SCAN_DIR": "", **options.pop("env", {})}
-        if setup.unshared:
+        if setup.mpm == "prefork" and not setup.gateway:
             directives.append(_SHARE_OFF)
         for key, (directive, variable) in _SETTINGS.items():
             if (value := options.pop(key, None)) is None or setup.host == "stock":

@@ -91,28 +91,6 @@ static void nor_take_the_last_worker_unless_another_is_on_offer(void **state)
     assert_false(closes(0, UNIT_SCRIPT, 100));
 }
 
-/* How many of them stay, beside a child that holds so many connections. */
-static unsigned protected_beside(uint32_t held)
-{
-    unsigned kept = 0;
-
-    start(NULL);
-    connect_from(WORKERS - 1, 0);
-    aka_worker_set_held(&workers[WORKERS - 1], held);
-    while (!closes_in(AKA_ROOM_SHARING, kept, UNIT_SCRIPT, 0)) {
-        kept++;
-    }
-    return kept;
-}
-
-static void they_leave_children_for_the_connections_that_are_held(void **state)
-{
-    (void)state;
-    assert_int_equal(protected_beside(0), PROTECTED_LIMIT);
-    assert_int_equal(protected_beside(4 * 8), WORKERS - 1 - 4);
-    assert_int_equal(protected_beside(1000), WORKERS - 1 - WORKERS * 5 / 8);
-}
-
 static void a_form_counts_as_protected_until_the_next_request(void **state)
 {
     (void)state;
@@ -259,34 +237,6 @@ static void a_full_event_child_closes_on_those_it_cannot_reclaim(void **state)
     assert_false(closes_in(AKA_ROOM_FULL, 2, UNIT_BROWSER, 0));
 }
 
-static void a_browser_that_can_be_shared_is_spared(void **state)
-{
-    (void)state;
-    aka_pressure_note_shortage(pressure, UNIT_AT(0));
-    pressure->announce_ppm = AKA_PPM;
-    assert_false(closes_in(AKA_ROOM_SHARING, 0, UNIT_BROWSER, 0));
-    assert_true(closes_in(AKA_ROOM_SHARING, 1, UNIT_SCRIPT, 0));
-}
-
-static void and_is_rotated_only_if_it_never_idles(void **state)
-{
-    (void)state;
-    aka_pressure_note_shortage(pressure, UNIT_AT(0));
-    pressure->rotations = 2;
-    connect_never_idle(1);
-    assert_false(closes_in(AKA_ROOM_SHARING, 0, UNIT_BROWSER, 100));
-    assert_true(closes_in(AKA_ROOM_SHARING, 1, UNIT_BROWSER, 100));
-}
-
-static void a_guest_stays_only_if_it_can_be_shared_at_once(void **state)
-{
-    (void)state;
-    assert_false(closes_in(AKA_ROOM_GUEST, 0, UNIT_BROWSER, 0));
-    assert_true(closes_in(AKA_ROOM_GUEST, 1, UNIT_SCRIPT, 0));
-    server.settings.floor_us = AKA_SECOND;
-    assert_true(closes_in(AKA_ROOM_GUEST, 2, UNIT_BROWSER, 0));
-}
-
 #define TEST(name) cmocka_unit_test_setup(name, start)
 
 int main(void)
@@ -294,7 +244,6 @@ int main(void)
     const struct CMUnitTest tests[] = {
         TEST(protected_connections_cannot_fill_the_group),
         TEST(nor_take_the_last_worker_unless_another_is_on_offer),
-        TEST(they_leave_children_for_the_connections_that_are_held),
         TEST(a_form_counts_as_protected_until_the_next_request),
         TEST(pressure_reaches_all_but_authenticated_connections),
         TEST(a_close_is_not_worth_it_after_a_very_short_gap),
@@ -307,9 +256,6 @@ int main(void)
         TEST(and_only_after_it_has_had_a_turn),
         TEST(a_balancer_is_kept_off_the_last_worker_however_busy),
         TEST(a_full_event_child_closes_on_those_it_cannot_reclaim),
-        TEST(a_browser_that_can_be_shared_is_spared),
-        TEST(and_is_rotated_only_if_it_never_idles),
-        TEST(a_guest_stays_only_if_it_can_be_shared_at_once),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -55,10 +55,8 @@ static void a_record_may_stand_for_a_process(void **state)
     (void)state;
     aka_worker_set_threads(&process, 7);
     aka_worker_set_queued(&process, 3);
-    aka_worker_set_held(&process, 40);
     assert_int_equal(load().occupied, 7);
     assert_int_equal(aka_load_of(&server.group, 2, UNIT_AT(0)).waiting, 5);
-    assert_int_equal(counted(AKA_CENSUS_HELD, 0), 40);
 }
 
 static void a_silent_worker_is_pinned_while_it_offers_nothing(void **state)

@@ -117,27 +117,10 @@ static void the_record_follows_the_connection(void **state)
     aka_connection_wait(&connections[1], UNIT_AT(0));
     aka_connection_settle(&connections[0], AKA_END_CLIENT, UNIT_AT(1));
     assert_int_equal(workers[0].record->state, AKA_WORKER_SILENT);
-    aka_connection_settle(&connections[1], AKA_END_EARLY, UNIT_AT(1));
+    assert_int_equal(aka_connection_due_us(&connections[1]), AKA_NEVER);
+    aka_connection_settle(&connections[1], AKA_END_CLIENT, UNIT_AT(1));
     assert_int_equal(workers[0].record->state, AKA_WORKER_CLOSING);
-    assert_int_equal(counted(AKA_COUNT_CLOSED_SILENT), 1);
     assert_int_equal(counted(AKA_COUNT_CLOSED_EARLY), 0);
-}
-
-static aka_us silence_allowed_us(unsigned which, aka_us handshake_us)
-{
-    aka_us ready_us = UNIT_EPOCH_US + handshake_us;
-
-    aka_connection_wait(&connections[which], ready_us);
-    return aka_connection_due_us(&connections[which]) - ready_us;
-}
-
-static void a_slow_handshake_lengthens_the_silence_allowed(void **state)
-{
-    (void)state;
-    start(AKA_SETTING_POLICY, "auto");
-    assert_int_equal(silence_allowed_us(0, 0), 500 * AKA_MS);
-    assert_int_equal(silence_allowed_us(1, 200 * AKA_MS), 1100 * AKA_MS);
-    assert_int_equal(silence_allowed_us(2, 60 * AKA_SECOND), 3500 * AKA_MS);
 }
 
 static void the_header_names_no_time_that_may_not_be_kept(void **state)
@@ -232,7 +215,6 @@ int main(void)
         cmocka_unit_test(auto_reclaims_browsers_only),
         cmocka_unit_test(knee_spares_proxies_and_authentication_for_good),
         cmocka_unit_test(the_record_follows_the_connection),
-        cmocka_unit_test(a_slow_handshake_lengthens_the_silence_allowed),
         cmocka_unit_test(the_header_names_no_time_that_may_not_be_kept),
         cmocka_unit_test(observe_changes_nothing_and_estimates),
         cmocka_unit_test(off_counts_nothing),

@@ -40,14 +40,13 @@ static void wake(int32_t thread)
     wakes[thread - 1]++;
 }
 
-/* `cost` is a sharing child's load. Otherwise a higher one is idle for less. */
+/* One with a higher `cost` has been idle for less. */
 static void offer(unsigned which, enum aka_offer kind, uint32_t cost)
 {
     const struct aka_offer_terms terms = {.kind = kind,
                                           .expires_us = UNIT_AT(5000),
                                           .idle_since_us =
-                                              UNIT_AT((aka_us)cost - 1000),
-                                          .load = cost};
+                                              UNIT_AT((aka_us)cost - 1000)};
 
     aka_offer_make(&workers[which], &terms);
     aka_offer_sleep(&workers[which], (int32_t)which + 1);
@@ -100,16 +99,11 @@ static void after_a_restart_only_an_offer_to_close_stands(void **state)
 {
     (void)state;
     offer(0, AKA_OFFER_CLOSE, 0);
-    offer(1, AKA_OFFER_SHARE, 0);
     aka_worker_offer_room(&workers[2], true, UNIT_AT(0));
     assert_int_equal(standing(2, 0), AKA_OFFER_ROOM);
     aka_state_next_generation(&server.state);
     assert_int_equal(standing(0, 0), AKA_OFFER_CLOSE);
-    assert_int_equal(standing(1, 0), AKA_OFFER_NONE);
     assert_int_equal(standing(2, 0), AKA_OFFER_NONE);
-    take(1, 2);
-    offer(1, AKA_OFFER_SHARE, 0);
-    assert_int_equal(standing(1, 0), AKA_OFFER_SHARE);
 }
 
 static void a_worker_leaves_alone_a_record_that_it_has_lost(void **state)
@@ -126,8 +120,8 @@ static void a_worker_leaves_alone_a_record_that_it_has_lost(void **state)
     memcpy(&before, old.record, sizeof before);
 
     aka_worker_set_state(&old, AKA_WORKER_FREE);
-    aka_worker_set_held(&old, 3);
-    aka_offer_make(&old, &(struct aka_offer_terms){.kind = AKA_OFFER_SHARE});
+    aka_worker_set_queued(&old, 3);
+    aka_offer_make(&old, &(struct aka_offer_terms){.kind = AKA_OFFER_CLOSE});
     aka_offer_sleep(&old, 7);
     aka_offer_accept(&old);
     assert_false(aka_offer_awake(&old));
@@ -157,15 +151,15 @@ static void forged_values_hold_nothing_up(void **state)
     assert_true(is_picked(1));
 }
 
-static void sharing_goes_before_closing_and_the_cheaper_first(void **state)
+static void the_oldest_goes_first(void **state)
 {
-    const unsigned expected[] = {3, 1, 2, 0};
+    const unsigned expected[] = {2, 3, 0, 1};
 
     (void)state;
     offer(0, AKA_OFFER_CLOSE, 400);
-    offer(1, AKA_OFFER_SHARE, UINT32_MAX);
+    offer(1, AKA_OFFER_CLOSE, 500);
     offer(2, AKA_OFFER_CLOSE, 100);
-    offer(3, AKA_OFFER_SHARE, 200);
+    offer(3, AKA_OFFER_CLOSE, 200);
     aka_worker_offer_room(&workers[4], true, UNIT_AT(0));
     for (unsigned i = 0; i < AKA_COUNT_OF(expected); i++) {
         assert_true(pick(false));
@@ -180,8 +174,8 @@ static void a_pick_outlasts_a_renewal_and_ends_when_accepted(void **state)
     (void)state;
     offer(0, AKA_OFFER_CLOSE, 0);
     assert_true(pick(false));
-    offer(0, AKA_OFFER_SHARE, 0);
-    assert_int_equal(aka_offer_picked(&workers[0]), AKA_OFFER_SHARE);
+    offer(0, AKA_OFFER_CLOSE, 0);
+    assert_int_equal(aka_offer_picked(&workers[0]), AKA_OFFER_CLOSE);
     aka_offer_accept(&workers[0]);
     assert_false(is_picked(0));
     assert_false(pick(false));
@@ -216,13 +210,13 @@ static void a_process_that_does_not_answer_comes_last(void **state)
 static void but_only_until_it_does(void **state)
 {
     (void)state;
-    offer(0, AKA_OFFER_SHARE, 100);
-    offer(1, AKA_OFFER_SHARE, 200);
-    offer(2, AKA_OFFER_SHARE, 300);
+    offer(0, AKA_OFFER_CLOSE, 100);
+    offer(1, AKA_OFFER_CLOSE, 200);
+    offer(2, AKA_OFFER_CLOSE, 300);
     assert_true(pick(false) && pick(true));
     aka_offer_awake(&workers[0]);
     aka_offer_withdraw(&workers[0], &(bool){false});
-    offer(0, AKA_OFFER_SHARE, 100);
+    offer(0, AKA_OFFER_CLOSE, 100);
     assert_true(pick(false) && is_picked(0));
 }
 
@@ -265,10 +259,8 @@ static void an_appointment_passes_over_one_that_has_not_woken(void **state)
         offer(i, AKA_OFFER_CLOSE, 0);
     }
     watch(0, 0);
-    aka_watch_appoint(groups, 1, wake, UNIT_AT(0));
-    assert_int_equal(wakes[0] + wakes[1] + wakes[2] + wakes[3], 0);
-    aka_watch_appoint(groups, 2, wake, UNIT_AT(0));
-    aka_watch_appoint(groups, 2, wake, UNIT_AT(0));
+    aka_watch_appoint(groups, wake, UNIT_AT(0));
+    aka_watch_appoint(groups, wake, UNIT_AT(0));
     assert_int_equal(wakes[0], 0);
     assert_int_equal(wakes[1] + wakes[2] + wakes[3], 2);
     assert_true(wakes[1] < 2 && wakes[2] < 2 && wakes[3] < 2);
@@ -330,7 +322,7 @@ int main(void)
         TEST(after_a_restart_only_an_offer_to_close_stands),
         TEST(a_worker_leaves_alone_a_record_that_it_has_lost),
         TEST(forged_values_hold_nothing_up),
-        TEST(sharing_goes_before_closing_and_the_cheaper_first),
+        TEST(the_oldest_goes_first),
         TEST(a_pick_outlasts_a_renewal_and_ends_when_accepted),
         TEST(a_worker_is_woken_once_and_only_while_it_sleeps),
         TEST(a_process_that_does_not_answer_comes_last),

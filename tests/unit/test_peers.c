@@ -16,16 +16,6 @@ static int start(void **state)
     return 0;
 }
 
-static void note(uint64_t key, enum aka_peer_request request, aka_us at_s)
-{
-    aka_peer_note_request(&peers, key, request, UNIT_AT(1000 * at_s));
-}
-
-static bool is_browser(uint64_t key, aka_us at_s)
-{
-    return aka_peer_is_browser(&peers, key, UNIT_AT(1000 * at_s));
-}
-
 static struct aka_peer_waits waits_at(uint64_t key, aka_us at_ms)
 {
     return aka_peer_waits(&peers, key, UNIT_AT(at_ms));
@@ -37,56 +27,6 @@ static aka_us mean_ms_after(unsigned count, aka_us waited_ms)
         aka_peer_note_wait(&peers, KEY, waited_ms * AKA_MS, UNIT_AT(0));
     }
     return waits_at(KEY, 0).mean_us / AKA_MS;
-}
-
-static void a_browser_is_known_for_five_minutes(void **state)
-{
-    (void)state;
-    assert_false(is_browser(KEY, 0));
-    note(KEY, AKA_PEER_BROWSER, 0);
-    assert_true(is_browser(KEY, 299));
-    assert_false(is_browser(KEY, 300));
-    assert_false(is_browser(KEY + 1, 0));
-}
-
-static void any_other_client_casts_doubt_for_as_long(void **state)
-{
-    (void)state;
-    note(KEY, AKA_PEER_OTHER, 0);
-    note(KEY, AKA_PEER_BROWSER_FORM, 1);
-    note(KEY, AKA_PEER_BROWSER, 200);
-    assert_false(is_browser(KEY, 299));
-    assert_true(is_browser(KEY, 300));
-}
-
-static void a_form_does_so_briefly(void **state)
-{
-    (void)state;
-    note(KEY, AKA_PEER_BROWSER, 0);
-    note(KEY, AKA_PEER_BROWSER_FORM, 0);
-    assert_false(is_browser(KEY, 9));
-    assert_true(is_browser(KEY, 10));
-}
-
-static void a_clash_never_makes_a_browser(void **state)
-{
-    (void)state;
-    note(KEY, AKA_PEER_BROWSER, 0);
-    assert_false(is_browser(CLASHING_KEY, 0));
-
-    /* Nor does it wipe out what a script has done. */
-    note(KEY, AKA_PEER_OTHER, 0);
-    note(CLASHING_KEY, AKA_PEER_BROWSER, 1);
-    note(KEY, AKA_PEER_BROWSER, 2);
-    assert_false(is_browser(KEY, 3));
-}
-
-static void forged_evidence_does_not_last_for_ever(void **state)
-{
-    (void)state;
-    note(KEY, AKA_PEER_BROWSER, 0);
-    peers.entries[KEY % AKA_PEER_ENTRIES].browser_until_s = INT32_MAX;
-    assert_false(is_browser(KEY, 0));
 }
 
 static void the_first_waits_count_alike_and_later_ones_fade(void **state)
@@ -126,11 +66,6 @@ static void arrivals_alone_do_not_keep_an_address_in_mind(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        TEST(a_browser_is_known_for_five_minutes),
-        TEST(any_other_client_casts_doubt_for_as_long),
-        TEST(a_form_does_so_briefly),
-        TEST(a_clash_never_makes_a_browser),
-        TEST(forged_evidence_does_not_last_for_ever),
         TEST(the_first_waits_count_alike_and_later_ones_fade),
         TEST(waits_are_soon_forgotten_and_never_anothers),
         TEST(arrivals_alone_do_not_keep_an_address_in_mind),

@@ -16,10 +16,8 @@ static void bytes_in_flight_are_seen_both_ways(void **state)
     (void)state;
     assert_false(aka_socket_has_unread(pair.server));
     assert_false(aka_socket_has_unacknowledged(pair.server));
-    assert_true(aka_socket_send_room(pair.server) > 0);
     loopback_fill(pair.server);
     assert_true(aka_socket_has_unacknowledged(pair.server));
-    assert_int_equal(aka_socket_send_room(pair.server), 0);
     assert_true(loopback_is_readable(pair.client, UNIT_PATIENCE_MS));
     assert_true(aka_socket_has_unread(pair.client));
     loopback_close(pair);
@@ -30,8 +28,6 @@ static void no_answer_counts_as_the_safe_one(void **state)
     (void)state;
     assert_true(aka_socket_has_unread(-1));
     assert_true(aka_socket_has_unacknowledged(-1));
-    assert_int_equal(aka_socket_send_room(-1), 0);
-    assert_int_equal(aka_socket_heard_us(-1), AKA_NEVER);
 }
 
 static void an_empty_set_has_no_queue(void **state)
@@ -44,7 +40,6 @@ static void an_empty_set_has_no_queue(void **state)
     assert_false(aka_listeners_add(&listeners, -1));
     assert_int_equal(aka_listeners_fd(&listeners), -1);
     assert_int_equal(aka_listeners_backlog(&listeners), 0);
-    assert_int_equal(aka_listeners_ready(&listeners), -1);
     loopback_close(pair);
 }
 
@@ -65,7 +60,6 @@ static void each_of_many_listeners_shows_its_queue(void **state)
         assert_true(loopback_is_readable(aka_listeners_fd(&listeners),
                                          UNIT_PATIENCE_MS));
         assert_int_equal(aka_listeners_backlog(&listeners), 1);
-        assert_int_equal(aka_listeners_ready(&listeners), fds[i]);
         pair.server = accept(fds[i], NULL, NULL);
         assert_int_equal(aka_listeners_backlog(&listeners), 0);
         loopback_close(pair);
@@ -73,11 +67,10 @@ static void each_of_many_listeners_shows_its_queue(void **state)
     }
 }
 
-static void queues_add_up_and_take_turns(void **state)
+static void queues_add_up(void **state)
 {
     struct aka_listeners listeners = {0};
     const int fds[] = {loopback_listen(), loopback_listen()};
-    int first;
 
     (void)state;
     for (unsigned i = 0; i < 5; i++) {
@@ -85,8 +78,6 @@ static void queues_add_up_and_take_turns(void **state)
         loopback_dial(fds[i % 2]);
     }
     UNIT_AWAIT(aka_listeners_backlog(&listeners) == 5);
-    first = aka_listeners_ready(&listeners);
-    assert_int_equal(first + aka_listeners_ready(&listeners), fds[0] + fds[1]);
 }
 
 static void the_key_does_not_depend_on_the_order(void **state)
@@ -120,7 +111,7 @@ static void a_closed_listener_is_not_kept_open(void **state)
     assert_int_equal(errno, ECONNRESET);
 }
 
-static void one_that_only_another_has_shows_but_is_not_offered(void **state)
+static void one_that_only_another_has_still_shows(void **state)
 {
     struct aka_listeners listeners = {0};
     int listener = loopback_listen();
@@ -131,7 +122,6 @@ static void one_that_only_another_has_shows_but_is_not_offered(void **state)
     close(listener);
     loopback_dial(anothers); /* which gets the listener's number */
     UNIT_AWAIT(aka_listeners_backlog(&listeners) == 1);
-    assert_int_equal(aka_listeners_ready(&listeners), -1);
 }
 
 int main(void)
@@ -141,10 +131,10 @@ int main(void)
         cmocka_unit_test(no_answer_counts_as_the_safe_one),
         cmocka_unit_test(an_empty_set_has_no_queue),
         cmocka_unit_test(each_of_many_listeners_shows_its_queue),
-        cmocka_unit_test(queues_add_up_and_take_turns),
+        cmocka_unit_test(queues_add_up),
         cmocka_unit_test(the_key_does_not_depend_on_the_order),
         cmocka_unit_test(a_closed_listener_is_not_kept_open),
-        cmocka_unit_test(one_that_only_another_has_shows_but_is_not_offered),
+        cmocka_unit_test(one_that_only_another_has_still_shows),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -136,11 +136,11 @@ static void records_run_out_and_come_back_clean(void **state)
         assert_ptr_equal(workers[i].record, &group.records[i]);
     }
     assert_null(take(&group).record);
-    aka_worker_set_held(&workers[77], 5);
+    aka_worker_set_queued(&workers[77], 5);
     aka_worker_release(&workers[77]);
     assert_int_equal(occupied(), RECORDS - 1);
     assert_ptr_equal(take(&group).record, &group.records[77]);
-    assert_int_equal(group.records[77].held, 0);
+    assert_int_equal(group.records[77].queued, 0);
 }
 
 static void offer(const struct aka_worker *worker, aka_us now_us)
@@ -161,12 +161,11 @@ static void a_sweep_frees_what_the_dead_left_and_nothing_else(void **state)
     (void)state;
     offer(&living, UNIT_EPOCH_US);
     offer(&dead, UNIT_EPOCH_US);
-    aka_worker_set_held(&dead, 3);
+    aka_worker_set_queued(&dead, 3);
     aka_group_sweep(&group, RECORDS, is_alive);
     census = aka_census_take(&group, UNIT_EPOCH_US);
     assert_int_equal(occupied(), 1);
     assert_int_equal(census.counts[AKA_CENSUS_OFFERS], 1);
-    assert_int_equal(census.counts[AKA_CENSUS_HELD], 0);
     assert_non_null(aka_record_of(&living));
 }
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* The thread behind the reaper and the watchdog. */
+/* The thread behind the reaper. */
 #include "unit.h"
 
 #include <signal.h>
@@ -14,7 +14,6 @@ static struct {
     aka_us due_us;
     aka_us rang_us; /* when the task found that time had come */
     unsigned runs;
-    bool is_repeating;
     bool gets_signals;
 } task;
 
@@ -30,7 +29,7 @@ static aka_us run_task(aka_us now_us)
         task.rang_us = now_us;
         task.due_us = AKA_NEVER;
     }
-    return task.is_repeating ? now_us + 100 : task.due_us;
+    return task.due_us;
 }
 
 static unsigned runs(void)
@@ -66,7 +65,6 @@ static int start(void **state)
     (void)state;
     task.due_us = AKA_NEVER;
     task.runs = 0;
-    task.is_repeating = false;
     assert_int_equal(aka_thread_start(&thread, run_task), 0);
     UNIT_AWAIT(runs() > 0);
     return 0;
@@ -108,20 +106,6 @@ static void it_gets_no_signal_and_its_maker_still_does(void **state)
     assert_false(sigismember(&mask, SIGTERM));
 }
 
-/* Its data may then be used, or freed, without the lock. */
-static void after_a_halt_the_task_never_runs(void **state)
-{
-    (void)state;
-    aka_thread_lock(&thread);
-    task.is_repeating = true;
-    aka_thread_unlock(&thread, 0);
-    UNIT_AWAIT(runs() > 10);
-    aka_thread_halt(&thread);
-    task.runs = 0;
-    poll(NULL, 0, 20);
-    assert_int_equal(task.runs, 0);
-}
-
 #define TEST(name) cmocka_unit_test_setup_teardown(name, start, stop)
 
 int main(void)
@@ -130,7 +114,6 @@ int main(void)
         TEST(it_sleeps_while_nothing_is_due),
         TEST(an_earlier_time_replaces_a_later_one),
         TEST(it_gets_no_signal_and_its_maker_still_does),
-        TEST(after_a_halt_the_task_never_runs),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

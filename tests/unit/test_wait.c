@@ -19,7 +19,6 @@ struct waiter {
     struct aka_process process;
     struct aka_worker worker;
     struct aka_connection connection;
-    struct aka_idle_set set;
     struct pair pair;
     struct pollfd fds[1];
     struct aka_wait wait;
@@ -117,9 +116,7 @@ static struct waiter *prepare(unsigned traits, aka_us idle_ms)
     unit_answer(&waiter->connection, traits, AKA_ROOM_ENOUGH, since_us);
     waiter->fds[0] = (struct pollfd){waiter->pair.server, POLLIN, 0};
     waiter->wait = (struct aka_wait){.process = &waiter->process,
-                                     .worker = &waiter->worker,
-                                     .set = &waiter->set,
-                                     .own = &waiter->connection,
+                                     .connection = &waiter->connection,
                                      .fds = waiter->fds,
                                      .count = 1,
                                      .until_us = AKA_NEVER};
@@ -141,11 +138,10 @@ static void *run(void *argument)
     enum aka_wake wake;
 
     self = argument;
-    aka_idle_add(&self->set, &self->connection);
     self->wait.now_us = aka_now_us();
     wake = aka_wait_poll(&self->wait);
     self->error = errno;
-    aka_wait_leave(&self->worker, self->wait.now_us);
+    aka_wait_leave(&self->connection, self->wait.now_us);
     aka_worker_set_state(&self->worker, AKA_WORKER_SERVING);
     self->was_interrupted = poll(NULL, 0, 2) != 0;
     self->wake = (int)wake;
@@ -177,11 +173,10 @@ static bool is_watcher(const struct waiter *waiter)
 }
 
 /* Returns once it sleeps, with an offer. */
-static struct waiter *launch_offering(enum aka_stance stance, aka_us idle_ms)
+static struct waiter *launch_offering(aka_us idle_ms)
 {
     struct waiter *waiter = prepare(UNIT_BROWSER, idle_ms);
 
-    waiter->wait.stance = stance;
     launch(waiter);
     UNIT_AWAIT(offer_of(waiter) != AKA_OFFER_NONE && waiter->is_polling);
     return waiter;
@@ -202,16 +197,15 @@ static void ask(const struct waiter *waiter)
 
 static void a_request_ends_the_wait(void **state)
 {
-    struct waiter *waiter = launch_offering(AKA_STANCE_RECLAIM, 600);
+    struct waiter *waiter = launch_offering(600);
 
     (void)state;
     ask(waiter);
     expect(waiter, AKA_WAKE_READY);
     assert_int_equal(waiter->fds[0].revents, POLLIN);
-    assert_null(waiter->wait.ended);
 }
 
-static void so_do_the_slice_and_the_servers_own_limit(void **state)
+static void so_does_the_servers_own_timeout(void **state)
 {
     aka_us until_us = aka_now_us() + 30 * AKA_MS;
     struct waiter *waiter = prepare(UNIT_BROWSER, 600);
@@ -220,13 +214,6 @@ static void so_do_the_slice_and_the_servers_own_limit(void **state)
     waiter->wait.until_us = until_us;
     expect(launch(waiter), AKA_WAKE_TIMEOUT);
     assert_true(waiter->wait.now_us >= until_us);
-
-    until_us = aka_now_us() + 30 * AKA_MS;
-    waiter = prepare(UNIT_SCRIPT, 0);
-    aka_connection_limit(&waiter->connection, until_us);
-    expect(launch(waiter), AKA_WAKE_LIMIT);
-    assert_true(waiter->wait.now_us >= until_us);
-    assert_ptr_equal(waiter->wait.ended, &waiter->connection);
 }
 
 static void under_knee_it_expires_once_all_is_delivered(void **state)
@@ -265,12 +252,11 @@ static void a_newcomer_reclaims_browsers_and_no_script(void **state)
     struct waiter *last;
 
     (void)state;
-    launch_offering(AKA_STANCE_RECLAIM, 600);
-    launch_offering(AKA_STANCE_RECLAIM, 600);
-    last = launch_offering(AKA_STANCE_RECLAIM, 600);
+    launch_offering(600);
+    launch_offering(600);
+    last = launch_offering(600);
     loopback_dial(listener);
     expect(last, AKA_WAKE_RECLAIMED);
-    assert_ptr_equal(last->wait.ended, &last->connection);
 
     /* It is never accepted, so the other browsers go too. */
     expect(&waiters[1], AKA_WAKE_RECLAIMED);
@@ -290,34 +276,6 @@ static void but_not_before_its_timeout(void **state)
                 >= waiter->connection.started_us + AKA_CAUTIOUS_US);
 }
 
-static void a_child_that_shares_keeps_its_connection(void **state)
-{
-    struct waiter *waiter = launch_offering(AKA_STANCE_SHARE, 100);
-
-    (void)state;
-    assert_int_equal(offer_of(waiter), AKA_OFFER_SHARE);
-    loopback_dial(listener);
-    expect(waiter, AKA_WAKE_SHARE);
-    assert_null(waiter->wait.ended);
-    assert_true(aka_idle_is_member(&waiter->connection));
-}
-
-static void an_owner_gives_way_unasked_unless_it_is_protected(void **state)
-{
-    struct waiter *waiter = prepare(UNIT_BROWSER, 80);
-
-    (void)state;
-    waiter->wait.stance = AKA_STANCE_OWNED;
-    expect(launch(waiter), AKA_WAKE_SHARE);
-    assert_true(waiter->wait.now_us
-                >= waiter->connection.started_us + 100 * AKA_MS);
-
-    waiter = prepare(UNIT_SCRIPT, 4000);
-    waiter->wait.stance = AKA_STANCE_OWNED;
-    waiter->wait.until_us = aka_now_us() + 20 * AKA_MS;
-    expect(launch(waiter), AKA_WAKE_TIMEOUT);
-}
-
 static void a_process_that_is_stopping_lets_its_browser_go(void **state)
 {
     (void)state;
@@ -330,7 +288,7 @@ static void workers_that_cannot_signal_watch_for_themselves(void **state)
     (void)state;
     changes_user = true;
     for (unsigned i = 0; i < WAITERS; i++) {
-        launch_offering(AKA_STANCE_RECLAIM, 600);
+        launch_offering(600);
     }
     loopback_dial(listener);
     for (unsigned i = 0; i < WAITERS; i++) {
@@ -342,7 +300,7 @@ static void watchers_that_leave_hand_over(void **state)
 {
     (void)state;
     for (unsigned i = 0; i < 3; i++) {
-        launch_offering(AKA_STANCE_RECLAIM, 600);
+        launch_offering(600);
     }
     ask(&waiters[0]);
     ask(&waiters[1]);
@@ -359,10 +317,10 @@ static void an_appointment_is_passed_on(void **state)
 
     (void)state;
     for (unsigned i = 0; i < 2; i++) {
-        launch_offering(AKA_STANCE_SHARE, 600);
+        launch_offering(600);
     }
-    launch_offering(AKA_STANCE_SHARE, 600)->is_frozen = true;
-    last = launch_offering(AKA_STANCE_SHARE, 600);
+    launch_offering(600)->is_frozen = true;
+    last = launch_offering(600);
     ask(&waiters[2]);
     assert_true(loopback_is_readable(waiters[2].pair.server, UNIT_PATIENCE_MS));
     for (unsigned i = 0; i < 3; i++) {
@@ -371,17 +329,17 @@ static void an_appointment_is_passed_on(void **state)
         expect(&waiters[i], AKA_WAKE_READY);
     }
     loopback_dial(listener);
-    expect(last, AKA_WAKE_SHARE);
+    expect(last, AKA_WAKE_RECLAIMED);
 }
 
 static void a_stopped_watcher_holds_no_newcomer_up(void **state)
 {
-    struct waiter *stopped = launch_offering(AKA_STANCE_RECLAIM, 600);
+    struct waiter *stopped = launch_offering(600);
 
     (void)state;
     assert_true(is_watcher(stopped));
     stopped->is_frozen = true;
-    launch_offering(AKA_STANCE_RECLAIM, 600);
+    launch_offering(600);
     loopback_dial(listener);
     expect(&waiters[1], AKA_WAKE_RECLAIMED);
     assert_int_equal(stopped->wake, UNDECIDED);
@@ -394,7 +352,7 @@ static void ignore(int number)
 
 static void the_servers_own_signals_still_interrupt(void **state)
 {
-    struct waiter *waiter = launch_offering(AKA_STANCE_RECLAIM, 600);
+    struct waiter *waiter = launch_offering(600);
 
     (void)state;
     sigaction(SIGUSR1, &(struct sigaction){.sa_handler = ignore}, NULL);
@@ -453,13 +411,11 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         TEST(a_request_ends_the_wait),
-        TEST(so_do_the_slice_and_the_servers_own_limit),
+        TEST(so_does_the_servers_own_timeout),
         TEST(under_knee_it_expires_once_all_is_delivered),
         TEST(a_request_that_has_come_is_never_cut),
         TEST(a_newcomer_reclaims_browsers_and_no_script),
         TEST(but_not_before_its_timeout),
-        TEST(a_child_that_shares_keeps_its_connection),
-        TEST(an_owner_gives_way_unasked_unless_it_is_protected),
         TEST(a_process_that_is_stopping_lets_its_browser_go),
         TEST(workers_that_cannot_signal_watch_for_themselves),
         TEST(watchers_that_leave_hand_over),

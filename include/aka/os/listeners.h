@@ -30,7 +30,4 @@ void aka_listeners_forget(struct aka_listeners *listeners);
  * counts as one. */
 uint32_t aka_listeners_backlog(const struct aka_listeners *listeners);
 
-/* A listener of this process's that has a queue, each in turn, or -1. */
-int aka_listeners_ready(const struct aka_listeners *listeners);
-
 #endif

@@ -9,12 +9,6 @@
 bool aka_socket_has_unread(int fd);
 bool aka_socket_has_unacknowledged(int fd);
 
-/* How many more bytes can be written without waiting for the client. */
-size_t aka_socket_send_room(int fd);
-
-/* The time since data last came, to within a clock tick, or AKA_NEVER. */
-aka_us aka_socket_heard_us(int fd);
-
 /* How long a connection that was just accepted had to wait for that, or 0 if
  * it was too brief to tell. */
 aka_us aka_socket_queued_us(int fd);

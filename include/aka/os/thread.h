@@ -20,8 +20,7 @@ struct aka_thread {
     pthread_cond_t changed;
     aka_task_fn *task;
     aka_us alarm_us;
-    _Atomic bool is_running_task;
-    _Atomic bool is_halted;
+    bool is_stopped;
 };
 
 /* Returns 0 or an errno value. */
@@ -31,15 +30,7 @@ int aka_thread_start(struct aka_thread *thread, aka_task_fn *task);
 void aka_thread_lock(struct aka_thread *thread);
 void aka_thread_unlock(struct aka_thread *thread, aka_us due_us);
 
-/* After either, the task never runs again. The first joins the thread. The
- * second takes no lock, and so is safe in a signal handler. */
+/* Joins the thread. */
 void aka_thread_stop(struct aka_thread *thread);
-void aka_thread_halt(struct aka_thread *thread);
-
-/* Once a process has had a second thread, malloc() takes a lock. A signal
- * handler that has interrupted it would wait for ever in its first free(). Call
- * this from a handler that is to clean up and exit: in that case it exits
- * without the cleaning. */
-void aka_thread_exit_if_heap_is_locked(void);
 
 #endif

@@ -12,7 +12,9 @@ def serve_php(serve):
     def start(memory, *, config="", tls=False, **options):
         options = {"workers": 24, **PHP_OPTIONS, **options}
         options["config"] += "\n" + config
-        server = serve(Setup("prefork", tls=tls), memory=memory, **options)
+        server = serve(
+            Setup("prefork", tls=tls, gateway=True), memory=memory, **options
+        )
         publish_pages(server)
         return server
 

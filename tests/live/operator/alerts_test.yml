@@ -17,10 +17,6 @@ tests:
       - {series: 'aka_requests_total{instance="busy"}', values: 0+100x30}
       - {series: 'aka_closed_announced_total{instance="busy"}', values: 0+5x30}
 
-      - {series: 'aka_requests_total{instance="resending"}', values: 0+100x30}
-      - {series: 'aka_resends_total{instance="resending"}', values: 0+20x30}
-      - {series: 'aka_resends_total{instance="busy"}', values: 0+2x30}
-
       - {series: 'aka_advice{instance="observing",verdict="turn_on"}', values: 1x30}
       - {series: 'aka_advice{instance="spinning",verdict="more_cpu"}', values: 1x30}
       - {series: 'aka_advice{instance="busy",verdict="coping"}', values: 1x30}
@@ -45,4 +41,3 @@ tests:
           - {labels: '{alertname="KeepAliveInactive",instance="off"}', value: 1}
           - {labels: '{alertname="KeepAliveAdvice",instance="spinning"}', value: 1}
           - {labels: '{alertname="KeepAliveOverBudget",instance="large"}', value: 1}
-          - {labels: '{alertname="KeepAliveResendingOften",instance="resending"}', value: 1}

@@ -47,9 +47,9 @@ def test_http2_is_idle_once_the_script_of_a_cancelled_request_has_ended(serve):
 @pytest.mark.parametrize(
     ("setup", "options", "sharing", "words"),
     [
-        (Setup("prefork"), {}, "on", "while none is free"),
+        (Setup("prefork", gateway=True), {}, "on", "while none is free"),
         (Setup("prefork"), {"share": "Off"}, "off", "AdaptiveKeepAliveShare is Off"),
-        (Setup("prefork"), {"mode": "Observe"}, "off", "would share"),
+        (Setup("prefork", gateway=True), {"mode": "Observe"}, "off", "would share"),
         (Setup("worker"), {}, "impossible", "prefork"),
         (Setup("prefork", "shim"), {}, "impossible", "only the module"),
     ],

@@ -7,8 +7,6 @@
 #include <http_connection.h>
 #include <util_cfgtree.h>
 
-#include "prefork/share.h"
-
 struct unit_server fake_server;
 struct aka_child aka_child;
 module adaptive_keepalive_module;
@@ -55,62 +53,15 @@ bool aka_child_is_stopping(void)
     return false;
 }
 
-bool aka_child_is_being_killed(void)
-{
-    return false;
-}
-
 void aka_conn_end_wait(struct aka_conn *conn, enum aka_wake wake, aka_us now_us)
 {
     aka_connection_settle(
-        &conn->core, wake == AKA_WAKE_LIMIT ? AKA_END_TIMEOUT : AKA_END_EARLY,
+        &conn->core, wake == AKA_WAKE_TIMEOUT ? AKA_END_TIMEOUT : AKA_END_EARLY,
         now_us);
     aka_connection_enter(&conn->core, AKA_ENDED);
 }
 
-bool aka_input_is_empty(const struct aka_conn *conn)
-{
-    (void)conn;
-    return true;
-}
-
-apr_status_t aka_input_peek(struct aka_conn *conn, char *bytes,
-                            apr_size_t *length)
-{
-    ssize_t got = recv(aka_connection_fd(&conn->core), bytes, *length,
-                       MSG_PEEK | MSG_DONTWAIT);
-
-    if (got <= 0) {
-        return got == 0 ? APR_EOF : errno;
-    }
-    *length = (apr_size_t)got;
-    return APR_SUCCESS;
-}
-
-void aka_input_skip(struct aka_conn *conn, apr_size_t length)
-{
-    loopback_read(aka_connection_fd(&conn->core), length);
-}
-
-apr_status_t aka_input_probe(struct aka_conn *conn, aka_us now_us)
-{
-    (void)now_us;
-    return aka_input_peek(conn, &(char){0}, &(apr_size_t){1});
-}
-
-void aka_accept_release(conn_rec *c, apr_socket_t *socket)
-{
-    (void)c;
-    apr_socket_close(socket);
-    ((struct fake_conn *)socket)->is_released = true;
-}
-
 /* httpd and APR. */
-
-void ap_lingering_close(conn_rec *c)
-{
-    (void)c;
-}
 
 void ap_log_error_(const char *file, int line, int module_index, int level,
                    apr_status_t status, const server_rec *s, const char *fmt,
@@ -138,19 +89,5 @@ void apr_pool_pre_cleanup_register(apr_pool_t *p, const void *data,
 apr_status_t apr_os_sock_get(apr_os_sock_t *thesock, apr_socket_t *sock)
 {
     *thesock = ((struct fake_conn *)sock)->pair.server;
-    return APR_SUCCESS;
-}
-
-apr_status_t apr_socket_close(apr_socket_t *thesocket)
-{
-    return close(((struct fake_conn *)thesocket)->pair.server);
-}
-
-apr_status_t apr_socket_opt_set(apr_socket_t *sock, apr_int32_t opt,
-                                apr_int32_t on)
-{
-    (void)sock;
-    (void)opt;
-    (void)on;
     return APR_SUCCESS;
 }

@@ -13,7 +13,6 @@ struct fake_conn {
     struct aka_conn conn; /* first, so that the two can be cast */
     conn_rec c;
     struct pair pair;
-    bool is_released;
 };
 
 extern struct unit_server fake_server;

@@ -7,7 +7,6 @@
 #include "../unit.h"
 
 #include "aka/os/wait.h"
-#include "aka/share.h"
 
 #define SIM_USERS_MAX 1024U
 #define SIM_CHILDREN_MAX 512U
@@ -36,8 +35,7 @@ struct sim_kind {
 };
 
 enum sim_server {
-    SIM_MODULE, /* with sharing off */
-    SIM_SHARING,
+    SIM_MODULE,
     SIM_SHIM,  /* cannot announce a close */
     SIM_ORACLE /* no policy: users close after their last object */
 };
@@ -53,10 +51,8 @@ enum sim_step {
 };
 
 struct sim_request {
-    bool is_file;
     bool is_form;
     aka_us duration_us;
-    unsigned runs;
 };
 
 struct sim_user {
@@ -78,12 +74,8 @@ struct sim_user {
 struct sim_child {
     struct aka_process process;
     struct aka_worker worker;
-    struct aka_idle_set set;
-    struct sim_user *owner;
-    struct sim_user *running;
-    aka_us started_us; /* of the request that is running */
-    uint32_t connections;
-    bool is_picked;
+    struct sim_user *user;
+    aka_us until_us; /* the end of its request, or of the server's timeout */
 };
 
 /* What will make a child run again. */
@@ -110,16 +102,9 @@ struct sim_result {
     double share_low;
     double share_high;
 
-    /* What the rules of sharing are about. */
-    uint64_t shared;
-    uint64_t guests;
-    uint64_t resends;
-    uint64_t scripts_as_guests;
-    uint64_t run_twice;
+    /* Broken promises. */
     uint64_t protected_cut;
     uint64_t cut_before_sure;
-    uint32_t most_unclosable; /* in one child */
-    aka_us longest_wait_us;   /* of a request that has come */
 };
 
 struct sim {

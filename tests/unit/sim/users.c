@@ -117,9 +117,9 @@ static unsigned greeting(void)
     unsigned count = 0;
 
     for (unsigned i = 0; sim.handshake_us > 0 && i < sim.child_count; i++) {
-        const struct sim_user *owner = sim.children[i].owner;
+        const struct sim_user *user = sim.children[i].user;
 
-        count += owner && owner->step == SIM_GREETING;
+        count += user && user->step == SIM_GREETING;
     }
     return count;
 }
@@ -145,16 +145,8 @@ struct sim_user *sim_user_accept(struct sim_child *child)
     return user;
 }
 
-static void note_wait(const struct sim_user *user)
-{
-    sim.result.longest_wait_us =
-        aka_max(sim.result.longest_wait_us, sim.now_us - user->next_us);
-}
-
 void sim_user_run(struct sim_user *user)
 {
-    note_wait(user);
-    sim.result.run_twice += user->request.runs++ > 0;
     stand(user, SIM_RUNNING);
 }
 
@@ -170,8 +162,8 @@ void sim_user_answer(struct sim_user *user)
         sim.now_us + aka_connection_sure_us(&user->connection);
     user->is_protected = user->request.is_form || kind->traits != UNIT_BROWSER;
     if (--user->objects_left > 0) {
-        user->request = (struct sim_request){
-            .is_file = true, .duration_us = from_ms(kind->file_ms)};
+        user->request =
+            (struct sim_request){.duration_us = from_ms(kind->file_ms)};
         schedule(user, SIM_PAUSING,
                  sim.now_us + user->round_trip_us
                      + from_ms(unit_lognormal(&user->seed, kind->pause_ms,
@@ -192,9 +184,4 @@ void sim_user_cut(struct sim_user *user, bool is_early)
     sim.result.closed_early += is_early;
     sim.result.protected_cut += is_early && user->is_protected;
     sim.result.cut_before_sure += is_early && sim.now_us < user->sure_until_us;
-    if (user->step == SIM_ASKING || user->step == SIM_RUNNING) {
-        sim.result.resends++;
-        note_wait(user);
-        reconnect(user);
-    }
 }
