@@ -12,7 +12,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "aka/os/region.h"
+#include "aka/state/region.h"
 
 #define REGION_LINK "/memfd:" AKA_REGION_NAME " (deleted)"
 

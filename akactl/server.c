@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "aka/os/clock.h"
-#include "aka/os/cpu.h"
+#include "aka/runtime/cpu.h"
 #include "aka/os/ports.h"
 #include "discover.h"
 #include "process.h"

@@ -11,12 +11,15 @@ SHELL_FILES = $(shell grep -lE '^.!.*[/ ](ba)?sh$$' $(filter-out %.py %.md,$(cal
 # Tests have no annotations. What they are built on does.
 TYPED_FILES = $(call LINTED,'*.py' ':!*/test_*.py' ':!*/conftest.py')
 
-.PHONY: lint lint-format lint-tidy lint-python lint-shell lint-warnings format
+.PHONY: lint lint-format lint-layers lint-tidy lint-python lint-shell lint-warnings format
 
-lint: lint-format lint-python lint-shell lint-warnings lint-tidy
+lint: lint-format lint-layers lint-python lint-shell lint-warnings lint-tidy
 
 lint-format:
 	@$(CLANG_FORMAT) --dry-run --Werror $(C_FILES)
+
+lint-layers:
+	scripts/check-layers
 
 lint-tidy:
 	@printf '%s\n' $(filter %.c,$(C_FILES)) | xargs -P "$$(nproc)" -I {} \

@@ -6,6 +6,7 @@
  * its answers. */
 #include "event/event.h"
 #include "prefork/memory.h"
+#include "startup.h"
 
 static void register_hooks(apr_pool_t *p)
 {
@@ -14,7 +15,7 @@ static void register_hooks(apr_pool_t *p)
     aka_startup_register();
     aka_child_register();
     aka_conn_register();
-    aka_close_register();
+    aka_http2_register();
     aka_input_register();
     aka_response_register();
     aka_keep_alive_header_register();

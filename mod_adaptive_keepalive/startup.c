@@ -1,14 +1,15 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* The parent sets up the shared state. */
-#include "child.h"
+#include "startup.h"
 
 #include <unistd.h>
 
 #include <ap_mpm.h>
 #include <http_core.h>
 
-#include "aka/os/region.h"
+#include "aka/state/region.h"
 #include "aka/version.h"
+#include "event/event.h"
 #include "prefork/memory.h"
 
 #define RETAINED_KEY "mod_adaptive_keepalive.region"
@@ -21,11 +22,6 @@
 
 static struct aka_state *const state = &aka_child.process.state;
 static pid_t parent_pid;
-
-const struct aka_state *aka_module_state(void)
-{
-    return aka_state_exists(state) ? state : NULL;
-}
 
 static struct aka_shape shape_needed(const server_rec *s)
 {
@@ -90,6 +86,11 @@ static int set_up_state(server_rec *s)
 
 static void identify_mpm(void)
 {
+    static const struct aka_mpm_ops *const ops[] = {
+        [AKA_MPM_PREFORK] = &aka_prefork_ops,
+        [AKA_MPM_WORKER] = &aka_worker_ops,
+        [AKA_MPM_EVENT] = &aka_event_ops};
+
     aka_child.threads = (uint32_t)aka_max(aka_ask_mpm(AP_MPMQ_MAX_THREADS), 1);
     if (aka_ask_mpm(AP_MPMQ_IS_ASYNC)) {
         aka_child.mpm = AKA_MPM_EVENT;
@@ -98,6 +99,7 @@ static void identify_mpm(void)
         aka_child.mpm =
             aka_ask_mpm(AP_MPMQ_IS_THREADED) ? AKA_MPM_WORKER : AKA_MPM_PREFORK;
     }
+    aka_child.ops = ops[aka_child.mpm];
 }
 
 /* A child that changes its user for each request can be given no thread, and

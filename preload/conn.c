@@ -109,7 +109,7 @@ void aka_conn_count_response(struct aka_conn *conn, aka_us ceiling_us,
         .traits = aka_shim.recogniser->traits(conn),
         .ceiling_us = ceiling_us,
         .keeps_alive = ceiling_us > 0,
-        .room = AKA_ROOM_ENOUGH,
+        .place = AKA_PLACE_ANY,
     };
 
     aka_connection_respond(&conn->core, &response, now_us);

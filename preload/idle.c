@@ -4,7 +4,7 @@
 #include <pthread.h>
 
 #include "aka/os/clock.h"
-#include "aka/os/socket.h"
+#include "aka/runtime/delivery.h"
 #include "fds.h"
 
 static struct aka_process *const process = &aka_shim.process;
@@ -64,7 +64,7 @@ void aka_idle_end(struct aka_conn *conn, enum aka_ending ending)
     aka_wait_leave(&conn->core, now_us);
     /* By the time of a close, our own close_notify may have been sent. */
     if (ending == AKA_END_REQUEST) {
-        aka_socket_discount(&conn->core, now_us);
+        aka_delivery_discount(&conn->core, now_us);
     }
     aka_connection_settle(&conn->core, ending, now_us);
 }

@@ -8,7 +8,7 @@
 #define AKA_SHIM_H
 
 #include "http1/framing.h"
-#include "aka/os/wait.h"
+#include "aka/runtime/wait.h"
 #include "aka/tls.h"
 #include "http1/tally.h"
 
@@ -111,13 +111,13 @@ bool aka_shim_note_listener(int fd);
 bool aka_shim_is_listener(int fd);
 bool aka_shim_watch_listeners(int accepting);
 
-/* httpd/recogniser.c. Returns NULL in any other program. */
+/* servers/httpd.c. Returns NULL in any other program. */
 const struct aka_recogniser *aka_httpd_recogniser(void);
 
 /* httpd is about to wait on `fd` for a request, or for the client's close. */
 void aka_httpd_marked(int fd, aka_us timeout_us);
 
-/* http1/recogniser.c. */
+/* servers/http1.c. */
 const struct aka_recogniser *aka_http1_recogniser(void);
 
 /* conn.c, for the hooks. All keep errno, and ignore other descriptors. */

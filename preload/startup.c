@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "aka/os/region.h"
+#include "aka/state/region.h"
 #include "aka/words.h"
 #include "fds.h"
 #include "real.h"

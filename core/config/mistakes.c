@@ -2,7 +2,7 @@
 /* Values that are allowed, but are probably not what was meant. */
 #include <stdio.h>
 
-#include "aka/settings.h"
+#include "aka/config/settings.h"
 #include "aka/words.h"
 
 /* From these on, a bare number is likelier to be milliseconds than seconds. A

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-#include "aka/settings.h"
+#include "aka/config/settings.h"
 
 #include <stdio.h>
 #include <string.h>

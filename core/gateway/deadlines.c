@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-#include "aka/deadlines.h"
+#include "aka/gateway/deadlines.h"
 
 static void put(struct aka_deadlines *deadlines, struct aka_deadline *deadline,
                 uint32_t place)

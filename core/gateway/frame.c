@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-#include "aka/frame.h"
+#include "aka/gateway/frame.h"
 
 static bool is_sound_end(const struct aka_frame *frame, size_t length)
 {

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-#include "aka/head.h"
+#include "aka/gateway/head.h"
 
 /* httpd refuses a request that follows more than these. */
 #define BLANK_LINES_MAX 10U

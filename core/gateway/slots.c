@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-#include "aka/slots.h"
+#include "aka/gateway/slots.h"
 
 size_t aka_slots_bytes(uint32_t count, uint32_t servers)
 {

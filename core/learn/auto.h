@@ -4,7 +4,7 @@
 #ifndef AKA_AUTO_H
 #define AKA_AUTO_H
 
-#include "aka/histogram.h"
+#include "aka/learn/histogram.h"
 
 /* The timeout until something is learned. */
 #define AKA_CAUTIOUS_US (500 * AKA_MS)

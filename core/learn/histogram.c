@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-#include "aka/histogram.h"
+#include "aka/learn/histogram.h"
 
 #define OCTAVE_BITS 3U
 

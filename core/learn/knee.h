@@ -4,7 +4,7 @@
 #ifndef AKA_KNEE_H
 #define AKA_KNEE_H
 
-#include "aka/settings.h"
+#include "aka/config/settings.h"
 
 #define AKA_KNEE_BINS 1024U
 

@@ -56,13 +56,13 @@ static int open_set(struct aka_listeners *listeners)
     return aka_listeners_fd(listeners);
 }
 
-bool aka_listeners_add(struct aka_listeners *listeners, int fd)
+static bool add(struct aka_listeners *listeners, int fd, epoll_data_t data)
 {
-    struct epoll_event event = {.events = EPOLLIN, .data.fd = fd};
+    struct epoll_event event = {.events = EPOLLIN, .data = data};
     uint64_t key = atomic_load(&listeners->key);
     struct stat status;
 
-    if (!aka_is_listener(fd) || fstat(fd, &status) != 0
+    if (fstat(fd, &status) != 0
         || (epoll_ctl(open_set(listeners), EPOLL_CTL_ADD, fd, &event) != 0
             && errno != EEXIST)) {
         return false;
@@ -74,22 +74,39 @@ bool aka_listeners_add(struct aka_listeners *listeners, int fd)
     return true;
 }
 
-static int find_ready(const struct aka_listeners *listeners,
-                      struct epoll_event *events, int most)
+/* A listener's entry is its descriptor, doubled and made odd. A queue's is the
+ * address of its length, which is even. */
+bool aka_listeners_add(struct aka_listeners *listeners, int fd)
 {
-    int set = aka_listeners_fd(listeners);
+    return aka_is_listener(fd)
+           && add(listeners, fd, (epoll_data_t){.u64 = 2 * (uint64_t)fd + 1});
+}
 
-    return set < 0 ? 0 : epoll_wait(set, events, most, 0);
+bool aka_listeners_add_queue(struct aka_listeners *listeners, int fd,
+                             const _Atomic uint32_t *length)
+{
+    epoll_data_t data = {.u64 = 0};
+
+    data.ptr = (void *)length;
+    return add(listeners, fd, data);
+}
+
+static int64_t length_of(epoll_data_t data)
+{
+    return data.u64 % 2 ? queue_of((int)(data.u64 / 2))
+                        : AKA_LOAD((const _Atomic uint32_t *)data.ptr);
 }
 
 uint32_t aka_listeners_backlog(const struct aka_listeners *listeners)
 {
     struct epoll_event events[READY_MAX];
-    int ready = find_ready(listeners, events, READY_MAX);
+    int set = aka_listeners_fd(listeners);
+    int ready = set < 0 ? 0 : epoll_wait(set, events, READY_MAX, 0);
     uint32_t waiting = 0;
 
     for (int i = 0; i < ready; i++) {
-        waiting += (uint32_t)aka_max(queue_of(events[i].data.fd), 1);
+        waiting +=
+            (uint32_t)aka_clamp(length_of(events[i].data), 1, UINT16_MAX);
     }
     return waiting;
 }

@@ -6,9 +6,6 @@
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 
-/* The kernel's clock ticks are up to this long. */
-#define KERNEL_TICK_US (10 * AKA_MS)
-
 /* Returns -1 if the kernel will not tell. */
 static int queued(int fd, int queue)
 {
@@ -27,9 +24,9 @@ bool aka_socket_has_unacknowledged(int fd)
     return queued(fd, TIOCOUTQ) != 0;
 }
 
-/* The time since data was last sent. Some kernels, such as gVisor, leave it at
+/* Some kernels, such as gVisor, leave it at
  * 0. So 0 is believed only once this process has seen another value. */
-static aka_us quiet_for_us(int fd)
+aka_us aka_socket_quiet_us(int fd)
 {
     static _Atomic bool is_told;
     struct tcp_info info = {0};
@@ -49,41 +46,7 @@ static aka_us quiet_for_us(int fd)
 /* The kernel starts the time since sending when it makes the socket. */
 aka_us aka_socket_queued_us(int fd)
 {
-    aka_us age_us = quiet_for_us(fd);
+    aka_us age_us = aka_socket_quiet_us(fd);
 
-    return age_us > 2 * KERNEL_TICK_US && age_us != AKA_NEVER ? age_us : 0;
-}
-
-void aka_socket_discount(struct aka_connection *connection, aka_us now_us)
-{
-    aka_us idle_us = now_us - connection->idle_since_us;
-    aka_us quiet_us;
-
-    if (connection->state != AKA_IDLE || idle_us <= 2 * KERNEL_TICK_US) {
-        return;
-    }
-    quiet_us = quiet_for_us(connection->fd);
-    if (quiet_us < idle_us - 2 * KERNEL_TICK_US) {
-        aka_connection_postpone(connection, now_us - quiet_us);
-    }
-}
-
-bool aka_socket_is_sending(struct aka_connection *connection, aka_us now_us)
-{
-    if (aka_socket_has_unacknowledged(connection->fd)) {
-        aka_connection_postpone(connection, now_us);
-        return true;
-    }
-    aka_socket_discount(connection, now_us);
-    return false;
-}
-
-bool aka_socket_confirm(struct aka_connection *connection, aka_us now_us)
-{
-    if (aka_socket_has_unread(connection->fd)) {
-        aka_connection_postpone(connection, now_us);
-        return false;
-    }
-    return !aka_socket_is_sending(connection, now_us)
-           && aka_connection_due_us(connection) <= now_us;
+    return age_us > AKA_SOCKET_CLOCK_US && age_us != AKA_NEVER ? age_us : 0;
 }

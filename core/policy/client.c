@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-#include "aka/client.h"
+#include "aka/policy/client.h"
 
 #include <string.h>
 

@@ -3,7 +3,7 @@
 #ifndef AKA_PRESSURE_H
 #define AKA_PRESSURE_H
 
-#include "aka/report/snapshot.h"
+#include "aka/base.h"
 
 #define AKA_TICK_US (50 * AKA_MS)
 

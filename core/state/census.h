@@ -4,7 +4,7 @@
 #ifndef AKA_CENSUS_H
 #define AKA_CENSUS_H
 
-#include "aka/worker.h"
+#include "aka/state/worker.h"
 
 /* No count is larger, whatever the records hold. */
 #define AKA_CENSUS_MAX (1U << 24)

@@ -3,7 +3,7 @@
 #ifndef AKA_STATE_GATEWAY_REPORT_H
 #define AKA_STATE_GATEWAY_REPORT_H
 
-#include "aka/gateway_report.h"
+#include "aka/state/gateway_report.h"
 
 /* For the gateways of this configuration, and of two that are draining. */
 #define AKA_GATEWAY_ROWS 52U

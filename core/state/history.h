@@ -3,7 +3,7 @@
 #ifndef AKA_STATE_HISTORY_H
 #define AKA_STATE_HISTORY_H
 
-#include "aka/history.h"
+#include "aka/state/history.h"
 #include "aka/report/snapshot.h"
 
 /* Point `step % AKA_HISTORY_POINTS` describes the moment `step *

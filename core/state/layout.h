@@ -4,7 +4,7 @@
 #ifndef AKA_LAYOUT_H
 #define AKA_LAYOUT_H
 
-#include "aka/worker.h"
+#include "aka/state/worker.h"
 #include "policy/pressure.h"
 #include "state/census.h"
 #include "state/gateway_report.h"

@@ -7,7 +7,7 @@
 #ifndef AKA_OFFER_H
 #define AKA_OFFER_H
 
-#include "aka/worker.h"
+#include "aka/state/worker.h"
 
 /* A watcher renews its post this often, and loses it half as long after. */
 #define AKA_WATCH_PERIOD_US AKA_SECOND

@@ -2,7 +2,7 @@
 #include "state/peers.h"
 
 #include "learn/ewma.h"
-#include "state/digest.h"
+#include "aka/digest.h"
 
 #define WAIT_MEMORY_S 5U
 #define LONGEST_WAIT_US (60 * AKA_SECOND)

@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "state/digest.h"
+#include "aka/digest.h"
 #include "state/layout.h"
 
 /* Only traffic refreshes a group's pressure, so an old reading means none. */

@@ -3,7 +3,7 @@
 #ifndef AKA_SAMPLE_H
 #define AKA_SAMPLE_H
 
-#include "aka/history.h"
+#include "aka/state/history.h"
 #include "aka/memory.h"
 
 struct aka_sample {

@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "state/digest.h"
+#include "aka/digest.h"
 
 #define UNPLACED UINT32_MAX
 

@@ -21,6 +21,8 @@ typedef int64_t aka_us;
 #define AKA_DURATION_MAX (86400 * AKA_SECOND)
 #define AKA_NEVER INT64_MAX
 
+#define AKA_PPM 1000000
+
 #define AKA_COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 
 /* For statistics and estimates, whose readers need no ordering. */

@@ -7,7 +7,7 @@
 #ifndef AKA_MEMORY_H
 #define AKA_MEMORY_H
 
-#include "aka/os/process.h"
+#include "aka/runtime/process.h"
 
 /* Whether the budget applies, and if not, why. */
 enum aka_memory_status {

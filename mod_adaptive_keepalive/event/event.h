@@ -3,15 +3,11 @@
 #ifndef AKA_EVENT_H
 #define AKA_EVENT_H
 
-#include "connection.h"
+#include "direct/mpm.h"
 
 /* hooks.c: follows a connection on and off the MPM's threads. */
 void aka_event_register(void);
-void aka_event_open(struct aka_conn *conn);
-void aka_event_close(struct aka_conn *conn);
-
-/* The result of our process_connection hook. */
-int aka_event_process(struct aka_conn *conn);
+extern const struct aka_mpm_ops aka_event_ops;
 
 /* limit.c: how near the child is to its limit on connections. */
 void aka_limit_start(void);
@@ -29,7 +25,7 @@ uint32_t aka_limit_spare_threads(void);
 bool aka_reaper_start(apr_pool_t *pchild, server_rec *s);
 
 /* Reclaims what the child needs, and says whether that was enough. */
-enum aka_room aka_reaper_room(void);
+enum aka_place aka_reaper_place(void);
 
 /* A connection that the reaper has ended in between is AKA_ENDED. */
 void aka_reaper_give(struct aka_conn *conn);

@@ -6,36 +6,38 @@
 #include <http_protocol.h>
 #include <mpm_common.h>
 
-void aka_event_open(struct aka_conn *conn)
+static void open_connection(struct aka_conn *conn)
 {
     aka_limit_count(conn, true);
     aka_limit_count_thread(conn, true);
-    aka_reaper_room();
+    aka_reaper_place();
 }
 
-void aka_event_close(struct aka_conn *conn)
+/* The MPM lingers without a thread. */
+static void close_connection(struct aka_conn *conn)
 {
     aka_limit_count(conn, false);
     aka_limit_count_thread(conn, false);
 }
 
-/* Linux still delivers what comes after the reaper's shutdown, so one that it
- * has ended must never be read again. */
-int aka_event_process(struct aka_conn *conn)
+static bool start(apr_pool_t *pchild, server_rec *s)
 {
-    if (aka_connection_state(&conn->core) != AKA_ENDED) {
-        return DECLINED;
-    }
-    conn->c->cs->state = CONN_STATE_LINGER;
-    return OK;
+    aka_child_join(false);
+    return aka_reaper_start(pchild, s);
 }
+
+const struct aka_mpm_ops aka_event_ops = {.start = start,
+                                          .open = open_connection,
+                                          .close = close_connection,
+                                          .forget = close_connection,
+                                          .place = aka_reaper_place};
 
 static void suspend_connection(conn_rec *c, request_rec *r)
 {
     struct aka_conn *conn = aka_conn_of(c);
 
     (void)r;
-    if (!conn || aka_child.mpm != AKA_MPM_EVENT) {
+    if (!conn || aka_child.ops != &aka_event_ops) {
         return;
     }
     aka_limit_count_thread(conn, false);
@@ -59,7 +61,7 @@ static void resume_connection(conn_rec *c, request_rec *r)
     struct aka_conn *conn = aka_conn_of(c);
 
     (void)r;
-    if (!conn || aka_child.mpm != AKA_MPM_EVENT) {
+    if (!conn || aka_child.ops != &aka_event_ops) {
         return;
     }
     aka_reaper_take_back(conn);

@@ -7,7 +7,7 @@
 
 #include <util_cfgtree.h>
 
-#include "aka/demand.h"
+#include "aka/runtime/demand.h"
 
 #define DEFAULT_WORKER_FACTOR 2
 

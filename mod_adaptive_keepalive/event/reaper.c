@@ -10,8 +10,8 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include "aka/idle.h"
-#include "aka/os/socket.h"
+#include "aka/runtime/idle.h"
+#include "aka/runtime/delivery.h"
 #include "aka/os/thread.h"
 
 /* When to try again, if no thread was free to close a connection. */
@@ -52,10 +52,10 @@ static bool reap_all(aka_us now_us)
 {
     while (reaper.ended < aka_limit_spare_threads()) {
         struct aka_connection *next =
-            aka_idle_expire(&reaper.idle, aka_socket_confirm, now_us);
+            aka_idle_expire(&reaper.idle, aka_delivery_confirm, now_us);
 
         if (!next && aka_limit_demand() > 0) {
-            next = aka_idle_pick(&reaper.idle, aka_socket_confirm, now_us);
+            next = aka_idle_pick(&reaper.idle, aka_delivery_confirm, now_us);
         }
         if (!next) {
             return true;
@@ -74,19 +74,19 @@ static aka_us run_reaper(aka_us now_us)
                             : now_us + RETRY_US;
 }
 
-enum aka_room aka_reaper_room(void)
+enum aka_place aka_reaper_place(void)
 {
     aka_us now_us;
 
     if (aka_limit_demand() == 0) {
-        return AKA_ROOM_ENOUGH;
+        return AKA_PLACE_ANY;
     }
     now_us = aka_now_us();
     aka_thread_lock(&reaper.thread);
     aka_thread_unlock(&reaper.thread, reap_all(now_us)
                                           ? aka_idle_next_due_us(&reaper.idle)
                                           : now_us + RETRY_US);
-    return aka_limit_demand() == 0 ? AKA_ROOM_ENOUGH : AKA_ROOM_FULL;
+    return aka_limit_demand() == 0 ? AKA_PLACE_ANY : AKA_PLACE_FULL;
 }
 
 void aka_reaper_give(struct aka_conn *conn)

@@ -14,7 +14,7 @@
 
 #include "aka/memory.h"
 #include "aka/os/clock.h"
-#include "child.h"
+#include "common/child.h"
 
 #define MB(bytes) ((double)(bytes) / (1024 * 1024))
 
@@ -222,19 +222,15 @@ void aka_budget_admit(apr_pool_t *pchild)
     pthread_sigmask(SIG_SETMASK, &before, NULL);
 }
 
-void aka_budget_heed(void)
-{
-    if (memory && aka_child.is_serving && aka_memory_must_retire(memory)) {
-        aka_child_retire();
-    }
-}
-
 static int log_transaction(request_rec *r)
 {
     if (memory && aka_child.is_serving && !r->connection->master) {
         aka_memory_finish_request(memory, apr_time_now() - r->request_time,
                                   aka_now_us());
-        aka_budget_heed();
+        /* prefork has no call for this, but its handler of the signal does. */
+        if (aka_memory_must_retire(memory) && !aka_child_is_stopping()) {
+            raise(AP_SIG_GRACEFUL);
+        }
     }
     return DECLINED;
 }

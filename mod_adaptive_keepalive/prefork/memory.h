@@ -3,7 +3,7 @@
 #ifndef AKA_PREFORK_MEMORY_H
 #define AKA_PREFORK_MEMORY_H
 
-#include "module.h"
+#include "common/module.h"
 
 void aka_budget_register(void);
 
@@ -12,8 +12,5 @@ void aka_budget_configure(apr_pool_t *pconf, server_rec *main_server);
 
 /* Call in child_init. It returns when the child fits, or is to exit. */
 void aka_budget_admit(apr_pool_t *pchild);
-
-/* Calls aka_child_retire() if the budget has asked for that. */
-void aka_budget_heed(void);
 
 #endif

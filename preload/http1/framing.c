@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "aka/client.h"
+#include "aka/policy/client.h"
 
 /* As many as `bodiless` has bits. */
 #define PIPELINE_MAX 64U

@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "aka/client.h"
+#include "aka/policy/client.h"
 
 #define VERSION_PREFIX "HTTP/1."
 #define VERSION_LENGTH (sizeof VERSION_PREFIX - 1 + 1)

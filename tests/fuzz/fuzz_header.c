@@ -5,7 +5,7 @@
 
 #include <ctype.h>
 
-#include "aka/client.h"
+#include "aka/policy/client.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

@@ -3,7 +3,7 @@
  * that the policies can use. The first byte picks the setting. */
 #include "fuzz.h"
 
-#include "aka/settings.h"
+#include "aka/config/settings.h"
 #include "aka/words.h"
 
 static bool is_duration(aka_us duration_us)

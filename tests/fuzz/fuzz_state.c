@@ -3,8 +3,8 @@
  * stay inside it, and give no connection a timeout outside the settings. */
 #include "damage.h"
 
-#include "aka/idle.h"
-#include "policy/demand.h"
+#include "aka/runtime/idle.h"
+#include "runtime/demand.h"
 
 #define CEILING_US (5 * AKA_SECOND)
 #define CHILDREN 3U
@@ -86,7 +86,7 @@ static void serve(struct server *server, struct input *input)
 
     end_wait(server, input);
     response.traits = (unsigned)take(input, 1);
-    response.room = (enum aka_room)(take(input, 1) % (AKA_ROOM_ENOUGH + 1));
+    response.place = (enum aka_place)(take(input, 1) % (AKA_PLACE_ANY + 1));
     if (aka_connection_respond(connection, &response, server->now_us)
         == AKA_PLAN_ANNOUNCE) {
         return;

@@ -34,19 +34,19 @@ static void connect_from(unsigned which, uint8_t host)
     aka_connection_bind(&connections[which], &workers[which]);
 }
 
-static bool closes_in(enum aka_room room, unsigned which, unsigned traits,
+static bool closes_in(enum aka_place place, unsigned which, unsigned traits,
                       aka_us at_ms)
 {
     if (!workers[which].record) {
         connect_from(which, (uint8_t)which);
     }
-    return unit_answer(&connections[which], traits, room, UNIT_AT(at_ms))
+    return unit_answer(&connections[which], traits, place, UNIT_AT(at_ms))
            == AKA_PLAN_ANNOUNCE;
 }
 
 static bool closes(unsigned which, unsigned traits, aka_us at_ms)
 {
-    return closes_in(AKA_ROOM_WORKER, which, traits, at_ms);
+    return closes_in(AKA_PLACE_WORKER, which, traits, at_ms);
 }
 
 static void note_brief_waits(unsigned which, unsigned count)
@@ -232,9 +232,9 @@ static void a_full_event_child_closes_on_those_it_cannot_reclaim(void **state)
 {
     (void)state;
     pressure->announce_ppm = AKA_PPM;
-    assert_false(closes_in(AKA_ROOM_ENOUGH, 0, UNIT_SCRIPT, 0));
-    assert_true(closes_in(AKA_ROOM_FULL, 1, UNIT_SCRIPT, 0));
-    assert_false(closes_in(AKA_ROOM_FULL, 2, UNIT_BROWSER, 0));
+    assert_false(closes_in(AKA_PLACE_ANY, 0, UNIT_SCRIPT, 0));
+    assert_true(closes_in(AKA_PLACE_FULL, 1, UNIT_SCRIPT, 0));
+    assert_false(closes_in(AKA_PLACE_FULL, 2, UNIT_BROWSER, 0));
 }
 
 #define TEST(name) cmocka_unit_test_setup(name, start)

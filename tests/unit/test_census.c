@@ -2,7 +2,7 @@
 /* Counting what the workers' records say. */
 #include "unit.h"
 
-#include "policy/demand.h"
+#include "runtime/demand.h"
 
 #define WORKERS 1000U
 

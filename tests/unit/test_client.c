@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "aka/client.h"
+#include "aka/policy/client.h"
 
 #define WEBKIT "AppleWebKit/537.36 (KHTML, like Gecko) "
 #define DESKTOP "Mozilla/5.0 (X11; Linux x86_64) " WEBKIT

@@ -29,7 +29,7 @@ static void start(enum aka_setting which, const char *value)
 static enum aka_plan respond(unsigned which, unsigned traits)
 {
     const struct aka_response response = {&settings,  0,    traits,
-                                          CEILING_US, true, AKA_ROOM_WORKER};
+                                          CEILING_US, true, AKA_PLACE_WORKER};
 
     if (!workers[which].record) {
         aka_worker_take(&workers[which], &group, AKA_WORKER_SERVING);

@@ -8,7 +8,7 @@
 
 #include <cmocka.h>
 
-#include "aka/client.h"
+#include "aka/policy/client.h"
 #include "preload/http1/framing.h"
 
 #define GET "GET / HTTP/1.1\r\nConnection: keep-alive\r\n"

@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-#include "aka/idle.h"
+#include "aka/runtime/idle.h"
 
 #define COUNT 4U
 
@@ -37,7 +37,7 @@ static struct aka_connection *add(unsigned which, unsigned traits,
     struct aka_connection *connection = &connections[which];
 
     unit_open(connection, &server, -1, 1, now_us);
-    unit_answer(connection, traits, AKA_ROOM_ENOUGH, now_us);
+    unit_answer(connection, traits, AKA_PLACE_ANY, now_us);
     aka_idle_add(&set, connection);
     return connection;
 }

@@ -25,7 +25,7 @@ static void open_all(unsigned scripts)
 {
     for (unsigned i = 0; i < COUNT; i++) {
         fake_open(&fakes[i], i < scripts ? UNIT_SCRIPT : UNIT_BROWSER,
-                  AKA_ROOM_ENOUGH);
+                  AKA_PLACE_ANY);
         aka_limit_count(&fakes[i].conn, true);
     }
 }
@@ -84,10 +84,10 @@ static void under_auto_it_sheds_the_excess_and_only_browsers(void **state)
     (void)state;
     start("auto");
     open_all(scripts);
-    assert_int_equal(aka_reaper_room(), AKA_ROOM_FULL);
+    assert_int_equal(aka_reaper_place(), AKA_PLACE_FULL);
     give_all();
     UNIT_AWAIT(pick_up() >= EXCESS);
-    assert_int_equal(aka_reaper_room(), AKA_ROOM_ENOUGH);
+    assert_int_equal(aka_reaper_place(), AKA_PLACE_ANY);
     assert_int_equal(pick_up(), EXCESS);
     for (unsigned i = 0; i < scripts; i++) {
         assert_false(loopback_is_readable(fakes[i].pair.server, 0));
@@ -110,7 +110,7 @@ static void *race(void *argument)
                 aka_timespec((aka_us)(unit_random(&seed) % 1100));
 
             aka_limit_count_thread(&fake->conn, true);
-            unit_answer(core, UNIT_BROWSER, aka_reaper_room(), aka_now_us());
+            unit_answer(core, UNIT_BROWSER, aka_reaper_place(), aka_now_us());
             aka_limit_count_thread(&fake->conn, false);
             aka_reaper_give(&fake->conn);
             nanosleep(&gap, NULL);

@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-#include "policy/demand.h"
+#include "runtime/demand.h"
 
 #define WORKERS 8U
 

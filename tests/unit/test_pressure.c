@@ -3,8 +3,8 @@
 
 #include <string.h>
 
-#include "policy/announce.h"
-#include "policy/demand.h"
+#include "runtime/announce.h"
+#include "runtime/demand.h"
 
 static struct aka_pressure pressure;
 

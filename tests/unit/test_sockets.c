@@ -80,6 +80,20 @@ static void queues_add_up(void **state)
     UNIT_AWAIT(aka_listeners_backlog(&listeners) == 5);
 }
 
+static void a_gateways_queue_counts_while_it_is_readable(void **state)
+{
+    struct aka_listeners listeners = {0};
+    struct pair pair = loopback_pair();
+    _Atomic uint32_t length = 7;
+
+    (void)state;
+    assert_true(aka_listeners_add_queue(&listeners, pair.server, &length));
+    assert_int_equal(aka_listeners_backlog(&listeners), 0);
+    assert_int_equal(write(pair.client, "", 1), 1);
+    UNIT_AWAIT(aka_listeners_backlog(&listeners) == 7);
+    loopback_close(pair);
+}
+
 static void the_key_does_not_depend_on_the_order(void **state)
 {
     struct aka_listeners sets[2] = {{0}};
@@ -132,6 +146,7 @@ int main(void)
         cmocka_unit_test(an_empty_set_has_no_queue),
         cmocka_unit_test(each_of_many_listeners_shows_its_queue),
         cmocka_unit_test(queues_add_up),
+        cmocka_unit_test(a_gateways_queue_counts_while_it_is_readable),
         cmocka_unit_test(the_key_does_not_depend_on_the_order),
         cmocka_unit_test(a_closed_listener_is_not_kept_open),
         cmocka_unit_test(one_that_only_another_has_still_shows),

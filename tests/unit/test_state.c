@@ -7,7 +7,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "aka/os/region.h"
+#include "aka/state/region.h"
 #include "state/offer.h"
 
 #define RECORDS 150U
@@ -193,7 +193,7 @@ static void wake_nobody(int32_t thread)
 static void *serve(void *argument)
 {
     const struct aka_response response = {
-        &settings, 0, UNIT_BROWSER, 5 * AKA_SECOND, true, AKA_ROOM_WORKER};
+        &settings, 0, UNIT_BROWSER, 5 * AKA_SECOND, true, AKA_PLACE_WORKER};
     int32_t pid = *(const int32_t *)argument;
     struct aka_group own = join(1, pid);
     void *clash = NULL;

@@ -8,7 +8,7 @@
 #include <string.h>
 
 #include "aka/os/clock.h"
-#include "aka/os/wait.h"
+#include "aka/runtime/wait.h"
 #include "aka/os/wake.h"
 #include "state/offer.h"
 
@@ -113,7 +113,7 @@ static struct waiter *prepare(unsigned traits, aka_us idle_ms)
     waiter->pair = loopback_pair();
     unit_open(&waiter->connection, &server, waiter->pair.server, 1, since_us);
     aka_connection_bind(&waiter->connection, &waiter->worker);
-    unit_answer(&waiter->connection, traits, AKA_ROOM_ENOUGH, since_us);
+    unit_answer(&waiter->connection, traits, AKA_PLACE_ANY, since_us);
     waiter->fds[0] = (struct pollfd){waiter->pair.server, POLLIN, 0};
     waiter->wait = (struct aka_wait){.process = &waiter->process,
                                      .connection = &waiter->connection,

@@ -95,13 +95,13 @@ void unit_open(struct aka_connection *connection,
 }
 
 enum aka_plan unit_answer(struct aka_connection *connection, unsigned traits,
-                          enum aka_room room, aka_us now_us)
+                          enum aka_place place, aka_us now_us)
 {
     const struct aka_response response = {.settings = connection->settings,
                                           .traits = traits,
                                           .ceiling_us = UNIT_CEILING_US,
                                           .keeps_alive = true,
-                                          .room = room};
+                                          .place = place};
     enum aka_plan plan;
 
     aka_connection_settle(connection, AKA_END_REQUEST, now_us);

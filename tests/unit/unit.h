@@ -11,7 +11,7 @@
 
 #include <cmocka.h>
 
-#include "aka/connection.h"
+#include "aka/runtime/connection.h"
 #include "state/layout.h"
 
 #define UNIT_BROWSER                                                           \
@@ -59,7 +59,7 @@ void unit_open(struct aka_connection *connection,
 
 /* Answers a request on it, after which it waits for the next. */
 enum aka_plan unit_answer(struct aka_connection *connection, unsigned traits,
-                          enum aka_room room, aka_us now_us);
+                          enum aka_place place, aka_us now_us);
 
 /* Only a test that fails waits this long for anything. */
 #define UNIT_PATIENCE_MS 20000

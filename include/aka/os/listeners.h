@@ -20,6 +20,11 @@ bool aka_is_listener(int fd);
 /* False if `fd` is not a TCP listener, or the set cannot be made. */
 bool aka_listeners_add(struct aka_listeners *listeners, int fd);
 
+/* For requests that wait in a gateway: `fd` is readable while any does, and
+ * `length`, in shared memory, says how many. */
+bool aka_listeners_add_queue(struct aka_listeners *listeners, int fd,
+                             const _Atomic uint32_t *length);
+
 /* Readable while a newcomer waits; -1 for the empty set. */
 int aka_listeners_fd(const struct aka_listeners *listeners);
 

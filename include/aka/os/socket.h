@@ -3,7 +3,10 @@
 #ifndef AKA_OS_SOCKET_H
 #define AKA_OS_SOCKET_H
 
-#include "aka/connection.h"
+#include "aka/base.h"
+
+/* The kernel's times are no more exact than this: two of its longest ticks. */
+#define AKA_SOCKET_CLOCK_US (20 * AKA_MS)
 
 /* Both say yes when the kernel will not tell, which is the safe answer. */
 bool aka_socket_has_unread(int fd);
@@ -13,14 +16,7 @@ bool aka_socket_has_unacknowledged(int fd);
  * it was too brief to tell. */
 aka_us aka_socket_queued_us(int fd);
 
-/* The send buffer may hold megabytes when a wait begins, and the gap starts
- * when the last of them leaves. These postpone the connection accordingly. The
- * first does so up to now, and returns true, while they are still leaving. The
- * second is for a connection whose next request has come. */
-bool aka_socket_is_sending(struct aka_connection *connection, aka_us now_us);
-void aka_socket_discount(struct aka_connection *connection, aka_us now_us);
-
-/* An aka_confirm_fn. */
-bool aka_socket_confirm(struct aka_connection *connection, aka_us now_us);
+/* The time since data was last sent, or AKA_NEVER if that is not known. */
+aka_us aka_socket_quiet_us(int fd);
 
 #endif

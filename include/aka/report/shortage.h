@@ -3,7 +3,7 @@
 #ifndef AKA_REPORT_SHORTAGE_H
 #define AKA_REPORT_SHORTAGE_H
 
-#include "aka/worker.h"
+#include "aka/state/worker.h"
 
 /* A newcomer who waits this long makes a shortage severe. */
 #define AKA_SEVERE_US (500 * AKA_MS)

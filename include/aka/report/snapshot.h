@@ -4,9 +4,9 @@
 #ifndef AKA_REPORT_SNAPSHOT_H
 #define AKA_REPORT_SNAPSHOT_H
 
-#include "aka/gateway_report.h"
-#include "aka/histogram.h"
-#include "aka/history.h"
+#include "aka/state/gateway_report.h"
+#include "aka/learn/histogram.h"
+#include "aka/state/history.h"
 #include "aka/memory.h"
 
 #define AKA_NAME_SIZE 128U
@@ -14,7 +14,6 @@
 #define AKA_HISTORY_STEP_US (2 * AKA_SECOND)
 #define AKA_DAY_POINTS 144U
 #define AKA_DAY_STEP_US (600 * AKA_SECOND)
-#define AKA_PPM 1000000
 #define AKA_MB (UINT64_C(1) << 20)
 
 /* Reports for people show this many virtual hosts besides the main server. */

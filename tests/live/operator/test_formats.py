@@ -24,7 +24,7 @@ from support.process import find_program
 from support.setups import Server, Setup, pinned
 
 COUNTERS = re.findall(
-    r'X\(\w+, "(\w+)"', (build.ROOT / "include/aka/counters.h").read_text()
+    r'X\(\w+, "(\w+)"', (build.ROOT / "include/aka/state/counters.h").read_text()
 )
 
 # The reports are fetched from a vhost that is off, so they count nothing.

@@ -26,14 +26,14 @@ void fake_stop_child(void)
     assert_int_equal(cleanup(NULL), APR_SUCCESS);
 }
 
-void fake_open(struct fake_conn *fake, unsigned traits, enum aka_room room)
+void fake_open(struct fake_conn *fake, unsigned traits, enum aka_place place)
 {
     *fake = (struct fake_conn){.conn.c = &fake->c,
                                .conn.socket = (apr_socket_t *)fake,
                                .pair = loopback_pair()};
     unit_open(&fake->conn.core, &fake_server, fake->pair.server, 1,
               aka_now_us());
-    unit_answer(&fake->conn.core, traits, room, aka_now_us());
+    unit_answer(&fake->conn.core, traits, place, aka_now_us());
 }
 
 uint64_t fake_counted(enum aka_counter counter)

@@ -6,7 +6,7 @@
 
 #include "../loopback.h"
 
-#include "connection.h"
+#include "direct/mpm.h"
 
 /* It is its own socket, as far as APR goes. */
 struct fake_conn {
@@ -24,7 +24,7 @@ void fake_start_child(uint32_t threads, const char *policy);
 void fake_stop_child(void);
 
 /* A connection that has just had a response, and is idle. */
-void fake_open(struct fake_conn *fake, unsigned traits, enum aka_room room);
+void fake_open(struct fake_conn *fake, unsigned traits, enum aka_place place);
 
 uint64_t fake_counted(enum aka_counter counter);
 

@@ -77,7 +77,7 @@ static void respond(struct sim_child *child, struct sim_user *user)
                   & ~(user->request.is_form ? AKA_TRAIT_SAFE_METHOD : 0U),
         .ceiling_us = SIM_CEILING_US,
         .keeps_alive = true,
-        .room = sim.server == SIM_MODULE ? AKA_ROOM_WORKER : AKA_ROOM_ENOUGH,
+        .place = sim.server == SIM_MODULE ? AKA_PLACE_WORKER : AKA_PLACE_ANY,
     };
     bool is_done = sim.server == SIM_ORACLE && user->objects_left == 1;
     enum aka_plan plan;

@@ -8,6 +8,7 @@
 
 #include "aka/os/clock.h"
 #include "aka/os/socket.h"
+#include "aka/runtime/delivery.h"
 #include "aka/os/wake.h"
 
 #define LISTENERS_FD 3
@@ -62,7 +63,7 @@ uint32_t aka_listeners_backlog(const struct aka_listeners *listeners)
     return sim.queue_length;
 }
 
-bool aka_socket_confirm(struct aka_connection *connection, aka_us now_us)
+bool aka_delivery_confirm(struct aka_connection *connection, aka_us now_us)
 {
     if (sim_user_of(connection)->step == SIM_ASKING) {
         aka_connection_postpone(connection, now_us);

@@ -6,7 +6,7 @@
 
 #include "../unit.h"
 
-#include "aka/os/wait.h"
+#include "aka/runtime/wait.h"
 
 #define SIM_USERS_MAX 1024U
 #define SIM_CHILDREN_MAX 512U

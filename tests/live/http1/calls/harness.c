@@ -7,7 +7,7 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
-#include "aka/os/region.h"
+#include "aka/state/region.h"
 #include "state/layout.h"
 
 /* The shim's memfd is among the first descriptors. */

@@ -18,7 +18,7 @@
 #include <cmocka.h>
 
 #include "aka/os/clock.h"
-#include "aka/state.h"
+#include "aka/state/state.h"
 
 #define TIMEOUT_MS 50
 /* Long enough to show that a wait is not cut. */

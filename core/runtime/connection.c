@@ -1,0 +1,346 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "aka/runtime/connection.h"
+
+#include "runtime/announce.h"
+#include "state/layout.h"
+
+/* In a group that is always short, no wait outlasts the timeout, and nothing
+ * would show that it had become too short. So one wait in this many is a scout
+ * and is left twice as long. */
+#define SCOUT_EVERY 16U
+
+void aka_connection_open(struct aka_connection *connection,
+                         const struct aka_group *group, int fd,
+                         const struct sockaddr *peer,
+                         const struct aka_settings *settings, uint32_t vhost)
+{
+    *connection = (struct aka_connection){.group = group,
+                                          .fd = fd,
+                                          .settings = settings,
+                                          .vhost = vhost,
+                                          .last_gap_us = AKA_NEVER};
+    if (peer) {
+        aka_address_from(&connection->peer, peer);
+    }
+    connection->peer_key = aka_peer_key(&connection->peer);
+    connection->client = aka_classify(settings, 0, &connection->peer);
+}
+
+void aka_connection_admit(struct aka_connection *connection, aka_us now_us)
+{
+    connection->opened_us = now_us;
+    aka_peer_note_arrival(&connection->group->state->header->peers,
+                          connection->peer_key, now_us);
+    aka_pressure_served(&connection->group->head->pressure, now_us);
+}
+
+void aka_connection_enter(struct aka_connection *connection,
+                          enum aka_connection_state state)
+{
+    static const enum aka_worker_state shown[] = {
+        [AKA_ACCEPTED] = AKA_WORKER_SERVING, /* perhaps another protocol */
+        [AKA_HANDSHAKE] = AKA_WORKER_HANDSHAKE,
+        [AKA_SILENT] = AKA_WORKER_SILENT,
+        [AKA_READING] = AKA_WORKER_SERVING,
+        [AKA_RESPONDING] = AKA_WORKER_SERVING,
+        [AKA_IDLE] = AKA_WORKER_IDLE,
+        [AKA_CLOSING] = AKA_WORKER_CLOSING,
+        [AKA_ENDED] = AKA_WORKER_CLOSING,
+        [AKA_LEFT_ALONE] = AKA_WORKER_SERVING,
+    };
+
+    connection->state = state;
+    aka_worker_set_state(connection->worker, shown[state]);
+}
+
+void aka_connection_bind(struct aka_connection *connection,
+                         const struct aka_worker *worker)
+{
+    aka_announce_release(connection);
+    connection->worker = worker;
+    aka_connection_enter(connection, connection->state);
+}
+
+void aka_connection_count(const struct aka_connection *connection,
+                          enum aka_counter counter, uint64_t amount)
+{
+    aka_count(connection->group->state, connection->vhost, counter, amount);
+}
+
+/* Browsers open connections ahead of need. Those count as no slower than the
+ * slowest handshake. */
+static aka_us setup_us(const struct aka_connection *connection, aka_us now_us)
+{
+    return aka_clamp(now_us - connection->opened_us, 0, AKA_SECOND);
+}
+
+void aka_connection_set_up(struct aka_connection *connection, aka_us now_us)
+{
+    connection->setup_us = setup_us(connection, now_us);
+    aka_pressure_note_cost(&connection->group->head->pressure, AKA_COST_SETUP,
+                           connection->setup_us, now_us);
+}
+
+static bool is_closable(const struct aka_connection *connection)
+{
+    return aka_client_is_closable(connection->client,
+                                  connection->settings->policy);
+}
+
+static aka_us learned_us(const struct aka_connection *connection,
+                         aka_us ceiling_us)
+{
+    return aka_vhost_timeout_us(connection->group->state, connection->vhost,
+                                connection->settings, ceiling_us);
+}
+
+bool aka_connection_is_ours(const struct aka_connection *connection)
+{
+    return connection->settings->mode == AKA_MODE_ON
+           && connection->client != AKA_CLIENT_STOCK;
+}
+
+/* Besides our own closes, those that the server or the client asked for are
+ * worth it while workers are short. */
+bool aka_connection_should_leave(const struct aka_connection *connection,
+                                 aka_us now_us)
+{
+    return connection->plan == AKA_PLAN_ANNOUNCE
+           || (connection->settings->policy == AKA_POLICY_AUTO
+               && aka_group_is_short(connection->group, now_us));
+}
+
+/* A connection that may be reclaimed usually lives far longer than it is sure
+ * to, so naming that time would only make clients drop it for nothing. Whole
+ * seconds cannot tell of less than one, and some read timeout=0 as "for ever".
+ */
+aka_us aka_connection_advertised_us(const struct aka_connection *connection,
+                                    aka_us now_us)
+{
+    switch (connection->plan) {
+    case AKA_PLAN_EXPIRE:
+        return connection->timeout_us / AKA_SECOND * AKA_SECOND;
+    case AKA_PLAN_ON_DEMAND:
+        return aka_group_was_short(connection->group, now_us) ? 0 : AKA_NEVER;
+    default:
+        return AKA_NEVER;
+    }
+}
+
+static enum aka_plan choose_plan(struct aka_connection *connection,
+                                 const struct aka_response *response,
+                                 aka_us now_us)
+{
+    bool is_auto = connection->settings->policy == AKA_POLICY_AUTO;
+    enum aka_plan plan = is_auto ? AKA_PLAN_ON_DEMAND : AKA_PLAN_EXPIRE;
+
+    if (!response->keeps_alive || response->place == AKA_PLACE_GATEWAY) {
+        return AKA_PLAN_STOCK;
+    }
+    if (!aka_connection_is_ours(connection) || !is_closable(connection)
+        || connection->sure_us >= connection->ceiling_us) {
+        plan = AKA_PLAN_STOCK;
+    }
+    return is_auto && aka_connection_is_ours(connection)
+                   && aka_announce_is_due(connection, is_closable(connection),
+                                          response->place, now_us)
+               ? AKA_PLAN_ANNOUNCE
+               : plan;
+}
+
+/* Returns the request's number. */
+static uint64_t count_response(struct aka_connection *connection,
+                               enum aka_place place)
+{
+    if (connection->responses == 0) {
+        aka_connection_count(connection, AKA_COUNT_CONNECTIONS, 1);
+    }
+    if (connection->responses == 0 && connection->traits & AKA_TRAIT_OPAQUE) {
+        aka_connection_count(connection, AKA_COUNT_OPAQUE, 1);
+    }
+    if (connection->plan == AKA_PLAN_ANNOUNCE) {
+        aka_connection_count(connection, AKA_COUNT_CLOSED_ANNOUNCED, 1);
+    }
+    if (place != AKA_PLACE_GATEWAY && !connection->was_protected
+        && !is_closable(connection)) {
+        connection->was_protected = true;
+        aka_connection_count(connection,
+                             connection->client == AKA_CLIENT_STOCK
+                                 ? AKA_COUNT_LEFT_ALONE
+                                 : AKA_COUNT_PROTECTED,
+                             1);
+    }
+    return aka_count(connection->group->state, connection->vhost,
+                     AKA_COUNT_REQUESTS, 1);
+}
+
+/* The number is scrambled, so that pages of a regular length cannot keep the
+ * scouts off their last object. */
+static bool is_scout(const struct aka_connection *connection, uint64_t number)
+{
+    const uint64_t golden_ratio = UINT64_C(0x9e3779b97f4a7c15);
+    const struct aka_learned *learned =
+        &connection->group->state->learned[connection->vhost];
+
+    return connection->plan == AKA_PLAN_ON_DEMAND
+           && number * golden_ratio < UINT64_MAX / SCOUT_EVERY
+           && AKA_LOAD(&learned->waits.timeout_us) != 0;
+}
+
+static void classify(struct aka_connection *connection,
+                     const struct aka_response *response)
+{
+    unsigned traits =
+        (connection->traits & AKA_TRAITS_LASTING) | response->traits;
+
+    /* This may have hundreds of ranges to go through. */
+    if (response->settings != connection->settings
+        || traits != connection->traits) {
+        connection->client =
+            aka_classify(response->settings, traits, &connection->peer);
+    }
+    connection->settings = response->settings;
+    connection->vhost = response->vhost;
+    connection->traits = traits;
+}
+
+enum aka_plan aka_connection_respond(struct aka_connection *connection,
+                                     const struct aka_response *response,
+                                     aka_us now_us)
+{
+    classify(connection, response);
+    connection->ceiling_us = response->ceiling_us;
+    connection->timeout_us = learned_us(connection, response->ceiling_us);
+    connection->sure_us = connection->timeout_us;
+    connection->plan = choose_plan(connection, response, now_us);
+
+    if (connection->plan == AKA_PLAN_STOCK && response->keeps_alive) {
+        connection->sure_us = response->ceiling_us;
+    }
+    else {
+        aka_announce_release(connection);
+    }
+    if (connection->plan == AKA_PLAN_ANNOUNCE || !response->keeps_alive) {
+        connection->sure_us = 0;
+    }
+    if (!aka_connection_is_off(connection)
+        && is_scout(connection, count_response(connection, response->place))) {
+        connection->timeout_us = aka_clamp(
+            2 * connection->timeout_us, AKA_CAUTIOUS_US, response->ceiling_us);
+    }
+    connection->responses += connection->responses < UINT32_MAX;
+    aka_connection_enter(connection, AKA_RESPONDING);
+    return connection->plan;
+}
+
+void aka_connection_wait(struct aka_connection *connection, aka_us now_us)
+{
+    connection->started_us = now_us;
+    connection->idle_since_us = now_us;
+    aka_connection_enter(connection,
+                         connection->responses == 0 ? AKA_SILENT : AKA_IDLE);
+}
+
+void aka_connection_postpone(struct aka_connection *connection, aka_us busy_us)
+{
+    connection->idle_since_us = aka_max(connection->idle_since_us, busy_us);
+}
+
+aka_us aka_connection_due_us(const struct aka_connection *connection)
+{
+    if (!aka_connection_is_waiting(connection)
+        || (connection->plan != AKA_PLAN_EXPIRE
+            && connection->plan != AKA_PLAN_ON_DEMAND)) {
+        return AKA_NEVER;
+    }
+    return connection->idle_since_us + connection->timeout_us;
+}
+
+/* Under `auto` it takes a shortage as well, at some time after the timeout. */
+static bool would_have_closed(const struct aka_connection *connection,
+                              aka_us now_us)
+{
+    const struct aka_pressure *pressure = &connection->group->head->pressure;
+    aka_us due_us = connection->idle_since_us
+                    + learned_us(connection, connection->ceiling_us);
+
+    return now_us > due_us
+           && (connection->settings->policy == AKA_POLICY_KNEE
+               || aka_since(AKA_LOAD(&pressure->short_us), now_us)
+                      < now_us - due_us);
+}
+
+static void count_gap(struct aka_connection *connection, aka_us now_us)
+{
+    const struct aka_state *state = connection->group->state;
+
+    connection->last_gap_us = now_us - connection->idle_since_us;
+    aka_connection_count(connection, AKA_COUNT_GAPS, 1);
+    aka_histogram_add(&state->learned[connection->vhost].gaps,
+                      connection->last_gap_us, 1);
+    if (connection->settings->mode == AKA_MODE_OBSERVE
+        && is_closable(connection) && would_have_closed(connection, now_us)) {
+        aka_connection_count(connection, AKA_COUNT_WOULD_RECONNECT, 1);
+    }
+}
+
+static void count_ending(struct aka_connection *connection,
+                         enum aka_ending ending, aka_us held_us, aka_us now_us)
+{
+    aka_connection_count(connection, AKA_COUNT_IDLE_US, (uint64_t)held_us);
+    switch (ending) {
+    case AKA_END_REQUEST:
+        count_gap(connection, now_us);
+        break;
+    case AKA_END_CLIENT:
+        aka_connection_count(connection, AKA_COUNT_CLOSED_BY_CLIENT, 1);
+        break;
+    case AKA_END_TIMEOUT:
+        aka_connection_count(connection, AKA_COUNT_EXPIRED, 1);
+        break;
+    case AKA_END_EARLY:
+        aka_connection_count(connection, AKA_COUNT_CLOSED_EARLY, 1);
+        aka_connection_count(
+            connection, AKA_COUNT_SAVED_US,
+            (uint64_t)aka_max(connection->ceiling_us - held_us, 0));
+    }
+}
+
+static void learn(struct aka_connection *connection, enum aka_ending ending,
+                  aka_us held_us, aka_us now_us)
+{
+    static const enum aka_outcome outcomes[] = {
+        [AKA_END_REQUEST] = AKA_REUSED,
+        [AKA_END_CLIENT] = AKA_ABANDONED,
+        [AKA_END_TIMEOUT] = AKA_CUT,
+        [AKA_END_EARLY] = AKA_CUT,
+    };
+    const struct aka_group *group = connection->group;
+
+    aka_pressure_note_cost(&group->head->pressure, AKA_COST_IDLE, held_us,
+                           now_us);
+    aka_peer_note_wait(&group->state->header->peers, connection->peer_key,
+                       held_us, now_us);
+    /* The timeout is learned from the clients that it applies to. */
+    if (is_closable(connection)) {
+        aka_vhost_record(group->state, connection->vhost, connection->settings,
+                         outcomes[ending], now_us - connection->idle_since_us,
+                         &connection->samples, now_us);
+    }
+}
+
+void aka_connection_settle(struct aka_connection *connection,
+                           enum aka_ending ending, aka_us now_us)
+{
+    aka_us held_us = aka_max(now_us - connection->started_us, 0);
+
+    if (!aka_connection_is_waiting(connection)) {
+        return;
+    }
+    if (connection->state == AKA_IDLE && !aka_connection_is_off(connection)) {
+        count_ending(connection, ending, held_us, now_us);
+        learn(connection, ending, held_us, now_us);
+    }
+    aka_connection_enter(connection,
+                         ending == AKA_END_REQUEST ? AKA_READING : AKA_CLOSING);
+}

@@ -1,0 +1,113 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "aka/runtime/process.h"
+
+#include <errno.h>
+#include <unistd.h>
+
+#include "aka/os/clock.h"
+#include "aka/os/socket.h"
+#include "aka/os/wake.h"
+#include "runtime/demand.h"
+#include "state/layout.h"
+
+/* Every record is checked for a dead owner about this often, within a limit on
+ * the checks, each a system call, that one request has to pay for. */
+#define SWEEP_PERIOD_US (2 * AKA_SECOND)
+#define SWEEP_MAX 64
+
+#define WARN_DELAY_US AKA_SECOND
+#define WARN_PERIOD_US (60 * AKA_SECOND)
+
+static bool is_alive(int32_t pid)
+{
+    return kill(pid, 0) == 0 || errno != ESRCH;
+}
+
+void aka_process_start(struct aka_process *process,
+                       const struct aka_process_options *options)
+{
+    process->options = *options;
+    process->group =
+        aka_group_join(&process->state, atomic_load(&process->listeners.key),
+                       options->capacity, getpid(), aka_now_us());
+    process->group.lists_free = options->lists_free;
+    process->can_be_woken = aka_listeners_fd(&process->listeners) >= 0
+                            && !options->changes_user && aka_wake_install();
+}
+
+void aka_process_sweep(const struct aka_state *state)
+{
+    for (uint32_t i = 0; i < state->shape.groups; i++) {
+        struct aka_group group = aka_group_at(state, i);
+
+        group.claim = (uint32_t)getpid();
+        aka_group_sweep(&group, aka_group_used(&group), is_alive);
+    }
+}
+
+void aka_process_alert(const struct aka_process *process, aka_us now_us)
+{
+    aka_watch_alert(&process->group, aka_wake, now_us);
+}
+
+static bool is_exhausted(const struct aka_group *group, aka_us now_us)
+{
+    return AKA_LOAD(&group->head->pressure.delay_us) >= WARN_DELAY_US
+           && aka_census_recent(group, now_us).counts[AKA_WORKER_IDLE] == 0;
+}
+
+/* The first of a burst has waited longest. */
+static void time_newcomer(const struct aka_state *state,
+                          const struct aka_connection *connection,
+                          aka_us now_us)
+{
+    struct aka_look look = {0};
+
+    if (connection && connection->state == AKA_ACCEPTED
+        && aka_elect(&state->header->history.timed_us, AKA_TICK_US, now_us)) {
+        look.waited_us = aka_socket_queued_us(connection->fd);
+    }
+    if (look.waited_us > 0) {
+        aka_history_record(state, &look, now_us);
+    }
+}
+
+bool aka_process_tick(const struct aka_process *process,
+                      const struct aka_connection *connection, aka_us now_us)
+{
+    const struct aka_group *group = &process->group;
+    struct aka_pressure *pressure = &group->head->pressure;
+    aka_us elapsed_us = aka_elect(&pressure->ticked_us, AKA_TICK_US, now_us);
+    struct aka_load load;
+
+    time_newcomer(&process->state, connection, now_us);
+    if (elapsed_us == 0) {
+        return false;
+    }
+    aka_group_sweep(
+        group,
+        (uint32_t)aka_clamp(aka_group_used(group)
+                                * aka_min(elapsed_us, SWEEP_PERIOD_US)
+                                / SWEEP_PERIOD_US,
+                            1, SWEEP_MAX),
+        is_alive);
+    if (aka_listeners_fd(&process->listeners) < 0) {
+        aka_history_record(&process->state, &(struct aka_look){0}, now_us);
+        return false;
+    }
+    load =
+        aka_load_of(group, aka_listeners_backlog(&process->listeners), now_us);
+    if (load.offers > 0) {
+        aka_watch_appoint(group, aka_wake, now_us);
+    }
+    aka_pressure_update(
+        pressure, &load,
+        aka_vhost_reported_us(&process->state,
+                              connection ? connection->vhost : 0),
+        elapsed_us, now_us);
+    aka_history_record(&process->state,
+                       &(struct aka_look){.backlog = load.waiting}, now_us);
+    return is_exhausted(group, now_us)
+           && aka_elect(&process->state.header->warned_us, WARN_PERIOD_US,
+                        now_us);
+}

@@ -1,0 +1,42 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* Which clients may be closed without notice. */
+#ifndef AKA_CLIENT_H
+#define AKA_CLIENT_H
+
+#include "aka/config/settings.h"
+
+enum aka_client {
+    AKA_CLIENT_BROWSER, /* resends a request that crossed a close */
+    AKA_CLIENT_OPAQUE,  /* under TLS whose plaintext the shim cannot see */
+    AKA_CLIENT_OTHER,   /* a script, Safari, or a last request like POST */
+    AKA_CLIENT_PROXY,
+    AKA_CLIENT_ADDRESS, /* a protected address */
+    AKA_CLIENT_STOCK    /* NTLM, Negotiate or no-adaptive-keepalive */
+};
+
+/* What a host saw of a connection and its last request. */
+enum aka_trait {
+    AKA_TRAIT_SAFE_METHOD = 1 << 0, /* GET or HEAD */
+    AKA_TRAIT_KEEP_ALIVE = 1 << 1,  /* Connection: keep-alive */
+    AKA_TRAIT_BROWSER_AGENT = 1 << 2,
+    AKA_TRAIT_OPAQUE = 1 << 3,
+    AKA_TRAIT_PROXIED = 1 << 4,
+    AKA_TRAIT_STOCK = 1 << 5
+};
+
+/* These hold for the rest of a connection once one request has shown them. */
+#define AKA_TRAITS_LASTING ((unsigned)(AKA_TRAIT_PROXIED | AKA_TRAIT_STOCK))
+
+/* The traits that one request header shows. Neither text is terminated. */
+unsigned aka_header_traits(const char *name, size_t name_length,
+                           const char *value, size_t value_length);
+
+enum aka_client aka_classify(const struct aka_settings *settings,
+                             unsigned traits, const struct aka_address *peer);
+
+/* Whether the policy may close such a client before the stock timeout. */
+bool aka_client_is_closable(enum aka_client client, enum aka_policy policy);
+
+const char *aka_client_name(enum aka_client client);
+
+#endif

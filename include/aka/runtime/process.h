@@ -1,0 +1,51 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* One server process, as the module and the shim both see it, and the upkeep
+ * of the shared state that its workers take turns at. */
+#ifndef AKA_OS_PROCESS_H
+#define AKA_OS_PROCESS_H
+
+#include <poll.h>
+#include <signal.h>
+
+#include "aka/runtime/connection.h"
+#include "aka/os/listeners.h"
+
+typedef int aka_ppoll_fn(struct pollfd *fds, nfds_t count,
+                         const struct timespec *timeout, const sigset_t *mask);
+
+/* What its owner knows of a process that is about to serve. */
+struct aka_process_options {
+    uint32_t capacity; /* of its group; 0 if not known */
+    bool lists_free;   /* every worker has a record, also with no connection */
+    bool changes_user; /* so its workers cannot signal each other */
+    aka_ppoll_fn *ppoll;       /* libc's, which the shim cannot call by name */
+    bool (*is_stopping)(void); /* or NULL */
+};
+
+/* Its owner fills the state and the listeners in, and reads the group. */
+struct aka_process {
+    struct aka_state state;
+    struct aka_listeners listeners;
+    struct aka_group group;
+    struct aka_process_options options;
+    bool can_be_woken; /* if not, each of its workers watches for itself */
+};
+
+/* Call once in each process that serves, when its listeners are known. */
+void aka_process_start(struct aka_process *process,
+                       const struct aka_process_options *options);
+
+/* Call often: it returns at once unless a tick is due. True, at most once a
+ * minute in the whole server, when newcomers wait long and no connection is
+ * idle. `connection` may be NULL. */
+bool aka_process_tick(const struct aka_process *process,
+                      const struct aka_connection *connection, aka_us now_us);
+
+/* Frees every record whose process has died. Ticks do so bit by bit, but only
+ * while there is traffic. For the parent, which belongs to no group. */
+void aka_process_sweep(const struct aka_state *state);
+
+/* Tells the watchers of demand that no listener shows. */
+void aka_process_alert(const struct aka_process *process, aka_us now_us);
+
+#endif

@@ -1,0 +1,78 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* What the parent and the gateways tell the reports, through the shared state.
+ * No decision depends on it. */
+#ifndef AKA_GATEWAY_REPORT_H
+#define AKA_GATEWAY_REPORT_H
+
+#include "aka/state/state.h"
+
+/* Whether connections wait in a gateway, and if not, why. */
+enum aka_gateway_status {
+    AKA_GATEWAY_NOT_PREFORK, /* also the shim */
+    AKA_GATEWAY_OFF,         /* AdaptiveKeepAliveShare Off, or httpd -X */
+    AKA_GATEWAY_NOT_AUTO,    /* no virtual host is On under auto */
+    AKA_GATEWAY_ALL_DIRECT,
+    AKA_GATEWAY_FAILED, /* it could not be started */
+    AKA_GATEWAY_ON,
+    AKA_GATEWAY_STATUSES
+};
+
+/* Text for reports is cut to one less than this, and made printable ASCII. */
+#define AKA_TEXT_SIZE 128U
+
+#define AKA_DIRECT_REASONS 16U
+
+void aka_gateway_report_status(const struct aka_state *state,
+                               enum aka_gateway_status status);
+
+/* The parent clears the list for each configuration, and any process may add
+ * to it. A pair that is listed already is ignored, and those beyond
+ * AKA_DIRECT_REASONS are only counted. `server` is a name, an address or "*".
+ * `reason` follows "because", as in "it asks for client certificates". */
+void aka_gateway_report_clear_direct(const struct aka_state *state);
+void aka_gateway_report_direct(const struct aka_state *state,
+                               const char *server, const char *reason);
+
+/* A gateway has died, and is being replaced. */
+void aka_gateway_report_restart(const struct aka_state *state);
+
+struct aka_gateway_gauges {
+    uint32_t held;    /* connections in the gateway, whatever they are doing */
+    uint32_t direct;  /* connections that it has given to a child for good */
+    uint32_t queued;  /* requests that wait for a worker */
+    uint32_t sending; /* responses that it is finishing without a worker */
+    aka_us oldest_wait_us; /* of those that are queued */
+};
+
+/* Each gateway publishes this often, even when it is idle. What one has
+ * published expires by itself, so it may die at any time. */
+#define AKA_GATEWAY_REPORT_PERIOD_US (500 * AKA_MS)
+
+void aka_gateway_report_publish(const struct aka_state *state, int32_t pid,
+                                const struct aka_gateway_gauges *gauges,
+                                aka_us now_us);
+
+/* A private copy, with every value bounded. */
+struct aka_gateway_report {
+    enum aka_gateway_status status;
+    uint32_t processes; /* that have published lately */
+    uint32_t restarts;
+    struct aka_gateway_gauges gauges; /* of them all */
+};
+
+struct aka_direct_reasons {
+    uint32_t count;
+    uint32_t unlisted;
+    struct {
+        char server[AKA_TEXT_SIZE];
+        char reason[AKA_TEXT_SIZE];
+    } items[AKA_DIRECT_REASONS];
+};
+
+/* These write nothing to the state. */
+struct aka_gateway_report aka_gateway_report_read(const struct aka_state *state,
+                                                  aka_us now_us);
+void aka_gateway_report_read_direct(const struct aka_state *state,
+                                    struct aka_direct_reasons *reasons);
+
+#endif

@@ -1,0 +1,71 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* A worker's record in the shared state: what it is doing, and what it offers
+ * to newcomers. Connections themselves stay private to their process.
+ *
+ * A record names its process and that process's generation, so what a dead or
+ * outdated one leaves is void. An offer expires as well. */
+#ifndef AKA_WORKER_H
+#define AKA_WORKER_H
+
+#include "aka/state/state.h"
+
+/* One process's view of the workers that serve its listeners. There is one
+ * group, unless ListenCoresBucketsRatio gives children different listeners.
+ * Only the core looks inside. */
+struct aka_group {
+    const struct aka_state *state;
+    struct aka_group_head *head;
+    struct aka_record *records;
+    uint32_t capacity; /* the most workers that it can have; 0 if not known */
+    bool lists_free;   /* a worker with no connection has a record too */
+    uint64_t claim;    /* this process's mark on its records */
+};
+
+/* `key` is the same in all processes that have the same listeners. */
+struct aka_group aka_group_join(const struct aka_state *state, uint64_t key,
+                                uint32_t capacity, int32_t pid, aka_us now_us);
+
+/* Whether a newcomer has had to wait in the last few seconds, and whether one
+ * has in the last minute. */
+bool aka_group_is_short(const struct aka_group *group, aka_us now_us);
+bool aka_group_was_short(const struct aka_group *group, aka_us now_us);
+
+enum aka_worker_state {
+    AKA_WORKER_SERVING,
+    AKA_WORKER_HANDSHAKE,
+    AKA_WORKER_SILENT, /* its connection has sent no byte of a request */
+    AKA_WORKER_IDLE,
+    AKA_WORKER_IDLE_HTTP2, /* its connection has no stream under way */
+    AKA_WORKER_CLOSING,
+    AKA_WORKER_FREE,      /* a prefork child that is ready to accept */
+    AKA_WORKER_HELD_BACK, /* one that waits for memory */
+    AKA_WORKER_STATES
+};
+
+/* The handle on a record. All zeroes has none, and so may one that was taken,
+ * if the state is full or damaged. Every function allows for that. */
+struct aka_worker {
+    const struct aka_group *group;
+    struct aka_record *record;
+};
+
+/* A prefork child keeps its record for life. A thread has one while it has a
+ * connection. Taking does nothing if the handle's record is still its own. */
+void aka_worker_take(struct aka_worker *worker, const struct aka_group *group,
+                     enum aka_worker_state state);
+void aka_worker_release(struct aka_worker *worker);
+
+void aka_worker_set_state(const struct aka_worker *worker,
+                          enum aka_worker_state state);
+
+/* For a record that stands for a process: its threads that are serving, and
+ * the connections that it has accepted but given to no thread yet. */
+void aka_worker_set_threads(const struct aka_worker *worker, uint32_t count);
+void aka_worker_set_queued(const struct aka_worker *worker, uint32_t count);
+
+/* An event child with room to spare says so, and renews it within this time. */
+#define AKA_ROOM_PERIOD_US AKA_SECOND
+void aka_worker_offer_room(const struct aka_worker *worker, bool has_room,
+                           aka_us now_us);
+
+#endif
