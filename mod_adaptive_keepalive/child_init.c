@@ -5,7 +5,6 @@
 #include <pthread.h>
 
 #include "direct/mpm.h"
-#include "prefork/memory.h"
 
 static bool forks_per_connection;
 
@@ -53,7 +52,6 @@ static void child_init(apr_pool_t *pchild, server_rec *s)
     pthread_atfork(NULL, NULL, after_fork);
     apr_pool_cleanup_register(pchild, &aka_child, leave, apr_pool_cleanup_null);
     aka_child.is_serving = aka_child.ops->start(pchild, s);
-    aka_budget_admit(pchild);
 }
 
 void aka_child_register(void)

@@ -5,7 +5,6 @@
  * The core decides. The files here tell it what httpd is doing, and carry out
  * its answers. */
 #include "event/event.h"
-#include "prefork/memory.h"
 #include "startup.h"
 
 static void register_hooks(apr_pool_t *p)
@@ -20,7 +19,6 @@ static void register_hooks(apr_pool_t *p)
     aka_response_register();
     aka_keep_alive_header_register();
     aka_event_register();
-    aka_budget_register();
     aka_monitor_register();
     aka_status_register();
 }

@@ -10,7 +10,6 @@
 #include "aka/state/region.h"
 #include "aka/version.h"
 #include "event/event.h"
-#include "prefork/memory.h"
 
 #define RETAINED_KEY "mod_adaptive_keepalive.region"
 
@@ -217,7 +216,6 @@ static int post_config(apr_pool_t *pconf, apr_pool_t *plog, apr_pool_t *ptemp,
     if (aka_child.is_wanted) {
         aka_child_prepare_listeners(pconf);
     }
-    aka_budget_configure(pconf, s);
     return OK;
 }
 

@@ -31,8 +31,6 @@ const char *aka_budget_name(const struct aka_snapshot *snapshot)
     switch (snapshot->memory.status) {
     case AKA_MEMORY_ON:
         return "on";
-    case AKA_MEMORY_OBSERVING:
-        return "observing";
     case AKA_MEMORY_OFF:
         return "off";
     default:
@@ -46,15 +44,14 @@ const char *aka_budget_reason(const struct aka_snapshot *snapshot)
         [AKA_MEMORY_NOT_PREFORK] = "The memory budget does not apply: it needs "
                                    "the module and prefork.",
         [AKA_MEMORY_CHANGES_USER] =
-            "The memory budget does not apply under mpm_itk or mod_ruid2.",
+            "The memory budget does not apply under mpm_itk.",
         [AKA_MEMORY_OFF] = "The memory budget is off.",
         [AKA_MEMORY_UNREADABLE] =
             "The memory budget does not apply, since a file that it needs "
             "cannot be read; see the error log.",
-        [AKA_MEMORY_OBSERVING] =
-            "Memory is measured, but no child is held back.",
-        [AKA_MEMORY_ON] =
-            "Children that do not fit in the memory budget are held back.",
+        [AKA_MEMORY_NO_GATEWAY] =
+            "The memory budget does not apply: it needs the gateway.",
+        [AKA_MEMORY_ON] = "Requests that do not fit in the memory budget wait.",
     };
 
     return reasons[snapshot->memory.status];

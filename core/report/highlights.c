@@ -207,11 +207,8 @@ struct aka_sentence aka_describe_workers(const struct aka_workers *workers)
     add_count(&text, ", ", in_state[AKA_WORKER_HANDSHAKE], " in a handshake",
               false);
     add_count(&text, ", ", in_state[AKA_WORKER_CLOSING], " closing", false);
-    add_count(&text, ", ", in_state[AKA_WORKER_HELD_BACK], " held back", false);
     if (workers->capacity > 0) {
-        add_count(&text, ", ",
-                  (int64_t)workers->capacity - workers->occupied
-                      - in_state[AKA_WORKER_HELD_BACK],
+        add_count(&text, ", ", (int64_t)workers->capacity - workers->occupied,
                   " free", true);
         add_count(&text, " of ", workers->capacity, "", true);
     }

@@ -204,7 +204,7 @@ static void put_day(const struct aka_output *out,
                    "class=\"idle\"></i>with a connection</span>");
     put_day_figure(out, snapshot, AKA_PEAK_DELAY_MS,
                    "Longest wait in the queue");
-    if (snapshot->memory.status >= AKA_MEMORY_OBSERVING) {
+    if (snapshot->memory.status == AKA_MEMORY_ON) {
         put_day_figure(out, snapshot, AKA_PEAK_MEMORY_MB, "Memory");
     }
     aka_put(out, "</div>\n");

@@ -44,8 +44,6 @@
     X("workers_serving_peak", COUNT, SERVER,                                   \
       aka_day_peak(snapshot, AKA_PEAK_SERVING),                                \
       "Most requests seen being served at once in the last day")               \
-    X("workers_held_back", COUNT, SERVER, snapshot->memory.held_back,          \
-      "Children that wait for memory")                                         \
     X("workers_fit", COUNT, SERVER, snapshot->memory.children_fit,             \
       "Children that fit in the memory budget now")                            \
     X("workers_fit_peak", COUNT, SERVER, aka_workers_that_fit(snapshot),       \

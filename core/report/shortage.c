@@ -25,9 +25,6 @@ enum aka_bottleneck aka_bottleneck_now(const struct aka_workers *workers,
     uint32_t active =
         in_state[AKA_WORKER_SERVING] + in_state[AKA_WORKER_HANDSHAKE];
 
-    if (in_state[AKA_WORKER_HELD_BACK] > 0) {
-        return AKA_BOTTLENECK_MEMORY;
-    }
     /* An event child with threads to spare is at its limit of connections. */
     if (model == AKA_MODEL_EVENT) {
         return 2 * active > workers->capacity ? AKA_BOTTLENECK_REQUESTS

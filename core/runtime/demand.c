@@ -25,18 +25,6 @@ bool aka_event_has_room(const struct aka_event_load *load)
     return aka_event_excess(&later) == 0;
 }
 
-/* The group's part of the children that the memory budget has room for. */
-static int64_t budgeted(const struct aka_group *group)
-{
-    const struct aka_header *header = group->state->header;
-
-    if (AKA_LOAD(&header->memory.status) != AKA_MEMORY_ON) {
-        return group->capacity;
-    }
-    return (int64_t)AKA_LOAD(&header->memory.fit.children) * group->capacity
-           / aka_max(AKA_LOAD(&header->capacity), 1);
-}
-
 struct aka_load aka_load_of(const struct aka_group *group, uint32_t backlog,
                             aka_us now_us)
 {
@@ -52,11 +40,6 @@ struct aka_load aka_load_of(const struct aka_group *group, uint32_t backlog,
         .waiting = backlog + census.counts[AKA_CENSUS_QUEUED],
     };
 
-    /* Children that do not fit in memory are not to come. */
-    load.capacity = (uint32_t)aka_min(
-        aka_max(budgeted(group),
-                aka_max(load.occupied + census.counts[AKA_WORKER_FREE], 1)),
-        group->capacity);
     return load;
 }
 

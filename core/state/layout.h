@@ -46,12 +46,6 @@ struct aka_record {
     _Atomic uint32_t threads; /* in that state: 1, but for a whole process */
     _Atomic uint32_t queued;
 
-    /* A prefork child's size when it last measured itself, the part of that by
-     * which its growth is followed, and an enum aka_admission. */
-    _Atomic uint32_t memory_kb;
-    _Atomic uint32_t anonymous_kb;
-    _Atomic uint32_t admission;
-
     /* See state/offer.h. */
     _Atomic uint32_t offer;
     _Atomic int32_t thread; /* to wake */
@@ -73,7 +67,6 @@ struct aka_group_head {
     _Atomic uint64_t watchers[AKA_WATCHERS];
     struct aka_census_cache census;
     struct aka_pressure pressure;
-    struct aka_stall stall;
 };
 
 /* A view for reading, with no claim of its own. */

@@ -47,9 +47,7 @@ static void add_pressure(struct aka_workers *workers,
 /* A server of unknown size may be full at any number of workers. */
 static bool is_full(const struct aka_workers *workers)
 {
-    return workers->occupied >= aka_max(workers->capacity, 1)
-           || (workers->in_state[AKA_WORKER_HELD_BACK] > 0
-               && workers->in_state[AKA_WORKER_FREE] == 0);
+    return workers->occupied >= aka_max(workers->capacity, 1);
 }
 
 uint32_t aka_history_admitted(const struct aka_state *state)

@@ -7,8 +7,6 @@ static void clear(struct aka_record *record)
     AKA_STORE(&record->threads, 0);
     AKA_STORE(&record->is_protected, 0);
     AKA_STORE(&record->queued, 0);
-    AKA_STORE(&record->memory_kb, 0);
-    AKA_STORE(&record->admission, AKA_ADMISSION_NONE);
 }
 
 static bool claim(const struct aka_group *group, uint32_t index)

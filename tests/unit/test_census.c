@@ -84,31 +84,6 @@ static void children_from_before_a_restart_are_not_free(void **state)
     assert_int_equal(load().occupied, 3);
 }
 
-static void a_group_is_no_larger_than_fits_in_memory(void **state)
-{
-    struct aka_header *header = server.state.header;
-
-    (void)state;
-    add(3, AKA_WORKER_SERVING);
-    add(1, AKA_WORKER_FREE);
-    add(2, AKA_WORKER_HELD_BACK);
-    header->capacity = WORKERS;
-    header->memory.fit.children = 20;
-    header->memory.status = AKA_MEMORY_OBSERVING;
-    assert_int_equal(load().capacity, WORKERS);
-    header->memory.status = AKA_MEMORY_ON;
-    assert_int_equal(load().capacity, 20);
-
-    /* One of two listen buckets. */
-    header->capacity = 2 * WORKERS;
-    assert_int_equal(load().capacity, 10);
-
-    header->memory.fit.children = UINT32_MAX;
-    assert_int_equal(load().capacity, WORKERS);
-    header->memory.fit.children = 0;
-    assert_int_equal(load().capacity, 4);
-}
-
 static void forged_counts_are_bounded(void **state)
 {
     (void)state;
@@ -142,7 +117,6 @@ int main(void)
         TEST(a_record_may_stand_for_a_process),
         TEST(a_silent_worker_is_pinned_while_it_offers_nothing),
         TEST(children_from_before_a_restart_are_not_free),
-        TEST(a_group_is_no_larger_than_fits_in_memory),
         TEST(forged_counts_are_bounded),
         TEST(a_large_group_is_counted_again_within_milliseconds),
     };

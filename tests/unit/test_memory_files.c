@@ -6,6 +6,7 @@
  * sees only its own cgroup, as in a container. */
 #include "unit.h"
 
+#include <fcntl.h>
 #include <ftw.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -14,9 +15,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "os/footprint.h"
-#include "os/memory_limits.h"
-#include "policy/memory.h"
+#include "aka/memory/footprint.h"
+#include "aka/memory/limits.h"
 
 #define MB AKA_MB_IN_KB
 #define V1 "/sys/fs/cgroup/memory"
@@ -84,19 +84,32 @@ static void unpack_v2(void)
     unpack("tests/unit/recorded/cgroup-v2.txt");
 }
 
-static struct aka_limits look(void)
+static struct aka_allowance allowed(struct aka_budget budget,
+                                    int64_t resident_kb)
 {
+    struct aka_allowance allowance;
+
     aka_limits_find(&files, root);
-    return aka_limits_read(&files, 0);
+    assert_true(aka_limits_read(&files, &budget, resident_kb, &allowance));
+    return allowance;
+}
+
+static struct aka_allowance look(void)
+{
+    return allowed((struct aka_budget){0}, 0);
+}
+
+static int64_t all_kb(void)
+{
+    return allowed((struct aka_budget){AKA_BUDGET_PERCENT, 0, 100}, 0)
+        .budget_kb;
 }
 
 static void assert_limits(int64_t total_kb, int64_t auto_kb)
 {
-    struct aka_limits limits = look();
-
-    assert_null(limits.unreadable);
-    assert_int_equal(limits.total_kb, total_kb);
-    assert_int_equal(limits.auto_kb, auto_kb);
+    assert_null(look().unreadable);
+    assert_int_equal(all_kb(), total_kb);
+    assert_int_equal(look().budget_kb, auto_kb);
 }
 
 static int set_up(void **state)
@@ -126,7 +139,7 @@ static void v2_finds_the_parents_limit(void **state)
     (void)state;
     unpack_v2();
     assert_limits(512 * MB, V2_BUDGET_KB);
-    assert_int_equal(aka_limits_read(&files, 50 * MB).auto_kb,
+    assert_int_equal(allowed((struct aka_budget){0}, 50 * MB).budget_kb,
                      V2_BUDGET_KB + 50 * MB);
 }
 
@@ -209,84 +222,151 @@ static void what_cannot_be_read_is_named_and_left_out(void **state)
 {
     (void)state;
     assert_string_equal(look().unreadable, "/proc/meminfo");
-    assert_int_equal(look().auto_kb, AKA_MEMORY_MAX_KB);
+    assert_int_equal(look().budget_kb, AKA_MEMORY_MAX_KB);
     unpack_v2();
     put("/proc/meminfo", "MemTotal: 996616 kB\n");
     assert_string_equal(look().unreadable, "/proc/meminfo");
-    assert_int_equal(look().auto_kb, V2_BUDGET_KB);
+    assert_int_equal(look().budget_kb, V2_BUDGET_KB);
     unpack_v2();
     put(SLICE "/memory.current", "");
     assert_string_equal(look().unreadable, "memory.current");
     put(SLICE "/memory.max", "-5\n");
     assert_string_equal(look().unreadable, "memory.max");
-    assert_int_equal(look().total_kb, 996616);
+    assert_int_equal(all_kb(), 996616);
 }
 
-static void sizes_of_processes_are_read(void **state)
+static void a_size_and_off_need_no_file(void **state)
 {
+    struct aka_allowance size =
+        allowed((struct aka_budget){AKA_BUDGET_BYTES, 1 << 30, 0}, 0);
+
     (void)state;
-    unpack_v1();
+    assert_int_equal(size.budget_kb, 1024 * MB);
+    assert_null(size.unreadable);
     unpack_v2();
-    look();
-    assert_int_equal(aka_footprint_pss_kb(files.proc), 531);
-    assert_int_equal(aka_footprint_own(files.proc).anonymous_kb, 4);
-    assert_int_equal(aka_footprint_anonymous_kb(files.proc, 1),
-                     14 * sysconf(_SC_PAGESIZE) / 1024);
-    assert_int_equal(aka_footprint_anonymous_kb(files.proc, 2), -1);
+    assert_int_equal(
+        allowed((struct aka_budget){AKA_BUDGET_OFF, 0, 0}, 0).budget_kb,
+        AKA_MEMORY_MAX_KB);
 }
 
-static void a_sleeping_process_is_told_from_a_running_one(void **state)
+static void without_meminfo_the_nodes_are_summed(void **state)
+{
+    static const char node[] =
+        "Node 0 MemTotal:  409600 kB\n"
+        "Node 0 MemFree:  102400 kB\nNode 0 Active(anon):  9999 kB\n"
+        "Node 0 Active(file):  51200 kB\nNode 0 Inactive(file):  40960 kB\n"
+        "Node 0 SReclaimable:  10240 kB\n";
+
+    (void)state;
+    put("/sys/devices/system/node/node0/meminfo", node);
+    put("/sys/devices/system/node/node1/meminfo", node);
+    assert_limits(800 * MB, 300 * MB);
+}
+
+static void the_cache_of_zfs_is_available_above_its_floor(void **state)
 {
     (void)state;
-    put("/proc/7/stat", "7 (a) R b) S 1 7 7 0\n");
-    look();
-    assert_false(aka_footprint_is_running(files.proc, 7));
-    assert_false(aka_footprint_is_running(files.proc, 8));
-    assert_true(aka_footprint_is_running("/proc", getpid()));
+    put("/proc/meminfo", "MemTotal: 819200 kB\nMemAvailable: 307200 kB\n");
+    put("/proc/spl/kstat/zfs/arcstats",
+        "9 1 0x01 147 39984 1 2\nname                            type data\n"
+        "c_min                           4    33554432\n"
+        "c_max                           4    999999999\n"
+        "size                            4    348127232\n"
+        "compressed_size                 4    1\n");
+    assert_limits(800 * MB, 500 * MB);
+    put("/proc/spl/kstat/zfs/arcstats", "\nc_min 4 33554432\nsize 4 4096\n");
+    assert_limits(800 * MB, 200 * MB);
 }
 
-static void the_real_peak_is_seen_and_can_be_reset(void **state)
+static void a_quota_limits_the_cpus(void **state)
+{
+    uint32_t cpus = look().cpus;
+
+    (void)state;
+    unpack_v2();
+    put(SLICE "/httpd.service/cpu.max", "max 100000\n");
+    assert_int_equal(look().cpus, cpus);
+    put(SLICE "/cpu.max", "50000 100000\n");
+    assert_int_equal(look().cpus, 1);
+    put("/proc/self/cgroup", "3:cpuset:/x\n2:cpu,cpuacct:/web\n");
+    put("/proc/self/mountinfo",
+        "8 4 0:2 / /cpu rw - cgroup x rw,cpu,cpuacct\n");
+    put("/cpu/web/cpu.cfs_period_us", "100000\n");
+    put("/cpu/web/cpu.cfs_quota_us", "-1\n");
+    assert_int_equal(look().cpus, cpus);
+    put("/cpu/web/cpu.cfs_quota_us", "100000\n");
+    assert_int_equal(look().cpus, 1);
+    put("/cpu/web/cpu.cfs_quota_us", "100001\n");
+    assert_int_equal(look().cpus, aka_min(cpus, 2));
+}
+
+static void swap_counts_toward_a_child(void **state)
+{
+    struct aka_footprint footprint;
+    char path[PATH_MAX];
+    int64_t sharing_kb;
+    int fd;
+
+    (void)state;
+    put("/status",
+        "Name:\tState: R\nState:\tS (sleeping)\nVmHWM:\t 90000 kB\n"
+        "VmRSS:\t 20000 kB\nRssAnon:\t 9000 kB\nVmSwap:\t 50000 kB\n");
+    snprintf(path, sizeof path, "%s/status", root);
+    fd = open(path, O_RDONLY | O_CLOEXEC);
+    assert_true(aka_footprint_read(fd, &footprint));
+    close(fd);
+    assert_int_equal(footprint.private_kb, 59000);
+    assert_int_equal(footprint.released_kb, 20000);
+    assert_false(footprint.wants_cpu);
+    assert_false(aka_footprint_read(-1, &footprint));
+
+    assert_false(aka_footprint_read_sharing(root, &sharing_kb));
+    put("/self/smaps_rollup", "Pss: 8000 kB\nAnonymous: 9000 kB\n"
+                              "Swap: 50000 kB\nSwapPss: 49500 kB\n");
+    assert_true(aka_footprint_read_sharing(root, &sharing_kb));
+    assert_int_equal(sharing_kb, -1500);
+}
+
+static void a_real_process_is_followed_through_one_descriptor(void **state)
 {
     const size_t bytes = 32 * MB * 1024;
-    int fd = aka_footprint_open_peak();
+    int fd = aka_footprint_open();
     char *block =
         mmap(NULL, bytes, PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    struct aka_footprint before;
+    struct aka_footprint after;
 
     (void)state;
-    assert_true(aka_footprint_reset_peak(fd));
+    assert_true(aka_footprint_read(fd, &before));
+    assert_true(before.wants_cpu);
     memset(block, 1, bytes);
+    assert_true(aka_footprint_read(fd, &after));
+    assert_true(after.private_kb > before.private_kb + 24 * MB);
     munmap(block, bytes);
-    assert_true(aka_footprint_own("/proc").released_kb > 24 * MB);
-    assert_true(aka_footprint_reset_peak(fd));
-    assert_in_range(aka_footprint_own("/proc").released_kb, 0, 8 * MB);
+    assert_true(aka_footprint_read(fd, &after));
+    assert_true(after.released_kb > 24 * MB);
     close(fd);
 }
+
+#define IN_TREE(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test_setup_teardown(v2_finds_the_parents_limit, set_up,
-                                        tear_down),
-        cmocka_unit_test_setup_teardown(v1_finds_the_limit_of_a_hidden_parent,
-                                        set_up, tear_down),
-        cmocka_unit_test_setup_teardown(file_cache_is_not_in_use, set_up,
-                                        tear_down),
-        cmocka_unit_test_setup_teardown(the_tightest_limit_wins, set_up,
-                                        tear_down),
-        cmocka_unit_test_setup_teardown(with_no_limit_the_machine_counts,
-                                        set_up, tear_down),
-        cmocka_unit_test_setup_teardown(
-            a_cgroup_namespace_has_its_limit_at_the_top, set_up, tear_down),
-        cmocka_unit_test_setup_teardown(mounts_are_matched_by_whole_names,
-                                        set_up, tear_down),
-        cmocka_unit_test_setup_teardown(
-            what_cannot_be_read_is_named_and_left_out, set_up, tear_down),
-        cmocka_unit_test_setup_teardown(sizes_of_processes_are_read, set_up,
-                                        tear_down),
-        cmocka_unit_test_setup_teardown(the_real_peak_is_seen_and_can_be_reset,
-                                        set_up, tear_down),
-        cmocka_unit_test_setup_teardown(
-            a_sleeping_process_is_told_from_a_running_one, set_up, tear_down),
+        IN_TREE(v2_finds_the_parents_limit),
+        IN_TREE(v1_finds_the_limit_of_a_hidden_parent),
+        IN_TREE(file_cache_is_not_in_use),
+        IN_TREE(the_tightest_limit_wins),
+        IN_TREE(with_no_limit_the_machine_counts),
+        IN_TREE(a_cgroup_namespace_has_its_limit_at_the_top),
+        IN_TREE(mounts_are_matched_by_whole_names),
+        IN_TREE(what_cannot_be_read_is_named_and_left_out),
+        IN_TREE(a_size_and_off_need_no_file),
+        IN_TREE(without_meminfo_the_nodes_are_summed),
+        IN_TREE(the_cache_of_zfs_is_available_above_its_floor),
+        IN_TREE(a_quota_limits_the_cpus),
+        IN_TREE(swap_counts_toward_a_child),
+        IN_TREE(a_real_process_is_followed_through_one_descriptor),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -38,7 +38,6 @@ enum aka_worker_state {
     AKA_WORKER_IDLE_HTTP2, /* its connection has no stream under way */
     AKA_WORKER_CLOSING,
     AKA_WORKER_FREE,      /* a prefork child that is ready to accept */
-    AKA_WORKER_HELD_BACK, /* one that waits for memory */
     AKA_WORKER_STATES
 };
 

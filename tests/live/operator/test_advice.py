@@ -230,7 +230,6 @@ def test_observe_mode_tells_of_memory_that_would_be_saved(serve_php):
     surge(server, 6, mb=50, ms=700)
     state = advice(server)
     assert (state["memory"], state["verdict"]) == ("observing", "turn_on")
-    assert state["workers_held_back"] == 0
 
 
 def test_a_pool_that_is_slow_to_grow_calls_for_spares(serve_php):

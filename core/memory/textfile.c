@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-#include "os/textfile.h"
+#include "memory/textfile.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -9,11 +9,18 @@
 #include <string.h>
 #include <unistd.h>
 
+int aka_textfile_reread(struct aka_textfile *file, int fd)
+{
+    ssize_t length = pread(fd, file->text, sizeof file->text - 1, 0);
+
+    file->text[aka_max(length, 0)] = '\0';
+    return length < 0 ? errno : 0;
+}
+
 int aka_textfile_read(struct aka_textfile *file, const char *directory,
                       const char *name)
 {
     char path[PATH_MAX];
-    ssize_t length;
     int error;
     int fd;
 
@@ -26,10 +33,8 @@ int aka_textfile_read(struct aka_textfile *file, const char *directory,
     if (fd < 0) {
         return errno;
     }
-    length = read(fd, file->text, sizeof file->text - 1);
-    error = length < 0 ? errno : 0;
+    error = aka_textfile_reread(file, fd);
     close(fd);
-    file->text[aka_max(length, 0)] = '\0';
     return error;
 }
 

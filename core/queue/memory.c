@@ -1,0 +1,155 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* The memory budget. Children count at their measured size, and a request that
+ * has yet to grow, at what its route is expected to add. */
+#include "queue/private.h"
+
+int64_t aka_child_size_kb(const struct aka_usage *usage)
+{
+    int64_t private_kb = AKA_LOAD(&usage->private_kb);
+
+    return private_kb ? aka_max(private_kb + AKA_LOAD(&usage->sharing_kb), 0)
+                      : 0;
+}
+
+/* PHP keeps much of its heap for the next request. */
+int64_t aka_child_reusable_kb(const struct aka_queue *queue, uint32_t slot)
+{
+    return aka_max(AKA_LOAD(&queue->options.usages[slot].private_kb)
+                       - queue->places[slot].fresh_kb,
+                   0);
+}
+
+/* One large request says little of the next path that merely looks like it. */
+static int64_t growth_kb(const struct aka_queue *queue,
+                         const struct aka_line *line)
+{
+    bool is_guess = aka_line_first(line)->level > 0
+                    && aka_route_held(queue, line->route) == 0;
+
+    return is_guess ? aka_min(line->route->growth_kb, DOUBT_KB)
+                    : line->route->growth_kb;
+}
+
+static bool fits(const struct aka_queue *queue, const struct aka_route *route,
+                 int64_t need_kb)
+{
+    const struct aka_survey *survey = &queue->survey;
+    int64_t most_kb = queue->allowance.budget_kb;
+    bool is_small = route->growth_kb < SMALL_KB;
+
+    if (survey->running == 0 || (is_small && aka_route_is_quick(route))) {
+        return true;
+    }
+    if (is_small || aka_route_held(queue, route) == 0) {
+        most_kb += most_kb / SLACK;
+    }
+    return survey->used_kb + survey->expected_kb + need_kb <= most_kb;
+}
+
+/* Any route can turn heavy. So no more requests are in doubt at once than would
+ * fit if it had, or than it takes to keep going. */
+static bool is_in_pace(const struct aka_queue *queue,
+                       const struct aka_route *route, int64_t need_kb)
+{
+    const struct aka_survey *survey = &queue->survey;
+    int64_t worst_kb = survey->used_kb + survey->expected_kb + survey->doubt_kb
+                       + route->brief * DOUBT_KB + aka_max(need_kb, DOUBT_KB);
+
+    if (worst_kb <= queue->allowance.budget_kb) {
+        return true;
+    }
+    if (aka_route_is_brief(route)) {
+        return aka_route_held(queue, route) < queue->allowance.cpus;
+    }
+    return survey->young == 0
+           || (aka_route_is_quick(route) && aka_route_held(queue, route) == 0);
+}
+
+enum aka_hold aka_memory_admit_line(const struct aka_queue *queue,
+                                    const struct aka_line *line, uint32_t slot)
+{
+    int64_t need_kb = growth_kb(queue, line);
+
+    if (need_kb >= SMALL_KB) {
+        need_kb = aka_max(need_kb - aka_child_reusable_kb(queue, slot), 0);
+    }
+    if (!fits(queue, line->route, need_kb)) {
+        return AKA_HOLD_MEMORY;
+    }
+    return is_in_pace(queue, line->route, need_kb) ? AKA_HOLD_NONE
+                                                   : AKA_HOLD_PACE;
+}
+
+/* Requests that are merely slow look like those that wait for this one. So the
+ * wait doubles with each escape that has not ended, and is far longer if others
+ * get their turns, or if memory would really run out. */
+bool aka_memory_is_stalled(const struct aka_queue *queue,
+                           const struct aka_line *line, aka_us now_us)
+{
+    const struct aka_route *route = line->route;
+    aka_us patience_us = aka_route_patience_us(route)
+                         << aka_min(route->escapes, RELUCTANCE);
+    aka_us waited_us =
+        now_us - aka_max(aka_line_first(line)->arrived_us, route->started_us);
+    bool is_affordable = route->growth_kb < queue->allowance.available_kb;
+
+    if (is_affordable && route->escapes == 0
+        && aka_since(route->escaped_us, now_us) < PATIENCE_US) {
+        return true;
+    }
+    if (waited_us < patience_us || now_us - queue->moved_us < BRIEF_US) {
+        return false;
+    }
+    if (now_us - queue->moved_us < PATIENCE_US) {
+        return queue->escapes == 0 && waited_us >= RELUCTANCE * patience_us;
+    }
+    return is_affordable
+           || now_us - queue->moved_us >= RELUCTANCE * PATIENCE_US;
+}
+
+/* What the next request would reuse anyway is spared, if the budget holds. */
+static void retire_fattest(const struct aka_queue *queue, bool is_over)
+{
+    int64_t most_kb = 2 * SMALL_KB;
+    uint32_t fattest = queue->options.slots;
+
+    for (uint32_t slot = 0; slot < queue->options.slots; slot++) {
+        int64_t fat_kb = aka_child_reusable_kb(queue, slot);
+
+        if (fat_kb > most_kb && AKA_LOAD(&queue->options.usages[slot].run) == 0
+            && (is_over || slot != queue->offered_slot)) {
+            most_kb = fat_kb;
+            fattest = slot;
+        }
+    }
+    if (fattest < queue->options.slots) {
+        queue->options.host->retire(fattest);
+    }
+}
+
+void aka_memory_renew(struct aka_queue *queue, aka_us now_us)
+{
+    const struct aka_survey *survey = &queue->survey;
+    struct aka_allowance allowance;
+    bool is_over;
+
+    if (queue->options.host->read_limits(
+            aka_max(survey->used_kb - survey->swap_kb, 0), &allowance)) {
+        queue->allowance = allowance;
+    }
+    is_over = survey->used_kb > queue->allowance.budget_kb;
+    if (is_over || aka_since(queue->short_us, now_us) < QUICK_US) {
+        retire_fattest(queue, is_over);
+    }
+}
+
+struct aka_memory_report aka_queue_memory(const struct aka_queue *queue,
+                                          aka_us now_us)
+{
+    return (struct aka_memory_report){
+        .budget_bytes = (uint64_t)queue->allowance.budget_kb * 1024,
+        .used_bytes = (uint64_t)queue->survey.used_kb * 1024,
+        .child_bytes = (uint64_t)queue->child_kb * 1024,
+        .is_short = aka_since(queue->short_us, now_us) < PATIENCE_US,
+    };
+}

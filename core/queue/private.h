@@ -1,0 +1,125 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* What the parts of the queue share: queue.c has the lines, run.c follows the
+ * requests that run, admit.c has the rules, and memory.c those for memory. */
+#ifndef AKA_QUEUE_PRIVATE_H
+#define AKA_QUEUE_PRIVATE_H
+
+#include "queue/link.h"
+#include "queue/route.h"
+#include "queue/tuning.h"
+
+/* Routes and addresses are counted by hash, so that a flood of them needs no
+ * room. Two that collide have one share between them. */
+#define AKA_BUCKETS 4096U
+#define AKA_ADDRESS_BUCKETS (UINT16_MAX + 1)
+
+/* A request that this gateway has started. */
+struct aka_run {
+    struct aka_link link;
+    struct aka_ticket *ticket;
+    uint64_t
+        published; /* what it put in the shared usage; 0 while it is brief */
+    aka_us started_us;
+    aka_us measured_us;
+    aka_us slept_us;
+    aka_us growth_us; /* how long it had slept when it last grew */
+    int64_t start_kb;
+    int64_t growth_kb;
+    int64_t reusable_kb; /* that its child had left from earlier requests */
+    bool wants_cpu;
+    bool is_slow;
+    bool is_late;
+    bool is_settled; /* it is not expected to grow any more */
+};
+
+/* This gateway's own knowledge of a slot. */
+struct aka_place {
+    struct aka_run run;
+    int64_t fresh_kb; /* the child's private size before its first request */
+    aka_us measured_us;
+};
+
+/* The requests of all gateways, but for the brief ones. */
+struct aka_survey {
+    uint16_t by_route[AKA_BUCKETS];
+    uint16_t by_address[AKA_BUCKETS];
+    uint32_t running;
+    uint32_t heaviest; /* the most that one route has */
+    uint32_t slow;
+    uint32_t own;
+    uint32_t runnable;
+    uint32_t young; /* whose size is still in doubt */
+    int64_t used_kb;
+    int64_t swap_kb;
+    int64_t expected_kb; /* that they are yet to take */
+    int64_t doubt_kb;    /* that the young may take beyond that */
+};
+
+struct aka_queue {
+    struct aka_queue_options options;
+    struct aka_link lines;  /* that have tickets */
+    struct aka_link parked; /* likewise, but held until the next survey */
+    struct aka_link runs;
+    uint32_t waiting;
+    uint32_t brief;
+    uint32_t escapes;
+    uint32_t offered_slot;
+    bool is_stale; /* the survey */
+
+    aka_us due_us;
+    aka_us reviewed_us;
+    aka_us swept_us;
+
+    struct aka_allowance allowance;
+    aka_us short_us; /* a request last did not fit */
+    aka_us moved_us; /* one that had not fitted last started */
+    int64_t child_kb;
+
+    struct aka_survey survey;
+    struct aka_routes routes;
+    uint32_t tickets_by_address[AKA_ADDRESS_BUCKETS];
+    struct aka_place places[];
+};
+
+static inline struct aka_ticket *aka_line_first(const struct aka_line *line)
+{
+    return (struct aka_ticket *)line->tickets.next;
+}
+
+/* The workers that a route holds. Other gateways' brief requests cannot be
+ * seen, and are taken to be as many as ours. */
+static inline int64_t aka_route_held(const struct aka_queue *queue,
+                                     const struct aka_route *route)
+{
+    return queue->survey.by_route[route->bucket % AKA_BUCKETS]
+           + (int64_t)route->brief * queue->options.gateways;
+}
+
+/* run.c */
+void aka_run_start(struct aka_queue *queue, struct aka_ticket *ticket,
+                   aka_us now_us);
+void aka_run_learn(struct aka_queue *queue, struct aka_run *run, aka_us now_us);
+void aka_run_end(struct aka_queue *queue, struct aka_run *run);
+
+/* Measures those that are due, and returns when the next one is. */
+aka_us aka_runs_follow(struct aka_queue *queue, aka_us now_us);
+void aka_runs_survey(struct aka_queue *queue, aka_us now_us);
+
+/* admit.c: why the first of a line cannot start, and if it can, its rank. The
+ * lowest goes first. */
+enum aka_hold aka_admit(struct aka_queue *queue, const struct aka_line *line,
+                        struct aka_vacancy vacancy, aka_us now_us);
+int64_t aka_rank(const struct aka_queue *queue, const struct aka_line *line);
+
+/* memory.c */
+int64_t aka_child_size_kb(const struct aka_usage *usage);
+int64_t aka_child_reusable_kb(const struct aka_queue *queue, uint32_t slot);
+enum aka_hold aka_memory_admit_line(const struct aka_queue *queue,
+                                    const struct aka_line *line, uint32_t slot);
+
+/* Whether a line that does not fit is to start one all the same. */
+bool aka_memory_is_stalled(const struct aka_queue *queue,
+                           const struct aka_line *line, aka_us now_us);
+void aka_memory_renew(struct aka_queue *queue, aka_us now_us);
+
+#endif

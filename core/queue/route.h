@@ -1,0 +1,102 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* Routes, and what their requests cost. A route is a virtual host, a method, a
+ * path and the names in the query. */
+#ifndef AKA_QUEUE_ROUTE_H
+#define AKA_QUEUE_ROUTE_H
+
+#include "aka/queue/queue.h"
+
+#define AKA_ROUTES 2048U
+#define AKA_ROUTE_WAYS 8U
+#define AKA_KINDS 256U
+#define AKA_TRUSTED_MAX 16U
+
+enum aka_line_kind {
+    AKA_LINE_OWN, /* the server's requests to itself */
+    AKA_LINE_FEW, /* from addresses that ask for little */
+    AKA_LINE_MANY,
+    AKA_LINES
+};
+
+/* Requests of one route, in order of arrival. */
+struct aka_line {
+    struct aka_link link; /* in a list of the queue's, unless it is empty */
+    struct aka_link tickets;
+    struct aka_route *route;
+    enum aka_hold hold;
+};
+
+/* What the routes of one method and extension have in common. */
+struct aka_kind {
+    uint32_t late_routes;
+    aka_us outage_us; /* when those last became too many */
+};
+
+struct aka_route {
+    uint32_t tickets; /* that count toward it, and so keep it in the table */
+    uint32_t brief;   /* of those: running, and not yet in the shared usages */
+    uint32_t late;    /* running, and for far longer than expected */
+    uint32_t escapes; /* running, though they did not fit in memory */
+    uint16_t bucket;  /* under which its workers are counted */
+    uint8_t hits;
+    bool is_trusted;
+    bool is_timed; /* one of its requests has finished */
+    bool is_sized; /* one has stopped growing */
+    struct aka_kind *kind;
+
+    aka_us time_us;
+    int64_t growth_kb;
+    aka_us growth_us; /* how long a request has slept by the time it is grown */
+    double cpu_share; /* of its time in which a request wants a CPU */
+
+    aka_us asked_us;
+    aka_us started_us;
+    aka_us finished_us;
+    aka_us escaped_us; /* when an escape last ended well */
+    struct aka_line lines[AKA_LINES];
+};
+
+struct aka_routes {
+    uint64_t seed;
+    uint64_t keys[AKA_ROUTES];
+    struct aka_route routes[AKA_ROUTES];
+    struct aka_route unknown; /* for requests like none before */
+    struct aka_kind kinds[AKA_KINDS];
+    const char *trusted[AKA_TRUSTED_MAX];
+    uint32_t trusted_count;
+};
+
+/* `routes` is all zeroes. */
+void aka_routes_init(struct aka_routes *routes, uint64_t seed);
+
+/* Sets the ticket's keys, its address, and its route: the narrowest that has
+ * been asked for before. So a flood of new paths is one route. */
+void aka_routes_assign(struct aka_routes *routes, struct aka_ticket *ticket,
+                       const struct aka_request *request, aka_us now_us);
+
+/* The ticket's route at a level up to its own, or NULL if that is forgotten. */
+struct aka_route *aka_routes_at(struct aka_routes *routes,
+                                const struct aka_ticket *ticket,
+                                unsigned level);
+
+/* A request of it is running, and has grown so much after so much sleep. */
+void aka_route_note_growth(struct aka_route *route, int64_t growth_kb,
+                           aka_us slept_us);
+void aka_route_note_cpu(struct aka_route *route, bool wants_cpu, aka_us for_us);
+
+/* Adds 1 or -1 to its late requests. */
+void aka_route_note_late(struct aka_route *route, int change, aka_us now_us);
+
+void aka_route_note_finish(struct aka_route *route, aka_us time_us,
+                           int64_t growth_kb, aka_us slept_us, aka_us now_us);
+
+bool aka_route_is_quick(const struct aka_route *route);
+
+/* Quick, small, and over before a first measurement would be due. */
+bool aka_route_is_brief(const struct aka_route *route);
+bool aka_route_is_costly(const struct aka_route *route);
+
+/* The age at which a request of it is no longer expected to end soon. */
+aka_us aka_route_patience_us(const struct aka_route *route);
+
+#endif
