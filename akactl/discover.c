@@ -104,6 +104,7 @@ pid_t discover_server(struct problem *problem)
     }
     else if (census.count > 1) {
         list_servers(&census, problem);
+        return -1;
     }
-    return census.count == 1 ? census.servers[0].pid : 0;
+    return census.servers[0].pid;
 }

@@ -7,7 +7,8 @@
 
 #include "problem.h"
 
-/* The parent process of the only server, or 0 if there is none or several. */
+/* The parent process of the only server, 0 if there is none, or -1 if there
+ * are several. */
 pid_t discover_server(struct problem *problem);
 
 #endif

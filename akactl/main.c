@@ -29,6 +29,9 @@ static bool status(const struct options *options, struct problem *problem)
     else if (options->command == COMMAND_ADVISE) {
         aka_text_advice(&out, snapshot, &style);
     }
+    else if (options->command == COMMAND_TOP) {
+        aka_text_top(&out, snapshot, &style);
+    }
     else {
         aka_text_report(&out, snapshot, &style);
     }
@@ -42,6 +45,9 @@ static bool run(const struct options *options, struct problem *problem)
     case COMMAND_STATUS:
     case COMMAND_ADVISE:
         return status(options, problem);
+    case COMMAND_TOP:
+        return (!options->render && terminal_is_screen() ? watch : status)(
+            options, problem);
     case COMMAND_WATCH:
         return watch(options, problem);
     case COMMAND_VERSION:

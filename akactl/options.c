@@ -12,6 +12,7 @@ const char usage[] =
     "Usage: akactl status [--json | --prometheus | --vhost NAME] [PID | "
     "PIDFILE]\n"
     "       akactl advise [--json] [PID | PIDFILE]\n"
+    "       akactl top [--json | --interval DURATION] [PID | PIDFILE]\n"
     "       akactl watch [--interval DURATION] [--vhost NAME] [PID | PIDFILE]\n"
     "\n"
     "Show what mod_adaptive_keepalive or libaka.so is doing in a running\n"
@@ -21,6 +22,7 @@ const char usage[] =
     "\n"
     "  status               print a report\n"
     "  advise               say what limits the server, and what to change\n"
+    "  top                  list the routes and addresses that hold workers\n"
     "  watch                keep a report up to date; q quits\n"
     "\n"
     "      --json           print JSON\n"
@@ -91,38 +93,63 @@ static bool take_option(struct options *options, int option, const char *word,
     }
 }
 
+/* What is wrong with the options for their command, or NULL. */
+static const char *misfit(const struct options *options)
+{
+    bool is_top = options->command == COMMAND_TOP;
+    bool is_watch = options->command == COMMAND_WATCH;
+
+    if (options->render
+        && (is_watch || (is_top && options->render != aka_render_json))) {
+        return is_top ? "--prometheus goes with status"
+                      : "--json and --prometheus go with status or advise";
+    }
+    if (options->vhost && options->render) {
+        return "--json and --prometheus have every virtual host";
+    }
+    if (options->vhost && (is_top || options->command == COMMAND_ADVISE)) {
+        return "top and advise are for the whole server, not one virtual host";
+    }
+    if (options->interval_us && (options->render || !(is_top || is_watch))) {
+        return "--interval goes with watch, or with top as text";
+    }
+    return NULL;
+}
+
+static enum command command_named(const char *word)
+{
+    static const char *const names[COMMANDS] = {[COMMAND_STATUS] = "status",
+                                                [COMMAND_ADVISE] = "advise",
+                                                [COMMAND_TOP] = "top",
+                                                [COMMAND_WATCH] = "watch"};
+    enum command command = COMMAND_STATUS;
+
+    while (command < COMMANDS && strcmp(word, names[command]) != 0) {
+        command++;
+    }
+    return command;
+}
+
 static bool take_operands(struct options *options, int count, char **words,
                           struct problem *problem)
 {
-    bool watch = count > 0 && strcmp(words[0], "watch") == 0;
-    bool advise = count > 0 && strcmp(words[0], "advise") == 0;
-
+    options->command = count > 0 ? command_named(words[0]) : COMMANDS;
     if (count == 0) {
-        problem_set(problem, "give a command: status, advise or watch");
+        problem_set(problem, "give a command: status, advise, top or watch");
     }
-    else if (!watch && !advise && strcmp(words[0], "status") != 0) {
+    else if (options->command == COMMANDS) {
         problem_set(problem, "unknown command '%s'", words[0]);
     }
     else if (count > 2) {
         problem_set(problem, "name one server, not '%s' too", words[2]);
     }
-    else if (watch && options->render) {
-        problem_set(problem,
-                    "--json and --prometheus go with status or advise");
-    }
-    else if (options->vhost && options->render) {
-        problem_set(problem, "--json and --prometheus have every virtual host");
-    }
-    else if (advise && options->vhost) {
-        problem_set(problem,
-                    "advice is for the whole server, not one virtual host");
-    }
-    else if (!watch && options->interval_us) {
-        problem_set(problem, "--interval goes with watch");
+    else if (misfit(options)) {
+        problem_set(problem, "%s", misfit(options));
     }
     else {
-        options->command = watch ? COMMAND_WATCH : COMMAND_STATUS;
-        options->command = advise ? COMMAND_ADVISE : options->command;
+        if (options->command == COMMAND_TOP && options->render) {
+            options->render = aka_render_top_json;
+        }
         options->target = count == 2 ? words[1] : NULL;
         options->interval_us =
             options->interval_us ? options->interval_us : AKA_SECOND;

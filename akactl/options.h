@@ -11,7 +11,9 @@ enum command {
     COMMAND_VERSION,
     COMMAND_STATUS,
     COMMAND_ADVISE,
-    COMMAND_WATCH
+    COMMAND_TOP,
+    COMMAND_WATCH,
+    COMMANDS
 };
 
 struct options {

@@ -231,6 +231,14 @@ struct config_name process_config(pid_t pid)
     return name;
 }
 
+bool process_is_httpd(pid_t pid)
+{
+    char line[32];
+
+    return find_line(pid, "comm", "apache", line, sizeof line)
+           || find_line(pid, "comm", "httpd", line, sizeof line);
+}
+
 pid_t process_parent(pid_t pid)
 {
     static const char field[] = "PPid:\t";

@@ -51,6 +51,9 @@ struct config_name {
  * other server it is the command line. */
 struct config_name process_config(pid_t pid);
 
+/* By its name, as the distributions and httpd's own build have it. */
+bool process_is_httpd(pid_t pid);
+
 /* 0 if it cannot be told. */
 pid_t process_parent(pid_t pid);
 

@@ -13,6 +13,9 @@
 #include "discover.h"
 #include "process.h"
 
+#define RESTART_WAIT_US (3 * AKA_SECOND)
+#define RESTART_POLL_US (100 * AKA_MS)
+
 static pid_t read_pid_file(const char *path, struct problem *problem)
 {
     char text[32] = {0};
@@ -35,7 +38,7 @@ static pid_t read_pid_file(const char *path, struct problem *problem)
     return pid;
 }
 
-pid_t server_find(const char *target, struct problem *problem)
+static pid_t find_now(const char *target, struct problem *problem)
 {
     pid_t pid;
 
@@ -44,6 +47,31 @@ pid_t server_find(const char *target, struct problem *problem)
     }
     pid = parse_pid(target);
     return pid > 0 ? pid : read_pid_file(target, problem);
+}
+
+static bool is_ready(pid_t pid)
+{
+    struct holding holding = process_open_state(pid);
+
+    holding_close(&holding);
+    return holding.finding == FOUND_STATE
+           || holding.finding == FOUND_NO_PERMISSION || !process_is_httpd(pid);
+}
+
+/* apachectl returns before httpd has read its configuration, so an httpd that
+ * has no state yet may be about to have one. */
+pid_t server_find(const char *target, struct problem *problem)
+{
+    const struct timespec pause = aka_timespec(RESTART_POLL_US);
+    aka_us deadline_us = aka_now_us() + RESTART_WAIT_US;
+    pid_t pid = find_now(target, problem);
+
+    while (!(pid > 0 ? is_ready(pid) : target || pid < 0)
+           && aka_now_us() < deadline_us) {
+        nanosleep(&pause, NULL);
+        pid = find_now(target, problem);
+    }
+    return pid;
 }
 
 static void explain(const struct holding *holding, int pid,
@@ -108,7 +136,7 @@ static int32_t pick_busy_process(pid_t server, const struct aka_state *state)
 /* Finds out whether the queue moves, and whether workers wait for a CPU. */
 static struct aka_look look_twice(pid_t server, const struct aka_state *state)
 {
-    struct timespec pause = aka_timespec(AKA_SEVERE_US);
+    struct timespec pause = aka_timespec(AKA_STALL_US);
     uint32_t admitted = aka_history_admitted(state);
     struct aka_cpu_reading cpu =
         aka_cpu_read(pick_busy_process(server, state), aka_now_us());
@@ -118,30 +146,54 @@ static struct aka_look look_twice(pid_t server, const struct aka_state *state)
     look.cpu = aka_cpu_since(state, &cpu, aka_now_us());
     look.backlog = aka_ports_of(server).backlog;
     if (look.backlog > 0 && aka_history_admitted(state) == admitted) {
-        look.waited_us = AKA_SEVERE_US;
+        look.waited_us = AKA_STALL_US;
     }
     return look;
 }
 
-static struct aka_look look_at(pid_t server, const struct aka_state *state,
-                               bool is_thorough)
+/* The server measures itself, unless nothing in it moves. The shim never
+ * measures the CPU. */
+static void take(struct aka_snapshot *snapshot, pid_t server,
+                 const struct aka_state *state)
 {
+    const struct aka_workers *workers = &snapshot->history.workers;
     struct aka_look look = {.backlog = aka_ports_of(server).backlog};
 
-    return look.backlog > 0 && is_thorough ? look_twice(server, state) : look;
+    aka_snapshot_take(snapshot, state, AKA_VARIANT_MODULE, &look, aka_now_us());
+    if (workers->is_stalled
+        || (snapshot->variant == AKA_VARIANT_SHIM
+            && workers->delay_us >= AKA_SEVERE_US)) {
+        look = look_twice(server, state);
+        aka_snapshot_take(snapshot, state, AKA_VARIANT_MODULE, &look,
+                          aka_now_us());
+    }
 }
 
-static struct aka_snapshot *take(const struct aka_state *state,
-                                 struct aka_look look, enum aka_variant variant,
-                                 struct problem *problem)
+/* A host may be loaded and have no state. */
+static struct aka_snapshot *
+snapshot_of(pid_t pid, const struct holding *holding, struct problem *problem)
 {
-    struct aka_snapshot *snapshot = malloc(aka_snapshot_bytes(state));
+    const struct aka_state *state =
+        holds_state(holding) ? &holding->state : NULL;
+    enum aka_variant variant = AKA_VARIANT_MODULE;
+    struct aka_snapshot *snapshot;
 
-    if (!snapshot) {
-        problem_set(problem, "out of memory");
+    if (!state
+        && (holding->finding != FOUND_NOTHING
+            || !process_has_variant(pid, &variant))) {
+        explain(holding, (int)pid, problem);
         return NULL;
     }
-    aka_snapshot_take(snapshot, state, variant, &look, aka_now_us());
+    snapshot = malloc(aka_snapshot_bytes(state));
+    if (!snapshot) {
+        problem_set(problem, "out of memory");
+    }
+    else if (state) {
+        take(snapshot, parent_or_self(pid, holding), state);
+    }
+    else {
+        aka_snapshot_take(snapshot, NULL, variant, NULL, aka_now_us());
+    }
     return snapshot;
 }
 
@@ -150,22 +202,8 @@ struct aka_snapshot *server_snapshot(pid_t pid, const struct options *options,
 {
     struct holding holding = process_open_state(pid);
     const char *vhost = options->vhost;
-    struct aka_snapshot *snapshot = NULL;
-    enum aka_variant variant = AKA_VARIANT_MODULE;
+    struct aka_snapshot *snapshot = snapshot_of(pid, &holding, problem);
 
-    if (holds_state(&holding)) {
-        snapshot = take(&holding.state,
-                        look_at(parent_or_self(pid, &holding), &holding.state,
-                                options->command == COMMAND_ADVISE),
-                        variant, problem);
-    }
-    else if (holding.finding == FOUND_NOTHING
-             && process_has_variant(pid, &variant)) {
-        snapshot = take(NULL, (struct aka_look){0}, variant, problem);
-    }
-    else {
-        explain(&holding, (int)pid, problem);
-    }
     holding_close(&holding);
     if (snapshot && vhost && !aka_snapshot_show_only(snapshot, vhost)) {
         problem_set(

@@ -8,11 +8,13 @@
 #include "aka/report/snapshot.h"
 #include "options.h"
 
-/* `target` is a pid, a pid file, or NULL for the only server. 0 on failure. */
+/* `target` is a pid, a pid file, or NULL for the only server. It waits
+ * a few seconds for an httpd that may be restarting. Not above 0 on failure. */
 pid_t server_find(const char *target, struct problem *problem);
 
 /* The caller frees it. NULL on failure. It shows the busiest virtual hosts,
- * unless the options name one. For advice it may take half a second. */
+ * unless the options name one. If the server is stalled, it takes half a
+ * second. */
 struct aka_snapshot *server_snapshot(pid_t pid, const struct options *options,
                                      struct problem *problem);
 

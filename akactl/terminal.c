@@ -4,6 +4,7 @@
 #include <langinfo.h>
 #include <poll.h>
 #include <signal.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <termios.h>
@@ -53,9 +54,17 @@ struct aka_text_style terminal_style(void)
     return (struct aka_text_style){
         .columns = window_size().ws_col,
         .bar_rows = 6,
+        .top_rows = AKA_TOP_SHOWN,
         .unicode =
             isatty(STDOUT_FILENO) && strcmp(nl_langinfo(CODESET), "UTF-8") == 0,
     };
+}
+
+bool terminal_is_screen(void)
+{
+    const char *term = getenv("TERM");
+
+    return isatty(STDOUT_FILENO) && term && strcmp(term, "dumb") != 0;
 }
 
 unsigned terminal_rows(void)

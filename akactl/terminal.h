@@ -20,6 +20,9 @@ struct aka_output output_to(FILE *file);
 struct aka_text_style terminal_style(void);
 unsigned terminal_rows(void);
 
+/* Whether there is a screen that can be taken over. */
+bool terminal_is_screen(void);
+
 /* Takes over the screen and the keyboard, until terminal_leave(). */
 void terminal_enter(void);
 void terminal_leave(void);

@@ -7,8 +7,9 @@
 #include "aka/report/advice.h"
 #include "aka/report/highlights.h"
 
-#define LABEL_COLUMNS 17
-#define VALUE_COLUMNS 10
+#define LABEL_COLUMNS 16
+#define VALUE_COLUMNS 7
+#define CELL_COLUMNS 8
 #define NOTE_COLUMN (LABEL_COLUMNS + 1 + VALUE_COLUMNS + 2)
 
 void aka_text_title(const struct aka_output *out,
@@ -43,34 +44,16 @@ static void put_wrapped(const struct aka_output *out, const char *text,
     aka_put(out, "\n");
 }
 
-/* The bar has those that serve, those otherwise occupied, and the free. */
-static void put_workers(const struct aka_output *out,
-                        const struct aka_workers *workers,
-                        const struct aka_text_style *style)
-{
-    static const char *const cells[2][3] = {{"#", "=", "."},
-                                            {"\u2588", "\u2592", "\u00b7"}};
-    int64_t whole = aka_max(aka_max(workers->capacity, workers->occupied), 1);
-
-    aka_putf(out, "%-*s ", LABEL_COLUMNS, "Workers");
-    for (int64_t cell = 0; cell < VALUE_COLUMNS; cell++) {
-        int64_t worker = (2 * cell + 1) * whole / VALUE_COLUMNS / 2;
-        int kind = (worker >= workers->in_state[AKA_WORKER_SERVING])
-                   + (worker >= workers->occupied);
-
-        aka_put(out, cells[style->unicode][kind]);
-    }
-    aka_put(out, "  ");
-    put_wrapped(out, aka_describe_workers(workers).text, NOTE_COLUMN,
-                (unsigned)aka_max(style->columns, 80));
-}
-
 static void put_highlights(const struct aka_output *out,
-                           const struct aka_highlights *list)
+                           struct aka_highlights list,
+                           const struct aka_text_style *style)
 {
-    for (unsigned i = 0; i < list->count; i++) {
-        aka_putf(out, "%-*s %*s  %s\n", LABEL_COLUMNS, list->items[i].label,
-                 VALUE_COLUMNS, list->items[i].value.text, list->items[i].note);
+    aka_put(out, "\n");
+    for (unsigned i = 0; i < list.count; i++) {
+        aka_putf(out, "%-*s %*s  ", LABEL_COLUMNS, list.items[i].label,
+                 VALUE_COLUMNS, list.items[i].value.text);
+        put_wrapped(out, list.items[i].note, NOTE_COLUMN,
+                    (unsigned)aka_max(style->columns, 80));
     }
 }
 
@@ -79,7 +62,6 @@ void aka_text_summary(const struct aka_output *out,
                       const struct aka_vhost_report *vhost,
                       const struct aka_text_style *style)
 {
-    struct aka_highlights list = aka_highlights_of(snapshot, vhost);
     struct aka_sentence remark = aka_remark(snapshot, vhost);
 
     if (aka_activity_of(snapshot, vhost) != AKA_ACTIVITY_INACTIVE) {
@@ -93,9 +75,7 @@ void aka_text_summary(const struct aka_output *out,
         put_wrapped(out, remark.text, 0, style->columns);
     }
     if (aka_vhost_is_active(snapshot, vhost)) {
-        aka_put(out, "\n");
-        put_workers(out, &snapshot->workers, style);
-        put_highlights(out, &list);
+        put_highlights(out, aka_highlights_of(snapshot, vhost), style);
     }
 }
 
@@ -109,40 +89,84 @@ static void put_paragraph(const struct aka_output *out, const char *text,
     }
 }
 
+void aka_text_verdict(const struct aka_output *out,
+                      const struct aka_snapshot *snapshot,
+                      const struct aka_text_style *style)
+{
+    struct aka_advice advice = aka_advice_of(snapshot);
+
+    aka_text_title(out, snapshot);
+    if (!aka_is_inactive(snapshot)) {
+        put_paragraph(out, advice.finding.text, style);
+        if (*advice.remedy.text) {
+            put_wrapped(out, advice.remedy.text, 0, style->columns);
+        }
+        put_highlights(out, aka_flow_of(snapshot), style);
+    }
+    else {
+        put_paragraph(out, aka_explain(snapshot, snapshot->vhosts).text, style);
+    }
+}
+
 void aka_text_advice(const struct aka_output *out,
                      const struct aka_snapshot *snapshot,
                      const struct aka_text_style *style)
 {
-    struct aka_advice advice = aka_advice_of(snapshot);
-    struct aka_highlights list = aka_advice_figures(snapshot);
-
-    aka_text_title(out, snapshot);
-    put_paragraph(out, advice.finding.text, style);
-    put_paragraph(out, advice.remedy.text, style);
-    if (advice.verdict != AKA_VERDICT_UNKNOWN) {
-        aka_put(out, "\n");
-        put_workers(out, &snapshot->workers, style);
-        put_highlights(out, &list);
-        put_paragraph(out, aka_budget_reason(snapshot), style);
+    aka_text_verdict(out, snapshot, style);
+    if (aka_is_inactive(snapshot)) {
+        return;
     }
+    put_highlights(out, aka_peaks_of(snapshot), style);
     put_paragraph(out, aka_describe_last_shortage(snapshot).text, style);
+    put_paragraph(out,
+                  aka_sentence("%s %s", aka_gateway_reason(snapshot),
+                               aka_budget_reason(snapshot))
+                      .text,
+                  style);
+    for (uint32_t i = 0; i <= snapshot->direct.count; i++) {
+        put_paragraph(out, aka_describe_direct(snapshot, i).text, style);
+    }
 }
 
-static void put_overview(const struct aka_output *out,
-                         const struct aka_snapshot *snapshot,
-                         const struct aka_text_style *style)
+/* The name comes last, where it may be of any length. */
+static void put_top_row(const struct aka_output *out,
+                        struct aka_top_cells cells, const char *name,
+                        unsigned columns)
 {
-    struct aka_advice advice = aka_advice_of(snapshot);
-
-    if (aka_vhost_is_active(snapshot, snapshot->vhosts)) {
-        put_wrapped(out, aka_sharing_reason(snapshot), 0, style->columns);
-        put_wrapped(out, aka_budget_reason(snapshot), 0, style->columns);
+    for (unsigned i = 0; i < columns; i++) {
+        aka_putf(out, "%*s",
+                 CELL_COLUMNS - 1 + (i > 0) + (i == AKA_TOP_COLUMNS_NOW),
+                 cells.of[i].text);
     }
-    if (advice.verdict >= AKA_VERDICT_COPING) {
-        put_paragraph(
-            out,
-            aka_sentence("%s See akactl advise.", advice.finding.text).text,
-            style);
+    aka_putf(out, "  %s\n", name);
+}
+
+void aka_text_top(const struct aka_output *out,
+                  const struct aka_snapshot *snapshot,
+                  const struct aka_text_style *style)
+{
+    /* A narrow screen has better use for the last column. */
+    unsigned columns = AKA_TOP_COLUMNS - (style->columns < 100);
+
+    aka_text_verdict(out, snapshot, style);
+    if (snapshot->variant == AKA_VARIANT_SHIM) {
+        put_paragraph(out,
+                      "The shim lists no routes or addresses; the module does.",
+                      style);
+        return;
+    }
+    aka_putf(out, "\n%-*s In the last %s\n",
+             (int)AKA_TOP_COLUMNS_NOW * CELL_COLUMNS - 1, "Now",
+             aka_duration((uint64_t)snapshot->top.window_us).text);
+    for (unsigned kind = 0; kind < AKA_TOP_KINDS; kind++) {
+        const struct aka_top_list *list = &snapshot->top.lists[kind];
+
+        aka_put(out, kind > 0 ? "\n" : "");
+        put_top_row(out, aka_top_headings, aka_top_titles[kind], columns);
+        for (uint32_t i = 0; i < list->count && i < style->top_rows; i++) {
+            put_top_row(out, aka_top_cells_of(&list->rows[i]),
+                        list->rows[i].name, columns);
+        }
     }
 }
 
@@ -161,8 +185,10 @@ void aka_text_report(const struct aka_output *out,
                      const struct aka_snapshot *snapshot,
                      const struct aka_text_style *style)
 {
-    aka_text_title(out, snapshot);
-    put_overview(out, snapshot, style);
+    aka_text_advice(out, snapshot, style);
+    if (aka_is_inactive(snapshot)) {
+        return;
+    }
     for (uint32_t i = 0; i < snapshot->vhost_count; i++) {
         const struct aka_vhost_report *vhost = &snapshot->vhosts[i];
 
@@ -172,7 +198,7 @@ void aka_text_report(const struct aka_output *out,
         aka_put(out, "\n");
         aka_text_summary(out, snapshot, vhost, style);
         if (aka_vhost_is_active(snapshot, vhost)) {
-            aka_text_gaps(out, vhost, style);
+            aka_text_gaps(out, snapshot, vhost, style);
         }
     }
     aka_text_hidden(out, snapshot);
@@ -181,6 +207,9 @@ void aka_text_report(const struct aka_output *out,
 void aka_render_text(const struct aka_output *out,
                      const struct aka_snapshot *snapshot)
 {
-    aka_text_report(out, snapshot,
-                    &(struct aka_text_style){.columns = 80, .bar_rows = 6});
+    const struct aka_text_style style = {
+        .columns = 80, .bar_rows = 6, .top_rows = AKA_TOP_SHOWN};
+
+    aka_text_report(out, snapshot, &style);
+    aka_text_top(out, snapshot, &style);
 }

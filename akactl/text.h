@@ -8,7 +8,8 @@
 struct aka_text_style {
     unsigned columns;
     unsigned bar_rows;
-    bool unicode; /* draw with block elements, in UTF-8 */
+    unsigned top_rows; /* of each list */
+    bool unicode;      /* draw with block elements, in UTF-8 */
 };
 
 void aka_text_title(const struct aka_output *out,
@@ -22,6 +23,7 @@ void aka_text_summary(const struct aka_output *out,
 
 /* The histogram, with the timeout marked. */
 void aka_text_gaps(const struct aka_output *out,
+                   const struct aka_snapshot *snapshot,
                    const struct aka_vhost_report *vhost,
                    const struct aka_text_style *style);
 
@@ -29,17 +31,19 @@ void aka_text_gaps(const struct aka_output *out,
 void aka_text_hidden(const struct aka_output *out,
                      const struct aka_snapshot *snapshot);
 
-/* All of the above, for every vhost that is shown. */
-void aka_text_report(const struct aka_output *out,
-                     const struct aka_snapshot *snapshot,
-                     const struct aka_text_style *style);
+typedef void aka_text_fn(const struct aka_output *out,
+                         const struct aka_snapshot *snapshot,
+                         const struct aka_text_style *style);
 
-/* The verdict and the figures behind it. */
-void aka_text_advice(const struct aka_output *out,
-                     const struct aka_snapshot *snapshot,
-                     const struct aka_text_style *style);
+/* The title, the verdict and the flow, with which each of the next three
+ * begins. */
+aka_text_fn aka_text_verdict;
 
-/* aka_text_report() in ASCII, for 80 columns. */
+aka_text_fn aka_text_top;
+aka_text_fn aka_text_advice;
+aka_text_fn aka_text_report; /* the advice, and every vhost that is shown */
+
+/* The report and the top lists in ASCII, for 80 columns. */
 aka_render_fn aka_render_text;
 
 #endif

@@ -123,10 +123,11 @@ static void put_axis(const struct aka_output *out, struct plot *plot)
 }
 
 void aka_text_gaps(const struct aka_output *out,
+                   const struct aka_snapshot *snapshot,
                    const struct aka_vhost_report *vhost,
                    const struct aka_text_style *style)
 {
-    uint64_t total = aka_gaps_total(vhost);
+    bool has_timeout = aka_timeout_applies(snapshot);
     struct plot plot = {
         .glyphs = style->unicode ? &unicode : &ascii,
         .columns =
@@ -134,14 +135,16 @@ void aka_text_gaps(const struct aka_output *out,
         .end = aka_gap_axis_end(vhost),
     };
 
-    if (total == 0) {
+    if (aka_gaps_total(vhost) == 0) {
         aka_put(out, "\nNo connection has been reused yet.\n");
         return;
     }
-    aka_putf(out, "\nGaps between requests: %s are under the timeout (%s)\n",
-             aka_percent(aka_gaps_within(vhost), total).text,
-             plot.glyphs->marked_axis);
-    plot.marked = column_of(&plot, vhost->timeout_us);
+    aka_putf(out, "\nGaps between requests: %s (%s%s)\n",
+             aka_describe_gaps(vhost, has_timeout).text,
+             plot.glyphs->marked_axis,
+             has_timeout ? "" : " is KeepAliveTimeout");
+    plot.marked =
+        column_of(&plot, has_timeout ? vhost->timeout_us : vhost->ceiling_us);
     measure_bars(&plot, vhost, style->bar_rows);
     for (unsigned row = style->bar_rows; row-- > 0;) {
         put_row(out, &plot, row);

@@ -2,8 +2,6 @@
 #include "watch.h"
 
 #include <stdlib.h>
-#include <string.h>
-#include <unistd.h>
 
 #include "aka/os/clock.h"
 #include "server.h"
@@ -74,7 +72,7 @@ static void put_vhost(const struct aka_output *out, const struct view *view,
     aka_text_summary(out, view->now, vhost, style);
     if (aka_vhost_is_active(view->now, vhost)) {
         put_rates(out, view, index);
-        aka_text_gaps(out, vhost, style);
+        aka_text_gaps(out, view->now, vhost, style);
     }
 }
 
@@ -85,17 +83,32 @@ static void count_lines(void *count, const char *text, size_t length)
     }
 }
 
-/* The bars get the rows that the title, the footer and the rest leave. */
+static void put_screen(const struct aka_output *out, const struct view *view,
+                       const struct aka_text_style *style)
+{
+    if (view->options->command == COMMAND_TOP) {
+        aka_text_top(out, view->now, style);
+        return;
+    }
+    aka_text_verdict(out, view->now, style);
+    if (!aka_is_inactive(view->now)) {
+        aka_put(out, "\n");
+        put_vhost(out, view, view->vhost, style);
+    }
+}
+
+/* The bars or the lists get the rows that the footer and the rest leave. */
 static struct aka_text_style fitted_style(const struct view *view)
 {
     struct aka_text_style style = terminal_style();
-    unsigned lines = 2;
+    unsigned lines = 1;
+    int64_t left;
 
-    style.bar_rows = 0;
-    put_vhost(&(struct aka_output){count_lines, &lines}, view, view->vhost,
-              &style);
-    style.bar_rows = (unsigned)aka_clamp((int64_t)terminal_rows() - lines,
-                                         BAR_ROWS_MIN, BAR_ROWS_MAX);
+    style.bar_rows = style.top_rows = 0;
+    put_screen(&(struct aka_output){count_lines, &lines}, view, &style);
+    left = (int64_t)terminal_rows() - lines;
+    style.bar_rows = (unsigned)aka_clamp(left, BAR_ROWS_MIN, BAR_ROWS_MAX);
+    style.top_rows = (unsigned)aka_max(left / AKA_TOP_KINDS, 1);
     return style;
 }
 
@@ -111,10 +124,12 @@ static void draw(const struct view *view)
     if (!frame) {
         return;
     }
-    aka_text_title(&out, view->now);
-    put_vhost(&out, view, view->vhost, &style);
+    put_screen(&out, view, &style);
     snprintf(footer, sizeof footer, "pid %d   q: quit%s", (int)view->pid,
-             view->now->vhost_count > 1 ? "   n, p: other virtual hosts" : "");
+             view->now->vhost_count > 1
+                     && view->options->command == COMMAND_WATCH
+                 ? "   n, p: other virtual hosts"
+                 : "");
     if (fclose(frame) == 0) {
         terminal_show(lines, footer);
     }
@@ -163,7 +178,8 @@ static bool watch_as_log(struct view *view, aka_us interval_us,
     struct timespec interval = aka_timespec(interval_us);
 
     do {
-        aka_text_title(&out, view->now);
+        aka_text_verdict(&out, view->now, &style);
+        aka_put(&out, "\n");
         for (uint32_t vhost = 0; vhost < view->now->vhost_count; vhost++) {
             if (view->now->vhosts[vhost].is_shown) {
                 put_vhost(&out, view, vhost, &style);
@@ -181,12 +197,10 @@ static bool watch_as_log(struct view *view, aka_us interval_us,
 
 bool watch(const struct options *options, struct problem *problem)
 {
-    const char *term = getenv("TERM");
-    bool on_screen = isatty(STDOUT_FILENO) && term && strcmp(term, "dumb") != 0;
     struct view view = {.pid = server_find(options->target, problem),
                         .options = options};
     bool ok = view.pid > 0 && refresh(&view, problem)
-              && (on_screen ? watch_on_screen : watch_as_log)(
+              && (terminal_is_screen() ? watch_on_screen : watch_as_log)(
                   &view, options->interval_us, problem);
 
     free(view.before);

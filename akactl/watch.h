@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* akactl watch: a report that is kept up to date. */
+/* akactl watch and top: a report that is kept up to date. */
 #ifndef AKACTL_WATCH_H
 #define AKACTL_WATCH_H
 

@@ -21,6 +21,7 @@ static void register_hooks(apr_pool_t *p)
     aka_event_register();
     aka_monitor_register();
     aka_status_register();
+    aka_top_register();
 }
 
 module AP_MODULE_DECLARE_DATA adaptive_keepalive_module = {

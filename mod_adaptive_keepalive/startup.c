@@ -145,8 +145,9 @@ static void describe_server(server_rec *s)
     aka_child.sharing = sharing_for(s);
     aka_state_next_generation(state);
     aka_state_describe(state, AKA_VARIANT_MODULE,
-                       aka_child.mpm == AKA_MPM_EVENT ? AKA_MODEL_EVENT
-                                                      : AKA_MODEL_BLOCKING,
+                       aka_child.mpm == AKA_MPM_EVENT    ? AKA_MODEL_EVENT
+                       : aka_child.mpm == AKA_MPM_WORKER ? AKA_MODEL_WORKER
+                                                         : AKA_MODEL_PREFORK,
                        aka_workers());
     aka_state_set_sharing(state, aka_child.sharing);
     aka_state_set_inactive(state, AKA_ACTIVE);

@@ -1,44 +1,39 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "aka/report/activity.h"
 
-/* As long a wait as makes the server log its warning. */
-#define SATURATED_US AKA_SECOND
-
 static enum aka_activity activity_of_auto(const struct aka_snapshot *snapshot)
 {
-    const struct aka_workers *workers = &snapshot->workers;
+    const struct aka_workers *workers = &snapshot->history.workers;
+    const struct aka_gateway_report *gateway = &snapshot->history.gateway;
 
-    if (workers->held > 0) {
+    if (gateway->gauges.held > 0) {
         return AKA_ACTIVITY_SHARING;
     }
     /* The shim cannot add a header, whatever share the group asks for. */
     if (workers->announce_ppm > 0 && snapshot->variant == AKA_VARIANT_MODULE) {
         return AKA_ACTIVITY_ANNOUNCING;
     }
-    if (!workers->is_short) {
-        return AKA_ACTIVITY_RESTING;
-    }
-    return snapshot->sharing == AKA_SHARING_ON ? AKA_ACTIVITY_SHARING
-                                               : AKA_ACTIVITY_RECLAIMING;
+    return workers->is_short ? AKA_ACTIVITY_RECLAIMING : AKA_ACTIVITY_RESTING;
 }
 
 static bool is_saturated(const struct aka_workers *workers)
 {
     return workers->is_stalled
-           || (workers->is_short && workers->delay_us >= SATURATED_US
+           || (workers->is_short && workers->delay_us >= AKA_SEVERE_US
                && workers->in_state[AKA_WORKER_IDLE] == 0);
 }
 
 enum aka_activity aka_activity_of(const struct aka_snapshot *snapshot,
                                   const struct aka_vhost_report *vhost)
 {
-    if (snapshot->stateless || snapshot->inactive != AKA_ACTIVE) {
+    if (aka_is_inactive(snapshot)) {
         return AKA_ACTIVITY_INACTIVE;
     }
     if (vhost->mode == AKA_MODE_OFF) {
         return AKA_ACTIVITY_OFF;
     }
-    if (vhost->mode == AKA_MODE_ON && is_saturated(&snapshot->workers)) {
+    if (vhost->mode == AKA_MODE_ON
+        && is_saturated(&snapshot->history.workers)) {
         return AKA_ACTIVITY_SATURATED;
     }
     if (vhost->counters[AKA_COUNT_REQUESTS] == 0) {
@@ -111,23 +106,13 @@ explain_observing(const struct aka_snapshot *snapshot,
         "Only observing%s: idle connections have %s for %s in all, and "
         "closing them after %s%s would have made %s of requests (%s) "
         "reconnect.",
-        snapshot->workers.is_short ? ", while newcomers wait" : "",
+        snapshot->history.workers.is_short ? ", while newcomers wait" : "",
         snapshot->model == AKA_MODEL_EVENT ? "stayed open" : "held workers",
         aka_duration(vhost->counters[AKA_COUNT_IDLE_US]).text,
         aka_duration((uint64_t)vhost->timeout_us).text,
         vhost->policy == AKA_POLICY_AUTO ? " when workers ran short" : "",
         aka_percent(reconnects, vhost->counters[AKA_COUNT_REQUESTS]).text,
         aka_grouped(reconnects).text);
-}
-
-static const char *why_resting(const struct aka_workers *workers)
-{
-    if (workers->capacity == 0) {
-        return "No newcomer has been seen waiting";
-    }
-    return workers->occupied < workers->capacity
-               ? "There are workers to spare"
-               : "Every worker is taken, but no newcomer has been seen waiting";
 }
 
 static struct aka_sentence explain_acting(const struct aka_snapshot *snapshot,
@@ -150,53 +135,44 @@ static struct aka_sentence explain_acting(const struct aka_snapshot *snapshot,
                        "Idle connections keep the full %s, since the knee "
                        "policy has found no shorter timeout yet.",
                        ceiling.text);
-    case AKA_ACTIVITY_SHARING:
-        return aka_sentence(
-            "Workers %s short, so children share: each keeps several "
-            "browsers' connections, and serves whichever sends a request.",
-            snapshot->workers.is_short ? "are" : "have been");
     case AKA_ACTIVITY_RECLAIMING:
         return aka_sentence(
             "Workers are short, so connections idle for longer than %s "
-            "%s are closed as newcomers need their place%s.",
-            kind, timeout.text,
-            snapshot->workers.crowded && snapshot->variant == AKA_VARIANT_MODULE
-                ? ", and protected clients get Connection: close"
-                : "");
+            "%s are closed as newcomers need their place.",
+            kind, timeout.text);
     case AKA_ACTIVITY_ANNOUNCING:
         return aka_sentence(
             "Closing connections idle for longer than %s %s frees too "
             "few workers, so %s of responses also say Connection: "
             "close.",
             kind, timeout.text,
-            aka_percent(snapshot->workers.announce_ppm, AKA_PPM).text);
+            aka_percent(snapshot->history.workers.announce_ppm, AKA_PPM).text);
     default:
-        if (snapshot->sharing == AKA_SHARING_ON) {
+        if (snapshot->history.gateway.status == AKA_GATEWAY_ON) {
             return aka_sentence(
-                "%s, so idle connections keep a worker each for "
-                "the full %s; in a shortage, browsers' would share workers.",
-                why_resting(&snapshot->workers), ceiling.text);
+                "Connections wait in the gateway, where each keeps the "
+                "full %s and takes a worker only for a request.",
+                ceiling.text);
         }
         return aka_sentence(
-            "%s, so idle connections keep the "
+            "No newcomer has been seen waiting, so idle connections keep the "
             "full %s; in a shortage they could be closed after %s %s.",
-            why_resting(&snapshot->workers), ceiling.text, kind, timeout.text);
+            ceiling.text, kind, timeout.text);
     }
 }
 
-static struct aka_sentence
-explain_saturated(const struct aka_snapshot *snapshot)
+static struct aka_sentence explain_saturated(const struct aka_workers *workers)
 {
-    const struct aka_workers *workers = &snapshot->workers;
+    static const char *const reasons[AKA_HELD_BY_KINDS] = {
+        [AKA_HELD_BY_WORKERS] = "no worker can be freed",
+        [AKA_HELD_BY_SHARE] = "the last workers are kept for other requests",
+        [AKA_HELD_BY_MEMORY] = "no more fit in the memory budget",
+        [AKA_HELD_BY_CPU] = "the CPUs are full",
+    };
 
-    if (workers->is_stalled) {
-        return aka_sentence(
-            "Newcomers wait, %s of them, and no worker can be freed.",
-            aka_grouped(workers->waiting).text);
-    }
-    return aka_sentence(
-        "Newcomers wait %s, and no idle connection is left to close.",
-        aka_duration((uint64_t)workers->delay_us).text);
+    return aka_sentence("Requests wait, %s of them, since %s.",
+                        aka_grouped(workers->waiting).text,
+                        reasons[workers->held_by]);
 }
 
 struct aka_sentence aka_explain(const struct aka_snapshot *snapshot,
@@ -220,7 +196,7 @@ struct aka_sentence aka_explain(const struct aka_snapshot *snapshot,
     case AKA_ACTIVITY_OBSERVING:
         return explain_observing(snapshot, vhost);
     case AKA_ACTIVITY_SATURATED:
-        return explain_saturated(snapshot);
+        return explain_saturated(&snapshot->history.workers);
     default:
         return explain_acting(snapshot, vhost, activity);
     }
@@ -243,40 +219,90 @@ struct aka_sentence aka_remark(const struct aka_snapshot *snapshot,
             : "it cannot tell browsers from other clients");
 }
 
-const char *aka_sharing_name(const struct aka_snapshot *snapshot)
+static const struct {
+    const char *name;
+    const char *sharing;
+    const char *reason;
+} gateways[AKA_GATEWAY_STATUSES] = {
+    [AKA_GATEWAY_NOT_PREFORK] =
+        {"not_prefork", "impossible",
+         "There is no gateway: it needs the module and prefork."},
+    [AKA_GATEWAY_OFF] = {"off", "off",
+                         "There is no gateway, since AdaptiveKeepAliveShare is "
+                         "Off or httpd runs as one process."},
+    [AKA_GATEWAY_NOT_AUTO] = {"not_auto", "off",
+                              "There would be a gateway if AdaptiveKeepAlive "
+                              "were On, with the auto policy."},
+    [AKA_GATEWAY_ALL_DIRECT] =
+        {"all_direct", "impossible",
+         "There is no gateway, since every connection must go direct."},
+    [AKA_GATEWAY_FAILED] =
+        {"failed", "impossible",
+         "The gateway could not be started; see the error log."},
+    [AKA_GATEWAY_ON] = {"on", "on", "The gateway is on."},
+};
+
+const char *aka_gateway_name(const struct aka_snapshot *snapshot)
 {
-    if (snapshot->sharing == AKA_SHARING_NOT_PREFORK
-        || snapshot->sharing == AKA_SHARING_CHANGES_USER) {
-        return "impossible";
-    }
-    return snapshot->sharing == AKA_SHARING_ON
-                   && snapshot->inactive == AKA_ACTIVE
-               ? "on"
-               : "off";
+    return gateways[snapshot->history.gateway.status].name;
 }
 
-const char *aka_sharing_reason(const struct aka_snapshot *snapshot)
+const char *aka_sharing_name(const struct aka_snapshot *snapshot)
 {
-    if (snapshot->variant == AKA_VARIANT_SHIM) {
-        return "The shim cannot share workers; only the module can, on "
-               "prefork.";
+    return gateways[snapshot->history.gateway.status].sharing;
+}
+
+const char *aka_gateway_reason(const struct aka_snapshot *snapshot)
+{
+    return aka_is_inactive(snapshot)
+               ? "There is no gateway."
+               : gateways[snapshot->history.gateway.status].reason;
+}
+
+struct aka_sentence aka_describe_direct(const struct aka_snapshot *snapshot,
+                                        uint32_t index)
+{
+    const struct aka_direct_reasons *direct = &snapshot->direct;
+
+    if (index < direct->count) {
+        return aka_sentence("Connections to %s go direct, because %s.",
+                            direct->items[index].server,
+                            direct->items[index].reason);
     }
-    if (snapshot->stateless || snapshot->inactive != AKA_ACTIVE) {
-        return "Children do not share, since the module is inactive.";
+    if (index == direct->count && direct->unlisted > 0) {
+        return aka_sentence("%s more reasons are not listed.",
+                            aka_grouped(direct->unlisted).text);
     }
-    switch (snapshot->sharing) {
-    case AKA_SHARING_NOT_PREFORK:
-        return "Only the children of the prefork MPM share.";
-    case AKA_SHARING_CHANGES_USER:
-        return "Children cannot share, since mpm_itk or mod_ruid2 changes "
-               "their user; they reclaim connections instead.";
-    case AKA_SHARING_OFF:
-        return "Children do not share, since AdaptiveKeepAliveShare is Off or "
-               "httpd runs as one process.";
-    case AKA_SHARING_NOT_AUTO:
-        return "Children would share in a shortage if AdaptiveKeepAlive were "
-               "On, with the auto policy.";
+    return (struct aka_sentence){""};
+}
+
+const char *aka_budget_name(const struct aka_snapshot *snapshot)
+{
+    switch (snapshot->history.memory.status) {
+    case AKA_MEMORY_ON:
+        return "on";
+    case AKA_MEMORY_OFF:
+        return "off";
     default:
-        return "Children share while none is free or memory is short.";
+        return "impossible";
     }
+}
+
+const char *aka_budget_reason(const struct aka_snapshot *snapshot)
+{
+    static const char *const reasons[AKA_MEMORY_STATUSES] = {
+        [AKA_MEMORY_NOT_PREFORK] = "The memory budget does not apply: it needs "
+                                   "the module and prefork.",
+        [AKA_MEMORY_CHANGES_USER] =
+            "The memory budget does not apply under mpm_itk.",
+        [AKA_MEMORY_OFF] = "The memory budget is off.",
+        [AKA_MEMORY_UNREADABLE] =
+            "The memory budget does not apply, since a file that it needs "
+            "cannot be read; see the error log.",
+        [AKA_MEMORY_NO_GATEWAY] =
+            "The memory budget does not apply: it needs the gateway.",
+        [AKA_MEMORY_ON] = "Requests that do not fit in the memory budget wait.",
+    };
+
+    return reasons[snapshot->history.memory.status];
 }

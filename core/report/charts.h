@@ -8,14 +8,12 @@
 #include "aka/report/snapshot.h"
 
 void aka_chart_gaps(const struct aka_output *out,
-                    const struct aka_vhost_report *vhost);
-void aka_chart_timeout(const struct aka_output *out,
-                       const struct aka_vhost_report *vhost);
-void aka_chart_workers(const struct aka_output *out,
-                       const struct aka_snapshot *snapshot);
+                    const struct aka_vhost_report *vhost, bool has_timeout);
 
-/* The workers that were occupied come with those that were serving. */
-void aka_chart_day(const struct aka_output *out,
-                   const struct aka_snapshot *snapshot, enum aka_peak peak);
+/* As much of the span as the server has run for. The workers that were occupied
+ * come with those that were serving. */
+void aka_chart_peaks(const struct aka_output *out,
+                     const struct aka_snapshot *snapshot, enum aka_span span,
+                     enum aka_peak peak);
 
 #endif

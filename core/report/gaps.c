@@ -76,8 +76,17 @@ uint64_t aka_gaps_total(const struct aka_vhost_report *vhost)
     return total;
 }
 
-uint64_t aka_gaps_within(const struct aka_vhost_report *vhost)
+struct aka_sentence aka_describe_gaps(const struct aka_vhost_report *vhost,
+                                      bool has_timeout)
 {
-    return (uint64_t)aka_gaps_between(vhost, 0,
-                                      aka_gap_position(vhost->timeout_us));
+    uint64_t total = aka_gaps_total(vhost);
+    double within =
+        aka_gaps_between(vhost, 0, aka_gap_position(vhost->timeout_us));
+    struct aka_sentence text = aka_sentence("%s seen", aka_grouped(total).text);
+
+    if (has_timeout && total > 0) {
+        aka_append(&text, ", %s under the timeout",
+                   aka_percent((uint64_t)within, total).text);
+    }
+    return text;
 }

@@ -3,12 +3,11 @@
 
 #include <stdarg.h>
 #include <stdio.h>
-#include <string.h>
 
 #include "aka/report/advice.h"
 #include "aka/version.h"
 
-__attribute__((format(printf, 4, 5))) static void
+__attribute__((format(printf, 4, 5))) static struct aka_highlight *
 add(struct aka_highlights *list, const char *label, struct aka_figure value,
     const char *note, ...)
 {
@@ -20,6 +19,111 @@ add(struct aka_highlights *list, const char *label, struct aka_figure value,
     va_start(arguments, note);
     vsnprintf(item->note, sizeof item->note, note, arguments);
     va_end(arguments);
+    return item;
+}
+
+static void add_count(struct aka_sentence *text, uint32_t count,
+                      const char *what)
+{
+    if (count > 0) {
+        aka_append(text, ", %s %s", aka_grouped(count).text, what);
+    }
+}
+
+/* A worker that may be given no request is not called free. */
+static void add_workers(struct aka_highlights *list,
+                        const struct aka_workers *workers)
+{
+    static const char *const rest[AKA_HELD_BY_KINDS] = {
+        [AKA_HELD_BY_WORKERS] = "free",
+        [AKA_HELD_BY_SHARE] = "kept for other requests",
+        [AKA_HELD_BY_MEMORY] = "unused for want of memory",
+        [AKA_HELD_BY_CPU] = "unused for want of CPU",
+    };
+    const uint32_t *in_state = workers->in_state;
+    struct aka_sentence text = aka_sentence(
+        "%s serving", aka_grouped(in_state[AKA_WORKER_SERVING]).text);
+    struct aka_highlight *item;
+
+    add_count(&text, aka_workers_idle(workers), "idle");
+    add_count(&text, in_state[AKA_WORKER_SILENT], "silent");
+    add_count(&text, in_state[AKA_WORKER_HANDSHAKE], "in a handshake");
+    add_count(&text, in_state[AKA_WORKER_CLOSING], "closing");
+    if (workers->capacity > 0) {
+        add_count(&text,
+                  (uint32_t)aka_max(
+                      (int64_t)workers->capacity - workers->occupied, 0),
+                  workers->delay_us >= AKA_SEVERE_US
+                          && workers->held_by == AKA_HELD_BY_WORKERS
+                      ? "not ready"
+                      : rest[workers->held_by]);
+        aka_append(&text, ", of %s", aka_grouped(workers->capacity).text);
+    }
+    item =
+        add(list, "Workers", aka_grouped(workers->occupied), "%s", text.text);
+    item->part = workers->occupied;
+    item->whole = workers->capacity;
+}
+
+struct aka_highlights aka_flow_of(const struct aka_snapshot *snapshot)
+{
+    const struct aka_history_report *now = &snapshot->history;
+    const struct aka_gateway_gauges *gauges = &now->gateway.gauges;
+    struct aka_highlights list = {0};
+    struct aka_sentence text = {"in the gateway"};
+
+    if (now->gateway.status == AKA_GATEWAY_ON) {
+        add_count(&text, gauges->sending, "of them downloading");
+        add_count(&text, gauges->direct, "more direct");
+        add(&list, "Held connections", aka_grouped(gauges->held), "%s",
+            text.text);
+    }
+    text = (struct aka_sentence){"waiting for a worker"};
+    if (now->workers.waiting > 0 && now->workers.delay_us >= AKA_MS) {
+        aka_append(&text, ", the oldest for %s",
+                   aka_duration((uint64_t)now->workers.delay_us).text);
+    }
+    add(&list, "Queue", aka_grouped(now->workers.waiting), "%s", text.text);
+    add_workers(&list, &now->workers);
+    if (now->memory.budget_bytes > 0) {
+        struct aka_highlight *item;
+
+        text = aka_sentence("of a budget of %s",
+                            aka_size(now->memory.budget_bytes).text);
+        if (now->memory.excess_bytes > 0) {
+            aka_append(&text, "; %s over it in the last minute",
+                       aka_size(now->memory.excess_bytes).text);
+        }
+        item = add(&list, "Memory", aka_size(now->memory.used_bytes), "%s",
+                   text.text);
+        item->part = now->memory.used_bytes;
+        item->whole = now->memory.budget_bytes;
+    }
+    return list;
+}
+
+struct aka_highlights aka_peaks_of(const struct aka_snapshot *snapshot)
+{
+    uint32_t held = aka_day_peak(snapshot, AKA_PEAK_HELD);
+    uint32_t occupied = aka_day_peak(snapshot, AKA_PEAK_OCCUPIED);
+    uint32_t fit = aka_workers_that_fit(snapshot);
+    struct aka_highlights list = {0};
+
+    if (held > 0) {
+        add(&list, "Peak connections", aka_grouped(held),
+            "in the last day; stock prefork needs a worker for each");
+    }
+    add(&list, "Peak requests",
+        aka_grouped(aka_day_peak(snapshot, AKA_PEAK_SERVING)),
+        "seen running at once, with %s workers taken",
+        aka_grouped(occupied).text);
+    if (fit > 0) {
+        add(&list, "Workers that fit", aka_grouped(fit),
+            "in the budget, at the day's largest size of %s",
+            aka_size(aka_day_peak(snapshot, AKA_PEAK_CHILD_KB) * UINT64_C(1024))
+                .text);
+    }
+    return list;
 }
 
 static void add_share(struct aka_highlights *list, const char *label,
@@ -29,140 +133,64 @@ static void add_share(struct aka_highlights *list, const char *label,
         aka_percent(part, whole).text, of_what);
 }
 
-static void add_timeout(struct aka_highlights *list,
-                        const struct aka_vhost_report *vhost)
-{
-    add(list, vhost->mode == AKA_MODE_OBSERVE ? "Timeout if on" : "Timeout",
-        aka_duration((uint64_t)vhost->timeout_us), "%s; the server's own is %s",
-        vhost->learned ? "learned" : "not learned yet",
-        aka_duration((uint64_t)vhost->ceiling_us).text);
-}
-
-/* More than the gaps: a request that is already there needs no wait. */
-static void add_reused(struct aka_highlights *list, const uint64_t *counters)
-{
-    uint64_t requests = counters[AKA_COUNT_REQUESTS];
-    uint64_t firsts = counters[AKA_COUNT_CONNECTIONS];
-
-    add_share(list, "Reused", requests > firsts ? requests - firsts : 0,
-              requests, "requests needed no new connection");
-}
-
-static void add_effects(struct aka_highlights *list, const uint64_t *counters,
-                        bool holds_workers)
-{
-    add_share(list, "Reclaimed", counters[AKA_COUNT_CLOSED_EARLY],
-              counters[AKA_COUNT_CONNECTIONS],
-              "connections, closed while idle");
-    add_share(list, "Announced", counters[AKA_COUNT_CLOSED_ANNOUNCED],
-              counters[AKA_COUNT_REQUESTS], "responses said Connection: close");
-    add(list, holds_workers ? "Worker time saved" : "Idle time saved",
-        aka_duration(counters[AKA_COUNT_SAVED_US]),
-        "at most; %s was still spent idle",
-        aka_duration(counters[AKA_COUNT_IDLE_US]).text);
-}
-
-static void add_estimates(struct aka_highlights *list,
-                          const struct aka_snapshot *snapshot,
-                          const uint64_t *counters)
-{
-    const uint64_t idle_us = counters[AKA_COUNT_IDLE_US];
-    uint64_t capacity = snapshot->workers.capacity;
-
-    add_share(list, "Would reconnect", counters[AKA_COUNT_WOULD_RECONNECT],
-              counters[AKA_COUNT_REQUESTS], "requests, if it were on");
-    if (snapshot->model == AKA_MODEL_EVENT) {
-        add(list, "Time spent idle", aka_duration(idle_us),
-            "which holds no worker under the event MPM");
-    }
-    else if (capacity == 0) {
-        add(list, "Worker time idle", aka_duration(idle_us),
-            "held by connections between requests");
-    }
-    else {
-        add(list, "Worker time idle", aka_duration(idle_us),
-            "%s of all the time that workers had",
-            aka_percent(idle_us / capacity, (uint64_t)snapshot->age_us).text);
-    }
-}
-
-static void add_sharing(struct aka_highlights *list,
-                        const struct aka_workers *workers)
-{
-    add(list, "Held", aka_grouped(workers->held),
-        "connections now, with no worker of their own");
-}
-
-/* Waits and resends depend on who would be whose neighbour, which only sharing
- * itself can show. */
-static void add_sharing_estimates(struct aka_highlights *list,
-                                  const struct aka_workers *workers,
-                                  const uint64_t *counters)
-{
-    uint64_t all = counters[AKA_COUNT_CONNECTIONS];
-    uint64_t kept =
-        counters[AKA_COUNT_PROTECTED] + counters[AKA_COUNT_LEFT_ALONE];
-
-    add_share(list, "Could share", all > kept ? all - kept : 0, all,
-              "connections, if it were on");
-    add(list, "Would hold",
-        aka_grouped((uint64_t)workers->in_state[AKA_WORKER_IDLE]
-                    + workers->in_state[AKA_WORKER_SILENT]),
-        "connections now at most, and free their workers");
-    add(list, "Waited, resent", (struct aka_figure){"unknown"},
-        "until it is on; no wait is over 500 ms");
-}
-
 struct aka_highlights aka_highlights_of(const struct aka_snapshot *snapshot,
                                         const struct aka_vhost_report *vhost)
 {
     const uint64_t *counters = vhost->counters;
+    uint64_t requests = counters[AKA_COUNT_REQUESTS];
+    uint64_t connections = counters[AKA_COUNT_CONNECTIONS];
+    bool observes = vhost->mode == AKA_MODE_OBSERVE;
     struct aka_highlights list = {0};
 
-    add_timeout(&list, vhost);
-    add_reused(&list, counters);
-    add_share(&list, "Protected", counters[AKA_COUNT_PROTECTED],
-              counters[AKA_COUNT_CONNECTIONS],
-              "connections, never closed early");
-    if (vhost->mode == AKA_MODE_OBSERVE) {
-        add_estimates(&list, snapshot, counters);
-    }
-    else {
-        add_effects(&list, counters, snapshot->model != AKA_MODEL_EVENT);
-    }
-    if (vhost->policy != AKA_POLICY_AUTO) {
+    /* More than the gaps: a request that is already there needs no wait. */
+    add_share(&list, "Reused",
+              requests > connections ? requests - connections : 0, requests,
+              "requests needed no new connection");
+    if (!aka_timeout_applies(snapshot)) {
+        add_share(&list, "Timed out", counters[AKA_COUNT_EXPIRED], connections,
+                  "connections, at KeepAliveTimeout");
         return list;
     }
-    if (vhost->mode == AKA_MODE_ON && snapshot->sharing == AKA_SHARING_ON) {
-        add_sharing(&list, &snapshot->workers);
+    add(&list, observes ? "Timeout if on" : "Timeout",
+        aka_duration((uint64_t)vhost->timeout_us), "%s; the server's own is %s",
+        vhost->learned ? "learned" : "not learned yet",
+        aka_duration((uint64_t)vhost->ceiling_us).text);
+    add_share(&list, "Protected", counters[AKA_COUNT_PROTECTED], connections,
+              "connections, never closed early");
+    if (observes) {
+        add_share(&list, "Would reconnect", counters[AKA_COUNT_WOULD_RECONNECT],
+                  requests, "requests, with that timeout");
+        return list;
     }
-    else if (vhost->mode == AKA_MODE_OBSERVE
-             && snapshot->sharing >= AKA_SHARING_NOT_AUTO) {
-        add_sharing_estimates(&list, &snapshot->workers, counters);
-    }
+    add_share(&list, "Reclaimed", counters[AKA_COUNT_CLOSED_EARLY], connections,
+              "connections, closed while idle");
+    add_share(&list, "Announced", counters[AKA_COUNT_CLOSED_ANNOUNCED],
+              requests, "responses said Connection: close");
     return list;
 }
 
-struct aka_highlights aka_advice_figures(const struct aka_snapshot *snapshot)
-{
-    const struct aka_memory_report *memory = &snapshot->memory;
-    uint32_t fit = aka_workers_that_fit(snapshot);
-    struct aka_highlights list = {0};
+const struct aka_top_cells aka_top_headings = {{{"running"},
+                                                {"waiting"},
+                                                {"oldest"},
+                                                {"memory"},
+                                                {"requests"},
+                                                {"time"},
+                                                {"largest"}}};
+const char *const aka_top_titles[AKA_TOP_KINDS] = {"Route", "Address"};
 
-    add(&list, "Served at once",
-        aka_grouped(aka_day_peak(snapshot, AKA_PEAK_SERVING)),
-        "at the day's peak; up to %s had a connection",
-        aka_grouped(aka_day_peak(snapshot, AKA_PEAK_OCCUPIED)).text);
-    if (fit > 0) {
-        add(&list, "Memory a child", aka_size(aka_child_peak_bytes(snapshot)),
-            "at its peak; all now take %s of %s",
-            aka_size(memory->used_bytes).text,
-            aka_size(memory->budget_bytes).text);
-        add(&list, "Workers that fit", aka_grouped(fit),
-            "MaxRequestWorkers is %s",
-            aka_grouped(snapshot->workers.capacity).text);
-    }
-    return list;
+struct aka_top_cells aka_top_cells_of(const struct aka_top_row *row)
+{
+    const struct aka_figure none = {"-"};
+
+    return (struct aka_top_cells){{
+        aka_grouped(row->running),
+        aka_grouped(row->waiting),
+        row->oldest_us ? aka_duration((uint64_t)row->oldest_us) : none,
+        row->running_bytes ? aka_size(row->running_bytes) : none,
+        aka_grouped(row->ended + row->running),
+        aka_duration((uint64_t)(row->ended_us + row->running_us)),
+        row->peak_bytes ? aka_size(row->peak_bytes) : none,
+    }};
 }
 
 void aka_put_variant(const struct aka_output *out,
@@ -170,7 +198,8 @@ void aka_put_variant(const struct aka_output *out,
 {
     static const char *const models[] = {
         [AKA_MODEL_UNKNOWN] = "",
-        [AKA_MODEL_BLOCKING] = ", prefork or worker MPM",
+        [AKA_MODEL_PREFORK] = ", prefork MPM",
+        [AKA_MODEL_WORKER] = ", worker MPM",
         [AKA_MODEL_EVENT] = ", event MPM",
         [AKA_MODEL_HTTP1] = ", HTTP/1 server",
     };
@@ -181,37 +210,4 @@ void aka_put_variant(const struct aka_output *out,
         aka_putf(out, ", counting for %s",
                  aka_duration((uint64_t)snapshot->age_us).text);
     }
-}
-
-/* Leaves out a count of zero, unless `is_kept`. */
-static void add_count(struct aka_sentence *sentence, const char *before,
-                      int64_t count, const char *after, bool is_kept)
-{
-    size_t length = strlen(sentence->text);
-
-    if (count > 0 || is_kept) {
-        snprintf(sentence->text + length, sizeof sentence->text - length,
-                 "%s%s%s", before,
-                 aka_grouped((uint64_t)aka_max(count, 0)).text, after);
-    }
-}
-
-struct aka_sentence aka_describe_workers(const struct aka_workers *workers)
-{
-    const uint32_t *in_state = workers->in_state;
-    struct aka_sentence text = {""};
-
-    add_count(&text, "", in_state[AKA_WORKER_SERVING], " serving", true);
-    add_count(&text, ", ", aka_workers_idle(workers), " idle", true);
-    add_count(&text, ", ", in_state[AKA_WORKER_SILENT], " silent", true);
-    add_count(&text, ", ", in_state[AKA_WORKER_HANDSHAKE], " in a handshake",
-              false);
-    add_count(&text, ", ", in_state[AKA_WORKER_CLOSING], " closing", false);
-    if (workers->capacity > 0) {
-        add_count(&text, ", ", (int64_t)workers->capacity - workers->occupied,
-                  " free", true);
-        add_count(&text, " of ", workers->capacity, "", true);
-    }
-    add_count(&text, "; ", workers->waiting, " waiting", false);
-    return text;
 }

@@ -12,7 +12,7 @@
 static const char style[] =
     ":root{color-scheme:light dark;--page:#f4f5f7;--card:#fff;--ink:#1b2330;"
     "--soft:#586374;--rule:#e1e5ea;--blue:#2b6cb8;--pale:#9fb0c4;"
-    "--mark:#b4341f;--amber:#e0a02e;--green:#27804f;--violet:#9a5fc0}\n"
+    "--mark:#b4341f;--amber:#e0a02e;--green:#27804f}\n"
     "@media(prefers-color-scheme:dark){:root{--page:#12161c;--card:#1b212a;"
     "--ink:#e5e9ef;--soft:#9ba7b7;--rule:#2e3745;--blue:#62a0e8;"
     "--pale:#5b6a7e;--mark:#ff8d78;--green:#56bd85}}\n"
@@ -23,52 +23,54 @@ static const char style[] =
     "header{display:flex;flex-wrap:wrap;gap:.1rem .9rem;align-items:baseline}\n"
     "h1{font-size:1.4rem}h2{font-size:1.1rem}h3{font-size:1em}\n"
     "nav{margin-left:auto;display:flex;gap:1rem}a,summary{color:var(--blue)}\n"
-    "header p,dt,.note,td:last-child{color:var(--soft)}\n"
-    ".note,td:last-child{font-size:.87em}\n"
+    ".note,details td+td,thead,h3 span{font-size:.87em;font-weight:400}\n"
+    "header p,dt,.note,details td+td,thead,h3 span{color:var(--soft)}\n"
     "section{margin-top:1rem;padding:1.25rem;background:var(--card);"
     "border:1px solid var(--rule);border-radius:8px}\n"
     ".now{margin-top:.8rem;padding:.1rem .8rem;font-size:1.13em;"
-    "border-left:4px solid var(--pale)}\n"
-    ".resting,.sharing,.expiring,.observing,.fine{border-color:var(--green)}\n"
+    "border-left:4px solid var(--green)}\n"
     ".reclaiming,.announcing{border-color:var(--amber)}\n"
     ".saturated,.inactive,.act{border-color:var(--mark)}\n"
-    "dl,.charts{display:grid;gap:1.1rem 2rem;margin:1.25rem 0}\n"
-    "dl{grid-template-columns:repeat(3,1fr)}\n"
+    "dl,.charts{display:grid;gap:1.1rem 2rem;margin:1.25rem 0;"
+    "grid-template-columns:repeat(auto-fit,minmax(12rem,1fr))}\n"
     ".value{font-size:1.6em;font-weight:600;line-height:1.2}\n"
-    ".charts{grid-template-columns:1fr 1fr}\n"
-    "figure:first-child{grid-column:1/-1}\n"
-    ".day-charts{grid-template-columns:repeat(auto-fit,minmax(15rem,1fr));"
-    "margin-bottom:0}\n"
-    ".day-charts figure:first-child,"
-    ".vhost figure:first-child{grid-column:auto}\n"
+    ".flow{grid-template-columns:none;grid-auto-flow:column;"
+    "grid-auto-columns:1fr}\n"
+    ".flow div{position:relative;padding:.6rem .8rem;border-radius:6px;"
+    "background:var(--page)}\n"
+    ".flow div+div::before{content:'\\2192';position:absolute;left:-2rem;"
+    "top:40%;width:2rem;text-align:center;color:var(--soft)}\n"
+    "progress{width:100%;accent-color:var(--blue)}\n"
     ".chart{display:block;overflow:visible}\n"
     "text{font-size:12px;fill:var(--soft);paint-order:stroke;"
     "stroke:var(--card);stroke-width:3px}\n"
     ".middle{text-anchor:middle}.end{text-anchor:end}.empty{font-size:14px}\n"
     ".grid{stroke:var(--rule)}.axis{stroke:var(--soft)}\n"
     ".ceiling{stroke:var(--soft);stroke-dasharray:4 4}\n"
-    "line,rect,path:not(.timeout){shape-rendering:crispEdges}\n"
-    "line.timeout,path.timeout{fill:none;stroke:var(--mark);stroke-width:2;"
-    "vector-effect:non-scaling-stroke}\n"
+    "line,rect,path{shape-rendering:crispEdges}\n"
+    "line.timeout{stroke:var(--mark);stroke-width:2}\n"
     "text.timeout{fill:var(--mark);font-weight:600;font-size:13px}\n"
-    ".within,.serving,.peak{fill:var(--blue);background:var(--blue)}\n"
-    ".beyond{fill:var(--pale)}rect:hover{fill:var(--ink)}\n"
-    ".idle{fill:var(--amber);background:var(--amber)}\n"
-    ".silent{fill:var(--violet);background:var(--violet)}\n"
-    ".other{fill:var(--pale);background:var(--pale)}\n"
-    ".remark{margin-top:.6rem}footer{margin-top:1rem}\n"
-    "i{display:inline-block;width:.7em;height:.7em;margin:0 .3em 0 .7em}\n"
-    "h3 "
-    "span{display:inline-block;font-weight:400;font-size:.87em;color:var(--"
-    "soft)}\n"
+    "rect,.serving{fill:var(--blue);background:var(--blue)}\n"
+    ".idle,rect:hover{fill:var(--amber);background:var(--amber)}\n"
+    "i{display:inline-block;width:.7em;height:.7em;margin:0 .3em}\n"
+    ".remark,figure+details{margin-top:.6rem}footer{margin-top:1rem}\n"
     "summary{cursor:pointer}table{border-collapse:collapse;margin-top:.5rem}\n"
     "th,td{padding:.25rem 1rem .25rem 0;border-top:1px solid var(--rule);"
     "text-align:left;vertical-align:baseline}\n"
-    "th{font:.87em ui-monospace,monospace}\n"
-    "th+td{text-align:right;white-space:nowrap}\n"
-    "@media(max-width:44rem){body{padding:.6rem}section{padding:.9rem}"
-    "dl{grid-template-columns:1fr 1fr;gap:1rem}.minor{display:none}"
-    ".charts{grid-template-columns:1fr}nav{margin-left:0;width:100%}}\n";
+    "tbody th{font:.87em/1.6 ui-monospace,monospace}\n"
+    "th+td,.top td{text-align:right;white-space:nowrap}\n"
+    ".top{width:100%}.top td{width:5.6rem}.top thead *{border:0}\n"
+    ".top td[colspan]{text-align:center;border-bottom:1px solid var(--pale)}\n"
+    ".top td[colspan],.top td:nth-of-type(5){border-left:1rem solid "
+    "var(--card)}\n"
+    "@media(max-width:52rem){body{padding:.6rem}section{padding:.9rem}"
+    ".minor{display:none}nav{margin-left:0;width:100%}"
+    ".flow{grid-auto-flow:row;gap:1.4rem}"
+    ".flow div+div::before{content:'\\2193';left:0;top:-1.4rem;width:100%}"
+    ".top tr{display:grid;grid-template-columns:repeat(4,1fr)}"
+    ".top th{grid-column:1/-1;padding-bottom:0}.top tr "
+    "td[colspan]{display:none}"
+    ".top tr td:nth-of-type(n){width:auto;padding:0;border:0}}\n";
 
 static void put_table(const struct aka_output *out,
                       const struct aka_snapshot *snapshot,
@@ -92,72 +94,31 @@ static void put_table(const struct aka_output *out,
     aka_put(out, "</table>\n");
 }
 
-static void put_highlights(const struct aka_output *out,
+static void put_highlights(const struct aka_output *out, const char *kind,
                            struct aka_highlights list)
 {
-    aka_put(out, "<dl>\n");
-    for (unsigned i = 0; i < list.count; i++) {
-        aka_putf(out,
-                 "<div><dt>%s</dt><dd class=\"value\">%s</dd>"
-                 "<dd class=\"note\">%s</dd></div>\n",
-                 list.items[i].label, list.items[i].value.text,
-                 list.items[i].note);
+    aka_putf(out, "<dl class=\"%s\">\n", kind);
+    for (const struct aka_highlight *item = list.items;
+         item < list.items + list.count; item++) {
+        aka_putf(
+            out,
+            "<div><dt>%s</dt><dd class=\"value\">%s</dd><dd class=\"note\">",
+            item->label, item->value.text);
+        if (item->whole > 0) {
+            aka_putf(out, "<progress value=\"%s\" max=\"%s\"></progress>",
+                     aka_decimal(item->part, 1).text,
+                     aka_decimal(item->whole, 1).text);
+        }
+        aka_putf(out, "%s</dd></div>\n", item->note);
     }
     aka_put(out, "</dl>\n");
 }
 
-static void put_gap_figure(const struct aka_output *out,
-                           const struct aka_vhost_report *vhost)
-{
-    uint64_t total = aka_gaps_total(vhost);
-
-    aka_put(out, "<figure><h3>Gaps between requests</h3>\n");
-    aka_chart_gaps(out, vhost);
-    aka_put(out, "<figcaption class=\"note\">");
-    if (total > 0) {
-        aka_putf(out, "%s of %s gaps were shorter than the timeout. ",
-                 aka_percent(aka_gaps_within(vhost), total).text,
-                 aka_grouped(total).text);
-    }
-    aka_put(out, "The dashed line is the server's own timeout."
-                 "</figcaption></figure>\n");
-}
-
-static void put_worker_figure(const struct aka_output *out,
-                              const struct aka_snapshot *snapshot)
-{
-    aka_put(out, "<figure><h3>Workers <span><i class=\"serving\"></i>serving"
-                 "<i class=\"idle\"></i>idle<i class=\"silent\"></i>silent"
-                 "<i class=\"other\"></i>handshake, closing</span>"
-                 "</h3>\n");
-    aka_chart_workers(out, snapshot);
-    aka_put(out, "<figcaption class=\"note\">Now ");
-    aka_put(out, aka_describe_workers(&snapshot->workers).text);
-    aka_put(out, ".</figcaption></figure>\n");
-}
-
-static void put_details(const struct aka_output *out,
-                        const struct aka_snapshot *snapshot,
-                        const struct aka_vhost_report *vhost)
-{
-    put_highlights(out, aka_highlights_of(snapshot, vhost));
-    aka_put(out, "<div class=\"charts\">\n");
-    put_gap_figure(out, vhost);
-    aka_put(out, "<figure><h3>Timeout</h3>\n");
-    aka_chart_timeout(out, vhost);
-    aka_put(out, "</figure>\n");
-    if (vhost == snapshot->vhosts) {
-        put_worker_figure(out, snapshot);
-    }
-    aka_put(out, "</div>\n<details><summary>All figures</summary>\n");
-    put_table(out, snapshot, vhost);
-    aka_put(out, "</details>\n");
-}
-
-static void put_remark(const struct aka_output *out, const char *text)
+static void put_paragraph(const struct aka_output *out, const char *kind,
+                          const char *text)
 {
     if (*text) {
-        aka_put(out, "<p class=\"remark note\">");
+        aka_putf(out, "<p class=\"%s\">", kind);
         aka_put_html(out, text);
         aka_put(out, "</p>\n");
     }
@@ -168,6 +129,7 @@ static void put_vhost(const struct aka_output *out,
                       const struct aka_vhost_report *vhost)
 {
     bool is_main = vhost == snapshot->vhosts;
+    bool has_timeout = aka_timeout_applies(snapshot);
 
     aka_putf(out, "<section class=\"%s\">\n<header><h2>",
              is_main ? "main" : "vhost");
@@ -175,65 +137,132 @@ static void put_vhost(const struct aka_output *out,
     aka_putf(out, "</h2><p>%s, mode %s, policy %s</p></header>\n",
              is_main ? "main server" : "virtual host",
              aka_mode_name(vhost->mode), aka_policy_name(vhost->policy));
-    aka_putf(out, "<p class=\"now %s\">",
-             aka_activity_name(aka_activity_of(snapshot, vhost)));
-    aka_put_html(out, aka_explain(snapshot, vhost).text);
-    aka_put(out, "</p>\n");
+    put_paragraph(out,
+                  aka_sentence("now %s", aka_activity_name(
+                                             aka_activity_of(snapshot, vhost)))
+                      .text,
+                  aka_explain(snapshot, vhost).text);
     if (aka_vhost_is_active(snapshot, vhost)) {
-        put_remark(out, is_main ? aka_sharing_reason(snapshot) : "");
-        put_details(out, snapshot, vhost);
+        put_highlights(out, "figures", aka_highlights_of(snapshot, vhost));
+        aka_putf(out,
+                 "<figure><h3>Gaps between requests <span>%s</span></h3>\n",
+                 aka_describe_gaps(vhost, has_timeout).text);
+        aka_chart_gaps(out, vhost, has_timeout);
+        aka_put(out, "</figure><details><summary>All figures</summary>\n");
+        put_table(out, snapshot, vhost);
+        aka_put(out, "</details>\n");
     }
     aka_put(out, "</section>\n");
 }
 
-static void put_day_figure(const struct aka_output *out,
-                           const struct aka_snapshot *snapshot,
-                           enum aka_peak peak, const char *title)
+static void put_top_row(const struct aka_output *out, const char *name,
+                        struct aka_top_cells cells)
 {
-    aka_putf(out, "<figure><h3>%s</h3>\n", title);
-    aka_chart_day(out, snapshot, peak);
-    aka_put(out, "</figure>\n");
+    aka_put(out, "<tr><th>");
+    aka_put_html(out, name);
+    aka_put(out, "</th>");
+    for (unsigned i = 0; i < AKA_TOP_COLUMNS; i++) {
+        aka_putf(out, "<td>%s</td>", cells.of[i].text);
+    }
+    aka_put(out, "</tr>\n");
 }
 
-static void put_day(const struct aka_output *out,
-                    const struct aka_snapshot *snapshot)
+static void put_top(const struct aka_output *out, const struct aka_top *top,
+                    enum aka_top_kind kind)
 {
-    aka_put(out, "<div class=\"charts day-charts\">\n");
-    put_day_figure(out, snapshot, AKA_PEAK_OCCUPIED,
-                   "Workers <span><i class=\"serving\"></i>serving<i "
-                   "class=\"idle\"></i>with a connection</span>");
-    put_day_figure(out, snapshot, AKA_PEAK_DELAY_MS,
-                   "Longest wait in the queue");
-    if (snapshot->memory.status == AKA_MEMORY_ON) {
-        put_day_figure(out, snapshot, AKA_PEAK_MEMORY_MB, "Memory");
+    const struct aka_top_list *list = &top->lists[kind];
+
+    aka_putf(
+        out,
+        "<table class=\"top\"><thead><tr><th></th><td colspan=\"%u\">now</td>"
+        "<td colspan=\"%u\">in the last %s</td></tr>\n",
+        AKA_TOP_COLUMNS_NOW, AKA_TOP_COLUMNS - AKA_TOP_COLUMNS_NOW,
+        aka_duration((uint64_t)top->window_us).text);
+    put_top_row(out, aka_top_titles[kind], aka_top_headings);
+    aka_put(out, "</thead><tbody>\n");
+    for (uint32_t i = 0; i < list->count && i < AKA_TOP_SHOWN; i++) {
+        put_top_row(out, list->rows[i].name, aka_top_cells_of(&list->rows[i]));
+    }
+    aka_put(out, "</tbody></table>\n");
+}
+
+static void put_charts(const struct aka_output *out,
+                       const struct aka_snapshot *snapshot, enum aka_span span)
+{
+    bool has_gateway = snapshot->history.gateway.status == AKA_GATEWAY_ON;
+    const struct {
+        enum aka_peak peak;
+        bool is_shown;
+        const char *title;
+    } charts[] = {
+        {AKA_PEAK_HELD, has_gateway, "Held connections"},
+        {AKA_PEAK_DELAY_MS, true, "Longest wait"},
+        {AKA_PEAK_OCCUPIED, true,
+         "Workers <span><i class=\"serving\"></i>serving <i "
+         "class=\"idle\"></i>other</span>"},
+        {AKA_PEAK_MEMORY_MB, snapshot->history.memory.budget_bytes > 0,
+         "Memory"},
+        {AKA_PEAK_TIMEOUT_MS, !has_gateway, "Timeout"},
+    };
+
+    aka_put(out, "<div class=\"charts\">\n");
+    for (size_t i = 0; i < AKA_COUNT_OF(charts); i++) {
+        if (charts[i].is_shown) {
+            aka_putf(out, "<figure><h3>%s</h3>\n", charts[i].title);
+            aka_chart_peaks(out, snapshot, span, charts[i].peak);
+            aka_put(out, "</figure>\n");
+        }
     }
     aka_put(out, "</div>\n");
 }
 
-static void put_verdict(const struct aka_output *out,
-                        const struct aka_advice *advice)
+static bool has_outgrown(const struct aka_snapshot *snapshot,
+                         enum aka_span span)
 {
-    aka_putf(out, "<p class=\"now verdict %s\">",
-             advice->verdict > AKA_VERDICT_COPING ? "act" : "fine");
-    aka_put(out, advice->finding.text);
-    aka_putf(out, " %s</p>\n", advice->remedy.text);
+    return snapshot->age_us > AKA_SPAN_STEPS * aka_span_step_us(span);
 }
 
-static void put_advice(const struct aka_output *out,
-                       const struct aka_snapshot *snapshot)
+static void put_verdict(const struct aka_output *out,
+                        const struct aka_snapshot *snapshot)
 {
     struct aka_advice advice = aka_advice_of(snapshot);
 
-    if (advice.verdict == AKA_VERDICT_UNKNOWN) {
-        return;
+    aka_putf(out, "<p class=\"now verdict %s\">",
+             advice.verdict > AKA_VERDICT_COPING ? "act" : "fine");
+    aka_put_html(out, advice.finding.text);
+    aka_put(out, " <b>");
+    aka_put_html(out, advice.remedy.text);
+    aka_put(out, "</b></p>\n");
+}
+
+static void put_overview(const struct aka_output *out,
+                         const struct aka_snapshot *snapshot)
+{
+    aka_put(out, "<section class=\"advice\">\n<h2>The workers, and who holds "
+                 "them</h2>\n");
+    put_verdict(out, snapshot);
+    put_paragraph(out, "remark note",
+                  aka_describe_last_shortage(snapshot).text);
+    put_highlights(out, "flow", aka_flow_of(snapshot));
+    for (unsigned kind = 0; kind < AKA_TOP_KINDS; kind++) {
+        put_top(out, &snapshot->top, kind);
     }
-    aka_put(out, "<section class=\"advice\">\n<header><h2>Advice</h2><p>from "
-                 "the last 24 hours</p></header>\n");
-    put_verdict(out, &advice);
-    put_remark(out, aka_describe_last_shortage(snapshot).text);
-    put_remark(out, aka_budget_reason(snapshot));
-    put_highlights(out, aka_advice_figures(snapshot));
-    put_day(out, snapshot);
+    put_paragraph(out, "remark note",
+                  aka_sentence("%s %s", aka_gateway_reason(snapshot),
+                               aka_budget_reason(snapshot))
+                      .text);
+    for (uint32_t i = 0; i <= snapshot->direct.count; i++) {
+        put_paragraph(out, "remark note",
+                      aka_describe_direct(snapshot, i).text);
+    }
+    aka_put(out, "</section>\n<section>\n<h2>Peaks</h2>\n");
+    put_highlights(out, "figures", aka_peaks_of(snapshot));
+    put_charts(out, snapshot, AKA_SPAN_MINUTES);
+    if (has_outgrown(snapshot, AKA_SPAN_MINUTES)) {
+        put_charts(out, snapshot,
+                   has_outgrown(snapshot, AKA_SPAN_HOUR) ? AKA_SPAN_DAY
+                                                         : AKA_SPAN_HOUR);
+    }
     aka_put(out, "</section>\n");
 }
 
@@ -262,7 +291,7 @@ void aka_render_html(const struct aka_output *out,
 {
     open_page(out, snapshot);
     if (snapshot->vhosts[0].is_shown) {
-        put_advice(out, snapshot);
+        put_overview(out, snapshot);
     }
     for (uint32_t i = 0; i < snapshot->vhost_count; i++) {
         if (snapshot->vhosts[i].is_shown) {
@@ -300,10 +329,8 @@ void aka_render_index(const struct aka_output *out,
 void aka_render_section(const struct aka_output *out,
                         const struct aka_snapshot *snapshot)
 {
-    struct aka_advice advice = aka_advice_of(snapshot);
-
     aka_put(out, "<hr />\n<h2>Adaptive keep-alive</h2>\n");
-    put_verdict(out, &advice);
+    put_verdict(out, snapshot);
     for (uint32_t i = 0; i < snapshot->vhost_count; i++) {
         const struct aka_vhost_report *vhost = &snapshot->vhosts[i];
 

@@ -73,41 +73,80 @@ static void put_vhost(const struct aka_output *out, const char *indent,
 static void put_advice(const struct aka_output *out,
                        const struct aka_snapshot *snapshot)
 {
+    const struct aka_shortage *shortage = &snapshot->history.telling;
+    const struct aka_top_names *culprit = &shortage->culprit.names;
     struct aka_advice advice = aka_advice_of(snapshot);
 
     put_string(out, "  ", "verdict", aka_verdict_name(advice.verdict));
-    put_string(
-        out, "  ", "bottleneck",
-        aka_bottleneck_name(aka_bottleneck_of(&snapshot->telling_shortage)));
+    put_string(out, "  ", "bottleneck",
+               aka_bottleneck_name(aka_bottleneck_of(shortage)));
+    put_string(out, "  ", "culprit_route", culprit->of[AKA_TOP_ROUTES]);
+    put_string(out, "  ", "culprit_address", culprit->of[AKA_TOP_ADDRESSES]);
     put_string(out, "  ", "finding", advice.finding.text);
     put_string(out, "  ", "advice", advice.remedy.text);
-    put_string(
-        out, "  ", "shortage_bottleneck",
-        aka_bottleneck_name(aka_bottleneck_of(&snapshot->last_shortage)));
+}
+
+static void put_list(const struct aka_output *out, const char *key,
+                     const struct aka_top_list *list)
+{
+    aka_putf(out, ",\n    \"%s\": [", key);
+    for (uint32_t i = 0; i < list->count && i < AKA_TOP_SHOWN; i++) {
+        const struct aka_top_row *row = &list->rows[i];
+
+        aka_putf(out, "%s\n      {\"name\": ", i > 0 ? "," : "");
+        aka_put_quoted(out, row->name);
+        aka_putf(out,
+                 ", \"running\": %" PRIu32 ", \"waiting\": %" PRIu32
+                 ", \"oldest_ms\": %" PRId64 ", \"memory_bytes\": %" PRIu64
+                 ", \"requests\": %" PRIu64 ", \"worker_ms\": %" PRId64
+                 ", \"largest_bytes\": %" PRIu64 "}",
+                 row->running, row->waiting, row->oldest_us / AKA_MS,
+                 row->running_bytes, row->ended + row->running,
+                 (row->ended_us + row->running_us) / AKA_MS, row->peak_bytes);
+    }
+    aka_put(out, "]");
+}
+
+static void put_top(const struct aka_output *out, const struct aka_top *top)
+{
+    aka_putf(out, "  \"top\": {\"window_ms\": %" PRId64,
+             top->window_us / AKA_MS);
+    put_list(out, "routes", &top->lists[AKA_TOP_ROUTES]);
+    put_list(out, "addresses", &top->lists[AKA_TOP_ADDRESSES]);
+    aka_put(out, "}");
+}
+
+void aka_render_top_json(const struct aka_output *out,
+                         const struct aka_snapshot *snapshot)
+{
+    aka_put(out, "{\n");
+    put_advice(out, snapshot);
+    put_top(out, &snapshot->top);
+    aka_put(out, "\n}\n");
 }
 
 static void put_day(const struct aka_output *out,
                     const struct aka_snapshot *snapshot)
 {
+    const struct aka_period *day = snapshot->history.periods[AKA_SPAN_DAY];
+    const aka_us step_us = aka_span_step_us(AKA_SPAN_DAY);
     const char *separator = "";
 
     aka_put(out, "  \"history\": [");
-    for (unsigned i = 0; i < AKA_DAY_POINTS; i++) {
-        const uint32_t *peaks = snapshot->day[i].peaks;
+    for (unsigned i = 0; i < AKA_SPAN_STEPS; i++) {
+        const uint32_t *peaks = day[i].peaks;
+        aka_us age_us =
+            (AKA_SPAN_STEPS - 1 - i) * step_us + snapshot->taken_us % step_us;
 
-        if (snapshot->day[i].known) {
+        if (day[i].known) {
             aka_putf(out,
                      "%s\n    {\"age_ms\": %" PRId64
                      ", \"workers_serving\": %" PRIu32
                      ", \"workers_occupied\": %" PRIu32
                      ", \"queue_delay_ms\": %" PRIu32
                      ", \"memory_used_bytes\": %" PRIu64 "}",
-                     separator,
-                     ((AKA_DAY_POINTS - 1 - i) * AKA_DAY_STEP_US
-                      + snapshot->taken_us % AKA_DAY_STEP_US)
-                         / AKA_MS,
-                     peaks[AKA_PEAK_SERVING], peaks[AKA_PEAK_OCCUPIED],
-                     peaks[AKA_PEAK_DELAY_MS],
+                     separator, age_us / AKA_MS, peaks[AKA_PEAK_SERVING],
+                     peaks[AKA_PEAK_OCCUPIED], peaks[AKA_PEAK_DELAY_MS],
                      peaks[AKA_PEAK_MEMORY_MB] * AKA_MB);
             separator = ",";
         }
@@ -118,16 +157,14 @@ static void put_day(const struct aka_output *out,
 static void put_gateway(const struct aka_output *out,
                         const struct aka_snapshot *snapshot)
 {
-    static const char *const statuses[AKA_GATEWAY_STATUSES] = {
-        "not_prefork", "off", "not_auto", "all_direct", "failed", "on"};
-    const struct aka_gateway_report *gateway = &snapshot->gateway;
+    const struct aka_gateway_report *gateway = &snapshot->history.gateway;
 
     aka_putf(out,
              "  \"gateway\": {\"status\": \"%s\", \"processes\": %" PRIu32
              ", \"held\": %" PRIu32 ", \"direct\": %" PRIu32
              ", \"queued\": %" PRIu32 ", \"sending\": %" PRIu32
              ", \"restarts\": %" PRIu32 ", \"direct_reasons\": [",
-             statuses[gateway->status], gateway->processes,
+             aka_gateway_name(snapshot), gateway->processes,
              gateway->gauges.held, gateway->gauges.direct,
              gateway->gauges.queued, gateway->gauges.sending,
              gateway->restarts);
@@ -149,11 +186,15 @@ void aka_render_json(const struct aka_output *out,
     put_string(out, "  ", "host", aka_variant_name(snapshot->variant));
     put_string(out, "  ", "model", aka_model_name(snapshot->model));
     put_string(out, "  ", "sharing", aka_sharing_name(snapshot));
-    put_string(out, "  ", "sharing_reason", aka_sharing_reason(snapshot));
+    put_string(out, "  ", "sharing_reason", aka_gateway_reason(snapshot));
     put_string(out, "  ", "memory", aka_budget_name(snapshot));
     put_string(out, "  ", "memory_reason", aka_budget_reason(snapshot));
     put_gateway(out, snapshot);
     put_advice(out, snapshot);
+    put_string(out, "  ", "shortage_bottleneck",
+               aka_bottleneck_name(aka_bottleneck_of(&snapshot->history.last)));
+    put_top(out, &snapshot->top);
+    aka_put(out, ",\n");
     put_day(out, snapshot);
     put_vhost(out, "  ", snapshot, snapshot->vhosts);
     aka_put(out, ",\n  \"vhosts\": [");

@@ -3,7 +3,8 @@
 
 #include "aka/report/advice.h"
 
-/* Every gauge, declared once: its key, unit, scope, value and meaning. */
+/* All but the vhosts' counters, declared once: its key, unit, scope, value and
+ * meaning. */
 #define GAUGE_TABLE(X)                                                         \
     X("active", FLAG, VHOST, aka_vhost_is_active(snapshot, vhost),             \
       "Whether connections are being watched")                                 \
@@ -31,31 +32,39 @@
       workers->in_state[AKA_WORKER_HANDSHAKE], "Workers in a TLS handshake")   \
     X("workers_closing", COUNT, SERVER, workers->in_state[AKA_WORKER_CLOSING], \
       "Workers that are closing a connection")                                 \
-    X("connections_held", COUNT, SERVER, workers->held,                        \
-      "Connections that sharing children keep with no worker of their own")    \
+    X("connections_held", COUNT, SERVER, gateway->gauges.held,                 \
+      "Connections in the gateway")                                            \
+    X("connections_sending", COUNT, SERVER, gateway->gauges.sending,           \
+      "Of those, the ones whose response it is finishing with no worker")      \
+    X("connections_direct", COUNT, SERVER, gateway->gauges.direct,             \
+      "Connections that the gateway has left to a worker of their own")        \
+    X("gateway_restarts_total", EVENTS, SERVER, gateway->restarts,             \
+      "Gateways that died and were replaced")                                  \
     X("workers_short", FLAG, SERVER, workers->is_short,                        \
       "Whether a newcomer had to wait in the last few seconds")                \
     X("queue_length", COUNT, SERVER, workers->waiting,                         \
-      "Newcomers waiting for a worker")                                        \
+      "Requests and new connections that wait for a worker")                   \
     X("queue_delay", DURATION, SERVER, workers->delay_us,                      \
-      "Time that a newcomer waits for a worker")                               \
+      "How long the oldest of them has waited")                                \
     X("announce_ratio", PPM, SERVER, workers->announce_ppm,                    \
       "Share of responses that auto would give Connection: close")             \
     X("workers_serving_peak", COUNT, SERVER,                                   \
       aka_day_peak(snapshot, AKA_PEAK_SERVING),                                \
       "Most requests seen being served at once in the last day")               \
-    X("workers_fit", COUNT, SERVER, snapshot->memory.children_fit,             \
+    X("workers_fit", COUNT, SERVER, memory->children_fit,                      \
       "Children that fit in the memory budget now")                            \
     X("workers_fit_peak", COUNT, SERVER, aka_workers_that_fit(snapshot),       \
       "Children that fit at the day's largest size, or 0 if not known")        \
-    X("memory_budget_bytes", BYTES, SERVER, snapshot->memory.budget_bytes,     \
+    X("memory_budget_bytes", BYTES, SERVER, memory->budget_bytes,              \
       "Memory that the children may take, or 0 if no budget applies")          \
-    X("memory_used_bytes", BYTES, SERVER, snapshot->memory.used_bytes,         \
+    X("memory_used_bytes", BYTES, SERVER, memory->used_bytes,                  \
       "Memory that the children take")                                         \
-    X("memory_child_bytes", BYTES, SERVER, snapshot->memory.child_bytes,       \
+    X("memory_excess_bytes", BYTES, SERVER, memory->excess_bytes,              \
+      "The most that they took beyond the budget in the last minute")          \
+    X("memory_child_bytes", BYTES, SERVER, memory->child_bytes,                \
       "Memory that a busy child takes, or 0 if not known")                     \
-    X("memory_short", FLAG, SERVER, snapshot->memory.is_short,                 \
-      "Whether every child that fits was taken in the last seconds")           \
+    X("memory_short", FLAG, SERVER, memory->is_short,                          \
+      "Whether a request did not fit in the last seconds")                     \
     X("shortage_age", DURATION, SERVER,                                        \
       aka_shortage_ago_us(snapshot, shortage),                                 \
       "Time since the last shortage ended, or 0 if there was none")            \
@@ -67,7 +76,8 @@
     X("age", DURATION, SERVER, snapshot->age_us, "Time since counting began")
 
 #define GAUGE(key, unit, scope, value, help)                                   \
-    {key, help, AKA_UNIT_##unit, AKA_SCOPE_##scope, false},
+    {key, help, AKA_UNIT_##unit, AKA_SCOPE_##scope,                            \
+     AKA_UNIT_##unit == AKA_UNIT_EVENTS},
 #define GAUGE_VALUE(key, unit, scope, value, help) (uint64_t)(value),
 
 #define COUNTER(id, key, scale, help)                                          \
@@ -85,8 +95,10 @@ const size_t aka_metric_count = AKA_COUNT_OF(aka_metrics);
 uint64_t aka_metric_value(const struct aka_snapshot *snapshot,
                           const struct aka_vhost_report *vhost, size_t index)
 {
-    const struct aka_workers *workers = &snapshot->workers;
-    const struct aka_shortage *shortage = &snapshot->last_shortage;
+    const struct aka_workers *workers = &snapshot->history.workers;
+    const struct aka_gateway_report *gateway = &snapshot->history.gateway;
+    const struct aka_memory_report *memory = &snapshot->history.memory;
+    const struct aka_shortage *shortage = &snapshot->history.last;
     const uint64_t gauges[] = {GAUGE_TABLE(GAUGE_VALUE)};
 
     return index < AKA_COUNT_OF(gauges)

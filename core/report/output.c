@@ -65,6 +65,17 @@ struct aka_sentence aka_sentence(const char *format, ...)
     return sentence;
 }
 
+void aka_append(struct aka_sentence *sentence, const char *format, ...)
+{
+    size_t length = strlen(sentence->text);
+    va_list arguments;
+
+    va_start(arguments, format);
+    vsnprintf(sentence->text + length, sizeof sentence->text - length, format,
+              arguments);
+    va_end(arguments);
+}
+
 struct aka_figure aka_decimal(uint64_t value, uint64_t scale)
 {
     struct aka_figure figure = {{0}};

@@ -44,12 +44,13 @@ static void put_info(const struct aka_output *out,
     for (uint32_t i = 0; i < snapshot->vhost_count; i++) {
         snprintf(labels, sizeof labels,
                  "version=\"%s\",host=\"%s\",model=\"%s\",mode=\"%s\","
-                 "policy=\"%s\",sharing=\"%s\",memory=\"%s\"",
+                 "policy=\"%s\",sharing=\"%s\",memory=\"%s\",gateway=\"%s\"",
                  AKA_VERSION, aka_variant_name(snapshot->variant),
                  aka_model_name(snapshot->model),
                  aka_mode_name(snapshot->vhosts[i].mode),
                  aka_policy_name(snapshot->vhosts[i].policy),
-                 aka_sharing_name(snapshot), aka_budget_name(snapshot));
+                 aka_sharing_name(snapshot), aka_budget_name(snapshot),
+                 aka_gateway_name(snapshot));
         put_sample(out, "info", snapshot, i, labels, aka_decimal(1, 1));
     }
 }
@@ -62,7 +63,7 @@ static void put_advice(const struct aka_output *out,
     snprintf(
         labels, sizeof labels, "verdict=\"%s\",bottleneck=\"%s\"",
         aka_verdict_name(aka_advice_of(snapshot).verdict),
-        aka_bottleneck_name(aka_bottleneck_of(&snapshot->telling_shortage)));
+        aka_bottleneck_name(aka_bottleneck_of(&snapshot->history.telling)));
     put_family(out, "advice", "gauge",
                "The verdict, and the bottleneck behind it");
     put_sample(out, "advice", snapshot, 0, labels, aka_decimal(1, 1));

@@ -8,13 +8,9 @@
 #include <strings.h>
 
 #include "state/layout.h"
+#include "state/shared_text.h"
 
 #define REPEAT_MARK '~'
-
-static uint32_t bounded_workers(int64_t count)
-{
-    return (uint32_t)aka_min(count, AKA_REPORT_WORKERS_MAX);
-}
 
 static aka_us bounded_us(aka_us duration_us)
 {
@@ -26,51 +22,15 @@ static uint32_t known_or(uint32_t value, uint32_t last, uint32_t fallback)
     return value <= last ? value : fallback;
 }
 
-/* The step that entry `index` of a history describes. Negative for one from
- * before the clock started. */
-static int64_t step_of(unsigned index, aka_us now_us)
-{
-    return now_us / AKA_HISTORY_STEP_US - (AKA_HISTORY_POINTS - 1 - index);
-}
-
-static uint32_t take_from(uint32_t *left, uint32_t wanted)
-{
-    uint32_t taken = (uint32_t)aka_min(wanted, *left);
-
-    *left -= taken;
-    return taken;
-}
-
-static struct aka_moment moment_at(const struct aka_header *header,
-                                   int64_t step)
-{
-    const struct aka_history_point *point =
-        &header->history.points[(uint32_t)step % AKA_HISTORY_POINTS];
-    struct aka_moment moment = {0};
-    uint32_t left;
-
-    if (step <= 0 || atomic_load(&point->step) != (uint32_t)step) {
-        return moment;
-    }
-    moment.known = true;
-    moment.occupied = left = bounded_workers(AKA_LOAD(&point->occupied));
-    moment.serving = take_from(&left, AKA_LOAD(&point->serving));
-    moment.idle = take_from(&left, AKA_LOAD(&point->idle));
-    moment.silent = take_from(&left, AKA_LOAD(&point->silent));
-    return moment;
-}
-
-/* Host names are ASCII. Anything else could be an escape sequence for the
- * terminal, or make the JSON invalid. */
 static void copy_name(char *name, const volatile char *shared)
 {
     for (size_t i = 0; i < AKA_NAME_SIZE - 1; i++) {
-        unsigned char byte = (unsigned char)shared[i];
+        char byte = shared[i];
 
         if (byte == '\0') {
             break;
         }
-        name[i] = (char)(byte >= ' ' && byte <= '~' ? byte : '?');
+        name[i] = aka_printable(byte);
     }
 }
 
@@ -107,8 +67,7 @@ static void copy_settings(struct aka_vhost_report *vhost,
 }
 
 static void copy_learned(struct aka_vhost_report *vhost,
-                         const struct aka_learned *learned,
-                         const struct aka_moment *history, aka_us now_us)
+                         const struct aka_learned *learned)
 {
     vhost->learned |= vhost->policy == AKA_POLICY_AUTO
                       && AKA_LOAD(&learned->waits.timeout_us) != 0;
@@ -118,20 +77,10 @@ static void copy_learned(struct aka_vhost_report *vhost,
         vhost->gaps[bin] =
             count < AKA_REPORT_BIN_MAX ? count : AKA_REPORT_BIN_MAX;
     }
-    for (unsigned i = 0; i < AKA_HISTORY_POINTS; i++) {
-        uint32_t point = (uint32_t)step_of(i, now_us) % AKA_HISTORY_POINTS;
-
-        if (history[i].known) {
-            vhost->history_timeout_ms[i] =
-                (uint32_t)aka_min(AKA_LOAD(&learned->history_timeout_ms[point]),
-                                  AKA_DURATION_MAX / AKA_MS);
-        }
-    }
 }
 
 static void add_vhost(struct aka_snapshot *snapshot,
-                      const struct aka_state *state, uint32_t place,
-                      aka_us now_us)
+                      const struct aka_state *state, uint32_t place)
 {
     uint32_t index = snapshot->vhost_count++;
     struct aka_vhost_report *vhost = &snapshot->vhosts[index];
@@ -141,7 +90,7 @@ static void add_vhost(struct aka_snapshot *snapshot,
     vhost->learned = vhost->policy == AKA_POLICY_KNEE
                      && vhost->timeout_us < vhost->ceiling_us;
     if (aka_vhost_is_used(state, place)) {
-        copy_learned(vhost, &state->learned[place], snapshot->history, now_us);
+        copy_learned(vhost, &state->learned[place]);
     }
     if (index > 0) {
         make_name_unique(snapshot, index);
@@ -157,13 +106,8 @@ static void copy_header(struct aka_snapshot *snapshot,
         known_or(AKA_LOAD(&header->model), AKA_MODEL_HTTP1, AKA_MODEL_UNKNOWN);
     snapshot->inactive =
         known_or(AKA_LOAD(&header->inactive), AKA_INACTIVE_NO_WAIT, AKA_ACTIVE);
-    snapshot->sharing = known_or(AKA_LOAD(&header->sharing), AKA_SHARING_ON,
-                                 AKA_SHARING_NOT_PREFORK);
     snapshot->taken_us = now_us;
     snapshot->age_us = now_us - aka_clamp(header->created_us, 0, now_us);
-    for (unsigned i = 0; i < AKA_HISTORY_POINTS; i++) {
-        snapshot->history[i] = moment_at(header, step_of(i, now_us));
-    }
 }
 
 static int by_name(const void *left, const void *right)
@@ -234,12 +178,15 @@ void aka_snapshot_take(struct aka_snapshot *snapshot,
         return;
     }
     copy_header(snapshot, state->header, now_us);
-    snapshot->gateway = aka_gateway_report_read(state, now_us);
+    aka_history_read(state, look, &snapshot->history, now_us);
+    if (snapshot->inactive == AKA_INACTIVE_UNLOADED) {
+        snapshot->history.gateway.status = AKA_GATEWAY_OFF;
+    }
     aka_gateway_report_read_direct(state, &snapshot->direct);
-    aka_history_read(state, look, snapshot, now_us);
+    aka_top_read(state, &snapshot->top, now_us);
     for (uint32_t i = 0; i < state->shape.vhosts; i++) {
         if (i == 0 || AKA_LOAD(&state->vhosts[i].in_use)) {
-            add_vhost(snapshot, state, i, now_us);
+            add_vhost(snapshot, state, i);
         }
     }
     qsort(snapshot->vhosts + 1, snapshot->vhost_count - 1,
@@ -251,8 +198,9 @@ uint32_t aka_day_peak(const struct aka_snapshot *snapshot, enum aka_peak peak)
 {
     int64_t highest = 0;
 
-    for (unsigned i = 0; i < AKA_DAY_POINTS; i++) {
-        highest = aka_max(highest, snapshot->day[i].peaks[peak]);
+    for (unsigned i = 0; i < AKA_SPAN_STEPS; i++) {
+        highest = aka_max(
+            highest, snapshot->history.periods[AKA_SPAN_DAY][i].peaks[peak]);
     }
     return (uint32_t)highest;
 }
@@ -279,9 +227,8 @@ const char *aka_variant_name(enum aka_variant variant)
 const char *aka_model_name(enum aka_model model)
 {
     static const char *const names[] = {
-        [AKA_MODEL_UNKNOWN] = "unknown",
-        [AKA_MODEL_BLOCKING] = "blocking",
-        [AKA_MODEL_EVENT] = "event",
+        [AKA_MODEL_UNKNOWN] = "unknown", [AKA_MODEL_PREFORK] = "blocking",
+        [AKA_MODEL_WORKER] = "blocking", [AKA_MODEL_EVENT] = "event",
         [AKA_MODEL_HTTP1] = "http1",
     };
 

@@ -15,9 +15,6 @@
 #define SWEEP_PERIOD_US (2 * AKA_SECOND)
 #define SWEEP_MAX 64
 
-#define WARN_DELAY_US AKA_SECOND
-#define WARN_PERIOD_US (60 * AKA_SECOND)
-
 static bool is_alive(int32_t pid)
 {
     return kill(pid, 0) == 0 || errno != ESRCH;
@@ -43,17 +40,12 @@ void aka_process_sweep(const struct aka_state *state)
         group.claim = (uint32_t)getpid();
         aka_group_sweep(&group, aka_group_used(&group), is_alive);
     }
+    aka_top_sweep(state, is_alive);
 }
 
 void aka_process_alert(const struct aka_process *process, aka_us now_us)
 {
     aka_watch_alert(&process->group, aka_wake, now_us);
-}
-
-static bool is_exhausted(const struct aka_group *group, aka_us now_us)
-{
-    return AKA_LOAD(&group->head->pressure.delay_us) >= WARN_DELAY_US
-           && aka_census_recent(group, now_us).counts[AKA_WORKER_IDLE] == 0;
 }
 
 /* The first of a burst has waited longest. */
@@ -72,7 +64,7 @@ static void time_newcomer(const struct aka_state *state,
     }
 }
 
-bool aka_process_tick(const struct aka_process *process,
+void aka_process_tick(const struct aka_process *process,
                       const struct aka_connection *connection, aka_us now_us)
 {
     const struct aka_group *group = &process->group;
@@ -82,7 +74,7 @@ bool aka_process_tick(const struct aka_process *process,
 
     time_newcomer(&process->state, connection, now_us);
     if (elapsed_us == 0) {
-        return false;
+        return;
     }
     aka_group_sweep(
         group,
@@ -93,7 +85,7 @@ bool aka_process_tick(const struct aka_process *process,
         is_alive);
     if (aka_listeners_fd(&process->listeners) < 0) {
         aka_history_record(&process->state, &(struct aka_look){0}, now_us);
-        return false;
+        return;
     }
     load =
         aka_load_of(group, aka_listeners_backlog(&process->listeners), now_us);
@@ -107,7 +99,4 @@ bool aka_process_tick(const struct aka_process *process,
         elapsed_us, now_us);
     aka_history_record(&process->state,
                        &(struct aka_look){.backlog = load.waiting}, now_us);
-    return is_exhausted(group, now_us)
-           && aka_elect(&process->state.header->warned_us, WARN_PERIOD_US,
-                        now_us);
 }

@@ -8,6 +8,15 @@
 /* For the gateways of this configuration, and of two that are draining. */
 #define AKA_GATEWAY_ROWS 52U
 
+/* As many of the routes, and of the addresses, as a report shows. */
+#define AKA_WAITING_ROWS 10U
+
+struct aka_waiting_row {
+    _Atomic uint32_t count;
+    _Atomic uint32_t oldest_ms;
+    _Atomic char name[AKA_TEXT_SIZE];
+};
+
 struct aka_gateway_row {
     _Atomic int32_t pid;
     _Atomic aka_us published_us;
@@ -16,6 +25,7 @@ struct aka_gateway_row {
     _Atomic uint32_t queued;
     _Atomic uint32_t sending;
     _Atomic aka_us oldest_wait_us;
+    _Atomic uint32_t held_by[AKA_HELD_BY_KINDS];
 };
 
 struct aka_shared_reason {
@@ -29,6 +39,13 @@ struct aka_gateway_state {
     _Atomic uint32_t reason_count; /* may be more than are listed */
     struct aka_shared_reason reasons[AKA_DIRECT_REASONS];
     struct aka_gateway_row rows[AKA_GATEWAY_ROWS];
+
+    /* Apart from the rows, so that the pages of unused ones stay untouched. */
+    struct aka_waiting_row waiting[AKA_GATEWAY_ROWS][AKA_TOP_KINDS]
+                                  [AKA_WAITING_ROWS];
 };
+
+void aka_gateway_report_read_waiting(const struct aka_state *state,
+                                     struct aka_top *top, aka_us now_us);
 
 #endif

@@ -5,18 +5,18 @@
 
 #include "state/layout.h"
 #include "state/sample.h"
+#include "state/shared_text.h"
 
 /* A little less than a tick, so that no tick just misses it. */
 #define SAMPLE_PERIOD_US (AKA_TICK_US * 4 / 5)
 
-/* A sample says little of the time long before it. */
-#define SAMPLE_WEIGHT_MAX_US AKA_SECOND
-
-/* A shortage is over after a pause this long, which is more than the time
- * between two looks by httpd's parent. */
-#define PAUSE_US (15 * AKA_SECOND)
-
+/* A few of a gateway's turns. */
 #define RECENT_US (2 * AKA_SECOND)
+
+/* By then the cause of a shortage has shown itself. Each cause has its own
+ * period, so that a line about one never stands in the way of another's. */
+#define WARN_AFTER_US (3 * AKA_SECOND)
+#define WARN_PERIOD_US (60 * AKA_SECOND)
 
 /* 35 years, and small enough to add up. */
 #define WORD_MAX (INT64_C(1) << 50)
@@ -24,13 +24,17 @@
 static struct aka_shortage load_shortage(const struct aka_kept_shortage *kept,
                                          aka_us now_us)
 {
-    int64_t words[AKA_COUNT_OF(kept->words)];
+    int64_t words[AKA_SHORTAGE_WORDS];
     struct aka_shortage shortage;
 
-    for (size_t i = 0; i < AKA_COUNT_OF(words); i++) {
+    for (size_t i = 0; i < AKA_SHORTAGE_WORDS; i++) {
         words[i] = aka_clamp(AKA_LOAD(&kept->words[i]), 0, WORD_MAX);
     }
-    memcpy(&shortage, words, sizeof shortage);
+    memcpy(&shortage, words, sizeof words);
+    for (unsigned kind = 0; kind < AKA_TOP_KINDS; kind++) {
+        aka_text_load(shortage.culprit.names.of[kind], kept->names[kind],
+                      AKA_TEXT_SIZE);
+    }
     if (shortage.began_us == 0 || shortage.began_us > shortage.ended_us
         || shortage.ended_us > now_us + AKA_SECOND) {
         return (struct aka_shortage){0};
@@ -41,115 +45,83 @@ static struct aka_shortage load_shortage(const struct aka_kept_shortage *kept,
 static void store_shortage(struct aka_kept_shortage *kept,
                            const struct aka_shortage *shortage)
 {
-    int64_t words[AKA_COUNT_OF(kept->words)];
+    int64_t words[AKA_SHORTAGE_WORDS];
 
     memcpy(words, shortage, sizeof words);
-    for (size_t i = 0; i < AKA_COUNT_OF(words); i++) {
+    for (size_t i = 0; i < AKA_SHORTAGE_WORDS; i++) {
         AKA_STORE(&kept->words[i], words[i]);
     }
+    for (unsigned kind = 0; kind < AKA_TOP_KINDS; kind++) {
+        aka_text_store(kept->names[kind], shortage->culprit.names.of[kind],
+                       AKA_TEXT_SIZE);
+    }
 }
 
-/* A busy server may be mildly short all day, for another reason than the one
- * that now makes newcomers wait long. So of what came before, only a sample
- * from within that wait is kept. */
-static struct aka_shortage turn_severe(const struct aka_shortage *mild,
-                                       aka_us delay_us, aka_us now_us)
-{
-    struct aka_shortage severe = {.began_us = now_us,
-                                  .configuration = mild->configuration};
-
-    if (aka_since(mild->ended_us, now_us) <= delay_us) {
-        severe.waiting = mild->waiting;
-        severe.seen_us[mild->latest % AKA_BOTTLENECKS] =
-            aka_min(delay_us, SAMPLE_WEIGHT_MAX_US);
-    }
-    return severe;
-}
-
-/* Extends the shortage by a sample that has seen one, or starts the next. */
-static void extend(struct aka_shortage *shortage,
-                   const struct aka_sample *sample, aka_us now_us)
-{
-    const struct aka_workers *workers = &sample->workers;
-    bool is_severe = workers->is_stalled || workers->delay_us >= AKA_SEVERE_US;
-    aka_us pause_us = aka_since(shortage->ended_us, now_us);
-
-    if (pause_us - workers->delay_us > PAUSE_US || shortage->began_us == 0
-        || shortage->configuration != sample->configuration) {
-        *shortage = (struct aka_shortage){
-            .began_us = now_us, .configuration = sample->configuration};
-        pause_us = workers->is_stalled ? SAMPLE_WEIGHT_MAX_US : AKA_TICK_US;
-    }
-    if (is_severe && !aka_shortage_is_severe(shortage)) {
-        *shortage = turn_severe(shortage, workers->delay_us, now_us);
-    }
-    else if (!is_severe && aka_shortage_is_severe(shortage)) {
-        return;
-    }
-    shortage->began_us =
-        aka_clamp(now_us - workers->delay_us, 1, shortage->began_us);
-    shortage->ended_us = aka_max(shortage->ended_us, now_us);
-    shortage->delay_us = aka_max(shortage->delay_us, workers->delay_us);
-    shortage->waiting = aka_max(shortage->waiting, workers->waiting);
-    shortage->stalled |= workers->is_stalled;
-    shortage->latest = sample->bottleneck;
-    shortage->seen_us[sample->bottleneck] +=
-        aka_clamp(pause_us, 1, SAMPLE_WEIGHT_MAX_US);
-}
-
-static struct aka_shortage last_shortage(const struct aka_history *history,
-                                         const struct aka_sample *sample,
-                                         const struct aka_look *look,
-                                         aka_us now_us)
-{
-    struct aka_shortage shortage = load_shortage(&history->last, now_us);
-
-    if (sample->workers.is_queueing) {
-        extend(&shortage, sample, now_us);
-    }
-    if (aka_since(shortage.ended_us, now_us) < RECENT_US) {
-        aka_cpu_use_add(&shortage.cpu, &look->cpu);
-    }
-    return shortage;
-}
-
-bool aka_history_is_short(const struct aka_state *state, aka_us now_us)
+static bool is_recent(const struct aka_kept_shortage *kept, aka_us now_us)
 {
     const size_t ended =
         offsetof(struct aka_shortage, ended_us) / sizeof(int64_t);
 
-    return aka_since(AKA_LOAD(&state->header->history.last.words[ended]),
-                     now_us)
-           < RECENT_US;
+    return aka_since(AKA_LOAD(&kept->words[ended]), now_us) < RECENT_US;
 }
 
-static void raise_peaks(uint32_t *peaks, const struct aka_sample *sample)
+bool aka_history_is_short(const struct aka_state *state, aka_us now_us)
 {
-    const struct aka_workers *workers = &sample->workers;
-    const int64_t values[AKA_PEAKS] = {
-        [AKA_PEAK_SERVING] = workers->in_state[AKA_WORKER_SERVING],
-        [AKA_PEAK_OCCUPIED] = workers->occupied,
-        [AKA_PEAK_DELAY_MS] = workers->delay_us / AKA_MS,
-        [AKA_PEAK_MEMORY_MB] = (int64_t)(sample->memory.used_bytes / AKA_MB),
-        [AKA_PEAK_CHILD_KB] = (int64_t)(sample->memory.child_bytes / 1024),
-    };
+    return is_recent(&state->header->history.last, now_us);
+}
 
-    for (unsigned i = 0; i < AKA_PEAKS; i++) {
-        peaks[i] = (uint32_t)aka_clamp(values[i], peaks[i], UINT32_MAX);
+bool aka_history_is_severe(const struct aka_state *state, aka_us now_us)
+{
+    return is_recent(&state->header->history.last_severe, now_us);
+}
+
+/* A pool that grows from its few spares is what follows every start. */
+bool aka_history_elect_warner(const struct aka_state *state, aka_us now_us)
+{
+    struct aka_history *history = &state->header->history;
+    struct aka_shortage shortage;
+    enum aka_bottleneck cause;
+
+    if (!aka_history_is_severe(state, now_us)) {
+        return false;
     }
+    shortage = load_shortage(&history->last_severe, now_us);
+    cause = aka_bottleneck_of(&shortage);
+    return shortage.ended_us - shortage.began_us >= WARN_AFTER_US
+           && cause != AKA_BOTTLENECK_STARTING
+           && aka_elect(&history->warned_us[cause], WARN_PERIOD_US, now_us);
+}
+
+static struct aka_shortage last_shortage(const struct aka_state *state,
+                                         const struct aka_sample *sample,
+                                         const struct aka_look *look,
+                                         aka_us now_us)
+{
+    struct aka_shortage shortage =
+        load_shortage(&state->header->history.last, now_us);
+
+    if (sample->workers.is_queueing) {
+        aka_shortage_extend(&shortage, sample, now_us);
+    }
+    if (aka_since(shortage.ended_us, now_us) < RECENT_US) {
+        shortage.cpu.worker_us += look->cpu.worker_us;
+        shortage.cpu.runnable_us += look->cpu.runnable_us;
+        shortage.cpu.machine_us += look->cpu.machine_us;
+        shortage.cpu.busy_us += look->cpu.busy_us;
+    }
+    return shortage;
 }
 
 /* Steps count from 1, so that a point of zeroes has none. */
-static int64_t day_step(aka_us now_us)
+static int64_t step_at(enum aka_span span, aka_us now_us)
 {
-    return now_us / AKA_DAY_STEP_US + 1;
+    return now_us / aka_span_step_us(span) + 1;
 }
 
-static struct aka_period load_period(const struct aka_history *history,
+static struct aka_period load_period(const struct aka_point *points,
                                      int64_t step)
 {
-    const struct aka_day_point *point =
-        &history->day[(uint32_t)step % AKA_DAY_POINTS];
+    const struct aka_point *point = &points[(uint32_t)step % AKA_SPAN_STEPS];
     struct aka_period period = {.known = step > 0
                                          && atomic_load(&point->step) == step};
 
@@ -159,41 +131,38 @@ static struct aka_period load_period(const struct aka_history *history,
     return period;
 }
 
-static void record_day(struct aka_history *history,
-                       const struct aka_sample *sample, aka_us now_us)
+static void raise_peaks(struct aka_period *period,
+                        const struct aka_sample *sample)
 {
-    int64_t step = day_step(now_us);
-    struct aka_day_point *point = &history->day[step % AKA_DAY_POINTS];
-    struct aka_period period = load_period(history, step);
+    const struct aka_workers *workers = &sample->workers;
+    const int64_t values[AKA_PEAKS] = {
+        [AKA_PEAK_SERVING] = workers->in_state[AKA_WORKER_SERVING],
+        [AKA_PEAK_OCCUPIED] = workers->occupied,
+        [AKA_PEAK_HELD] = sample->gateway.gauges.held,
+        [AKA_PEAK_DELAY_MS] = workers->delay_us / AKA_MS,
+        [AKA_PEAK_TIMEOUT_MS] = sample->timeout_us / AKA_MS,
+        [AKA_PEAK_MEMORY_MB] = (int64_t)(sample->memory.used_bytes >> 20),
+        [AKA_PEAK_CHILD_KB] = (int64_t)(sample->memory.child_bytes >> 10),
+    };
 
-    raise_peaks(period.peaks, sample);
+    period->known = true;
+    for (unsigned i = 0; i < AKA_PEAKS; i++) {
+        period->peaks[i] =
+            (uint32_t)aka_clamp(values[i], period->peaks[i], UINT32_MAX);
+    }
+}
+
+static void record_peaks(struct aka_point *points, int64_t step,
+                         const struct aka_sample *sample)
+{
+    struct aka_point *point = &points[step % AKA_SPAN_STEPS];
+    struct aka_period period = load_period(points, step);
+
+    raise_peaks(&period, sample);
     for (unsigned i = 0; i < AKA_PEAKS; i++) {
         AKA_STORE(&point->peaks[i], period.peaks[i]);
     }
     atomic_store(&point->step, (uint32_t)step);
-}
-
-static void record_point(const struct aka_state *state,
-                         const struct aka_workers *workers, aka_us now_us)
-{
-    uint32_t step = (uint32_t)(now_us / AKA_HISTORY_STEP_US);
-    uint32_t index = step % AKA_HISTORY_POINTS;
-    struct aka_history_point *point = &state->header->history.points[index];
-
-    if (AKA_LOAD(&point->step) == step) {
-        return;
-    }
-    for (uint32_t i = 0; i < state->shape.vhosts; i++) {
-        if (AKA_LOAD(&state->vhosts[i].in_use) && aka_vhost_is_used(state, i)) {
-            AKA_STORE(&state->learned[i].history_timeout_ms[index],
-                      (uint32_t)(aka_vhost_reported_us(state, i) / AKA_MS));
-        }
-    }
-    AKA_STORE(&point->occupied, workers->occupied);
-    AKA_STORE(&point->serving, workers->in_state[AKA_WORKER_SERVING]);
-    AKA_STORE(&point->idle, aka_workers_idle(workers));
-    AKA_STORE(&point->silent, workers->in_state[AKA_WORKER_SILENT]);
-    atomic_store(&point->step, step);
 }
 
 static void record_queue(const struct aka_state *state, uint32_t backlog,
@@ -217,18 +186,20 @@ void aka_history_record(const struct aka_state *state,
     struct aka_sample sample;
 
     if (!aka_elect(&history->sampled_us, SAMPLE_PERIOD_US, now_us)
-        && look->waited_us == 0 && look->cpu.machine_us == 0) {
+        && look->waited_us == 0 && look->cpu.machine_us == 0
+        && look->cpu.worker_us == 0) {
         return;
     }
     sample = aka_sample_take(state, look, now_us);
-    shortage = last_shortage(history, &sample, look, now_us);
+    shortage = last_shortage(state, &sample, look, now_us);
     store_shortage(&history->last, &shortage);
     if (aka_shortage_is_severe(&shortage)) {
         store_shortage(&history->last_severe, &shortage);
     }
-    record_queue(state, look->backlog, now_us);
-    record_day(history, &sample, now_us);
-    record_point(state, &sample.workers, now_us);
+    record_queue(state, sample.gateway.processes ? 0 : look->backlog, now_us);
+    for (unsigned span = 0; span < AKA_SPANS; span++) {
+        record_peaks(history->points[span], step_at(span, now_us), &sample);
+    }
 }
 
 static bool is_telling(const struct aka_shortage *shortage,
@@ -254,21 +225,23 @@ static struct aka_shortage telling_shortage(const struct aka_history *history,
 
 void aka_history_read(const struct aka_state *state,
                       const struct aka_look *look,
-                      struct aka_snapshot *snapshot, aka_us now_us)
+                      struct aka_history_report *report, aka_us now_us)
 {
     const struct aka_history *history = &state->header->history;
     struct aka_sample sample = aka_sample_take(state, look, now_us);
-    struct aka_period *latest = &snapshot->day[AKA_DAY_POINTS - 1];
 
-    snapshot->workers = sample.workers;
-    snapshot->memory = sample.memory;
-    snapshot->last_shortage = last_shortage(history, &sample, look, now_us);
-    snapshot->telling_shortage =
-        telling_shortage(history, &snapshot->last_shortage, &sample, now_us);
-    for (unsigned i = 0; i < AKA_DAY_POINTS; i++) {
-        snapshot->day[i] =
-            load_period(history, day_step(now_us) - (AKA_DAY_POINTS - 1 - i));
+    report->workers = sample.workers;
+    report->gateway = sample.gateway;
+    report->memory = sample.memory;
+    report->last = last_shortage(state, &sample, look, now_us);
+    report->telling = telling_shortage(history, &report->last, &sample, now_us);
+    for (unsigned span = 0; span < AKA_SPANS; span++) {
+        int64_t first = step_at(span, now_us) - (AKA_SPAN_STEPS - 1);
+
+        for (unsigned i = 0; i < AKA_SPAN_STEPS; i++) {
+            report->periods[span][i] =
+                load_period(history->points[span], first + i);
+        }
+        raise_peaks(&report->periods[span][AKA_SPAN_STEPS - 1], &sample);
     }
-    latest->known = true;
-    raise_peaks(latest->peaks, &sample);
 }

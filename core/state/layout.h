@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* The shared memory: a header, the virtual hosts, what each has learned, and
- * then the groups, each with its workers' records. */
+ * then the groups, each with its workers' records, and the running requests. */
 #ifndef AKA_LAYOUT_H
 #define AKA_LAYOUT_H
 
@@ -11,13 +11,15 @@
 #include "state/history.h"
 #include "state/memory.h"
 #include "state/peers.h"
+#include "state/top.h"
 #include "state/vhost.h"
 
 #define AKA_MAGIC UINT64_C(0x4554415453414b41) /* "AKASTATE" */
 
 #define AKA_WATCHERS 2U
 
-/* The magic number and the layout version keep their places for ever. */
+/* The magic number and the layout version keep their places for ever.
+ * NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding) */
 struct aka_header {
     uint64_t magic;
     uint32_t layout;
@@ -30,10 +32,10 @@ struct aka_header {
     _Atomic uint32_t sharing;
     _Atomic uint32_t listening;
     _Atomic uint32_t capacity;
-    _Atomic aka_us warned_us;
     char config_name[AKA_CONFIG_NAME_SIZE]; /* trust no terminator */
     struct aka_gateway_state gateway;
     struct aka_history history;
+    struct aka_top_state top;
     struct aka_peers peers;
     struct aka_memory_state memory;
 };

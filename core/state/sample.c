@@ -14,7 +14,7 @@
 
 static uint32_t bounded(int64_t count)
 {
-    return (uint32_t)aka_min(count, AKA_REPORT_WORKERS_MAX);
+    return (uint32_t)aka_min(count, AKA_CENSUS_MAX);
 }
 
 static void add_delay(struct aka_workers *workers, aka_us delay_us)
@@ -32,22 +32,15 @@ static void add_pressure(struct aka_workers *workers,
     workers->is_short |= aka_pressure_is_short(pressure, now_us);
     workers->is_queueing |=
         aka_since(AKA_LOAD(&pressure->short_us), now_us) < JUST_NOW_US;
-    workers->is_stalled &= quiet_us >= AKA_SEVERE_US;
+    workers->is_stalled &= quiet_us >= AKA_STALL_US;
     if (quiet_us > PRESSURE_VALID_US) {
         return;
     }
-    workers->crowded |= AKA_LOAD(&pressure->crowded) != 0;
     workers->waiting =
         bounded((int64_t)workers->waiting + AKA_LOAD(&pressure->waiting));
     workers->announce_ppm =
         (uint32_t)aka_max(workers->announce_ppm, announce_ppm);
     add_delay(workers, AKA_LOAD(&pressure->delay_us));
-}
-
-/* A server of unknown size may be full at any number of workers. */
-static bool is_full(const struct aka_workers *workers)
-{
-    return workers->occupied >= aka_max(workers->capacity, 1);
 }
 
 uint32_t aka_history_admitted(const struct aka_state *state)
@@ -79,19 +72,39 @@ static void add_look(struct aka_workers *workers, const struct aka_state *state,
 {
     aka_us waited_us = aka_max(look->waited_us,
                                look->backlog ? standing_us(state, now_us) : 0);
-    bool is_blocked = look->backlog > 0 && is_full(workers);
+    /* A server of unknown size may be full at any number of workers. */
+    bool is_blocked =
+        look->backlog > 0 && workers->occupied >= aka_max(workers->capacity, 1);
 
     workers->waiting = bounded(aka_max(workers->waiting, look->backlog));
     workers->is_stalled &= is_blocked;
-    workers->is_queueing |= workers->is_stalled || waited_us >= AKA_SEVERE_US
+    workers->is_queueing |= workers->is_stalled || waited_us >= AKA_STALL_US
                             || (workers->capacity > 0 && is_blocked);
     workers->is_short |= workers->is_queueing;
     add_delay(workers, waited_us);
 }
 
-static struct aka_workers count_workers(const struct aka_state *state,
-                                        const struct aka_look *look,
-                                        aka_us now_us)
+/* A gateway empties the listeners' queues, and knows every wait. */
+static void add_gateway(struct aka_workers *workers,
+                        const struct aka_gateway_gauges *gauges,
+                        const struct aka_look *look)
+{
+    workers->waiting = bounded((int64_t)gauges->queued + look->backlog);
+    workers->is_stalled = false;
+    workers->is_queueing |= gauges->oldest_wait_us >= AKA_TICK_US;
+    workers->is_short |= workers->is_queueing;
+    add_delay(workers, gauges->oldest_wait_us);
+    for (unsigned i = 0; i < AKA_HELD_BY_KINDS; i++) {
+        if (gauges->held_by[i] > gauges->held_by[workers->held_by]) {
+            workers->held_by = i;
+        }
+    }
+}
+
+static struct aka_workers
+count_workers(const struct aka_state *state,
+              const struct aka_gateway_report *gateway,
+              const struct aka_look *look, aka_us now_us)
 {
     struct aka_census census = aka_census_of_server(state, now_us);
     struct aka_workers workers = {
@@ -104,7 +117,12 @@ static struct aka_workers count_workers(const struct aka_state *state,
     for (uint32_t i = 0; i < state->shape.groups; i++) {
         add_pressure(&workers, &aka_group_at(state, i).head->pressure, now_us);
     }
-    add_look(&workers, state, look, now_us);
+    if (gateway->processes > 0) {
+        add_gateway(&workers, &gateway->gauges, look);
+    }
+    else {
+        add_look(&workers, state, look, now_us);
+    }
     return workers;
 }
 
@@ -114,7 +132,7 @@ static int64_t configuration_of(const struct aka_state *state)
     const int64_t settings[] = {
         AKA_LOAD(&header->capacity),
         AKA_LOAD(&header->model),
-        AKA_LOAD(&header->sharing),
+        AKA_LOAD(&header->gateway.status),
         AKA_LOAD(&state->vhosts->mode),
         AKA_LOAD(&state->vhosts->policy),
         /* The shim finds this out as it goes. */
@@ -126,18 +144,32 @@ static int64_t configuration_of(const struct aka_state *state)
     return (uint32_t)aka_digest(AKA_DIGEST_START, settings, sizeof settings);
 }
 
+/* A function of its own, so that only a shortage takes so much stack. */
+__attribute__((noinline)) static void
+explain(const struct aka_state *state, struct aka_sample *sample, aka_us now_us)
+{
+    struct aka_top top;
+
+    aka_top_read(state, &top, now_us);
+    aka_sample_explain(sample, &top, AKA_LOAD(&state->header->model),
+                       AKA_LOAD(&state->header->variant));
+}
+
 struct aka_sample aka_sample_take(const struct aka_state *state,
                                   const struct aka_look *look, aka_us now_us)
 {
     struct aka_sample sample = {
-        .workers = count_workers(state, look, now_us),
+        .gateway = aka_gateway_report_read(state, now_us),
         .memory = aka_memory_report(state, now_us),
         .configuration = configuration_of(state),
     };
 
+    sample.workers = count_workers(state, &sample.gateway, look, now_us);
+    if (aka_vhost_is_used(state, 0)) {
+        sample.timeout_us = aka_vhost_reported_us(state, 0);
+    }
     if (sample.workers.is_queueing) {
-        sample.bottleneck = aka_bottleneck_now(&sample.workers,
-                                               AKA_LOAD(&state->header->model));
+        explain(state, &sample, now_us);
     }
     return sample;
 }

@@ -4,17 +4,29 @@
 #define AKA_SAMPLE_H
 
 #include "aka/state/history.h"
-#include "aka/memory.h"
 
 struct aka_sample {
     struct aka_workers workers;
+    struct aka_gateway_report gateway;
     struct aka_memory_report memory;
-    enum aka_bottleneck bottleneck; /* if there is one */
-    int64_t configuration;          /* changes with the main settings */
+    aka_us timeout_us;     /* the main server's */
+    int64_t configuration; /* changes with the main settings */
+
+    /* While there is a queue. */
+    enum aka_bottleneck bottleneck;
+    struct aka_culprit culprit;
 };
 
 /* It writes nothing to the state. */
 struct aka_sample aka_sample_take(const struct aka_state *state,
                                   const struct aka_look *look, aka_us now_us);
+
+/* cause.c: fills in the bottleneck and the culprit. */
+void aka_sample_explain(struct aka_sample *sample, const struct aka_top *top,
+                        enum aka_model model, enum aka_variant variant);
+
+/* shortage.c: extends one by a sample that has a queue, or starts the next. */
+void aka_shortage_extend(struct aka_shortage *shortage,
+                         const struct aka_sample *sample, aka_us now_us);
 
 #endif

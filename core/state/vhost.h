@@ -4,7 +4,8 @@
 #ifndef AKA_VHOST_H
 #define AKA_VHOST_H
 
-#include "aka/report/snapshot.h"
+#include "aka/learn/histogram.h"
+#include "aka/state/state.h"
 #include "learn/auto.h"
 #include "learn/knee.h"
 
@@ -29,7 +30,6 @@ struct aka_learned {
     _Alignas(64) struct aka_histogram gaps; /* never decayed: for reports */
     struct aka_auto waits;
     struct aka_knee knee;
-    _Atomic uint32_t history_timeout_ms[AKA_HISTORY_POINTS];
 };
 
 static inline uint64_t aka_count(const struct aka_state *state, uint32_t vhost,

@@ -60,7 +60,10 @@ void aka_monitor_tick(int newest_fd, aka_us now_us);
 /* status.c: the status handler and the section in mod_status. */
 void aka_status_register(void);
 
-/* Logs that newcomers wait long, with the advice that the status would give. */
-void aka_status_warn(const server_rec *s);
+/* Logs that requests wait long, with the verdict that the status would give. */
+void aka_status_warn(void);
+
+/* top.c: which request each worker runs. */
+void aka_top_register(void);
 
 #endif

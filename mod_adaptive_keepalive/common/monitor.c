@@ -1,11 +1,13 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* What reports need that no connection's own course shows: the queue and dead
- * children when no worker moves, and the wait for a CPU. */
+ * children when no worker moves, and the wait for a CPU. It also says when a
+ * shortage is worth a line in the log. */
 #include "common/child.h"
 
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include <ap_mpm.h>
 #include <mpm_common.h>
 
 #include "aka/runtime/cpu.h"
@@ -17,12 +19,18 @@
 
 void aka_monitor_tick(int newest_fd, aka_us now_us)
 {
+    const struct aka_state *state = &aka_child.process.state;
     struct rlimit limit;
 
-    if (aka_cpu_is_due(&aka_child.process.state, now_us)
-        && getrlimit(RLIMIT_NOFILE, &limit) == 0
+    if (!aka_cpu_is_due(state, now_us)) {
+        return;
+    }
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0
         && (rlim_t)newest_fd + FDS_SPARE < limit.rlim_cur) {
-        aka_cpu_record(&aka_child.process.state, now_us);
+        aka_cpu_record(state, now_us);
+    }
+    if (aka_history_elect_warner(state, now_us)) {
+        aka_status_warn();
     }
 }
 
@@ -39,14 +47,26 @@ static int monitor(apr_pool_t *p, server_rec *s)
 
         aka_process_sweep(state);
         aka_history_record(state, &look, now_us);
-        if (aka_cpu_is_due(state, now_us)) {
-            aka_cpu_record(state, now_us);
-        }
+        aka_monitor_tick(0, now_us);
     }
     return DECLINED;
 }
 
+/* The request of a child that has crashed must not look stuck. */
+static void child_status(server_rec *s, pid_t pid, ap_generation_t generation,
+                         int slot, mpm_child_status status)
+{
+    (void)s;
+    (void)pid;
+    (void)generation;
+    (void)slot;
+    if (status == MPM_CHILD_EXITED && aka_module_state()) {
+        aka_process_sweep(aka_module_state());
+    }
+}
+
 void aka_monitor_register(void)
 {
+    ap_hook_child_status(child_status, NULL, NULL, APR_HOOK_MIDDLE);
     ap_hook_monitor(monitor, NULL, NULL, APR_HOOK_MIDDLE);
 }

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <apr_strings.h>
+#include <http_main.h>
 #include <http_protocol.h>
 #include <http_request.h>
 #include <mod_status.h>
@@ -138,7 +139,7 @@ static int extend_mod_status(request_rec *r, int flags)
 }
 
 /* Not from a pool, which would keep what thousands of vhosts take. */
-void aka_status_warn(const server_rec *s)
+void aka_status_warn(void)
 {
     const struct aka_state *state = aka_module_state();
     struct aka_snapshot *snapshot = malloc(aka_snapshot_bytes(state));
@@ -151,9 +152,7 @@ void aka_status_warn(const server_rec *s)
                       &(struct aka_look){0}, aka_now_us());
     advice = aka_advice_of(snapshot);
     free(snapshot);
-    ap_log_error(APLOG_MARK, APLOG_WARNING, 0, s,
-                 "AKA0010: new connections wait over a second for a "
-                 "worker, and no idle connection is left to reclaim. %s %s",
+    ap_log_error(APLOG_MARK, APLOG_WARNING, 0, ap_server_conf, "AKA0010: %s %s",
                  advice.finding.text, advice.remedy.text);
 }
 

@@ -11,9 +11,7 @@
 void aka_conn_tick(const struct aka_conn *conn, aka_us now_us)
 {
     aka_linger_sweep(&aka_child.lingers, now_us);
-    if (aka_process_tick(&aka_child.process, &conn->core, now_us)) {
-        aka_status_warn(conn->c->base_server);
-    }
+    aka_process_tick(&aka_child.process, &conn->core, now_us);
     aka_monitor_tick(aka_connection_fd(&conn->core), now_us);
 }
 

@@ -15,6 +15,7 @@
 #include "real.h"
 
 /* From ap_mpm.h, and fixed for all of 2.4. */
+#define MPMQ_IS_THREADED 2
 #define MPMQ_MAX_THREADS 6
 #define MPMQ_MAX_DAEMONS 12
 #define MPMQ_MPM_STATE 13
@@ -72,7 +73,9 @@ static enum aka_inactive survey(struct aka_process_options *options)
     bool is_async = ask_mpm(MPMQ_IS_ASYNC);
 
     aka_state_describe(state, AKA_VARIANT_SHIM,
-                       is_async ? AKA_MODEL_EVENT : AKA_MODEL_BLOCKING,
+                       is_async                    ? AKA_MODEL_EVENT
+                       : ask_mpm(MPMQ_IS_THREADED) ? AKA_MODEL_WORKER
+                                                   : AKA_MODEL_PREFORK,
                        workers);
     options->is_stopping = is_stopping;
     options->changes_user = find_linked_module("mod_ruid2.c") != NULL;

@@ -19,9 +19,9 @@ static void check_text(void *context, const char *text, size_t length)
 static void report(const struct aka_state *state, size_t format, aka_us now_us)
 {
     static aka_render_fn *const renderers[] = {
-        aka_render_json, aka_render_prometheus, aka_render_auto,
-        aka_render_html, aka_render_section,    aka_render_text,
-        aka_render_index};
+        aka_render_json,  aka_render_prometheus, aka_render_auto,
+        aka_render_html,  aka_render_section,    aka_render_text,
+        aka_render_index, aka_render_top_json};
     struct aka_snapshot *snapshot = malloc(aka_snapshot_bytes(state));
     size_t written = 0;
 
@@ -29,8 +29,8 @@ static void report(const struct aka_state *state, size_t format, aka_us now_us)
     aka_snapshot_take(snapshot, state, AKA_VARIANT_SHIM,
                       &(struct aka_look){.backlog = format / 8 % 2}, now_us);
     REQUIRE(snapshot->vhost_count - 1 < state->shape.vhosts);
-    REQUIRE(snapshot->workers.in_state[AKA_WORKER_IDLE]
-            <= snapshot->workers.occupied);
+    REQUIRE(snapshot->history.workers.in_state[AKA_WORKER_IDLE]
+            <= snapshot->history.workers.occupied);
     renderers[format % AKA_COUNT_OF(renderers)](
         &(struct aka_output){check_text, &written}, snapshot);
     REQUIRE(written > 0);

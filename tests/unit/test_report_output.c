@@ -96,7 +96,7 @@ static void gaps_are_split_at_the_timeout(void **unused)
     vhost.gaps[aka_bin_of(400 * AKA_MS)] = 100; /* from 384 to 416 ms */
     vhost.gaps[aka_bin_of(90 * AKA_SECOND)] = 7;
     assert_int_equal(aka_gaps_total(&vhost), 1007);
-    assert_in_range(aka_gaps_within(&vhost), 949, 951);
+    assert_non_null(strstr(aka_describe_gaps(&vhost, true).text, "94% under"));
     assert_true(aka_gap_axis_end(&vhost) > aka_gap_position(90 * AKA_SECOND));
 }
 

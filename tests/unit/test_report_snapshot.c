@@ -17,7 +17,7 @@ static const struct aka_shape shape = {.vhosts = 5, .groups = 2, .records = 16};
 static aka_render_fn *const renderers[] = {
     aka_render_json,  aka_render_prometheus, aka_render_html,
     aka_render_text,  aka_render_section,    aka_render_auto,
-    aka_render_index,
+    aka_render_index, aka_render_top_json,
 };
 
 static struct aka_state state;
@@ -53,7 +53,7 @@ static int set_up(void **unused)
     }
     memset(memory, 0, aka_state_bytes(shape));
     aka_state_init(&state, memory, shape, UNIT_EPOCH_US);
-    state.header->capacity = 8;
+    aka_state_describe(&state, AKA_VARIANT_MODULE, AKA_MODEL_PREFORK, 8);
     look = (struct aka_look){0};
     CONFIGURE("main");
     snapshot = malloc(aka_snapshot_bytes(&state));
@@ -134,30 +134,93 @@ static void groups_are_added_up_and_old_pressure_is_dropped(void **unused)
         pressure_of(i)->ticked_us = NOW_US - 3 * AKA_SECOND * i;
     }
     take();
-    assert_int_equal(snapshot->workers.occupied, 7);
-    assert_int_equal(snapshot->workers.in_state[AKA_WORKER_IDLE], 3);
-    assert_int_equal(snapshot->workers.waiting, 10);
-    assert_int_equal(snapshot->workers.delay_us, AKA_SECOND);
+    assert_int_equal(snapshot->history.workers.occupied, 7);
+    assert_int_equal(snapshot->history.workers.in_state[AKA_WORKER_IDLE], 3);
+    assert_int_equal(snapshot->history.workers.waiting, 10);
+    assert_int_equal(snapshot->history.workers.delay_us, AKA_SECOND);
 }
 
 static void history_has_only_points_from_its_own_span(void **unused)
 {
-    const unsigned recent = AKA_HISTORY_POINTS - 1 - 5;
+    const aka_us step_us = aka_span_step_us(AKA_SPAN_MINUTES);
+    const struct aka_period *periods =
+        snapshot->history.periods[AKA_SPAN_MINUTES];
+    const unsigned recent = AKA_SPAN_STEPS - 1 - 5;
 
     (void)unused;
     occupy(0, 1, 2);
     aka_count(&state, 0, AKA_COUNT_REQUESTS, 1);
-    aka_history_record(&state, &look,
-                       NOW_US - (AKA_HISTORY_POINTS + 1) * AKA_HISTORY_STEP_US);
-    aka_history_record(&state, &look, NOW_US - 5 * AKA_HISTORY_STEP_US);
+    aka_history_record(&state, &look, NOW_US - (AKA_SPAN_STEPS + 1) * step_us);
+    aka_history_record(&state, &look, NOW_US - 5 * step_us);
     take();
-    for (unsigned i = 0; i < AKA_HISTORY_POINTS; i++) {
-        assert_int_equal(snapshot->history[i].known, i == recent);
-        assert_int_equal(snapshot->vhosts[0].history_timeout_ms[i],
-                         i == recent ? AKA_CAUTIOUS_US / AKA_MS : 0);
+    for (unsigned i = 0; i < AKA_SPAN_STEPS - 1; i++) {
+        assert_int_equal(periods[i].known, i == recent);
     }
-    assert_int_equal(snapshot->history[recent].occupied, 3);
-    assert_int_equal(snapshot->history[recent].idle, 2);
+    assert_int_equal(periods[recent].peaks[AKA_PEAK_OCCUPIED], 3);
+    assert_int_equal(periods[recent].peaks[AKA_PEAK_TIMEOUT_MS],
+                     AKA_CAUTIOUS_US / AKA_MS);
+}
+
+static void charts_fit_the_time_that_the_server_has_run(void **unused)
+{
+    (void)unused;
+    take();
+    snapshot->age_us = 56 * AKA_SECOND;
+    assert_renders(aka_render_html, ">60 s ago<");
+    snapshot->age_us = 600 * AKA_SECOND;
+    assert_renders(aka_render_html, ">4.8 min ago<");
+    assert_renders(aka_render_html, ">11 min ago<");
+    snapshot->age_us = 3 * AKA_DURATION_MAX;
+    assert_renders(aka_render_html, ">24 h ago<");
+}
+
+static void gateways_are_added_up_until_they_fall_silent(void **unused)
+{
+    const struct aka_gateway_gauges gauges = {.held = 100,
+                                              .queued = 4,
+                                              .oldest_wait_us = 2 * AKA_SECOND,
+                                              .held_by[AKA_HELD_BY_MEMORY] = 4};
+
+    (void)unused;
+    occupy(0, 2, 0);
+    aka_gateway_report_status(&state, AKA_GATEWAY_ON);
+    aka_gateway_report_publish(&state, 7, &gauges, NOW_US - 5 * AKA_SECOND);
+    for (int32_t pid = 10; pid < 13; pid++) {
+        aka_gateway_report_publish(&state, pid, &gauges, NOW_US - AKA_SECOND);
+        aka_gateway_report_publish(&state, pid, &gauges, NOW_US);
+    }
+    take();
+    assert_renders(aka_render_prometheus, "\naka_connections_held 300\n");
+    assert_renders(aka_render_prometheus, "\naka_queue_length 12\n");
+    assert_renders(aka_render_prometheus, "\naka_queue_delay_seconds 2\n");
+    assert_renders(aka_render_html, "2 serving, 6 unused for want of memory");
+}
+
+static void what_goes_direct_is_listed_once_and_the_rest_counted(void **unused)
+{
+    (void)unused;
+    for (unsigned i = 0; i < AKA_DIRECT_REASONS + 3; i++) {
+        aka_gateway_report_direct(&state, "<a>", "of this");
+        aka_gateway_report_direct(&state, aka_decimal(i, 1).text, "of that");
+    }
+    take();
+    assert_renders(aka_render_html, "&#60;a&#62; go direct, because of this.");
+    assert_renders(aka_render_text, "4 more reasons");
+}
+
+static void a_longer_timeout_is_advised_only_with_a_gateway(void **unused)
+{
+    (void)unused;
+    aka_count(&state, 0, AKA_COUNT_REQUESTS, 5000);
+    aka_count(&state, 0, AKA_COUNT_CONNECTIONS, 1000);
+    aka_count(&state, 0, AKA_COUNT_EXPIRED, 900);
+    aka_histogram_add(&state.learned[0].gaps, 100 * AKA_MS, 3000);
+    aka_gateway_report_status(&state, AKA_GATEWAY_ON);
+    assert_doing(AKA_ACTIVITY_RESTING, "Nothing needs to change");
+    aka_histogram_add(&state.learned[0].gaps, 4 * AKA_SECOND, 300);
+    assert_doing(AKA_ACTIVITY_RESTING, "to 10 s could save about 30% of new");
+    aka_gateway_report_status(&state, AKA_GATEWAY_OFF);
+    assert_doing(AKA_ACTIVITY_RESTING, "Nothing needs to change");
 }
 
 static void vhosts_in_use_get_printable_unique_names(void **unused)
@@ -179,9 +242,8 @@ static void the_sentence_follows_the_pressure(void **unused)
     (void)unused;
     assert_doing(AKA_ACTIVITY_READY, "No request");
     aka_count(&state, 0, AKA_COUNT_REQUESTS, 1);
-    assert_doing(AKA_ACTIVITY_RESTING, "workers to spare");
+    assert_doing(AKA_ACTIVITY_RESTING, "No newcomer has been seen");
     occupy(0, 8, 0);
-    assert_doing(AKA_ACTIVITY_RESTING, "Every worker is taken");
     pressure->ticked_us = NOW_US;
     pressure->short_us = NOW_US;
     assert_doing(AKA_ACTIVITY_RECLAIMING, "a cautious 500 ms");
@@ -192,7 +254,7 @@ static void the_sentence_follows_the_pressure(void **unused)
     state.header->variant = AKA_VARIANT_SHIM;
     assert_doing(AKA_ACTIVITY_RECLAIMING, "Workers are short");
     pressure->delay_us = 2 * AKA_SECOND;
-    assert_doing(AKA_ACTIVITY_SATURATED, "Newcomers wait 2 s");
+    assert_doing(AKA_ACTIVITY_SATURATED, "no worker can be freed");
 }
 
 static void a_queue_is_a_shortage_only_with_no_worker_free(void **unused)
@@ -203,7 +265,7 @@ static void a_queue_is_a_shortage_only_with_no_worker_free(void **unused)
     occupy(0, 7, 0);
     assert_doing(AKA_ACTIVITY_RESTING, "\"verdict\": \"enough\"");
     occupy(0, 1, 0);
-    assert_doing(AKA_ACTIVITY_SATURATED, "Newcomers wait, 4 of them");
+    assert_doing(AKA_ACTIVITY_SATURATED, "Requests wait, 4 of them");
 }
 
 /* As httpd's parent would, until `end_us`. */
@@ -226,7 +288,7 @@ static void a_severe_shortage_outlasts_a_passing_one(void **unused)
     take();
     assert_renders(
         aka_render_html,
-        "5 min ago, for 60 s, newcomers waited 60 s or more because slow");
+        "5 min ago, for 60 s, requests waited 60 s or more because workers");
     assert_renders(aka_render_html, "The last shortage: 20 s ago,");
     assert_int_equal(aka_day_peak(snapshot, AKA_PEAK_DELAY_MS), 60000);
 }
@@ -260,24 +322,42 @@ static void a_long_mild_shortage_does_not_take_the_blame(void **unused)
     take();
     assert_renders(
         aka_render_json,
-        "97 s ago, for 4 s, newcomers waited up to 1 s because slow");
+        "97 s ago, for 4 s, requests waited up to 1 s because workers");
     assert_renders(aka_render_json,
                    "\"shortage_bottleneck\": \"idle_connections\"");
 }
 
+static void each_cause_has_its_own_warning_and_a_start_has_none(void **unused)
+{
+    const aka_us at_us = NOW_US - 55 * AKA_SECOND;
+
+    (void)unused;
+    occupy(0, 2, 0);
+    record_spell(AKA_WORKER_SERVING, AKA_SECOND, at_us - 5 * AKA_SECOND, at_us);
+    assert_false(aka_history_elect_warner(&state, at_us));
+    occupy(0, 6, 0);
+    record_spell(AKA_WORKER_SERVING, AKA_SECOND, at_us, at_us + 9 * AKA_SECOND);
+    assert_true(aka_history_elect_warner(&state, at_us + 9 * AKA_SECOND));
+    assert_false(aka_history_elect_warner(&state, at_us + 9 * AKA_SECOND));
+    record_spell(AKA_WORKER_IDLE, AKA_SECOND, at_us + 9 * AKA_SECOND, NOW_US);
+    assert_true(aka_history_elect_warner(&state, NOW_US));
+}
+
 static void advice_lasts_for_a_day_or_until_the_settings_change(void **unused)
 {
-    const aka_us day_us = AKA_DAY_POINTS * AKA_DAY_STEP_US;
+    const aka_us day_us = AKA_DURATION_MAX;
 
     (void)unused;
     aka_count(&state, 0, AKA_COUNT_REQUESTS, 1);
     occupy(0, 8, 0);
     record_stall(10 * AKA_SECOND, NOW_US);
     aka_snapshot_take(snapshot, &state, AKA_VARIANT_MODULE, &look,
-                      NOW_US + day_us - AKA_DAY_STEP_US);
+                      NOW_US + day_us - aka_span_step_us(AKA_SPAN_DAY));
     assert_int_equal(aka_advice_of(snapshot).verdict,
-                     AKA_VERDICT_FASTER_REQUESTS);
-    assert_int_equal(snapshot->day[0].peaks[AKA_PEAK_DELAY_MS], 10000);
+                     AKA_VERDICT_OFFLOAD_TRANSFERS);
+    assert_int_equal(
+        snapshot->history.periods[AKA_SPAN_DAY][0].peaks[AKA_PEAK_DELAY_MS],
+        10000);
     aka_snapshot_take(snapshot, &state, AKA_VARIANT_MODULE, &look,
                       NOW_US + day_us);
     assert_int_equal(aka_advice_of(snapshot).verdict, AKA_VERDICT_ENOUGH);
@@ -300,19 +380,26 @@ static void more_workers_are_advised_only_if_they_help_and_fit(void **unused)
         {{100, 5, 100, 20}, 9, AKA_VERDICT_MORE_WORKERS, "to 9, which fits"},
         {{100, 5, 100, 20}, 0, AKA_VERDICT_MORE_WORKERS, "if memory allows"},
         {{100, 5, 100, 20}, 8, AKA_VERDICT_MORE_MEMORY, "would not fit"},
-        {{100, 5, 100, 95}, 50, AKA_VERDICT_FASTER_REQUESTS, "95% busy"},
-        {{0, 0, 0, 0}, 50, AKA_VERDICT_FASTER_REQUESTS, "not been measured"},
-        {{100, 60, 100, 20}, 50, AKA_VERDICT_MORE_CPU, "60% of their time"},
+        {{100, 5, 100, 95}, 50, AKA_VERDICT_FASTER_REQUESTS, "none was seen"},
+        {{0, 0, 0, 0}, 50, AKA_VERDICT_FASTER_REQUESTS, "none was seen"},
+        {{100, 60, 100, 20}, 50, AKA_VERDICT_MORE_CPU, "would not help"},
     };
 
     (void)unused;
     occupy(0, 8, 0);
+    for (unsigned i = 0; i < 8; i++) {
+        const struct aka_top_names names = {
+            {{(char)('a' + i)}, {(char)('a' + i)}}};
+
+        aka_top_begin(&state, 1, &names, NOW_US - 50 * AKA_MS);
+    }
     look.backlog = 3;
     for (size_t i = 0; i < AKA_COUNT_OF(cases); i++) {
         look.cpu = cases[i].cpu;
         take();
-        snapshot->day[0].peaks[AKA_PEAK_CHILD_KB] = 1024;
-        snapshot->memory.budget_bytes = cases[i].fit * AKA_MB;
+        snapshot->history.periods[AKA_SPAN_DAY][0].peaks[AKA_PEAK_CHILD_KB] =
+            1024;
+        snapshot->history.memory.budget_bytes = cases[i].fit * AKA_MB;
         assert_int_equal(aka_advice_of(snapshot).verdict, cases[i].verdict);
         assert_renders(aka_render_json, cases[i].words);
     }
@@ -405,12 +492,14 @@ static void make_garbage_count(void)
     pressure_of(0)->ticked_us = NOW_US;
     state.header->history.last.words[0] = 1;
     state.header->history.last.words[1] = NOW_US;
-    state.header->history.day[1].step = 1;
     look.backlog = 1;
-    for (uint32_t i = 0; i < AKA_HISTORY_POINTS; i++) {
-        uint32_t step = NOW_US / AKA_HISTORY_STEP_US - i;
+    for (unsigned i = 0; i < AKA_GATEWAY_ROWS; i++) {
+        state.header->gateway.rows[i].published_us = NOW_US;
+    }
+    for (uint32_t i = 0; i < AKA_SPAN_STEPS; i++) {
+        uint32_t step = (uint32_t)(NOW_US / aka_span_step_us(0)) - i;
 
-        state.header->history.points[step % AKA_HISTORY_POINTS].step = step;
+        state.header->history.points[0][step % AKA_SPAN_STEPS].step = step;
     }
 }
 
@@ -430,9 +519,9 @@ static void garbage_gives_bounded_printable_reports(void **unused)
         make_garbage_count();
         take();
         assert_in_range(snapshot->vhosts[0].timeout_us, 0, AKA_DURATION_MAX);
-        assert_in_range(snapshot->workers.announce_ppm, 0, AKA_PPM);
-        assert_in_range(snapshot->workers.in_state[AKA_WORKER_IDLE], 0,
-                        snapshot->workers.occupied);
+        assert_in_range(snapshot->history.workers.announce_ppm, 0, AKA_PPM);
+        assert_in_range(snapshot->history.workers.in_state[AKA_WORKER_IDLE], 0,
+                        snapshot->history.workers.occupied);
         assert_all_printable();
     }
 }
@@ -444,6 +533,11 @@ int main(void)
     const struct CMUnitTest tests[] = {
         TEST(groups_are_added_up_and_old_pressure_is_dropped),
         TEST(history_has_only_points_from_its_own_span),
+        TEST(charts_fit_the_time_that_the_server_has_run),
+        TEST(gateways_are_added_up_until_they_fall_silent),
+        TEST(what_goes_direct_is_listed_once_and_the_rest_counted),
+        TEST(a_longer_timeout_is_advised_only_with_a_gateway),
+        TEST(each_cause_has_its_own_warning_and_a_start_has_none),
         TEST(vhosts_in_use_get_printable_unique_names),
         TEST(the_sentence_follows_the_pressure),
         TEST(a_queue_is_a_shortage_only_with_no_worker_free),

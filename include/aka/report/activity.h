@@ -13,7 +13,7 @@ enum aka_activity {
     AKA_ACTIVITY_OBSERVING,
     AKA_ACTIVITY_EXPIRING, /* knee, which acts at any load */
     AKA_ACTIVITY_RESTING,
-    AKA_ACTIVITY_SHARING,
+    AKA_ACTIVITY_SHARING, /* the gateway holds connections */
     AKA_ACTIVITY_RECLAIMING,
     AKA_ACTIVITY_ANNOUNCING,
     AKA_ACTIVITY_SATURATED
@@ -30,8 +30,18 @@ struct aka_sentence aka_explain(const struct aka_snapshot *snapshot,
 struct aka_sentence aka_remark(const struct aka_snapshot *snapshot,
                                const struct aka_vhost_report *vhost);
 
-/* "on", "off" or "impossible", and why. */
+/* The gateway's status as a word, as "on", "off" or "impossible", and in full.
+ */
+const char *aka_gateway_name(const struct aka_snapshot *snapshot);
 const char *aka_sharing_name(const struct aka_snapshot *snapshot);
-const char *aka_sharing_reason(const struct aka_snapshot *snapshot);
+const char *aka_gateway_reason(const struct aka_snapshot *snapshot);
+
+/* Of what goes direct and why. It is empty past the last. */
+struct aka_sentence aka_describe_direct(const struct aka_snapshot *snapshot,
+                                        uint32_t index);
+
+/* "on", "off" or "impossible", and why. */
+const char *aka_budget_name(const struct aka_snapshot *snapshot);
+const char *aka_budget_reason(const struct aka_snapshot *snapshot);
 
 #endif

@@ -18,10 +18,14 @@ enum aka_verdict {
     AKA_VERDICT_FASTER_REQUESTS, /* more workers are not known to help */
     AKA_VERDICT_MORE_MEMORY,
     AKA_VERDICT_MORE_CPU,
-    AKA_VERDICT_MORE_SPARES
+    AKA_VERDICT_MORE_SPARES,
+    AKA_VERDICT_LIMIT_FLOOD,
+    AKA_VERDICT_FIX_ROUTE,
+    AKA_VERDICT_FIX_BACKEND,
+    AKA_VERDICT_OFFLOAD_TRANSFERS
 };
 
-/* All of it is our own text, with nothing in it that HTML must escape. */
+/* The sentences may have a client's text in them. */
 struct aka_advice {
     enum aka_verdict verdict;
     struct aka_sentence finding;
@@ -30,19 +34,15 @@ struct aka_advice {
 
 struct aka_advice aka_advice_of(const struct aka_snapshot *snapshot);
 const char *aka_verdict_name(enum aka_verdict verdict);
+const char *aka_bottleneck_name(enum aka_bottleneck bottleneck);
 
-/* A child's size at the day's peak, and how many such fit in the budget. They
- * are 0 if not known. The size at present would be that of a quiet hour. */
-uint64_t aka_child_peak_bytes(const struct aka_snapshot *snapshot);
+/* How many children of the day's largest size fit in the budget, or 0 if that
+ * is not known. The size at present would be that of a quiet hour. */
 uint32_t aka_workers_that_fit(const struct aka_snapshot *snapshot);
 
 /* When, for how long and why. It is empty if there has been none, or if the
  * advice tells of that very one. */
 struct aka_sentence
 aka_describe_last_shortage(const struct aka_snapshot *snapshot);
-
-/* "on", "observing", "off" or "impossible", and why. */
-const char *aka_budget_name(const struct aka_snapshot *snapshot);
-const char *aka_budget_reason(const struct aka_snapshot *snapshot);
 
 #endif

@@ -12,6 +12,9 @@ typedef void aka_render_fn(const struct aka_output *out,
 aka_render_fn aka_render_json;
 aka_render_fn aka_render_prometheus;
 
+/* The verdict and the top lists, under the same keys as in the whole. */
+aka_render_fn aka_render_top_json;
+
 /* A page that needs no script and no other file. */
 aka_render_fn aka_render_html;
 

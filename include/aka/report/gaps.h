@@ -4,6 +4,7 @@
 #ifndef AKA_REPORT_GAPS_H
 #define AKA_REPORT_GAPS_H
 
+#include "aka/report/output.h"
 #include "aka/report/snapshot.h"
 
 struct aka_tick {
@@ -27,7 +28,9 @@ double aka_gaps_between(const struct aka_vhost_report *vhost, unsigned from,
 
 uint64_t aka_gaps_total(const struct aka_vhost_report *vhost);
 
-/* How many were shorter than the timeout. */
-uint64_t aka_gaps_within(const struct aka_vhost_report *vhost);
+/* "92% of 1,204 gaps were shorter than the timeout", or with no learned timeout
+ * in force, only how many there were. */
+struct aka_sentence aka_describe_gaps(const struct aka_vhost_report *vhost,
+                                      bool has_timeout);
 
 #endif

@@ -8,6 +8,7 @@
 
 enum aka_unit {
     AKA_UNIT_COUNT,
+    AKA_UNIT_EVENTS, /* a count that only grows */
     AKA_UNIT_BYTES,
     AKA_UNIT_FLAG,
     AKA_UNIT_PPM,      /* reported as a share of 1 */

@@ -29,11 +29,15 @@ void aka_put_query(const struct aka_output *out, const char *text);
 
 /* Printable ASCII. */
 struct aka_sentence {
-    char text[480];
+    char text[512];
 };
 
 struct aka_sentence aka_sentence(const char *format, ...)
     __attribute__((format(printf, 1, 2)));
+
+/* What does not fit is left out. */
+void aka_append(struct aka_sentence *sentence, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
 
 /* A number in writing. One that is returned lasts until the end of the
  * statement, so `aka_duration(x).text` can be passed to aka_putf(). */

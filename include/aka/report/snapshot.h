@@ -4,25 +4,18 @@
 #ifndef AKA_REPORT_SNAPSHOT_H
 #define AKA_REPORT_SNAPSHOT_H
 
-#include "aka/state/gateway_report.h"
 #include "aka/learn/histogram.h"
 #include "aka/state/history.h"
-#include "aka/memory.h"
 
-#define AKA_NAME_SIZE 128U
-#define AKA_HISTORY_POINTS 150U
-#define AKA_HISTORY_STEP_US (2 * AKA_SECOND)
-#define AKA_DAY_POINTS 144U
-#define AKA_DAY_STEP_US (600 * AKA_SECOND)
 #define AKA_MB (UINT64_C(1) << 20)
 
-/* Reports for people show this many virtual hosts besides the main server. */
+/* Reports show this many routes and addresses, and those for people this many
+ * virtual hosts besides the main server. */
+#define AKA_TOP_SHOWN 10U
 #define AKA_VHOSTS_SHOWN 10U
 
-/* No count in a snapshot is larger, so that none overflows when it is summed
- * over the bins or turned into a share. */
+/* No bin in a snapshot is larger, so that their sum cannot overflow. */
 #define AKA_REPORT_BIN_MAX (UINT64_C(1) << 44)
-#define AKA_REPORT_WORKERS_MAX (1U << 24)
 
 /* The main server, or a virtual host that learns apart. */
 struct aka_vhost_report {
@@ -36,52 +29,18 @@ struct aka_vhost_report {
     aka_us ceiling_us;
     uint64_t counters[AKA_COUNTERS];
     uint64_t gaps[AKA_BINS];
-    uint32_t history_timeout_ms[AKA_HISTORY_POINTS]; /* 0: none */
 };
 
-struct aka_moment {
-    bool known; /* false while there was no traffic */
-    uint32_t occupied;
-    uint32_t serving;
-    uint32_t idle;
-    uint32_t silent;
-};
-
-enum aka_peak {
-    AKA_PEAK_SERVING,
-    AKA_PEAK_OCCUPIED,
-    AKA_PEAK_DELAY_MS,
-    AKA_PEAK_MEMORY_MB,
-    AKA_PEAK_CHILD_KB,
-    AKA_PEAKS
-};
-
-/* One step of the day. */
-struct aka_period {
-    bool known;
-    uint32_t peaks[AKA_PEAKS];
-};
-
-/* Histories run from the oldest step to the present one. */
 struct aka_snapshot {
     enum aka_variant variant;
     enum aka_model model;
     enum aka_inactive inactive;
-    enum aka_sharing sharing;
     bool stateless; /* the host is loaded, but has no shared state */
     aka_us taken_us;
     aka_us age_us;
-    struct aka_gateway_report gateway;
+    struct aka_history_report history;
     struct aka_direct_reasons direct;
-    struct aka_workers workers;
-    struct aka_memory_report memory;
-    struct aka_shortage last_shortage;
-
-    /* For advice: the last severe one of the day under the present settings,
-     * or else the last. */
-    struct aka_shortage telling_shortage;
-    struct aka_period day[AKA_DAY_POINTS];
-    struct aka_moment history[AKA_HISTORY_POINTS];
+    struct aka_top top;
     uint32_t vhosts_hidden;
     uint32_t vhost_count; /* the main server, then the others by name */
     struct aka_vhost_report vhosts[];
@@ -107,9 +66,21 @@ aka_us aka_shortage_ago_us(const struct aka_snapshot *snapshot,
  * there is one. The name may lack its port. */
 bool aka_snapshot_show_only(struct aka_snapshot *snapshot, const char *name);
 
+static inline bool aka_is_inactive(const struct aka_snapshot *snapshot)
+{
+    return snapshot->stateless || snapshot->inactive != AKA_ACTIVE;
+}
+
 /* Whether the vhost's connections are being watched at all. */
 bool aka_vhost_is_active(const struct aka_snapshot *snapshot,
                          const struct aka_vhost_report *vhost);
+
+/* False if every connection waits in the gateway, which closes none early. */
+static inline bool aka_timeout_applies(const struct aka_snapshot *snapshot)
+{
+    return snapshot->history.gateway.status != AKA_GATEWAY_ON
+           || snapshot->direct.count > 0;
+}
 
 const char *aka_variant_name(enum aka_variant variant);
 const char *aka_model_name(enum aka_model model);

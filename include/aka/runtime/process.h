@@ -35,10 +35,9 @@ struct aka_process {
 void aka_process_start(struct aka_process *process,
                        const struct aka_process_options *options);
 
-/* Call often: it returns at once unless a tick is due. True, at most once a
- * minute in the whole server, when newcomers wait long and no connection is
- * idle. `connection` may be NULL. */
-bool aka_process_tick(const struct aka_process *process,
+/* Call often: it returns at once unless a tick is due. `connection` may be
+ * NULL. */
+void aka_process_tick(const struct aka_process *process,
                       const struct aka_connection *connection, aka_us now_us);
 
 /* Frees every record whose process has died. Ticks do so bit by bit, but only

@@ -4,7 +4,7 @@
 #ifndef AKA_GATEWAY_REPORT_H
 #define AKA_GATEWAY_REPORT_H
 
-#include "aka/state/state.h"
+#include "aka/state/top.h"
 
 /* Whether connections wait in a gateway, and if not, why. */
 enum aka_gateway_status {
@@ -16,9 +16,6 @@ enum aka_gateway_status {
     AKA_GATEWAY_ON,
     AKA_GATEWAY_STATUSES
 };
-
-/* Text for reports is cut to one less than this, and made printable ASCII. */
-#define AKA_TEXT_SIZE 128U
 
 #define AKA_DIRECT_REASONS 16U
 
@@ -36,12 +33,22 @@ void aka_gateway_report_direct(const struct aka_state *state,
 /* A gateway has died, and is being replaced. */
 void aka_gateway_report_restart(const struct aka_state *state);
 
+/* What keeps a queued request waiting. */
+enum aka_held_by {
+    AKA_HELD_BY_WORKERS, /* none is free */
+    AKA_HELD_BY_SHARE,   /* those that are free are kept for others */
+    AKA_HELD_BY_MEMORY,
+    AKA_HELD_BY_CPU,
+    AKA_HELD_BY_KINDS
+};
+
 struct aka_gateway_gauges {
     uint32_t held;    /* connections in the gateway, whatever they are doing */
     uint32_t direct;  /* connections that it has given to a child for good */
     uint32_t queued;  /* requests that wait for a worker */
     uint32_t sending; /* responses that it is finishing without a worker */
-    aka_us oldest_wait_us; /* of those that are queued */
+    aka_us oldest_wait_us;               /* of those that are queued */
+    uint32_t held_by[AKA_HELD_BY_KINDS]; /* likewise */
 };
 
 /* Each gateway publishes this often, even when it is idle. What one has
@@ -50,6 +57,11 @@ struct aka_gateway_gauges {
 
 void aka_gateway_report_publish(const struct aka_state *state, int32_t pid,
                                 const struct aka_gateway_gauges *gauges,
+                                aka_us now_us);
+
+/* The requests that wait, in sorted lists, of which the first rows are kept. */
+void aka_gateway_report_waiting(const struct aka_state *state, int32_t pid,
+                                const struct aka_top_list *lists,
                                 aka_us now_us);
 
 /* A private copy, with every value bounded. */

@@ -1,10 +1,12 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* What the server remembers for reports. Workers add to it as they tick. When
- * all of them are stuck none does, so others have to look from outside. */
+/* What the server remembers for reports. Gateways and workers add to it as they
+ * tick. When there is no gateway and all workers are stuck, none does, so
+ * others have to look from outside. */
 #ifndef AKA_HISTORY_H
 #define AKA_HISTORY_H
 
-#include "aka/report/shortage.h"
+#include "aka/memory.h"
+#include "aka/state/shortage.h"
 
 /* What only the caller can see. All zeroes is nothing. */
 struct aka_look {
@@ -17,7 +19,59 @@ struct aka_look {
 void aka_history_record(const struct aka_state *state,
                         const struct aka_look *look, aka_us now_us);
 
-/* The connections that have left the queue, wrapping. */
+/* The connections that have left the listeners' queues, wrapping. */
 uint32_t aka_history_admitted(const struct aka_state *state);
+
+/* True for one caller, when a severe shortage is worth a line in the log. */
+bool aka_history_elect_warner(const struct aka_state *state, aka_us now_us);
+
+enum aka_peak {
+    AKA_PEAK_SERVING,
+    AKA_PEAK_OCCUPIED,
+    AKA_PEAK_HELD,
+    AKA_PEAK_DELAY_MS,
+    AKA_PEAK_TIMEOUT_MS, /* the main server's */
+    AKA_PEAK_MEMORY_MB,
+    AKA_PEAK_CHILD_KB,
+    AKA_PEAKS
+};
+
+/* Peaks are kept for about five minutes, an hour and a day. */
+enum aka_span {
+    AKA_SPAN_MINUTES,
+    AKA_SPAN_HOUR,
+    AKA_SPAN_DAY,
+    AKA_SPANS
+};
+
+#define AKA_SPAN_STEPS 144U
+
+static inline aka_us aka_span_step_us(enum aka_span span)
+{
+    return (aka_us[AKA_SPANS]){2, 30, 600}[span] * AKA_SECOND;
+}
+
+struct aka_period {
+    bool known; /* false if it has no sample */
+    uint32_t peaks[AKA_PEAKS];
+};
+
+/* A private copy, with every value bounded. */
+struct aka_history_report {
+    struct aka_workers workers;
+    struct aka_gateway_report gateway;
+    struct aka_memory_report memory;
+    struct aka_shortage last;
+
+    /* For advice: the last severe one of the day under the present settings,
+     * or else the last. */
+    struct aka_shortage telling;
+    struct aka_period periods[AKA_SPANS][AKA_SPAN_STEPS]; /* oldest first */
+};
+
+/* All as it would be after a sample. It writes nothing to the state. */
+void aka_history_read(const struct aka_state *state,
+                      const struct aka_look *look,
+                      struct aka_history_report *report, aka_us now_us);
 
 #endif

@@ -18,7 +18,8 @@ enum aka_variant {
 
 enum aka_model {
     AKA_MODEL_UNKNOWN,
-    AKA_MODEL_BLOCKING, /* prefork and worker: a worker per connection */
+    AKA_MODEL_PREFORK,
+    AKA_MODEL_WORKER,
     AKA_MODEL_EVENT,
     AKA_MODEL_HTTP1 /* some other server, under the shim */
 };
@@ -56,6 +57,7 @@ struct aka_state {
     struct aka_vhost *vhosts;
     struct aka_learned *learned;
     char *groups;
+    struct aka_running *running;
     struct aka_shape shape;
 };
 
@@ -104,6 +106,8 @@ void aka_state_config_name(const struct aka_state *state, char *name);
 /* Not set in a process that has loaded the shim but is no server. */
 void aka_state_set_listening(const struct aka_state *state);
 bool aka_state_is_listening(const struct aka_state *state);
+
+#define AKA_NAME_SIZE 128U
 
 /* The main server, or a virtual host that learns apart. */
 struct aka_vhost_entry {

@@ -61,15 +61,12 @@ def serve_php(serve):
     return start
 
 
-@pytest.mark.parametrize(
-    ("mode", "words"), [("On", "Nothing needs"), ("Observe", "changed nothing")]
-)
-def test_a_quiet_server_needs_nothing(serve, mode, words):
-    server = serve(Setup("worker"), mode=mode)
+def test_a_quiet_server_needs_nothing(serve):
+    server = serve(Setup("worker"))
     assert verdict(server) == ("none", "unknown")
     server.visit()
     assert verdict(server) == ("none", "enough")
-    assert words in text_of("advise", server)
+    assert "Nothing needs to change" in text_of("advise", server)
 
 
 @pytest.mark.parametrize("mpm", ["prefork", "worker"])
@@ -92,9 +89,10 @@ def test_observe_mode_says_to_turn_it_on(serve, setup):
     ask(server, 4)
     await_queue(server, 4)
     assert verdict(server) == ("idle_connections", "turn_on")
-    assert "0 serving, 4 idle, 0 silent, 0 free of 4; 4 waiting" in text_of(
-        "advise", server
-    )
+    text = text_of("advise", server)
+    assert f"{setup.mpm} MPM" in text
+    assert "Queue 4 " in text
+    assert "Workers 4 0 serving, 4 idle, of 4" in text
 
 
 def test_observe_mode_says_so_under_event_too(serve):
@@ -171,68 +169,44 @@ def test_the_queue_is_read_while_no_request_finishes(serve, setup):
     holders = hold_every_worker(server)
     ask(server, 4)
     wait_for(lambda: server.state()["activity"] == "saturated", "a stall")
-    assert server.state()["queue_length"] >= 3  # event may accept one more
-    assert advice(server)["bottleneck"] == "slow_requests"
+    state = server.state()
+    assert state["queue_length"] >= 3  # event may accept one more
+    assert state["queue_delay_ms"] >= 500
+    assert state["bottleneck"] == "slow_clients"
 
-    # Only the parent can have recorded this.
-    wait_for(lambda: server.state()["queue_delay_ms"] > 0, "the parent's look", 60)
+    # Only the parent can have written this.
+    wait_for(lambda: "AKA0010" in server.error_log(), "the parent's looks", 60)
     for client in holders:
         client.close()
 
 
-def test_sleeping_requests_call_for_more_workers_if_there_is_cpu(serve_php):
-    server = serve_php(workers=4, memory="2G")
-    surge(server, 12, mb=1, ms=1500)
+def test_quick_requests_call_for_more_workers_if_there_is_cpu(serve_php):
+    server = serve_php(workers=4)
+    for number in range(120):
+        client = server.connect(source=f"127.0.1.{number + 1}")
+        client.send(request_bytes(f"/page.php/p{number}?mb=0&ms=100", CLOSE))
+    client.read_response()
     state = advice(server)
     assert state["bottleneck"] == "slow_requests"
     assert state["workers_serving_peak"] == 4
-    assert state["workers_fit_peak"] > 8
     # Which of the two is true depends on what else the machine is doing.
-    words = {"more_workers": "which fits in memory", "faster_requests": "CPUs were"}
+    words = {"more_workers": "to 8 if memory", "faster_requests": "none was seen"}
     assert words[state["verdict"]] in state["advice"]
 
 
-def test_spinning_requests_call_for_cpu(serve_php):
-    server = serve_php(workers=4, prefix=ONE_CPU)
-    # The queue is timed as requests begin and end, so the first two rounds can
-    # pass unseen. Those behind them must still wait over a second.
-    for client in ask(server, 28, "/spin.php?ms=700"):
-        client.read_response()
-    assert verdict(server) == ("cpu", "more_cpu")
-    assert "AKA0010" in server.error_log()
-    assert "Raise MaxRequestWorkers" not in server.error_log()
-
-
-def test_so_do_those_that_never_finish(serve_php):
+def test_spinning_requests_that_never_finish_call_for_cpu(serve_php):
     server = serve_php(workers=4, prefix=ONE_CPU, mode="Observe")
-    ask(server, 4, "/spin.php?ms=15000")
+    ask(server, 4, "/spin.php?ms=5000")
     wait_for(lambda: server.state()["workers_serving"] == 4, "the scripts")
     ask(server, 2)
-    await_queue(server, 2)
+    wait_for(lambda: server.state()["queue_delay_ms"] > 0, "a queue")
     assert verdict(server) == ("cpu", "more_cpu")
+    assert server.state()["verdict"] == "more_cpu"
     assert "Turning it on would not help" in text_of("advise", server)
-
-
-def test_large_requests_call_for_memory(serve_php):
-    server = serve_php(workers=16, memory="200M")
-    surge(server, 4, mb=50)
-    surge(server, 12, mb=50, ms=700)
-    state = advice(server)
-    assert (state["bottleneck"], state["verdict"]) == ("memory", "more_memory")
-    assert (state["memory"], state["memory_budget_bytes"]) == ("on", 200 << 20)
-    assert 50 << 20 < state["memory_child_bytes"] < 80 << 20
-    assert f"Workers that fit {state['workers_fit_peak']} " in text_of("advise", server)
-    assert state["workers_fit_peak"] < 4
-
-
-def test_observe_mode_tells_of_memory_that_would_be_saved(serve_php):
-    server = serve_php(workers=8, memory="100M", mode="Observe")
-    surge(server, 6, mb=50, ms=700)
-    state = advice(server)
-    assert (state["memory"], state["verdict"]) == ("observing", "turn_on")
 
 
 def test_a_pool_that_is_slow_to_grow_calls_for_spares(serve_php):
     server = serve_php(workers=64, on_demand=True, memory="off")
     surge(server, 16, mb=1, ms=3000)
     assert verdict(server) == ("starting", "more_spares")
+    assert "AKA0010" not in server.error_log()

@@ -65,7 +65,7 @@ def test_status_by_parent_child_or_pid_file(serve, host, working):
 
     text = akactl("status", server.pid).stdout
     assert "closed after 30 s instead of 60 s" in text
-    assert "100% are under the timeout (^)" in text
+    assert "100% under the timeout (^)" in text
     assert text.isascii()
     assert max(map(len, text.splitlines())) <= 80
 
@@ -152,6 +152,9 @@ def test_a_state_that_cannot_be_trusted(serve):
         ("status -n 1", "goes with watch"),
         ("status --json --vhost a", "have every virtual host"),
         ("advise --vhost a", "for the whole server"),
+        ("top --vhost a", "for the whole server"),
+        ("top --prometheus", "goes with status"),
+        ("top --json -n 1", "top as text"),
         ("watch --json", "go with status"),
         ("watch --interval", "needs a value"),
         ("watch -n 1ms", "'1ms' is not an interval"),

@@ -69,7 +69,7 @@ def test_a_pool_with_nothing_left_to_close_warns_once(serve):
         workers=2,
         modules=["cgi"],
         config="Options +ExecCGI\nAddHandler cgi-script .cgi",
-        logs=["no idle connection is left"],
+        logs=["AKA0010"],
     )
     server.publish("slow.cgi", SLOW_SCRIPT, 0o755)
 
@@ -77,9 +77,9 @@ def test_a_pool_with_nothing_left_to_close_warns_once(serve):
         with server.new_client() as client:
             return client.request("/slow.cgi", {"Connection": "close"}).status
 
-    assert set(in_parallel(fetch, range(30))) == {200}
+    assert set(in_parallel(fetch, range(50))) == {200}
     (warning,) = our_lines(server, "warn")
-    assert re.search(r"AKA0010: .* newcomers waited up to .* s because", warning)
+    assert re.search(r"AKA0010: .* waited up to .* s because .*/slow.cgi", warning)
 
 
 def test_the_manual_lists_exactly_the_codes():

@@ -52,13 +52,13 @@ def test_it_follows_the_traffic_and_the_keys(serve):
     with watching(server) as terminal:
         terminal.wait_for("No request has been answered")
         reuse(server, server.visit())
-        terminal.wait_for("workers to spare")
+        terminal.wait_for("No newcomer has been seen")
         screen = terminal.wait_for("▲─")
         assert "█" in screen
         assert "1 s" in screen.splitlines()[-2], "the axis is cut off"
 
         terminal.run("resize-window", "-x40", "-y30")
-        terminal.wait_for("prefo\n")
+        terminal.wait_for("worke\n")
         terminal.run("send-keys", "n")
         terminal.wait_for(f"Virtual host {AWKWARD_NAME}")
         terminal.run("send-keys", "q")

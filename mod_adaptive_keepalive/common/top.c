@@ -1,0 +1,112 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* Notes each request for the top lists, on every MPM, from its head until its
+ * worker is done with it. */
+#include "common/child.h"
+
+#include <unistd.h>
+
+#include <http_protocol.h>
+#include <http_request.h>
+#include <util_filter.h>
+
+#include "aka/os/clock.h"
+#include "aka/state/top.h"
+
+/* Below all that makes or paces content, so what is left is the client. */
+#define FILTER_TYPE (AP_FTYPE_CONNECTION - 1)
+
+struct noted {
+    struct aka_running *running;
+    struct aka_top_names names;
+};
+
+static ap_filter_rec_t *input_filter;
+static ap_filter_rec_t *output_filter;
+static pid_t child_pid;
+
+static apr_status_t end_note(void *data)
+{
+    struct noted *noted = data;
+
+    aka_top_end(&aka_child.process.state, noted->running, &noted->names,
+                aka_now_us());
+    noted->running = NULL;
+    return APR_SUCCESS;
+}
+
+static apr_status_t read_from_client(ap_filter_t *f, apr_bucket_brigade *bb,
+                                     ap_input_mode_t mode,
+                                     apr_read_type_e block, apr_off_t bytes)
+{
+    const struct noted *noted = f->ctx;
+    apr_status_t status;
+
+    aka_top_set_on_client(noted->running, true);
+    status = ap_get_brigade(f->next, bb, mode, block, bytes);
+    aka_top_set_on_client(noted->running, false);
+    return status;
+}
+
+/* What is left of a response after its end is the client's to take. Under event
+ * and over HTTP/2 that holds no worker. */
+static apr_status_t write_to_client(ap_filter_t *f, apr_bucket_brigade *bb)
+{
+    struct noted *noted = f->ctx;
+    bool is_last =
+        !APR_BRIGADE_EMPTY(bb) && APR_BUCKET_IS_EOS(APR_BRIGADE_LAST(bb));
+    apr_status_t status;
+
+    aka_top_set_on_client(noted->running, true);
+    status = ap_pass_brigade(f->next, bb);
+    aka_top_set_on_client(noted->running, is_last);
+    if (is_last
+        && (aka_child.mpm == AKA_MPM_EVENT
+            || f->r->proto_num >= HTTP_VERSION(2, 0))) {
+        end_note(noted);
+    }
+    return status;
+}
+
+static struct aka_word word_of(const char *text)
+{
+    return (struct aka_word){text, text ? strlen(text) : 0};
+}
+
+static int begin_note(request_rec *r)
+{
+    struct noted *noted;
+
+    if (!aka_child.is_wanted || r->prev) {
+        return DECLINED;
+    }
+    noted = apr_palloc(r->pool, sizeof *noted);
+    aka_top_name(&noted->names, word_of(r->method), word_of(r->hostname),
+                 word_of(r->unparsed_uri), r->useragent_ip);
+    noted->running = aka_top_begin(&aka_child.process.state,
+                                   aka_child.is_fork ? getpid() : child_pid,
+                                   &noted->names, aka_now_us());
+    apr_pool_cleanup_register(r->pool, noted, end_note, apr_pool_cleanup_null);
+    ap_add_output_filter_handle(output_filter, noted, r, r->connection);
+    if (r->method_number != M_GET) {
+        ap_add_input_filter_handle(input_filter, noted, r, r->connection);
+    }
+    return DECLINED;
+}
+
+static void child_init(apr_pool_t *pchild, server_rec *s)
+{
+    (void)pchild;
+    (void)s;
+    child_pid = getpid();
+}
+
+void aka_top_register(void)
+{
+    ap_hook_child_init(child_init, NULL, NULL, APR_HOOK_MIDDLE);
+    input_filter = ap_register_input_filter("AKA_TOP_IN", read_from_client,
+                                            NULL, FILTER_TYPE);
+    output_filter = ap_register_output_filter("AKA_TOP_OUT", write_to_client,
+                                              NULL, FILTER_TYPE);
+    /* After mod_remoteip, which has then found the client's address. */
+    ap_hook_post_read_request(begin_note, NULL, NULL, APR_HOOK_MIDDLE);
+}
