@@ -81,7 +81,7 @@ $(CORE) $(TESTABLE):
 
 $(MODULE): $(call objects,mod_adaptive_keepalive/*.c \
 	    mod_adaptive_keepalive/*/*.c) $(CORE)
-	$(LINK) $(LTO) -shared -o $@ $^ -pthread
+	$(LINK) $(LTO) -shared -o $@ $^ -lssl -lcrypto -ldl -lrt -pthread
 
 ifeq ($(NOT_GLIBC),)
 $(SHIM): $(call objects,preload/*.c preload/*/*.c) $(CORE)

@@ -4,7 +4,10 @@
  *
  * The core decides. The files here tell it what httpd is doing, and carry out
  * its answers. */
+#include "child/exchange.h"
+#include "common/ssl.h"
 #include "event/event.h"
+#include "gateway/process.h"
 #include "startup.h"
 
 static void register_hooks(apr_pool_t *p)
@@ -19,6 +22,9 @@ static void register_hooks(apr_pool_t *p)
     aka_response_register();
     aka_keep_alive_header_register();
     aka_event_register();
+    aka_ssl_register();
+    aka_work_register();
+    aka_supervisor_register();
     aka_monitor_register();
     aka_status_register();
     aka_top_register();

@@ -153,11 +153,6 @@ static void describe_server(server_rec *s)
     aka_state_set_inactive(state, AKA_ACTIVE);
     aka_state_set_listening(state);
     aka_state_set_config_name(state, config_name());
-    if (aka_child.sharing == AKA_SHARING_CHANGES_USER) {
-        ap_log_error(APLOG_MARK, APLOG_NOTICE, 0, s,
-                     "AKA0005: mpm_itk or mod_ruid2 changes a child's "
-                     "user, so children reclaim connections and do not share");
-    }
 }
 
 /* The state outlives the module, which the next configuration may not load.
@@ -213,9 +208,6 @@ static int post_config(apr_pool_t *pconf, apr_pool_t *plog, apr_pool_t *ptemp,
     for (const server_rec *each = s; each; each = each->next) {
         aka_child.is_wanted |=
             aka_config_of(each)->settings.mode != AKA_MODE_OFF;
-    }
-    if (aka_child.is_wanted) {
-        aka_child_prepare_listeners(pconf);
     }
     return OK;
 }

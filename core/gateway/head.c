@@ -128,6 +128,7 @@ static void end_fields(struct aka_head *head,
 {
     uint64_t end = head->next + head->body_bytes;
 
+    head->head_bytes = head->next;
     if (head->is_urgent) {
         head->part = AKA_HEAD_DONE;
     }

@@ -105,7 +105,8 @@ static int process_connection(conn_rec *c)
         c->cs->state = CONN_STATE_LINGER;
         return OK;
     }
-    if (conn || !aka_child.is_serving || c->master || !ap_get_conn_socket(c)) {
+    if (conn || !aka_child.is_serving || c->master || c == aka_child.held
+        || !ap_get_conn_socket(c)) {
         return DECLINED;
     }
     open_connection(c, ap_get_conn_socket(c));

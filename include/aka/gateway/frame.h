@@ -79,9 +79,9 @@ struct aka_frame {
             enum aka_frame_end then;
             uint32_t keepalives;
             uint32_t memo_bytes;
-            uint32_t vhost;
-            uint32_t traits;
-            uint32_t has_responded;
+            uint32_t responses;
+            uint32_t site;   /* of the last */
+            uint32_t traits; /* likewise */
             aka_us timeout_us;
         } end;
         struct {

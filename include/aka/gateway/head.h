@@ -47,6 +47,7 @@ struct aka_head {
     uint32_t next;     /* where the next line or the next request begins */
     uint32_t searched; /* up to here, that line has no end */
     uint32_t lines;    /* blank ones before the request line, then fields */
+    uint32_t head_bytes;
     uint64_t body_bytes;
     bool has_length;
     bool is_chunked;

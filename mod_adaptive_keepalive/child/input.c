@@ -1,0 +1,180 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* httpd's own input filter does the reading, from buckets of ours: what the
+ * gateway has read, and then one that stands for the rest. */
+#include "child/exchange.h"
+
+#include <http_core.h>
+
+static const apr_bucket_type_t rest_type;
+
+void aka_child_input_ask(struct aka_exchange *exchange)
+{
+    if (exchange->socket < 0) {
+        exchange->in.has_asked = true;
+        aka_exchange_send(exchange, &(struct aka_frame){.type = AKA_FRAME_MORE},
+                          NULL, 0, -1);
+    }
+}
+
+static void keep(struct aka_exchange *exchange, struct aka_word bytes)
+{
+    apr_bucket_brigade *bb = exchange->in.arrived;
+
+    if (bytes.length > 0) {
+        APR_BRIGADE_INSERT_TAIL(bb,
+                                apr_bucket_heap_create(bytes.text, bytes.length,
+                                                       NULL, bb->bucket_alloc));
+    }
+}
+
+void aka_child_input_start(struct aka_exchange *exchange, const char *bytes,
+                           size_t length)
+{
+    conn_rec *c = exchange->c;
+
+    exchange->in.arrived = apr_brigade_create(c->pool, c->bucket_alloc);
+    exchange->in.taken = length - exchange->start.proxy_bytes;
+    exchange->in.end = exchange->start.is_late ? APR_TIMEUP : APR_SUCCESS;
+    keep(exchange, (struct aka_word){bytes, length});
+}
+
+void aka_child_input_arrive(struct aka_exchange *exchange,
+                            const struct aka_frame *frame,
+                            struct aka_word bytes)
+{
+    aka_exchange_log_bytes(exchange, frame->input.overhead_bytes, 0);
+    keep(exchange, bytes);
+    if (bytes.length == 0) {
+        exchange->in.end = frame->input.error
+                               ? APR_FROM_OS_ERROR(frame->input.error)
+                               : APR_EOF;
+    }
+}
+
+static apr_status_t await_input(struct aka_exchange *exchange,
+                                apr_read_type_e block)
+{
+    apr_interval_time_t timeout_us = 0;
+    struct aka_frame frame;
+
+    if (!exchange->in.has_asked && exchange->in.end == APR_SUCCESS) {
+        aka_child_input_ask(exchange);
+    }
+    if (block == APR_BLOCK_READ) {
+        apr_socket_timeout_get(ap_get_conn_socket(exchange->c), &timeout_us);
+    }
+    while (APR_BRIGADE_EMPTY(exchange->in.arrived)) {
+        if (exchange->in.end != APR_SUCCESS) {
+            return exchange->in.end;
+        }
+        if (aka_exchange_receive(exchange, timeout_us, &frame) == APR_EAGAIN) {
+            return timeout_us == 0 ? APR_EAGAIN : APR_TIMEUP;
+        }
+    }
+    return APR_SUCCESS;
+}
+
+static apr_bucket *rest_create(struct aka_exchange *exchange)
+{
+    apr_bucket_alloc_t *list = exchange->c->bucket_alloc;
+    apr_bucket *b = apr_bucket_alloc(sizeof *b, list);
+
+    *b = (apr_bucket){.type = &rest_type,
+                      .length = (apr_size_t)-1,
+                      .start = -1,
+                      .data = exchange,
+                      .free = apr_bucket_free,
+                      .list = list};
+    APR_BUCKET_INIT(b);
+    return b;
+}
+
+/* Turns `b` into the next bytes, with a new bucket for the rest behind it. */
+static void take_arrived(struct aka_exchange *exchange, apr_bucket *b)
+{
+    apr_bucket *next = APR_BRIGADE_FIRST(exchange->in.arrived);
+
+    b->type = next->type;
+    b->length = next->length;
+    b->start = next->start;
+    b->data = next->data;
+    APR_BUCKET_REMOVE(next);
+    next->free(next);
+    APR_BUCKET_INSERT_AFTER(b, rest_create(exchange));
+    exchange->in.taken += b->length;
+    aka_child_input_ask(exchange);
+}
+
+static apr_status_t rest_read(apr_bucket *b, const char **bytes,
+                              apr_size_t *length, apr_read_type_e block)
+{
+    struct aka_exchange *exchange = b->data;
+    apr_status_t rv = exchange->in.end;
+
+    *bytes = NULL;
+    *length = 0;
+    /* httpd looks for a next request, which is the gateway's to wait for. */
+    if (exchange->is_over && block == APR_NONBLOCK_READ) {
+        return APR_EAGAIN;
+    }
+    if (exchange->socket < 0) {
+        rv = await_input(exchange, block);
+    }
+    if (rv == APR_EOF) {
+        apr_bucket_immortal_make(b, "", 0);
+    }
+    else if (rv != APR_SUCCESS) {
+        return rv;
+    }
+    else if (exchange->socket < 0) {
+        take_arrived(exchange, b);
+    }
+    else {
+        apr_bucket_socket_make(b, ap_get_conn_socket(exchange->c));
+    }
+    return apr_bucket_read(b, bytes, length, block);
+}
+
+static const apr_bucket_type_t rest_type = {
+    .name = "AKA_REST",
+    .num_func = 5,
+    .is_metadata = APR_BUCKET_DATA,
+    .destroy = apr_bucket_destroy_noop,
+    .read = rest_read,
+    .setaside = apr_bucket_setaside_notimpl,
+    .split = apr_bucket_split_notimpl,
+    .copy = apr_bucket_copy_notimpl,
+};
+
+void aka_child_input_insert(struct aka_exchange *exchange,
+                            apr_bucket_brigade *bb)
+{
+    exchange->in.unread = bb;
+    APR_BRIGADE_CONCAT(bb, exchange->in.arrived);
+    APR_BRIGADE_INSERT_TAIL(bb, rest_create(exchange));
+}
+
+size_t aka_child_input_unread(const struct aka_exchange *exchange)
+{
+    apr_bucket_brigade *bb = exchange->in.unread;
+    size_t length = 0;
+
+    for (apr_bucket *b = APR_BRIGADE_FIRST(bb);
+         b != APR_BRIGADE_SENTINEL(bb) && b->length != (apr_size_t)-1;
+         b = APR_BUCKET_NEXT(b)) {
+        length += b->length;
+    }
+    return length;
+}
+
+struct aka_word aka_child_input_left(const struct aka_exchange *exchange)
+{
+    apr_size_t length = aka_child_input_unread(exchange);
+    char *bytes = length > 0 ? apr_palloc(exchange->c->pool, length) : NULL;
+
+    /* It stops at the length, and so before the bucket that would block. */
+    if (bytes) {
+        apr_brigade_flatten(exchange->in.unread, bytes, &length);
+    }
+    return (struct aka_word){bytes, length};
+}

@@ -1,0 +1,321 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* Takes the place of httpd's own output filter. Without TLS the child writes to
+ * the client itself, and from the first byte that would block, the gateway
+ * does. A request is logged only after its bytes have gone to one or the other.
+ */
+#include "child/exchange.h"
+
+#include <errno.h>
+#include <sys/sendfile.h>
+#include <unistd.h>
+
+#include <apr_portable.h>
+#include <http_connection.h>
+#include <http_request.h>
+#include <util_filter.h>
+
+/* httpd's own filter keeps less than this back until more comes. */
+#define WRITE_MIN 4096U
+
+static ap_filter_rec_t *filter_handle;
+
+/* A child has one exchange at a time. */
+static char gathered[AKA_FRAME_DATA_MAX];
+
+static void fail(struct aka_exchange *exchange, apr_status_t rv)
+{
+    if (exchange->out.failure == APR_SUCCESS) {
+        exchange->out.failure = rv;
+    }
+}
+
+/* The gateway knows what went out, where the child could only add it up. */
+static void correct_log(struct aka_exchange *exchange,
+                        const struct aka_frame *reply)
+{
+    aka_exchange_log_bytes(
+        exchange, 0, reply->reply.sent_bytes - exchange->out.logged_bytes);
+    exchange->out.logged_bytes = reply->reply.sent_bytes;
+}
+
+void aka_child_output_fail(struct aka_exchange *exchange,
+                           const struct aka_frame *abort)
+{
+    correct_log(exchange, abort);
+    fail(exchange,
+         abort->reply.error == ETIMEDOUT ? APR_TIMEUP : APR_ECONNRESET);
+}
+
+/* The gateway times the client, and answers in the end. */
+static void wait_for(struct aka_exchange *exchange, enum aka_frame_wait what)
+{
+    struct aka_frame frame = {.type = AKA_FRAME_WAIT, .wait.what = what};
+
+    fail(exchange, aka_exchange_send(exchange, &frame, NULL, 0, -1));
+    while (!exchange->out.failure && frame.type != AKA_FRAME_GO_ON) {
+        aka_exchange_receive(exchange, -1, &frame);
+    }
+    if (exchange->out.failure) {
+        return;
+    }
+    exchange->out.credit_bytes = frame.reply.credit_bytes;
+    exchange->out.has_waited = what == AKA_WAIT_FOR_ROOM;
+    if (frame.reply.is_all_sent) {
+        correct_log(exchange, &frame);
+        exchange->out.is_relayed = false;
+    }
+    exchange->was_let_go = what == AKA_WAIT_FOR_LOG && !frame.reply.is_all_sent;
+}
+
+static bool may_write(const struct aka_exchange *exchange)
+{
+    return exchange->socket >= 0 && !exchange->out.is_relayed
+           && !exchange->out.failure;
+}
+
+/* Takes the result of a write to the client, and returns how much went. */
+static size_t note_written(struct aka_exchange *exchange, ssize_t written)
+{
+    if (written < 0 && errno != EAGAIN && errno != EINTR) {
+        fail(exchange, APR_FROM_OS_ERROR(errno));
+    }
+    aka_exchange_log_bytes(exchange, 0, aka_max(written, 0));
+    return (size_t)aka_max(written, 0);
+}
+
+static size_t write_gathered(struct aka_exchange *exchange, size_t length,
+                             bool has_more)
+{
+    return note_written(exchange, send(exchange->socket, gathered, length,
+                                       MSG_DONTWAIT | MSG_NOSIGNAL
+                                           | (has_more ? MSG_MORE : 0)));
+}
+
+static void relay(struct aka_exchange *exchange, struct aka_frame *frame,
+                  struct iovec part, int descriptor)
+{
+    size_t length = descriptor < 0 ? part.iov_len : (size_t)frame->file.length;
+    struct aka_frame news;
+
+    /* This is how a script finds out that its client has left. */
+    while (exchange->out.is_relayed && !exchange->out.failure
+           && aka_exchange_receive(exchange, 0, &news) == APR_SUCCESS) {
+    }
+    if (exchange->out.failure) {
+        return;
+    }
+    length += aka_standin_overhead(exchange->standin, length);
+    aka_exchange_log_bytes(exchange, 0, (apr_off_t)length);
+    exchange->out.logged_bytes += (int64_t)length;
+    exchange->out.is_relayed = true;
+    fail(exchange, aka_exchange_send(exchange, frame, &part, 1, descriptor));
+}
+
+static void flush(struct aka_exchange *exchange, bool has_more)
+{
+    size_t length = exchange->out.gathered;
+    size_t done = length > 0 && may_write(exchange)
+                      ? write_gathered(exchange, length, has_more)
+                      : 0;
+
+    exchange->out.gathered = 0;
+    if (done == length) {
+        return;
+    }
+    relay(exchange, &(struct aka_frame){.type = AKA_FRAME_OUTPUT},
+          (struct iovec){gathered + done, length - done}, -1);
+    exchange->out.credit_bytes -= (int64_t)(length - done);
+    if (exchange->out.credit_bytes < 0 && !exchange->out.failure) {
+        wait_for(exchange, AKA_WAIT_FOR_ROOM);
+    }
+}
+
+static void gather(struct aka_exchange *exchange, struct aka_word bytes)
+{
+    while (bytes.length > 0 && !exchange->out.failure) {
+        size_t room = sizeof gathered - exchange->out.gathered;
+        size_t part = bytes.length < room ? bytes.length : room;
+
+        memcpy(gathered + exchange->out.gathered, bytes.text, part);
+        exchange->out.gathered += part;
+        bytes = (struct aka_word){bytes.text + part, bytes.length - part};
+        if (exchange->out.gathered == sizeof gathered) {
+            flush(exchange, bytes.length > 0);
+        }
+    }
+}
+
+/* Reads to behind what is gathered, and returns how much. */
+static size_t read_file(struct aka_exchange *exchange, int fd, off_t offset,
+                        int64_t length)
+{
+    size_t room = sizeof gathered - exchange->out.gathered;
+    ssize_t got;
+
+    do {
+        got = pread(fd, gathered + exchange->out.gathered,
+                    (size_t)aka_min(length, (int64_t)room), offset);
+    } while (got < 0 && errno == EINTR);
+    if (got <= 0) {
+        fail(exchange, got == 0 ? APR_EOF : APR_FROM_OS_ERROR(errno));
+    }
+    return (size_t)aka_max(got, 0);
+}
+
+/* Returns false once the client's socket is full. */
+static bool write_file(struct aka_exchange *exchange, int fd,
+                       struct aka_frame *frame)
+{
+    off_t offset = (off_t)frame->file.offset;
+    size_t tried = (size_t)frame->file.length;
+    size_t done;
+
+    if (frame->file.may_sendfile) {
+        done = note_written(exchange,
+                            sendfile(exchange->socket, fd, &offset, tried));
+    }
+    else {
+        tried = read_file(exchange, fd, offset, frame->file.length);
+        done = write_gathered(exchange, tried,
+                              (int64_t)tried < frame->file.length);
+    }
+    frame->file.offset += (int64_t)done;
+    frame->file.length -= (int64_t)done;
+    return done == tried;
+}
+
+static void send_file(struct aka_exchange *exchange, int fd,
+                      struct aka_frame *frame)
+{
+    flush(exchange, true);
+    while (frame->file.length > 0 && may_write(exchange)
+           && write_file(exchange, fd, frame)) {
+    }
+    if (frame->file.length > 0) {
+        relay(exchange, frame, (struct iovec){NULL, 0}, fd);
+    }
+    if (frame->file.length > 0 && !exchange->out.failure) {
+        wait_for(exchange, AKA_WAIT_FOR_LOG);
+    }
+}
+
+/* Returns false for a bucket that has to be read like any other. */
+static bool take_file(struct aka_exchange *exchange, const apr_bucket *b)
+{
+    apr_file_t *file = ((apr_bucket_file *)b->data)->fd;
+    struct aka_frame frame = {
+        .type = AKA_FRAME_FILE,
+        .file = {b->start, (int64_t)b->length,
+                 (apr_file_flags_get(file) & APR_FOPEN_SENDFILE_ENABLED) != 0}};
+    apr_os_file_t fd = -1;
+
+    /* Its last bytes may be in APR's buffer still. */
+    if (apr_file_buffer_size_get(file) > 0 && apr_file_flush(file)) {
+        return false;
+    }
+    apr_os_file_get(&fd, file);
+    if (b->length > sizeof gathered) {
+        send_file(exchange, fd, &frame);
+        return true;
+    }
+    while (frame.file.length > 0 && !exchange->out.failure) {
+        size_t got = read_file(exchange, fd, (off_t)frame.file.offset,
+                               frame.file.length);
+
+        frame.file.offset += (int64_t)got;
+        frame.file.length -= (int64_t)got;
+        exchange->out.gathered += got;
+        if (exchange->out.gathered == sizeof gathered) {
+            flush(exchange, frame.file.length > 0);
+        }
+    }
+    return true;
+}
+
+static void take_data(struct aka_exchange *exchange, apr_bucket *b)
+{
+    struct aka_word bytes = {NULL, 0};
+    apr_status_t rv =
+        apr_bucket_read(b, &bytes.text, &bytes.length, APR_NONBLOCK_READ);
+
+    if (APR_STATUS_IS_EAGAIN(rv)) {
+        flush(exchange, false);
+        rv = apr_bucket_read(b, &bytes.text, &bytes.length, APR_BLOCK_READ);
+    }
+    fail(exchange, rv);
+    gather(exchange, bytes);
+}
+
+static void end_response(struct aka_exchange *exchange)
+{
+    flush(exchange, false);
+    if (exchange->out.has_waited && exchange->out.is_relayed
+        && !exchange->out.failure) {
+        wait_for(exchange, AKA_WAIT_FOR_LOG);
+    }
+    exchange->is_over = true;
+}
+
+static apr_status_t output_filter(ap_filter_t *f, apr_bucket_brigade *bb)
+{
+    struct aka_exchange *exchange = f->ctx;
+
+    if (!exchange) {
+        return ap_pass_brigade(f->next, bb);
+    }
+    if (f->c->aborted) {
+        apr_brigade_cleanup(bb);
+        return APR_ECONNABORTED;
+    }
+    while (!APR_BRIGADE_EMPTY(bb)) {
+        apr_bucket *b = APR_BRIGADE_FIRST(bb);
+
+        if (AP_BUCKET_IS_EOR(b)) {
+            end_response(exchange);
+        }
+        else if (APR_BUCKET_IS_FLUSH(b) || AP_BUCKET_IS_EOC(b)) {
+            flush(exchange, false);
+        }
+        else if (!exchange->out.failure && b->length != 0
+                 && !(APR_BUCKET_IS_FILE(b) && take_file(exchange, b))) {
+            take_data(exchange, b);
+        }
+        /* The request is logged as its last bucket goes. */
+        f->c->aborted |= exchange->out.failure != APR_SUCCESS;
+        apr_bucket_delete(b);
+    }
+    if (exchange->out.gathered >= WRITE_MIN) {
+        flush(exchange, false);
+        f->c->aborted |= exchange->out.failure != APR_SUCCESS;
+    }
+    return exchange->out.failure;
+}
+
+void aka_child_output_start(struct aka_exchange *exchange)
+{
+    exchange->out.credit_bytes = exchange->start.credit_bytes;
+    exchange->out.filter =
+        ap_add_output_filter_handle(filter_handle, exchange, NULL, exchange->c);
+}
+
+void aka_child_output_stop(struct aka_exchange *exchange)
+{
+    if (exchange->socket < 0 || !exchange->out.filter) {
+        return;
+    }
+    flush(exchange, false);
+    if (exchange->out.is_relayed && !exchange->out.failure) {
+        wait_for(exchange, AKA_WAIT_FOR_ALL);
+    }
+    exchange->c->aborted |= exchange->out.failure != APR_SUCCESS;
+    /* A request's own list may lead here, so the filter has to stay in it. */
+    exchange->out.filter->ctx = NULL;
+    exchange->out.filter = NULL;
+}
+
+void aka_child_output_register(void)
+{
+    filter_handle =
+        ap_register_output_filter("AKA_OUTPUT", output_filter, NULL,
+                                  (ap_filter_type)(AP_FTYPE_NETWORK - 1));
+}

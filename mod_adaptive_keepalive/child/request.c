@@ -1,0 +1,160 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* Where httpd's own loop would wait for the next request, this one gives the
+ * connection back to the gateway. */
+#include "child/exchange.h"
+
+#include <apr_strings.h>
+#include <http_core.h>
+#include <http_protocol.h>
+#include <http_request.h>
+#include <scoreboard.h>
+#include <util_filter.h>
+
+#include "aka/policy/client.h"
+#include "common/child.h"
+#include "common/sites.h"
+
+static aka_us keep_alive_us(const conn_rec *c, const server_rec *s)
+{
+    return (s->keep_alive_timeout_set ? s : c->base_server)->keep_alive_timeout;
+}
+
+/* h2c is offered by some clients unasked, and never taken up under prefork. */
+static bool may_become_tunnel(const request_rec *r)
+{
+    const char *upgrade = apr_table_get(r->headers_in, "Upgrade");
+
+    return r->method_number == M_CONNECT
+           || (upgrade && ap_cstr_casecmp(upgrade, "h2c") != 0);
+}
+
+static int post_read_request(request_rec *r)
+{
+    struct aka_exchange *exchange = aka_exchange_of(r->connection);
+
+    if (!exchange || r->prev) {
+        return DECLINED;
+    }
+    exchange->traits = aka_request_traits(r);
+    r->request_time -= exchange->start.reading_us;
+    exchange->start.reading_us = 0;
+    if (may_become_tunnel(r)) {
+        /* Its module will poll the socket, and may use it past the filters. */
+        aka_child_output_stop(exchange);
+        aka_child_input_ask(exchange);
+    }
+    else if (exchange->start.must_close) {
+        apr_table_setn(r->err_headers_out, "Connection", "close");
+    }
+    return DECLINED;
+}
+
+static int log_transaction(request_rec *r)
+{
+    const conn_rec *c = r->connection;
+    struct aka_exchange *exchange = aka_exchange_of(c);
+    bool is_kept = c->keepalive == AP_CONN_KEEPALIVE;
+
+    if (!exchange) {
+        return DECLINED;
+    }
+    while (r->next) {
+        r = r->next;
+    }
+    exchange->traits |= aka_response_traits(r);
+    exchange->keeps_child |= (exchange->traits & AKA_TRAIT_STOCK) != 0;
+    apr_table_setn(r->notes, "aka-class",
+                   exchange->keeps_child ? aka_client_name(AKA_CLIENT_STOCK)
+                                         : "held");
+    apr_table_setn(
+        r->notes, "aka-timeout-ms",
+        apr_ltoa(r->pool,
+                 is_kept ? (long)(keep_alive_us(c, r->server) / AKA_MS) : 0));
+    if (exchange->was_let_go) {
+        apr_table_setn(r->notes, "aka-let-go", "1");
+    }
+    return DECLINED;
+}
+
+static void flush(conn_rec *c)
+{
+    apr_bucket_brigade *bb = apr_brigade_create(c->pool, c->bucket_alloc);
+
+    ap_fflush(c->output_filters, bb);
+    apr_brigade_destroy(bb);
+}
+
+/* Returns whether the connection is kept. */
+static bool serve_one(struct aka_exchange *exchange, struct aka_frame *end)
+{
+    conn_rec *c = exchange->c;
+    request_rec *r;
+
+    exchange->is_over = false;
+    exchange->was_let_go = false;
+    r = ap_read_request(c);
+    if (r) {
+        end->end.responses++;
+        end->end.site = aka_site_of(r->server)->index;
+        end->end.timeout_us = keep_alive_us(c, r->server);
+    }
+    if (r && r->status == HTTP_OK) {
+        ap_update_child_status(c->sbh, SERVER_BUSY_WRITE, r);
+        ap_process_request(r);
+    }
+    /* httpd's own filter keeps a response back for a request that follows. */
+    if (!exchange->is_over) {
+        flush(c);
+    }
+    return r && c->keepalive == AP_CONN_KEEPALIVE && !c->aborted;
+}
+
+/* A module that leaves notes on a connection expects to find them again. */
+static bool needs_child(const struct aka_exchange *exchange)
+{
+    return exchange->keeps_child || !apr_is_empty_table(exchange->c->notes)
+           || aka_child_input_unread(exchange) > AKA_FRAME_DATA_MAX;
+}
+
+static enum aka_frame_end way_to_close(const conn_rec *c,
+                                       const apr_socket_t *socket)
+{
+    /* mod_proxy_fdpass gives the socket away, and leaves a dummy. */
+    if (c->aborted || ap_get_conn_socket((conn_rec *)c) != socket) {
+        return AKA_THEN_DROP;
+    }
+    return apr_table_get(c->notes, "short-lingering-close")
+               ? AKA_THEN_CLOSE_SOON
+               : AKA_THEN_CLOSE;
+}
+
+void aka_request_serve(struct aka_exchange *exchange, struct aka_frame *end)
+{
+    conn_rec *c = exchange->c;
+    apr_socket_t *socket = ap_get_conn_socket(c);
+    bool is_kept;
+
+    if (!exchange->out.filter) {
+        aka_child_output_start(exchange);
+    }
+    ap_update_child_status_from_conn(c->sbh, SERVER_BUSY_READ, c);
+    while ((is_kept = serve_one(exchange, end)) && needs_child(exchange)) {
+        if (aka_child_is_stopping() || aka_work_is_disowned()) {
+            is_kept = false;
+            break;
+        }
+        ap_update_child_status(c->sbh, SERVER_BUSY_KEEPALIVE, NULL);
+        apr_socket_timeout_set(socket, end->end.timeout_us);
+    }
+    end->end.then = is_kept ? AKA_THEN_KEEP : way_to_close(c, socket);
+    end->end.keepalives = (uint32_t)c->keepalives;
+    end->end.traits = exchange->traits;
+}
+
+void aka_request_register(void)
+{
+    /* First, to see the headers before mod_remoteip and others edit them. */
+    ap_hook_post_read_request(post_read_request, NULL, NULL,
+                              APR_HOOK_REALLY_FIRST);
+    ap_hook_log_transaction(log_transaction, NULL, NULL, APR_HOOK_REALLY_FIRST);
+}

@@ -1,0 +1,332 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* A child that takes its work from the gateways. It stays prefork's: the parent
+ * counts it by the scoreboard, and ends it by the pod or by a signal. */
+#include "child/exchange.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <pthread.h>
+#include <unistd.h>
+
+#include <http_connection.h>
+#include <http_main.h>
+#include <mpm_common.h>
+#include <scoreboard.h>
+
+#include "aka/os/clock.h"
+#include "child/doorbell.h"
+#include "common/child.h"
+
+/* The parent forks once a second, so a replacement is there by then. */
+#define REPLACEMENT_US (3 * AKA_SECOND)
+#define REPLACEMENT_POLL_MS 20
+
+/* An old configuration's gateway that is silent this long keeps no child. */
+#define ABANDON_US (10 * AKA_SECOND)
+
+static const struct aka_slots *const slots = &aka_gateways.slots;
+
+static struct {
+    struct pollfd channels[AKA_SEATS_MAX]; /* by seat */
+    bool is_dismissed[AKA_SEATS_MAX];      /* by a gateway that is stopping */
+    uint32_t seat;                         /* that is being served */
+    const conn_rec *own;                   /* prefork's, while we have it */
+    struct sigaction graceful;             /* prefork's */
+    pid_t parent;
+    int connections_left; /* of MaxConnectionsPerChild; 0 for any number */
+    bool is_free;
+    bool is_retiring;
+    bool is_fork;
+    bool is_disowned;
+} child;
+
+static bool is_running(void)
+{
+    return aka_slots_phase(slots) == AKA_PHASE_RUNNING;
+}
+
+bool aka_work_is_disowned(void)
+{
+    return child.is_disowned;
+}
+
+void aka_work_retire(void)
+{
+    child.is_retiring = true;
+}
+
+/* Once the server stops, no child will come after this one, so it stays until
+ * the gateways are through with it. */
+static bool wants_to_leave(void)
+{
+    return (child.is_retiring || aka_child_is_stopping()) && is_running();
+}
+
+static void set_free(uint32_t seat)
+{
+    child.is_free = true;
+    aka_worker_set_state(&aka_child.worker, AKA_WORKER_FREE);
+    aka_slots_set_free(slots, (uint32_t)child.own->id);
+    if (aka_slots_are_wanted(slots, seat)) {
+        aka_gateways_ring();
+    }
+}
+
+void aka_work_finish(void)
+{
+    if (!child.is_fork && !wants_to_leave()) {
+        set_free(child.seat);
+    }
+}
+
+static void join(uint32_t seat)
+{
+    struct aka_frame frame = {.type = AKA_FRAME_JOIN,
+                              .join.slot = (uint32_t)child.own->id};
+    int ends[2];
+    int error;
+
+    if (aka_channel_make(ends) != 0) {
+        return;
+    }
+    error =
+        aka_channel_send(aka_gateways.doors[seat], &frame, NULL, 0, ends[1]);
+    close(ends[1]);
+    if (error == 0) {
+        child.channels[seat].fd = ends[0];
+        return;
+    }
+    close(ends[0]);
+    child.is_dismissed[seat] = error == EPIPE || error == ECONNRESET;
+}
+
+/* Returns how long to wait for the channels, or 0 if none is left. */
+static int join_all(void)
+{
+    bool is_wanted = false;
+    bool is_complete = is_running();
+
+    for (uint32_t seat = 0; seat < slots->seats; seat++) {
+        if (!is_running()
+            && aka_gateway_silence_us(seat, aka_now_us()) > ABANDON_US) {
+            aka_close(&child.channels[seat].fd);
+            child.is_dismissed[seat] = true;
+        }
+        if (child.channels[seat].fd < 0 && !child.is_dismissed[seat]) {
+            join(seat);
+        }
+        is_wanted |= !child.is_dismissed[seat];
+        is_complete &= child.channels[seat].fd >= 0;
+    }
+    if (!is_wanted) {
+        return 0;
+    }
+    return is_complete ? -1 : (int)(AKA_BEAT_US / AKA_MS);
+}
+
+/* If the server were stopped just now, a gateway with no child left could not
+ * answer the clients that it has. So the last one waits to be replaced. */
+static bool await_replacement(void)
+{
+    aka_us until_us = aka_now_us() + REPLACEMENT_US;
+    int32_t none = 0;
+
+    atomic_store(&slots->slots[child.own->id].pid, 0);
+    if (aka_gateways.workers > 1 && !aka_slots_have_a_child(slots)
+        && atomic_compare_exchange_strong(&slots->head->last_child, &none,
+                                          getpid())) {
+        ap_update_child_status(child.own->sbh, SERVER_GRACEFUL, NULL);
+        while (is_running() && !aka_slots_have_a_child(slots)
+               && aka_now_us() < until_us) {
+            poll(NULL, 0, REPLACEMENT_POLL_MS);
+        }
+        atomic_store(&slots->head->last_child, 0);
+    }
+    return is_running();
+}
+
+static bool leaves(void)
+{
+    /* If a gateway has claimed it, a request is on its way. */
+    if (!wants_to_leave()
+        || (child.is_free && !aka_slots_take(slots, (uint32_t)child.own->id))) {
+        return false;
+    }
+    child.is_free = false;
+    return await_replacement();
+}
+
+static void run_exchange(apr_pool_t *pool, const struct aka_message *message)
+{
+    const size_t heads = sizeof(struct aka_frame) + sizeof(struct aka_start);
+    int *channel = &child.channels[child.seat].fd;
+    struct aka_start start;
+
+    memcpy(&start, message->bytes.text + sizeof(struct aka_frame),
+           sizeof start);
+    if (start.keepalives == 0 && child.connections_left > 0) {
+        child.is_retiring |= --child.connections_left == 0;
+    }
+    aka_worker_set_state(&aka_child.worker, AKA_WORKER_SERVING);
+    if (!aka_exchange_run(pool, child.own, *channel, &start,
+                          (struct aka_word){message->bytes.text + heads,
+                                            message->bytes.length - heads},
+                          message->descriptor)) {
+        aka_close(channel);
+    }
+    /* A script's fork has come back into httpd. */
+    if (child.is_disowned) {
+        _exit(0);
+    }
+}
+
+/* Returns false if the child is to go back to prefork's loop. */
+static bool take_frame(apr_pool_t *pool, uint32_t seat)
+{
+    struct aka_message message;
+    struct aka_frame frame;
+
+    if (aka_channel_receive(child.channels[seat].fd, &message) == EAGAIN) {
+        return true;
+    }
+    if (message.bytes.length < sizeof frame) {
+        /* It may have died between a claim and the request. */
+        aka_close(&child.channels[seat].fd);
+        child.is_dismissed[seat] = !is_running();
+        child.is_free = false;
+        return true;
+    }
+    memcpy(&frame, message.bytes.text, sizeof frame);
+    if (frame.type != AKA_FRAME_START && frame.type != AKA_FRAME_CHECK) {
+        return true;
+    }
+    aka_slots_take(slots, (uint32_t)child.own->id);
+    child.is_free = false;
+    child.seat = seat;
+    if (frame.type == AKA_FRAME_CHECK) {
+        return !is_running();
+    }
+    run_exchange(pool, &message);
+    return true;
+}
+
+/* Returns whether the child is to exit. */
+static bool work(apr_pool_t *pool)
+{
+    int timeout_ms;
+
+    atomic_store(&slots->slots[child.own->id].pid, getpid());
+    while (!leaves() && (timeout_ms = join_all()) != 0) {
+        uint32_t seat = 0;
+
+        /* The parent must not count an old child as a spare one. */
+        ap_update_child_status(child.own->sbh,
+                               is_running() ? SERVER_READY : SERVER_GRACEFUL,
+                               NULL);
+        if (!child.is_free) {
+            set_free(AKA_SEATS_MAX);
+        }
+        if (poll(child.channels, slots->seats, timeout_ms) <= 0) {
+            continue;
+        }
+        while (child.channels[seat].revents == 0) {
+            seat++;
+        }
+        if (!take_frame(pool, seat)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static void close_channels(uint32_t but_seat)
+{
+    for (uint32_t seat = 0; seat < slots->seats; seat++) {
+        aka_close(&aka_gateways.doors[seat]);
+        if (seat != but_seat) {
+            aka_close(&child.channels[seat].fd);
+        }
+    }
+}
+
+/* Only prefork's own connection has a place in the scoreboard. */
+static int pre_connection(conn_rec *c, void *socket)
+{
+    apr_pool_t *pool;
+
+    (void)socket;
+    if (!child.parent || child.own || !c->sbh) {
+        return DECLINED;
+    }
+    child.own = c;
+    apr_pool_create(&pool, c->pool);
+    apr_pool_tag(pool, "transaction");
+    if (work(pool) || aka_doorbell_ring() != 0) {
+        aka_slots_take(slots, (uint32_t)c->id);
+        close_channels(AKA_SEATS_MAX);
+        raise(AP_SIG_GRACEFUL);
+    }
+    child.own = NULL;
+    c->aborted = 1;
+    return DONE;
+}
+
+/* mpm_itk's fork goes on with its request, and runs a tenant's code. That must
+ * have no way to any other request. A script's fork gets none at all. */
+static void after_fork(void)
+{
+    child.is_disowned = child.is_fork || !aka_gateways.forks_per_request;
+    child.is_fork = true;
+    close_channels(child.is_disowned ? AKA_SEATS_MAX : child.seat);
+}
+
+/* From the parent, the signal means that the whole server is stopping. Only the
+ * children are told of that. */
+static void on_graceful(int number, siginfo_t *info, void *context)
+{
+    int saved = errno;
+
+    (void)context;
+    if (info && info->si_pid == child.parent) {
+        aka_slots_stop(slots);
+        aka_gateways_ring();
+    }
+    child.graceful.sa_handler(number);
+    errno = saved;
+}
+
+static void child_init(apr_pool_t *pchild, server_rec *s)
+{
+    struct sigaction graceful = {.sa_sigaction = on_graceful,
+                                 .sa_flags = SA_SIGINFO};
+    int error;
+
+    (void)pchild;
+    if (!aka_gateways.are_on) {
+        return;
+    }
+    error = aka_doorbell_install();
+    if (error != 0) {
+        ap_log_error(APLOG_MARK, APLOG_ERR, APR_FROM_OS_ERROR(error), s,
+                     "AKA0056: this child cannot make a socket, and exits");
+        exit(APEXIT_CHILDSICK);
+    }
+    for (uint32_t seat = 0; seat < slots->seats; seat++) {
+        child.channels[seat] = (struct pollfd){-1, POLLIN, 0};
+    }
+    child.parent = getppid();
+    /* prefork would count the rings of the doorbell. */
+    child.connections_left = ap_max_requests_per_child;
+    ap_max_requests_per_child = 0;
+    sigaction(AP_SIG_GRACEFUL, &graceful, &child.graceful);
+    pthread_atfork(NULL, NULL, after_fork);
+}
+
+void aka_work_register(void)
+{
+    /* Before mod_php, which notes the signals' handlers. */
+    ap_hook_child_init(child_init, NULL, NULL, APR_HOOK_REALLY_FIRST);
+    ap_hook_pre_connection(pre_connection, NULL, NULL,
+                           APR_HOOK_REALLY_FIRST - 1);
+    aka_exchange_register();
+}

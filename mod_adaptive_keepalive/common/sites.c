@@ -1,0 +1,313 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "common/sites.h"
+
+#include <apr_hash.h>
+#include <apr_strings.h>
+
+#include "aka/state/gateway_report.h"
+#include "common/ssl.h"
+
+/* What a server's directives ask for. A virtual host has the main server's
+ * too, even those that it overrides, since a direct connection is never wrong.
+ */
+struct findings {
+    const char *of_all; /* servers */
+    const char *of_any; /* connection to this one */
+    const char *of_tls;
+    bool trusts_clients; /* it has a CA that could vouch for one */
+    bool lets_htaccess_ask;
+    struct aka_stage stages[AKA_STAGES];
+    uint64_t body_limit;
+};
+
+enum scope {
+    ALL,
+    ANY,
+    TLS,
+    TLS_IN_SECTION
+};
+
+/* A directive needs direct connections, unless all its words are harmless. */
+static const struct rule {
+    const char *directive;
+    const char *harmless;
+    enum scope scope;
+    const char *reason;
+} rules[] = {
+    {"SSLVerifyClient", "none", TLS, "it asks for client certificates"},
+    {"SSLCipherSuite", "", TLS_IN_SECTION, "it sets ciphers for a directory"},
+    {"SSLSRPVerifierFile", "", TLS, "it uses TLS-SRP"},
+    {"SSLCompression", "off", TLS, "it uses TLS compression"},
+    {"SSLClientHelloVars", "off", TLS, "it uses SSLClientHelloVars"},
+    {"SSLECHKeyDir", "", TLS, "it uses Encrypted Client Hello"},
+    {"H2Direct", "off", TLS, "it uses H2Direct"},
+    {"SSLEngine", "on off", ANY, "it upgrades connections to TLS"},
+    /* mod_http2 offers neither h2 nor h2c under prefork. */
+    {"Protocols", "http/1.1 http/1.0 h2 h2c acme-tls/1", ANY,
+     "it speaks another protocol"},
+    {"ProtocolEcho", "off", ANY, "it speaks another protocol"},
+    {"PerlPreConnectionHandler", "", ANY, "it has Perl connection handlers"},
+    {"PerlProcessConnectionHandler", "", ANY,
+     "it has Perl connection handlers"},
+    {"PerlInputFilterHandler", "", ANY, "it has Perl filters"},
+    {"PerlOutputFilterHandler", "", ANY, "it has Perl filters"},
+    {"Perl", "", ALL, "a <Perl> section may configure anything"},
+    {"SecConnEngine", "off", ALL, "mod_security2 counts connections"},
+};
+
+/* mod_reqtimeout's names and defaults. */
+static const char *const stage_names[AKA_STAGES] = {"handshake", "header",
+                                                    "body"};
+static const struct aka_stage default_stages[AKA_STAGES] = {
+    [AKA_STAGE_HEAD] = {20 * AKA_SECOND, 40 * AKA_SECOND, AKA_SECOND / 500},
+    [AKA_STAGE_BODY] = {20 * AKA_SECOND, 0, AKA_SECOND / 500},
+};
+
+static struct aka_site *sites;
+static uint32_t site_count;
+static apr_hash_t *sites_by_server;
+
+static bool is_named(const ap_directive_t *node, const char *name)
+{
+    return ap_cstr_casecmp(node->directive, name) == 0;
+}
+
+static bool is_listed(const char *list, const char *word)
+{
+    struct aka_word rest = aka_word_trimmed(list);
+    struct aka_word each;
+
+    while (aka_word_next(&rest, &each)) {
+        if (each.length == strlen(word)
+            && ap_cstr_casecmpn(each.text, word, each.length) == 0) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static void apply_rule(struct findings *found, const struct rule *rule,
+                       const char *word, bool is_in_section)
+{
+    if (is_listed(rule->harmless, word)) {
+        return;
+    }
+    if (rule->scope == ALL) {
+        found->of_all = rule->reason;
+    }
+    else if (rule->scope == ANY) {
+        found->of_any = rule->reason;
+    }
+    else if (rule->scope == TLS || is_in_section) {
+        found->of_tls = rule->reason;
+    }
+}
+
+/* NAME=SECONDS[-SECONDS][,MinRate=BYTES], which mod_reqtimeout has checked. */
+static void read_stage(struct findings *found, const char *word)
+{
+    const char *value = ap_strchr_c(word, '=');
+    const char *rate = ap_strcasestr(word, ",minrate=");
+    const char *max = ap_strchr_c(word, '-');
+    apr_int64_t per_second = rate ? apr_atoi64(ap_strchr_c(rate, '=') + 1) : 0;
+
+    for (int i = 0; value && i < AKA_STAGES; i++) {
+        if (aka_word_is((struct aka_word){word, (size_t)(value - word)},
+                        stage_names[i])) {
+            found->stages[i] = (struct aka_stage){
+                .timeout_us = apr_atoi64(value + 1) * AKA_SECOND,
+                .max_us = max ? apr_atoi64(max + 1) * AKA_SECOND : 0,
+                .per_byte_us = per_second > 0 ? AKA_SECOND / per_second : 0};
+        }
+    }
+}
+
+static void read_word(struct findings *found, const ap_directive_t *node,
+                      const char *word, bool is_in_section)
+{
+    for (size_t i = 0; i < AKA_COUNT_OF(rules); i++) {
+        if (is_named(node, rules[i].directive)) {
+            apply_rule(found, &rules[i], word, is_in_section);
+        }
+    }
+    if (is_named(node, "SSLCACertificateFile")
+        || is_named(node, "SSLCACertificatePath")) {
+        found->trusts_clients = true;
+    }
+    else if (is_named(node, "AllowOverride")
+             || is_named(node, "AllowOverrideList")) {
+        found->lets_htaccess_ask |=
+            is_listed("All AuthConfig SSLVerifyClient", word);
+    }
+    else if (is_named(node, "RequestReadTimeout")) {
+        read_stage(found, word);
+    }
+    else if (is_named(node, "LimitRequestBody")) {
+        uint64_t limit = (uint64_t)apr_atoi64(word);
+
+        if (limit > 0 && (!found->body_limit || limit < found->body_limit)) {
+            found->body_limit = limit;
+        }
+    }
+}
+
+static const char *place_of(apr_pool_t *p, const char *file, unsigned line)
+{
+    /* The name's address, since a macro's lines have the same name each time.
+     */
+    return apr_psprintf(p, "%pp:%u", (void *)file, line);
+}
+
+/* Virtual hosts are not entered, but noted in `vhosts` by their place. */
+static void read_tree(apr_pool_t *p, struct findings *found,
+                      const ap_directive_t *node, bool is_in_section,
+                      apr_hash_t *vhosts)
+{
+    for (; node; node = node->next) {
+        const char *args = node->args ? node->args : "";
+
+        if (is_named(node, "<VirtualHost")) {
+            apr_hash_set(vhosts,
+                         place_of(p, node->filename, (unsigned)node->line_num),
+                         APR_HASH_KEY_STRING, node);
+            continue;
+        }
+        while (*args) {
+            read_word(found, node, ap_getword_conf(p, &args), is_in_section);
+        }
+        read_tree(p, found, node->first_child, true, vhosts);
+    }
+}
+
+static bool is_auto(const server_rec *s)
+{
+    const struct aka_settings *settings = &aka_config_of(s)->settings;
+
+    return settings->mode == AKA_MODE_ON && settings->policy == AKA_POLICY_AUTO;
+}
+
+static const char *reason_for(const server_rec *s, const struct findings *found)
+{
+    if (!is_auto(s)) {
+        return "it is not On under the auto policy";
+    }
+    if (found->of_any || !aka_ssl_serves(s)) {
+        return found->of_any;
+    }
+    if (!aka_ssl_is_usable()) {
+        return "mod_ssl has another libssl than this module";
+    }
+    if (!found->of_tls && found->trusts_clients && found->lets_htaccess_ask) {
+        return "it has SSLCACertificateFile or Path, and an .htaccess file may "
+               "ask for client certificates";
+    }
+    return found->of_tls;
+}
+
+static void add_site(server_rec *s, const struct findings *found)
+{
+    struct aka_site *site = &sites[site_count];
+
+    *site = (struct aka_site){.server = s,
+                              .index = site_count++,
+                              .is_tls = aka_ssl_serves(s),
+                              .is_auto = is_auto(s),
+                              .direct_reason = reason_for(s, found),
+                              .body_limit = found->body_limit};
+    memcpy(site->stages, found->stages, sizeof site->stages);
+    apr_hash_set(sites_by_server, &site->server, sizeof(void *), site);
+}
+
+const char *aka_sites_read(apr_pool_t *pconf, server_rec *main_server)
+{
+    const char *untested = aka_hooks_untested();
+    struct findings shared = {0};
+    apr_hash_t *vhosts;
+    apr_pool_t *p;
+    size_t count = 0;
+
+    for (const server_rec *s = main_server; s; s = s->next) {
+        count++;
+    }
+    sites = apr_palloc(pconf, count * sizeof *sites);
+    site_count = 0;
+    sites_by_server = apr_hash_make(pconf);
+    if (ap_find_linked_module("mod_reqtimeout.c")) {
+        memcpy(shared.stages, default_stages, sizeof shared.stages);
+    }
+    apr_pool_create(&p, pconf);
+    vhosts = apr_hash_make(p);
+    read_tree(p, &shared, ap_conftree, false, vhosts);
+    for (server_rec *s = main_server; s; s = s->next) {
+        const ap_directive_t *node =
+            apr_hash_get(vhosts, place_of(p, s->defn_name, s->defn_line_number),
+                         APR_HASH_KEY_STRING);
+        struct findings found = shared;
+
+        if (node) {
+            read_tree(p, &found, node->first_child, false, vhosts);
+        }
+        else if (s->is_virtual) {
+            found.of_any = "another module has made it";
+        }
+        shared.of_all = found.of_all;
+        add_site(s, &found);
+    }
+    apr_pool_destroy(p);
+    return untested ? apr_psprintf(pconf,
+                                   "%s has connection hooks that may need to "
+                                   "see each connection whole",
+                                   untested)
+                    : shared.of_all;
+}
+
+uint32_t aka_sites_count(void)
+{
+    return site_count;
+}
+
+const struct aka_site *aka_site_at(uint32_t index)
+{
+    return &sites[index < site_count ? index : 0];
+}
+
+const struct aka_site *aka_site_of(const server_rec *s)
+{
+    return apr_hash_get(sites_by_server, &s, sizeof(void *));
+}
+
+void aka_site_report(const struct aka_site *site, const char *reason)
+{
+    const server_rec *s = site->server;
+    unsigned port = s->is_virtual && s->addrs ? s->addrs->host_port : 0;
+    char name[AKA_TEXT_SIZE];
+
+    apr_snprintf(name, sizeof name, port ? "%s:%u" : "%s",
+                 s->server_hostname ? s->server_hostname : "*", port);
+    aka_gateway_report_direct(aka_module_state(), name, reason);
+}
+
+void aka_sites_report(const char *reason_for_all)
+{
+    const struct aka_site *first = NULL;
+
+    if (reason_for_all) {
+        aka_gateway_report_direct(aka_module_state(), "*", reason_for_all);
+        ap_log_error(APLOG_MARK, APLOG_NOTICE, 0, sites->server,
+                     "AKA0050: all connections go direct, because %s",
+                     reason_for_all);
+        return;
+    }
+    for (uint32_t i = 0; i < site_count; i++) {
+        if (sites[i].direct_reason) {
+            aka_site_report(&sites[i], sites[i].direct_reason);
+            first = first ? first : &sites[i];
+        }
+    }
+    if (first) {
+        ap_log_error(APLOG_MARK, APLOG_NOTICE, 0, sites->server,
+                     "AKA0050: connections to the address of %s go direct, "
+                     "because %s; the status lists any others",
+                     first->server->server_hostname, first->direct_reason);
+    }
+}

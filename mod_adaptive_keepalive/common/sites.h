@@ -1,0 +1,48 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* What the gateway has to know of each server: whether its connections must go
+ * direct, and how long it waits for a request. Other modules keep their
+ * settings to themselves, so these are read from the configuration's tree. */
+#ifndef AKA_COMMON_SITES_H
+#define AKA_COMMON_SITES_H
+
+#include "common/module.h"
+
+/* A stage of RequestReadTimeout. */
+struct aka_stage {
+    aka_us timeout_us; /* 0 for none */
+    aka_us max_us;     /* 0 for none */
+    aka_us per_byte_us;
+};
+
+enum aka_stage_name {
+    AKA_STAGE_HANDSHAKE,
+    AKA_STAGE_HEAD,
+    AKA_STAGE_BODY,
+    AKA_STAGES
+};
+
+struct aka_site {
+    server_rec *server;
+    uint32_t index;
+    bool is_tls;
+    bool is_auto;              /* On, and under that policy */
+    const char *direct_reason; /* as it follows "because"; or NULL */
+    struct aka_stage stages[AKA_STAGES];
+    uint64_t body_limit; /* the lowest LimitRequestBody anywhere in it, or 0 */
+};
+
+/* Call in post_config, after mod_ssl. Returns why all connections must go
+ * direct, or NULL. */
+const char *aka_sites_read(apr_pool_t *pconf, server_rec *main_server);
+
+uint32_t aka_sites_count(void);
+const struct aka_site *aka_site_at(uint32_t index);
+const struct aka_site *aka_site_of(const server_rec *s);
+
+/* Tells the status and the log what goes direct, given that result. */
+void aka_sites_report(const char *reason_for_all);
+
+/* Tells the status that a server's connections go direct. */
+void aka_site_report(const struct aka_site *site, const char *reason);
+
+#endif

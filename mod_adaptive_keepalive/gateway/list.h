@@ -1,0 +1,46 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* Lists whose links are embedded in their members. APR's rings would do, but
+ * they need a compiler that is told to overlook their aliasing. */
+#ifndef AKA_GATEWAY_LIST_H
+#define AKA_GATEWAY_LIST_H
+
+#include "aka/base.h"
+
+#define AKA_AROUND(pointer, type, member)                                      \
+    ((type *)(void *)((char *)(pointer)-offsetof(type, member)))
+
+/* A member's link, which is all zeroes outside a list, or a list's own. */
+struct aka_link {
+    struct aka_link *next;
+    struct aka_link *previous;
+};
+
+#define AKA_EMPTY_LIST(list)                                                   \
+    {                                                                          \
+        &(list), &(list)                                                       \
+    }
+
+/* Before a list's own link is at its end. */
+static inline void aka_link_before(struct aka_link *place,
+                                   struct aka_link *link)
+{
+    *link = (struct aka_link){place, place->previous};
+    place->previous->next = link;
+    place->previous = link;
+}
+
+static inline void aka_unlink(struct aka_link *link)
+{
+    if (link->next) {
+        link->next->previous = link->previous;
+        link->previous->next = link->next;
+        *link = (struct aka_link){NULL, NULL};
+    }
+}
+
+static inline bool aka_list_is_empty(const struct aka_link *list)
+{
+    return list->next == list;
+}
+
+#endif

@@ -1,0 +1,98 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "gateway/loop.h"
+
+#include <stdlib.h>
+
+#include "aka/os/clock.h"
+
+#define EVENTS_MAX 256
+
+aka_us aka_loop_now_us;
+
+static int set;
+static struct aka_deadlines deadlines;
+static struct aka_source *to_free;
+
+bool aka_loop_start(uint32_t sources_max)
+{
+    aka_loop_now_us = aka_now_us();
+    deadlines.heap = calloc(sources_max + 1, sizeof(struct aka_deadline *));
+    set = epoll_create1(EPOLL_CLOEXEC);
+    return deadlines.heap && set >= 0;
+}
+
+static bool control(int what, struct aka_source *source, int fd,
+                    uint32_t events)
+{
+    return epoll_ctl(set, what, fd, &(struct epoll_event){events, {source}})
+           == 0;
+}
+
+bool aka_loop_watch(struct aka_source *source, int fd, uint32_t events)
+{
+    return control(EPOLL_CTL_ADD, source, fd, events);
+}
+
+bool aka_loop_rewatch(struct aka_source *source, int fd, uint32_t events)
+{
+    return control(EPOLL_CTL_MOD, source, fd, events);
+}
+
+void aka_loop_unwatch(int fd)
+{
+    control(EPOLL_CTL_DEL, NULL, fd, 0);
+}
+
+void aka_loop_wake_at(struct aka_source *source, aka_us due_us)
+{
+    aka_deadline_set(&deadlines, &source->deadline,
+                     aka_max(due_us, aka_loop_now_us));
+}
+
+void aka_loop_free(struct aka_source *source)
+{
+    aka_loop_wake_at(source, AKA_NEVER);
+    source->on_event = NULL;
+    source->next_to_free = to_free;
+    to_free = source;
+}
+
+static int timeout_ms(aka_us until_us)
+{
+    const struct aka_deadline *first = aka_deadline_first(&deadlines);
+    aka_us wait_us =
+        aka_min(until_us, first ? first->due_us : AKA_NEVER) - aka_loop_now_us;
+
+    return (int)((aka_max(wait_us, 0) + AKA_MS - 1) / AKA_MS);
+}
+
+void aka_loop_turn(aka_us until_us)
+{
+    struct epoll_event events[EVENTS_MAX];
+    int count = epoll_wait(set, events, EVENTS_MAX, timeout_ms(until_us));
+    struct aka_deadline *first;
+
+    aka_loop_now_us = aka_now_us();
+    for (int i = 0; i < count; i++) {
+        struct aka_source *source = events[i].data.ptr;
+
+        if (source->on_event) {
+            source->on_event(source, events[i].events);
+        }
+    }
+    for (int i = 0; i < EVENTS_MAX && (first = aka_deadline_first(&deadlines))
+                    && first->due_us < aka_loop_now_us;
+         i++) {
+        struct aka_source *source =
+            AKA_AROUND(first, struct aka_source, deadline);
+
+        aka_loop_wake_at(source, AKA_NEVER);
+        source->on_event(source, 0);
+    }
+    while (to_free) {
+        struct aka_source *source = to_free;
+
+        to_free = source->next_to_free;
+        free(source);
+    }
+}

@@ -1,0 +1,465 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* The parent starts the gateways of each configuration, replaces one that dies,
+ * and tells them when to go. They have no place in the scoreboard. */
+#include "gateway/process.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <sched.h>
+#include <sys/eventfd.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <ap_listen.h>
+#include <ap_mpm.h>
+#include <http_core.h>
+#include <http_main.h>
+#include <mpm_common.h>
+#include <unixd.h>
+
+#include "aka/os/clock.h"
+#include "aka/state/gateway_report.h"
+#include "child/doorbell.h"
+#include "common/channel.h"
+#include "common/child.h"
+#include "common/sites.h"
+
+#define RETAINED_KEY "mod_adaptive_keepalive.gateways"
+
+/* A gateway's share of a TLS request's work is about a quarter. */
+#define CPUS_PER_GATEWAY 4
+
+/* One that dies this often in a row before its first beat cannot run here. */
+#define FALSE_STARTS_MAX 3
+
+/* When all are silent this long, the standby makes way for a new one. */
+#define ALL_STALLED_US (5 * AKA_SECOND)
+
+/* One that is silent for Timeout, and at least this long, is ended. */
+#define HUNG_MIN_US (60 * AKA_SECOND)
+
+/* Of all configurations, for as long as downloads keep the old ones. */
+#define PROCESSES_MAX 1024
+
+static const struct aka_slots *const slots = &aka_gateways.slots;
+
+/* It outlives the module, as old gateways do. */
+static apr_proc_t *processes;
+
+static struct {
+    apr_pool_t *pconf;
+    pid_t parent;
+    bool is_forking_gateway;
+    struct seat {
+        int door; /* its inner end */
+        apr_proc_t *process;
+        aka_us started_us;
+        int false_starts;
+    } seats[AKA_SEATS_MAX];
+} supervisor;
+
+static void close_doors(void)
+{
+    for (uint32_t seat = 0; seat < slots->seats; seat++) {
+        aka_close(&supervisor.seats[seat].door);
+    }
+}
+
+/* Whoever has a door's inner end can speak for clients. So no fork keeps one,
+ * be it a child or another module's daemon. */
+static void after_fork(void)
+{
+    if (!supervisor.is_forking_gateway) {
+        close_doors();
+    }
+}
+
+/* APR remembers the mode, and the next configuration sets it by that. */
+static void set_listeners_blocking(bool is_blocking)
+{
+    for (ap_listen_rec *each = ap_listeners; each; each = each->next) {
+        apr_socket_opt_set(each->sd, APR_SO_NONBLOCK, !is_blocking);
+    }
+    for (size_t i = 0; i < aka_gateways.listener_count; i++) {
+        fcntl(aka_gateways.listeners[i], F_SETFL, is_blocking ? 0 : O_NONBLOCK);
+    }
+}
+
+/* The gateways finish what they have, and their children leave after that. */
+static void dismiss(void)
+{
+    atomic_store(&slots->head->phase, AKA_PHASE_REPLACED);
+    aka_gateways_ring();
+    aka_gateways.are_on = false;
+    close_doors();
+    for (uint32_t seat = 0; seat < slots->seats; seat++) {
+        aka_close(&aka_gateways.doors[seat]);
+    }
+}
+
+static void give_up(int error, const char *reason)
+{
+    ap_log_error(APLOG_MARK, APLOG_WARNING, APR_FROM_OS_ERROR(error),
+                 ap_server_conf,
+                 "AKA0051: the gateway cannot run, so all connections go "
+                 "direct: %s",
+                 reason);
+    aka_gateway_report_status(aka_module_state(), AKA_GATEWAY_FAILED);
+    if (aka_gateways.are_on) {
+        dismiss();
+        set_listeners_blocking(!ap_listeners->next);
+        aka_child_prepare_listeners(supervisor.pconf);
+    }
+}
+
+static void on_process(int reason, void *data, int status);
+
+static void watch(apr_proc_t *process)
+{
+    apr_proc_other_child_register(process, on_process, process, NULL,
+                                  supervisor.pconf);
+}
+
+static void start(uint32_t seat)
+{
+    struct seat *own = &supervisor.seats[seat];
+    apr_proc_t *process = processes;
+    pid_t pid = -1;
+
+    while (process->pid != 0 && process < &processes[PROCESSES_MAX - 1]) {
+        process++;
+    }
+    aka_slots_set_queued(slots, seat, 0);
+    own->started_us = aka_now_us();
+    supervisor.is_forking_gateway = true;
+    if (process->pid == 0 && (pid = fork()) == 0) {
+        int door = own->door;
+
+        own->door = -1;
+        close_doors();
+        _exit(aka_gateway_main(seat, door));
+    }
+    supervisor.is_forking_gateway = false;
+    if (pid > 0) {
+        process->pid = pid;
+        own->process = process;
+        watch(process);
+    }
+}
+
+static const char *failure_of(int status)
+{
+    switch (WIFEXITED(status) ? WEXITSTATUS(status) : 0) {
+    case AKA_NO_PRIVILEGES:
+        return "it cannot give up its privileges";
+    case AKA_NO_DESCRIPTORS:
+        return "the limit on open files is under three for each worker";
+    case AKA_NO_RESOURCES:
+        return "it cannot set up its event loop";
+    default:
+        return NULL;
+    }
+}
+
+static void replace(uint32_t seat, pid_t pid, int status)
+{
+    struct seat *own = &supervisor.seats[seat];
+    bool has_run =
+        AKA_LOAD(&slots->head->seats[seat].beat_us) > own->started_us;
+
+    own->false_starts = has_run ? 0 : own->false_starts + 1;
+    if (failure_of(status) || own->false_starts >= FALSE_STARTS_MAX) {
+        give_up(0, failure_of(status) ? failure_of(status)
+                                      : "it dies as soon as it starts");
+        return;
+    }
+    ap_log_error(APLOG_MARK, APLOG_WARNING, 0, ap_server_conf,
+                 "AKA0052: gateway %d has died with its connections, and is "
+                 "being replaced",
+                 (int)pid);
+    aka_gateway_report_restart(aka_module_state());
+    start(seat);
+}
+
+static bool is_running(void)
+{
+    return aka_gateways.are_on && !aka_child_is_stopping();
+}
+
+static void on_process(int reason, void *data, int status)
+{
+    apr_proc_t *process = data;
+    pid_t pid = process->pid;
+
+    if (reason != APR_OC_REASON_DEATH && reason != APR_OC_REASON_LOST) {
+        return;
+    }
+    apr_proc_other_child_unregister(process);
+    process->pid = 0;
+    for (uint32_t seat = 0; seat < AKA_SEATS_MAX; seat++) {
+        if (supervisor.seats[seat].process != process) {
+            continue;
+        }
+        supervisor.seats[seat].process = NULL;
+        /* Only a stop ends one in good order. If we know of none, a child has
+         * written to the table what it should not. */
+        if (is_running() && aka_slots_phase(slots) != AKA_PHASE_RUNNING) {
+            give_up(0, "it has been told to stop");
+        }
+        else if (is_running()) {
+            replace(seat, pid, status);
+        }
+        return;
+    }
+}
+
+/* About every ten seconds. By Timeout, a stalled gateway's clients would have
+ * been given up on anyway. */
+static int monitor(apr_pool_t *p, server_rec *s)
+{
+    aka_us least_us = AKA_NEVER;
+
+    (void)p;
+    for (uint32_t seat = 0; is_running() && seat < slots->seats; seat++) {
+        const struct seat *own = &supervisor.seats[seat];
+        aka_us now_us = aka_now_us();
+        aka_us silence_us = aka_min(aka_gateway_silence_us(seat, now_us),
+                                    now_us - own->started_us);
+
+        least_us = aka_min(least_us, silence_us);
+        if (!own->process) {
+            start(seat);
+        }
+        else if (silence_us > aka_max(s->timeout, HUNG_MIN_US)
+                 || (seat + 1 == slots->seats && least_us > ALL_STALLED_US)) {
+            ap_log_error(APLOG_MARK, APLOG_WARNING, 0, s,
+                         "AKA0053: gateway %d has hung for %d s, and is ended",
+                         (int)own->process->pid,
+                         (int)(silence_us / AKA_SECOND));
+            kill(own->process->pid, SIGKILL);
+        }
+    }
+    return DECLINED;
+}
+
+static void on_child(server_rec *s, pid_t pid, ap_generation_t generation,
+                     int slot, mpm_child_status status)
+{
+    (void)s;
+    if (is_running() && status == MPM_CHILD_EXITED
+        && (uint32_t)generation == aka_ask_mpm(AP_MPMQ_GENERATION)
+        && (uint32_t)slot < slots->count) {
+        aka_slots_take(slots, (uint32_t)slot);
+        atomic_store(&slots->slots[slot].pid, 0);
+        atomic_compare_exchange_strong(&slots->head->last_child, &pid, 0);
+    }
+}
+
+/* One that is frozen would not heed the signal, and would keep the ports. */
+static void end_all(void)
+{
+    for (size_t i = 0; i < PROCESSES_MAX; i++) {
+        if (processes[i].pid > 0
+            && waitpid(processes[i].pid, NULL, WNOHANG) == 0) {
+            kill(processes[i].pid, SIGKILL);
+            waitpid(processes[i].pid, NULL, 0);
+        }
+        processes[i].pid = 0;
+    }
+}
+
+static apr_status_t end_configuration(void *unused)
+{
+    const ap_unixd_mpm_retained_data *mpm = ap_unixd_mpm_get_retained_data();
+
+    (void)unused;
+    if (getpid() != supervisor.parent) {
+        return APR_SUCCESS;
+    }
+    if (aka_gateways.are_on) {
+        dismiss();
+    }
+    if (!mpm->restart_pending || mpm->is_ungraceful) {
+        end_all();
+    }
+    if (slots->head) {
+        munmap(slots->head, aka_slots_bytes(slots->count, aka_sites_count()));
+        aka_close(&aka_gateways.bell);
+        aka_close(&aka_gateways.demand);
+    }
+    aka_gateways = (struct aka_gateways){0};
+    memset(&supervisor, 0, sizeof supervisor);
+    return APR_SUCCESS;
+}
+
+/* ap_listeners is the first bucket only, and httpd does not tell the others. */
+static void find_listeners(apr_pool_t *pconf)
+{
+    apr_array_header_t *found = apr_array_make(pconf, 2, sizeof(int));
+    int first_bucket;
+
+    for (ap_listen_rec *each = ap_listeners; each; each = each->next) {
+        apr_os_sock_get(apr_array_push(found), each->sd);
+    }
+    first_bucket = found->nelts;
+    for (int fd = 0;
+         found->nelts < first_bucket * (int)aka_buckets() && fd < UINT16_MAX;
+         fd++) {
+        bool is_new = aka_is_listener(fd);
+
+        for (int i = 0; is_new && i < first_bucket; i++) {
+            is_new = fd != APR_ARRAY_IDX(found, i, int);
+        }
+        if (is_new) {
+            APR_ARRAY_PUSH(found, int) = fd;
+        }
+    }
+    aka_gateways.listeners = (const int *)found->elts;
+    aka_gateways.listener_count = (size_t)found->nelts;
+}
+
+static uint32_t seats_wanted(void)
+{
+    cpu_set_t cpus;
+    int count = sched_getaffinity(0, sizeof cpus, &cpus) ? 1 : CPU_COUNT(&cpus);
+
+    return (uint32_t)aka_min(
+        (count + CPUS_PER_GATEWAY - 1) / CPUS_PER_GATEWAY + 1, AKA_SEATS_MAX);
+}
+
+/* Returns 0 or an errno value. */
+static int make_shared(apr_pool_t *pconf)
+{
+    uint32_t count = aka_ask_mpm(AP_MPMQ_HARD_LIMIT_DAEMONS);
+    void *memory =
+        mmap(NULL, aka_slots_bytes(count, aka_sites_count()),
+             PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    int error = 0;
+
+    if (memory == MAP_FAILED) {
+        return errno;
+    }
+    aka_gateways = (struct aka_gateways){
+        .are_on = true,
+        .slots = aka_slots_view(memory, count, seats_wanted()),
+        .workers = aka_workers(),
+        .buckets = aka_buckets(),
+        .forks_per_request = ap_find_linked_module(AKA_ITK_MODULE) != NULL};
+    find_listeners(pconf);
+    for (uint32_t seat = 0; seat < slots->seats; seat++) {
+        int ends[2] = {-1, -1};
+
+        error = error ? error : aka_channel_make(ends);
+        supervisor.seats[seat].door = ends[0];
+        aka_gateways.doors[seat] = ends[1];
+        AKA_STORE(&slots->head->seats[seat].beat_us, aka_now_us());
+    }
+    aka_gateways.bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    aka_gateways.demand = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    error = !error && aka_gateways.demand < 0 ? errno : error;
+    return error ? error : aka_doorbell_try();
+}
+
+static void start_all(apr_pool_t *pconf)
+{
+    int error = make_shared(pconf);
+
+    if (error != 0) {
+        give_up(error, "it cannot make its sockets or its shared memory");
+        return;
+    }
+    aka_child_watch_queue(pconf, aka_gateways.demand, &slots->head->queued);
+    set_listeners_blocking(false);
+    pthread_atfork(NULL, NULL, after_fork);
+    for (uint32_t seat = 0; aka_gateways.are_on && seat < slots->seats;
+         seat++) {
+        start(seat);
+        if (!supervisor.seats[seat].process) {
+            give_up(errno, "it cannot be forked");
+        }
+    }
+}
+
+static enum aka_gateway_status decide(apr_pool_t *pconf, server_rec *s)
+{
+    const char *reason;
+    bool has_auto = false;
+    bool has_held = false;
+
+    if (aka_child.mpm != AKA_MPM_PREFORK) {
+        return AKA_GATEWAY_NOT_PREFORK;
+    }
+    /* With -X there is one process, which is the parent too. */
+    if (!aka_config_of(s)->settings.share
+        || ap_exists_config_define("ONE_PROCESS")
+        || ap_exists_config_define("DEBUG")) {
+        return AKA_GATEWAY_OFF;
+    }
+    reason = aka_sites_read(pconf, s);
+    for (uint32_t i = 0; i < aka_sites_count(); i++) {
+        has_auto |= aka_site_at(i)->is_auto;
+        has_held |= !aka_site_at(i)->direct_reason;
+    }
+    if (!has_auto) {
+        return AKA_GATEWAY_NOT_AUTO;
+    }
+    aka_sites_report(reason);
+    return has_held && !reason ? AKA_GATEWAY_ON : AKA_GATEWAY_ALL_DIRECT;
+}
+
+static void adopt_old_gateways(void)
+{
+    processes = ap_retained_data_get(RETAINED_KEY);
+    if (!processes) {
+        processes = ap_retained_data_create(RETAINED_KEY,
+                                            PROCESSES_MAX * sizeof *processes);
+    }
+    for (size_t i = 0; i < PROCESSES_MAX; i++) {
+        if (processes[i].pid > 0 && waitpid(processes[i].pid, NULL, WNOHANG)) {
+            processes[i].pid = 0;
+        }
+        else if (processes[i].pid > 0) {
+            watch(&processes[i]);
+        }
+    }
+}
+
+static int post_config(apr_pool_t *pconf, apr_pool_t *plog, apr_pool_t *ptemp,
+                       server_rec *s)
+{
+    const struct aka_state *state = aka_module_state();
+    enum aka_gateway_status status = AKA_GATEWAY_FAILED;
+
+    (void)plog;
+    (void)ptemp;
+    if (ap_state_query(AP_SQ_MAIN_STATE) == AP_SQ_MS_CREATE_PRE_CONFIG) {
+        return OK;
+    }
+    supervisor.pconf = pconf;
+    supervisor.parent = getpid();
+    apr_pool_cleanup_register(pconf, NULL, end_configuration,
+                              apr_pool_cleanup_null);
+    adopt_old_gateways();
+    if (state) {
+        aka_gateway_report_clear_direct(state);
+        status = decide(pconf, s);
+        aka_gateway_report_status(state, status);
+    }
+    if (status == AKA_GATEWAY_ON) {
+        start_all(pconf);
+    }
+    else if (state && aka_child.is_wanted) {
+        aka_child_prepare_listeners(pconf);
+    }
+    return OK;
+}
+
+void aka_supervisor_register(void)
+{
+    /* A gateway has the configuration as it stands when it is forked. */
+    ap_hook_post_config(post_config, NULL, NULL, APR_HOOK_REALLY_LAST + 1);
+    ap_hook_monitor(monitor, NULL, NULL, APR_HOOK_MIDDLE);
+    ap_hook_child_status(on_child, NULL, NULL, APR_HOOK_MIDDLE);
+}
