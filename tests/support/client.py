@@ -2,10 +2,12 @@
 """An HTTP/1 client that controls every byte, and never retries or reconnects."""
 
 import collections
+import contextlib
 import functools
 import select
 import socket
 import ssl
+import struct
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -97,6 +99,9 @@ class Client:
         source: str | None = None,
         slow_reader: bool = False,
         alpn: str = "http/1.1",
+        context: ssl.SSLContext | None = None,
+        server_name: str | None = None,
+        session: ssl.SSLSession | None = None,
     ) -> None:
         family = socket.AF_INET6 if ":" in address[0] else socket.AF_INET
         self.socket = socket.socket(family)
@@ -115,8 +120,9 @@ class Client:
         self._tls = None
         self._shaken = False
         if certificate:
-            context = _tls_context(certificate, alpn)
-            self._tls = context.wrap_bio(self._incoming, self._outgoing)
+            self._tls = (context or _tls_context(certificate, alpn)).wrap_bio(
+                self._incoming, self._outgoing, False, server_name, session
+            )
 
     def __enter__(self) -> "Client":
         return self
@@ -126,6 +132,21 @@ class Client:
 
     def close(self) -> None:
         self.socket.close()
+
+    def reset(self) -> None:
+        """Leave with an RST, as a killed program with unread input does."""
+        no_linger = struct.pack("ii", 1, 0)
+        self.socket.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, no_linger)
+        self.close()
+
+    @property
+    def port(self) -> int:
+        return int(self.socket.getsockname()[1])
+
+    @property
+    def tls(self) -> ssl.SSLObject:
+        assert self._tls
+        return self._tls
 
     def advance_handshake(self) -> bytes:
         """Our next flight of the TLS handshake, for the caller to send."""
@@ -177,6 +198,20 @@ class Client:
         data = bytes(self._received[:size])
         del self._received[:size]
         return data
+
+    def read_to_end(self) -> bytes:
+        """All that comes until the server closes or resets the connection."""
+        with contextlib.suppress(ConnectionError):
+            while True:
+                self._fill()
+        return self.read(len(self._received))
+
+    def absorb(self, within_s: float) -> None:
+        """Take in what has come, for a later read."""
+        poller = select.poll()
+        poller.register(self.socket, select.POLLIN)
+        if poller.poll(within_s * 1000):
+            self._fill()
 
     def read_head(self) -> Response:
         status, *fields = self._read_until(b"\r\n\r\n").decode().split("\r\n")
@@ -235,5 +270,11 @@ class Client:
             while data := self._tls.read(65536):
                 self._received += data
         except ssl.SSLWantReadError:
+            if self._outgoing.pending:
+                self.renegotiate(self._outgoing.read())
             return
         self.saw_close_notify = True
+
+    def renegotiate(self, flight: bytes) -> None:
+        """Send our part of a handshake that the server began after the first."""
+        self.socket.sendall(flight)

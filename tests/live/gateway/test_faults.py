@@ -1,0 +1,208 @@
+# SPDX-License-Identifier: Apache-2.0
+"""Gateways and children die and freeze, and limits are reached."""
+
+import os
+import signal
+import time
+
+import pytest
+
+from support import faults, gateway
+from support.client import SAFARI, request_bytes
+from support.gateway import (
+    BUFFERED_BYTES,
+    Gate,
+    begin_download,
+    digest,
+    gateway_of,
+    private_kb,
+    publish_random,
+    runs,
+    slow_script,
+    visit,
+)
+from support.parallel import in_parallel
+from support.process import wait_for
+
+#: Whatever we say of a gateway, and what the parent says of a process we killed.
+MISHAPS = [r"AKA005\d", "exit signal (Killed|Segmentation)"]
+NO_CORE = ["prlimit", "--core=0"]
+
+
+def all_workers_serve(server):
+    gateway.publish_script(server, "who.php", "usleep(100000); echo getmypid();")
+    wait_for(lambda: len(server.children()) == server.workers, "a full pool")
+    served = set()
+
+    def ask(n):
+        with server.new_client(source=f"127.0.1.{n + 1}") as client:
+            served.add(int(client.request("/who.php").body))
+
+    def have_all_served():
+        in_parallel(ask, range(2 * server.workers))
+        return served >= set(server.children())
+
+    wait_for(have_all_served, "every child to serve", 15)
+
+
+@pytest.mark.parametrize("name", ["SIGKILL", "SIGSEGV", "SIGTERM"])
+def test_a_dead_gateway_is_replaced(site, name):
+    server = site(logs=MISHAPS, prefix=NO_CORE)
+    count = len(server.gateways())
+    for _ in range(2):
+        victim = gateway_of(server, server.visit())
+        os.kill(victim, signal.Signals[name])
+        wait_for(lambda pid=victim: pid not in server.gateways(), "it to die")
+        visit(server)
+        wait_for(lambda: len(server.gateways()) == count, "another to start")
+    wait_for(lambda: server.state()["gateway"]["restarts"] == 2, "both to be counted")
+    all_workers_serve(server)
+
+
+def test_newcomers_wait_while_every_gateway_is_dead(site):
+    server = site(logs=MISHAPS)
+    server.visit()
+    victims = set(server.gateways())
+    with faults.stopped(server.pid):
+        for pid in victims:
+            faults.kill(pid)
+        wait_for(lambda: victims.isdisjoint(server.gateways()), "them to die")
+        client = server.connect()
+    assert client.request("/post.php?form", body=b"").status == 200
+    assert runs(server) == {"form": 1}
+
+
+def test_a_gateway_s_death_leaves_no_worker_stuck(site):
+    server = site(logs=MISHAPS)
+    publish_random(server, "file")
+    download, _ = begin_download(server, "/file")
+    victim, waiting = gateway_of(server, download), server.connect()
+    with Gate(server) as gate:
+        gate.enter(waiting)
+        faults.kill(victim)
+        visit(server)
+    download.close()
+    all_workers_serve(server)
+    assert runs(server) == {gate.id: 1}
+
+
+def test_a_frozen_gateway_is_stood_in_for_and_keeps_its_connections(site):
+    server = site(logs=MISHAPS)
+    content = publish_random(server, "file")
+    idle, early = server.visit(), server.visit()
+    download, head = begin_download(server, "/file")
+    with faults.stopped(gateway_of(server, idle)):
+        early.send(request_bytes("/post.php?early", body=b"form"))
+        newcomer = server.visit()
+        visit(server)
+    assert early.read_response().status == 200
+    assert digest(download.read_body(head)) == digest(content)
+    assert [client.request().status for client in (idle, newcomer)] == [200, 200]
+    assert runs(server) == {"early": 1}
+    all_workers_serve(server)
+
+
+def test_a_frozen_gateway_does_not_outlive_the_server(site):
+    server = site(logs=MISHAPS)
+    frozen = gateway_of(server, server.visit())
+    os.kill(frozen, signal.SIGSTOP)
+    os.kill(server.pid, signal.SIGTERM)
+    wait_for(lambda: not gateway.is_running(frozen), "it to end")
+
+
+@pytest.mark.parametrize("name", ["SIGKILL", "SIGSEGV"])
+def test_a_child_s_crash_fails_only_its_own_request(site, name):
+    server = site(workers=1, logs=MISHAPS, prefix=NO_CORE)
+    content = publish_random(server, "file")
+    idle, queued, doomed = server.visit(), server.visit(), server.visit()
+    download, head = begin_download(server, "/file")
+    with Gate(server) as gate:
+        child = gate.enter(doomed)
+        queued.send(request_bytes("/post.php?queued", body=b"form"))
+        os.kill(child, signal.Signals[name])
+        assert doomed.read_to_end() == b""
+    assert queued.read_response().status == 200
+    assert idle.request().status == 200
+    assert digest(download.read_body(head)) == digest(content)
+    assert runs(server) == {gate.id: 1, "queued": 1}
+
+
+def test_a_child_that_dies_while_it_is_free_costs_nothing(site):
+    server = site(logs=MISHAPS)
+    client = server.visit()
+    for n in range(3):
+        child = int(client.request(f"/pid.php?{n}").body)
+        gateway.entry(server, f"/pid.php?{n}")
+        time.sleep(0.2)
+        faults.kill(child)
+        server.await_exit({child})
+        assert client.request(f"/post.php?form{n}", body=b"form").status == 200
+    assert runs(server) == {"form0": 1, "form1": 1, "form2": 1}
+
+
+def test_a_frozen_child_holds_up_only_its_own_request(site):
+    server = site()
+    with slow_script(server, server.visit()) as child, faults.stopped(child):
+        for _ in range(5):
+            visit(server)
+
+
+def test_more_clients_than_descriptors_are_all_served(site):
+    """They leave only when they are told to, or at KeepAliveTimeout."""
+    server = site(prefix=["prlimit", "--nofile=128"], keepalive_timeout=3, logs=MISHAPS)
+    content = publish_random(server, "file", 200_000)
+
+    def browse(n):
+        client = server.connect(slow_reader=True)
+        client.send(request_bytes("/file" if n % 2 else f"/post.php?form{n}"))
+        response = client.read_head()
+        time.sleep(0.3)
+        body = client.read_body(response)
+        assert digest(body) == digest(content if n % 2 else digest(b"").encode())
+        if response.announces_close:
+            client.close()
+        return response.announces_close
+
+    assert any(in_parallel(browse, range(300)))
+    assert runs(server) == {f"form{n}": 1 for n in range(0, 300, 2)}
+
+
+def gateways_kb(server):
+    return sum(map(private_kb, server.gateways()))
+
+
+def test_unread_responses_are_bounded_in_all_and_none_is_lost(site):
+    server = site(workers=8)
+    content = publish_random(server, "page", BUFFERED_BYTES)
+    clients = [server.connect(slow_reader=True) for _ in range(500)]
+    for client in clients:
+        client.handshake()
+    before_kb = gateways_kb(server)
+    for client in clients:
+        client.send(request_bytes("/generate.php?page", gateway.CLOSE))
+    wait_for(lambda: len(gateway.entries(server)) > 100, "the buffers to fill")
+    time.sleep(1)
+    assert gateways_kb(server) - before_kb < 100_000
+
+    def read(client):
+        with client:
+            return digest(client.read_response().body)
+
+    assert set(in_parallel(read, clients)) == {digest(content)}
+
+
+@pytest.mark.parametrize("setup", [gateway.PLAIN])
+def test_unfinished_uploads_are_bounded_in_all_and_none_is_lost(site):
+    server = site(workers=8, prefix=["prlimit", "--nofile=4096"])
+    data = request_bytes("/post.php", SAFARI, body=b"x" * 60_000)
+    before_kb = gateways_kb(server)
+    with gateway.descriptors_allowed(4096):
+        clients = [server.connect() for _ in range(2200)]
+        for client in clients:
+            client.send(data[:-1])
+        time.sleep(1)
+        assert gateways_kb(server) - before_kb < 115_000
+        for client in clients:
+            client.send(data[-1:])
+        answers = {client.read_response().body.decode() for client in clients}
+    assert answers == {digest(b"x" * 60_000)}
