@@ -48,7 +48,6 @@ static void put_highlights(const struct aka_output *out,
                            struct aka_highlights list,
                            const struct aka_text_style *style)
 {
-    aka_put(out, "\n");
     for (unsigned i = 0; i < list.count; i++) {
         aka_putf(out, "%-*s %*s  ", LABEL_COLUMNS, list.items[i].label,
                  VALUE_COLUMNS, list.items[i].value.text);
@@ -101,6 +100,7 @@ void aka_text_verdict(const struct aka_output *out,
         if (*advice.remedy.text) {
             put_wrapped(out, advice.remedy.text, 0, style->columns);
         }
+        aka_put(out, "\n");
         put_highlights(out, aka_flow_of(snapshot), style);
     }
     else {

@@ -7,7 +7,7 @@
 #include "server.h"
 #include "terminal.h"
 
-#define BAR_ROWS_MIN 2
+#define BAR_ROWS_MIN 1
 #define BAR_ROWS_MAX 16
 
 struct view {

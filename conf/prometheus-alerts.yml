@@ -2,16 +2,37 @@
 groups:
   - name: adaptive-keepalive
     rules:
+      # Over a minute, since a queue that is empty at one scrape is not over.
       - alert: KeepAliveWorkersExhausted
-        expr: aka_queue_delay_seconds >= 1 and aka_workers_idle == 0
+        expr: max_over_time(aka_queue_delay_seconds[1m]) >= 1
         for: 2m
         labels:
           severity: critical
         annotations:
-          summary: New connections to {{ $labels.instance }} wait over a second
-          description: >-
-            No idle connection is left to close. akactl advise says whether
-            workers, memory or CPU are what is short.
+          summary: Requests to {{ $labels.instance }} wait over a second for a worker
+          description: akactl top says why, and who holds the workers.
+
+      # With no gateway a scrape needs a free worker, so in an outage it fails.
+      - alert: KeepAliveScrapeFailed
+        expr: >-
+          up == 0 and on (job, instance)
+          (max_over_time(aka_age_seconds[1d]) or up{job="adaptive-keepalive"})
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.instance }} does not answer"
+          description: It is down, or no worker is free. akactl top needs none.
+
+      - alert: KeepAliveGatewayFailing
+        expr: >-
+          increase(aka_gateway_restarts_total[15m]) > 0
+          or aka_info{gateway="failed",vhost=""}
+        labels:
+          severity: warning
+        annotations:
+          summary: A gateway of {{ $labels.instance }} has died, or cannot start
+          description: See the error log.
 
       - alert: KeepAliveClosingOften
         expr: >-
@@ -34,8 +55,8 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} only observes, and would gain from acting"
           description: >-
-            Idle connections have kept newcomers waiting, or its children may
-            not fit in memory. Set AdaptiveKeepAlive On.
+            Idle connections have kept newcomers waiting. Set
+            AdaptiveKeepAlive On.
 
       # A scrape needs a worker too, so it may miss the shortage itself.
       - alert: KeepAliveAdvice
@@ -57,8 +78,7 @@ groups:
         annotations:
           summary: The children of {{ $labels.instance }} exceed their memory budget
           description: >-
-            The server only observes, or the budget is too small for the few
-            children that always work. Add memory, or make requests smaller.
+            Running requests have grown beyond it. akactl top shows the largest.
 
       - alert: KeepAliveInactive
         expr: aka_active{vhost=""} == 0

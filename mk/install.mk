@@ -16,6 +16,7 @@ docdir ?= $(prefix)/share/doc/$(PACKAGE)
 # looks, and is empty on a system that has no such directory.
 moduledir ?= $(or $(shell $(APXS) -q LIBEXECDIR),$(error Set APXS or moduledir))
 modsdir ?= $(wildcard $(shell $(APXS) -q SYSCONFDIR)/mods-available)
+markerdir = /var/lib/apache2/module
 
 MOD = adaptive_keepalive
 EXAMPLES = $(notdir $(wildcard conf/*))
@@ -59,11 +60,16 @@ install-examples:
 uninstall-module:
 	rm -f "$(DESTDIR)$(moduledir)/mod_$(MOD).so"
 	$(if $(modsdir),$(uninstall_for_a2enmod))
+	@echo "A running httpd keeps the module until you restart it."
+	@echo "If you have raised KeepAliveTimeout, lower it first: stock httpd gives each"
+	@echo "idle connection a worker for that long, and the pool starves."
 
-# A link left in mods-enabled would keep httpd from starting.
+# A link left in mods-enabled would keep httpd from starting. a2enmod's
+# marker would make a later package take the module for the operator's choice.
 define uninstall_for_a2enmod
 rm -f $(foreach end,load conf,"$(DESTDIR)$(dir $(modsdir))mods-enabled/$(MOD).$(end)")
 rm -f "$(DESTDIR)$(modsdir)/$(MOD).load"
+rm -f "$(DESTDIR)$(markerdir)"/*_by_admin/$(MOD)
 if cmp -s conf/$(MOD).conf "$(DESTDIR)$(modsdir)/$(MOD).conf"; then \
     rm "$(DESTDIR)$(modsdir)/$(MOD).conf"; fi
 endef
@@ -71,6 +77,7 @@ endef
 uninstall-shim:
 	rm -f "$(DESTDIR)$(libdir)/libaka.so" "$(DESTDIR)$(mandir)/man7/libaka.7"
 	@$(REFRESH_LOADER)
+	@echo "If a server has libaka.so in LD_PRELOAD, take it out, then stop and start it."
 
 uninstall-akactl:
 	rm -f "$(DESTDIR)$(bindir)/akactl" "$(DESTDIR)$(mandir)/man1/akactl.1"

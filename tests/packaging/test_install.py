@@ -45,9 +45,13 @@ def test_the_operators_settings_are_kept_and_no_link_dangles(clone, root, edited
         (enabled / path.name).symlink_to(path)
     if edited:
         (available / "adaptive_keepalive.conf").write_text("AdaptiveKeepAlive Off\n")
+    marker = root / "var/lib/apache2/module/enabled_by_admin/adaptive_keepalive"
+    marker.parent.mkdir(parents=True)
+    marker.touch()
 
     run("make", "install", *variables, cwd=clone)
-    run("make", "uninstall", *variables, cwd=clone)
+    said = run("make", "--silent", "uninstall", *variables, cwd=clone)
+    assert "restart" in said and "KeepAliveTimeout" in said
     kept = {f"{AVAILABLE}/adaptive_keepalive.conf"} if edited else set()
     assert files_under(root) == kept
 

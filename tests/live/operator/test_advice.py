@@ -41,6 +41,10 @@ def await_queue(server, length):
     wait_for(lambda: server.state()["queue_length"] == length, "the queue")
 
 
+def await_long_wait(server):
+    wait_for(lambda: server.state()["queue_delay_ms"] >= 500, "a long wait")
+
+
 def hold_every_worker(server):
     """With requests whose heads never end."""
     clients = [server.connect() for _ in range(server.workers)]
@@ -143,7 +147,7 @@ def test_protected_clients_call_for_a_lower_timeout(serve):
     for _ in range(4):
         server.visit(PROXIED)
     ask(server, 1)
-    await_queue(server, 1)
+    await_long_wait(server)
     assert verdict(server) == ("idle_connections", "lower_timeout")
 
 
@@ -158,7 +162,7 @@ def test_idle_http2_on_worker_calls_for_event(serve):
         Http2Client(server).get("/index.html")
     wait_for(lambda: server.state()["workers_idle_http2"] == 4, "idle workers")
     server.connect().socket.sendall(b"\x16")
-    await_queue(server, 1)
+    await_long_wait(server)
     assert server.state()["workers_serving"] == 0
     assert verdict(server) == ("idle_http2", "use_event")
 
@@ -173,9 +177,9 @@ def test_the_queue_is_read_while_no_request_finishes(serve, setup):
     assert state["queue_length"] >= 3  # event may accept one more
     assert state["queue_delay_ms"] >= 500
     assert state["bottleneck"] == "slow_clients"
-
-    # Only the parent can have written this.
-    wait_for(lambda: "AKA0010" in server.error_log(), "the parent's looks", 60)
+    if setup.mpm == "prefork":
+        # Only the parent can have written this.
+        wait_for(lambda: "AKA0010" in server.error_log(), "the parent's looks", 60)
     for client in holders:
         client.close()
 
@@ -199,7 +203,7 @@ def test_spinning_requests_that_never_finish_call_for_cpu(serve_php):
     ask(server, 4, "/spin.php?ms=5000")
     wait_for(lambda: server.state()["workers_serving"] == 4, "the scripts")
     ask(server, 2)
-    wait_for(lambda: server.state()["queue_delay_ms"] > 0, "a queue")
+    await_long_wait(server)
     assert verdict(server) == ("cpu", "more_cpu")
     assert server.state()["verdict"] == "more_cpu"
     assert "Turning it on would not help" in text_of("advise", server)

@@ -9,6 +9,7 @@ import shutil
 import struct
 import subprocess
 import sys
+import time
 
 import pytest
 
@@ -178,3 +179,14 @@ def test_a_module_that_a_restart_dropped_is_not_shown_as_working(serve):
     state = server.state()
     assert not state["active"]
     assert "restarted without it" in state["reason"]
+
+
+def test_it_waits_for_a_restart_that_loads_the_module(serve):
+    server = serve(Setup("prefork", "stock"), workers=1)
+    command = [build.built("akactl"), "status", "--json", str(server.pid)]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as status:
+        time.sleep(0.3)
+        server.host = "module"
+        server._install()
+        server.graceful()
+        assert json.load(status.stdout)["active"]

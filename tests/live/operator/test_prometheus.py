@@ -9,6 +9,7 @@ import urllib.parse
 from pathlib import Path
 
 from live.operator.tools import (
+    ALERTS,
     AWKWARD_NAME,
     AWKWARD_VHOST,
     SHIPPED_CONFIG,
@@ -18,8 +19,6 @@ from live.operator.tools import (
 from support import build
 from support.process import ProcessGroup, find_program, reserve_port, wait_for
 from support.setups import Setup, pinned
-
-ALERTS = build.ROOT / "conf/prometheus-alerts.yml"
 
 
 def configuration(targets):

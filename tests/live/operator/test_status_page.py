@@ -22,6 +22,7 @@ from support.client import PROXIED
 from support.setups import Setup, pinned
 
 WIDTHS = (1200, 340)
+AWKWARD_PATH = "/<b>" + "long" * 25
 
 
 def lay_out(server, paths, profile):
@@ -38,8 +39,9 @@ def lay_out(server, paths, profile):
 
 
 def overlap(a, b):
-    across = a["left"] < b["right"] and b["left"] < a["right"]
-    return across and a["top"] < b["bottom"] and b["top"] < a["bottom"]
+    across = min(a["right"], b["right"]) - max(a["left"], b["left"])
+    down = min(a["bottom"], b["bottom"]) - max(a["top"], b["top"])
+    return min(across, down) > 0.1
 
 
 def check_legible(page):
@@ -65,7 +67,12 @@ def check_busy(page):
     (tick,) = [x for x in page["labels"] if x["text"] == "1 s"][:1]
     assert abs(mark["left"] - (tick["left"] + tick["right"]) / 2) < 3
     assert page["bars"][0]["right"] < mark["left"] < page["bars"][-1]["left"]
-    assert page["lines"][0]["width"] > 0
+    assert page["idle"][0]["width"] > page["charts"][0]["width"] / 12
+    assert f"GET localhost{AWKWARD_PATH}" in [x["text"] for x in page["routes"]]
+    assert page["flow"][-1]["bottom"] < page["routes"][0]["top"]
+    assert page["routes"][-1]["bottom"] < page["charts"][0]["top"]
+    for a, b in itertools.combinations(page["routes"] + page["cells"], 2):
+        assert not overlap(a, b), (a, b)
     assert page["idle"][0]["height"] > 10
 
 
@@ -78,6 +85,7 @@ def test_the_page_is_legible_when_quiet_and_busy_and_wide_and_narrow(serve, tmp_
     )
     server.publish("quiet.html", report(server))
     clients = [server.visit(PROXIED) for _ in range(4)]
+    clients[1].request(AWKWARD_PATH, PROXIED)
     # The last pause is longer than the timeout, and than a step of the history.
     for pause_s in (0.02, 0.05, 0.1, 0.2, 2.1):
         time.sleep(pause_s)

@@ -30,11 +30,11 @@ class Terminal:
 
 
 @contextlib.contextmanager
-def watching(server):
+def watching(server, command="watch"):
     """After akactl, the screen shows its exit status and the terminal's modes."""
     script = (
-        f"LC_ALL=C.UTF-8 {shlex.quote(str(build.built('akactl')))} watch -n 100ms"
-        f" {server.pid}; echo exit $?; stty; echo done; read -r _"
+        f"LC_ALL=C.UTF-8 {shlex.quote(str(build.built('akactl')))} {command}"
+        f" -n 100ms {server.pid}; echo exit $?; stty; echo done; read -r _"
     )
     with tempfile.TemporaryDirectory(prefix="aka-") as directory:
         terminal = Terminal(directory)
@@ -61,6 +61,17 @@ def test_it_follows_the_traffic_and_the_keys(serve):
         terminal.wait_for("worke\n")
         terminal.run("send-keys", "n")
         terminal.wait_for(f"Virtual host {AWKWARD_NAME}")
+        terminal.run("send-keys", "q")
+        assert terminal.wait_for("done").startswith("exit 0")
+
+
+def test_top_follows_the_requests(serve):
+    server = serve(Setup("worker"))
+    with watching(server, "top") as terminal:
+        terminal.wait_for("Address")
+        for number in range(20):
+            server.connect(source="127.0.0.7").request(f"/page-{number}")
+        assert "GET localhost/page-" in terminal.wait_for("127.0.0.7")
         terminal.run("send-keys", "q")
         assert terminal.wait_for("done").startswith("exit 0")
 

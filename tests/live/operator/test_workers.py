@@ -1,12 +1,17 @@
 # SPDX-License-Identifier: Apache-2.0
-"""Reports tell what each worker is doing, and what sharing does."""
+"""Reports tell what each worker is doing, and what the gateway does."""
+
+import time
 
 import pytest
 
 from live.operator.tools import SHIPPED_CONFIG, STATUS_MODULES, report, text_of
 from support.http2 import Http2Client
+from support.parallel import in_parallel
 from support.process import wait_for
 from support.setups import Setup
+
+GATEWAY = Setup("prefork", gateway=True)
 
 SLOW_CGI = """#!/bin/sh
 until [ -e go ]; do sleep 0.2; done
@@ -23,7 +28,7 @@ def test_only_a_worker_with_a_request_is_serving(serve, mpm):
     server.connect().send(b"GET / HTTP/1.1\r\n")
     halfway = server.connect()
     halfway.socket.sendall(halfway.advance_handshake())
-    line = "1 serving, 1 idle, 2 silent, 1 in a handshake, 3 free of 8"
+    line = "1 serving, 1 idle, 2 silent, 1 in a handshake, 3 free, of 8"
     wait_for(lambda: line in text_of("status", server), line)
 
 
@@ -45,37 +50,71 @@ def test_http2_is_idle_once_the_script_of_a_cancelled_request_has_ended(serve):
 
 
 @pytest.mark.parametrize(
-    ("setup", "options", "sharing", "words"),
+    ("setup", "options", "status", "sharing", "words"),
     [
-        (Setup("prefork", gateway=True), {}, "on", "while none is free"),
-        (Setup("prefork"), {"share": "Off"}, "off", "AdaptiveKeepAliveShare is Off"),
-        (Setup("prefork", gateway=True), {"mode": "Observe"}, "off", "would share"),
-        (Setup("worker"), {}, "impossible", "prefork"),
-        (Setup("prefork", "shim"), {}, "impossible", "only the module"),
+        (GATEWAY, {}, "on", "on", "The gateway is on"),
+        (Setup("prefork"), {}, "off", "off", "AdaptiveKeepAliveShare is Off"),
+        (GATEWAY, {"mode": "Observe"}, "not_auto", "off", "There would be"),
+        (Setup("worker"), {}, "not_prefork", "impossible", "prefork"),
+        (Setup("prefork", "shim"), {}, "not_prefork", "impossible", "the module"),
     ],
 )
-def test_it_says_whether_children_share(serve, setup, options, sharing, words):
+def test_it_says_whether_there_is_a_gateway(
+    serve, setup, options, status, sharing, words
+):
     server = serve(setup, workers=2, **options)
     server.visit()
     state = server.state()
-    assert state["sharing"] == sharing
+    assert (state["gateway"]["status"], state["sharing"]) == (status, sharing)
     assert words in state["sharing_reason"]
+    assert f"{setup.mpm} MPM" in text_of("status", server)
 
 
-def test_held_connections_are_shown(serve):
-    server = serve(
-        Setup("prefork"), workers=2, modules=STATUS_MODULES, config=SHIPPED_CONFIG
-    )
+def test_held_connections_take_no_worker(serve):
+    server = serve(GATEWAY, workers=2)
     for _ in range(8):
         server.visit()
-    wait_for(lambda: server.state()["activity"] == "sharing", "children to share")
-    assert server.state()["connections_held"] > 0
-    for text in (text_of("status", server), report(server)):
-        assert all(label in text for label in ("Held", "Waited", "Resent"))
+    wait_for(lambda: server.state()["connections_held"] == 8, "the gateway's report")
+    text = text_of("status", server)
+    assert "Held connections 8 " in text
+    assert "Workers 0 0 serving, 2 free, of 2" in text
+    assert "Peak connections 8 " in text
 
 
-def test_observe_mode_says_what_could_be_shared(serve):
-    server = serve(Setup("prefork"), workers=4, mode="Observe", protect="127.0.0.3")
+def test_it_says_what_goes_direct_and_why(serve):
+    config = f"""
+        {SHIPPED_CONFIG}
+        <VirtualHost *:${{TLS_PORT}}>
+            ServerName staff.example
+            SSLEngine on
+            SSLCertificateFile cert.pem
+            SSLCertificateKeyFile key.pem
+            SSLCACertificateFile cert.pem
+            SSLVerifyClient require
+        </VirtualHost>
+    """
+    server = serve(
+        Setup("prefork", tls=True, gateway=True),
+        modules=STATUS_MODULES,
+        config=config,
+        logs=["AH01909"],
+    )
     server.visit()
-    server.visit(source="127.0.0.3")
-    assert "Could share 1 50% of connections" in text_of("status", server)
+    wait_for(lambda: server.state()["connections_direct"] == 1, "the gateway's report")
+    (entry,) = server.state()["gateway"]["direct_reasons"]
+    assert "certificate" in entry["reason"]
+    for text in (text_of("status", server), report(server)):
+        assert f"{entry['server']} go direct, because {entry['reason']}" in text
+
+
+def test_a_longer_timeout_is_advised_where_visitors_just_miss_it(serve):
+    server = serve(GATEWAY, workers=4, keepalive_timeout=3)
+
+    def visit(_):
+        client = server.visit()
+        time.sleep(1.6)
+        client.request()
+        client.wait_closed()
+
+    in_parallel(visit, range(60))
+    assert "Raising it to 6 s" in server.state()["advice"]

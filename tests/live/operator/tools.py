@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: Apache-2.0
 """What the operator's tests share."""
 
+import json
+import re
 import subprocess
 import urllib.request
 from collections.abc import Sequence
@@ -9,10 +11,11 @@ from pathlib import Path
 from support import build
 from support.client import CHROME, Client, Headers
 from support.httpd import Httpd
-from support.process import wait_for
+from support.process import find_program, wait_for
 
 #: The file that operators copy, so that the tests cover it too.
 SHIPPED_CONFIG = (build.ROOT / "conf/adaptive_keepalive.conf").read_text()
+ALERTS = build.ROOT / "conf/prometheus-alerts.yml"
 STATUS_MODULES = ("authz_host",)
 STATUS = "/adaptive-keepalive-status"
 
@@ -62,3 +65,23 @@ def text_of(command: str, server: Httpd) -> str:
     result = akactl(command, server.pid)
     assert result.returncode == 0, result.stderr
     return " ".join(result.stdout.split())
+
+
+def fired_alerts(metrics: str, directory: Path) -> set[str]:
+    """The shipped alerts that promtool fires if a scrape stays as it is."""
+    samples = re.findall(r"^(aka_(?!gap).*) (.*)", metrics, re.M)
+    series = [{"series": name, "values": f"{value}x20"} for name, value in samples]
+    query = {"expr": 'ALERTS{alertstate="firing"}', "eval_time": "16m"}
+    test = {"interval": "1m", "input_series": series, "promql_expr_test": [query]}
+    cases = directory / "alerts.yml"
+    cases.write_text(json.dumps({"rule_files": [str(ALERTS)], "tests": [test]}))
+    # It expects none, and so lists those that it got.
+    result = subprocess.run(
+        [find_program("promtool"), "test", "rules", cases],
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+    fired = set(re.findall(r'alertname="(\w+)"', result.stdout + result.stderr))
+    assert bool(fired) == bool(result.returncode), result
+    return fired

@@ -1,0 +1,109 @@
+# SPDX-License-Identifier: Apache-2.0
+"""A small PHP site, and the kinds of traffic that take one down."""
+
+import contextlib
+import itertools
+import os
+import socket
+import threading
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from live.operator.tools import SHIPPED_CONFIG, STATUS_MODULES
+from support.client import CHROME, request_bytes
+from support.setups import Server
+
+CLOSE = {**CHROME, "Connection": "close"}
+ONE_CPU = ["taskset", "-c", str(min(os.sched_getaffinity(0)))]
+OPTIONS: dict[str, Any] = {
+    "modules": ["php", *STATUS_MODULES],
+    "config": f"""
+        {SHIPPED_CONFIG}
+        AddHandler application/x-httpd-php .php
+        php_value memory_limit -1
+        SendBufferSize 65536
+    """,
+}
+
+#: Each takes as long as the file "database" says, in milliseconds.
+PAGES = ("home", "news", "cart", "about")
+
+_SCRIPTS = {
+    **dict.fromkeys(PAGES, 'usleep(1000 * file_get_contents("database"));'),
+    "search": "usleep(700000);",
+    "store": 'while (!file_exists("over")) usleep(250000);',
+    "export": 'for ($i = 0; $i < 4000; $i++) echo str_repeat("x", 16000);',
+    "report": '$rows = str_repeat("x", 60 << 20); usleep(700000);',
+    "render": "for ($end = hrtime(true) + 4e8; hrtime(true) < $end;);",
+}
+
+
+class Site:
+    """Clients that go on until the `with` block ends."""
+
+    def __init__(self, server: Server) -> None:
+        self.server = server
+        self._over = threading.Event()
+        self._threads: list[threading.Thread] = []
+        self._addresses = (f"127.1.{n // 250}.{n % 250 + 1}" for n in itertools.count())
+        self._lock = threading.Lock()
+        self.set_database_ms(10)
+        for name, code in _SCRIPTS.items():
+            server.publish(f"{name}.php", f"<?php {code}")
+
+    def __enter__(self) -> "Site":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._over.set()
+        self.server.publish("over", "")
+        self.set_database_ms(0)
+        for thread in self._threads:
+            thread.join()
+
+    def set_database_ms(self, duration_ms: int) -> None:
+        self.server.publish("database.new", str(duration_ms))
+        (self.server.docroot / "database.new").rename(self.server.docroot / "database")
+
+    def new_address(self) -> str:
+        with self._lock:
+            return next(self._addresses)
+
+    def ask(
+        self, count: int, path: str, source: str | None = None, reads: bool = True
+    ) -> None:
+        """Clients that ask again when answered, by default from a new address."""
+        for _ in range(count):
+            self._repeat(lambda: self._ask(path, source or self.new_address(), reads))
+
+    def browse(self, count: int, pause_s: float = 0.2) -> None:
+        """Visitors, who load a page and a file, and pause."""
+
+        def visitor(pages: Iterator[str], source: str) -> Callable[[], None]:
+            def visit() -> None:
+                self._ask(f"/{next(pages)}.php", source)
+                self._ask("/index.html", source)
+                self._over.wait(pause_s)
+
+            return visit
+
+        for number in range(count):
+            pages = itertools.islice(itertools.cycle(PAGES), number, None)
+            self._repeat(visitor(pages, self.new_address()))
+
+    def _repeat(self, action: Callable[[], None]) -> None:
+        def run() -> None:
+            while not self._over.is_set():
+                action()
+
+        self._threads.append(threading.Thread(target=run))
+        self._threads[-1].start()
+
+    def _ask(self, path: str, source: str, reads: bool = True) -> None:
+        with socket.create_connection(self.server.endpoint, 30, (source, 0)) as client:
+            client.sendall(request_bytes(path, CLOSE))
+            client.settimeout(0.25)
+            while not self._over.wait(0 if reads else 0.25):
+                with contextlib.suppress(TimeoutError):
+                    if not client.recv(65536 if reads else 1000):
+                        return

@@ -1,0 +1,111 @@
+# SPDX-License-Identifier: Apache-2.0
+"""The lists of routes and addresses, on every MPM."""
+
+import json
+import os
+import signal
+
+import pytest
+
+from live.operator.tools import (
+    SHIPPED_CONFIG,
+    STATUS_MODULES,
+    akactl,
+    get,
+    report,
+    text_of,
+)
+from support.client import CHROME, request_bytes
+from support.process import wait_for
+from support.setups import Setup
+
+GATEWAY = Setup("prefork", gateway=True)
+EVERY_MPM = [GATEWAY, Setup("prefork"), Setup("worker"), Setup("event", tls=True)]
+
+
+def top(server):
+    return json.loads(akactl("top", "--json", server.pid).stdout)["top"]
+
+
+def counts(server, kind):
+    rows = top(server)[kind]
+    return {row["name"]: (row["running"], row["requests"]) for row in rows}
+
+
+def start_upload(server, headers=CHROME, **options):
+    """A request that holds its worker, as its large body never comes."""
+    client = server.connect(**options)
+    headers = {**headers, "Content-Length": "9000000", "Expect": "100-continue"}
+    client.send(b"POST" + request_bytes("/echo?user=secret", headers)[3:])
+    return client
+
+
+@pytest.mark.parametrize("setup", EVERY_MPM)
+def test_it_answers_when_no_worker_is_free(serve, setup):
+    server = serve(setup, workers=1)
+    client = server.visit(source="127.0.0.5")
+    client.request("/index.html?a=1")
+    client.request("/index.html?a=2")
+    client.close()
+    start_upload(server, source="127.0.0.6")
+    routes = {
+        "POST localhost/echo?user": (1, 1),
+        "GET localhost/index.html?a": (0, 2),
+        "GET localhost/index.html": (0, 1),
+    }
+    wait_for(lambda: counts(server, "routes") == routes, "the requests")
+    assert counts(server, "addresses") == {"127.0.0.6": (1, 1), "127.0.0.5": (0, 3)}
+    text = akactl("top", server.pid).stdout
+    assert text.index("/echo?user\n") < text.index("/index.html?a\n")
+
+
+@pytest.mark.parametrize("setup", [GATEWAY, Setup("event")])
+def test_behind_a_proxy_it_shows_the_client(serve, setup):
+    server = serve(setup, modules=["remoteip"], config="RemoteIPHeader X-Forwarded-For")
+    start_upload(server, {"X-Forwarded-For": "198.51.100.7"})
+    server.visit({"X-Forwarded-For": "2001:db8:1:2::9"})
+    addresses = {"198.51.100.7": (1, 1), "2001:db8:1:2::/64": (0, 1)}
+    wait_for(lambda: counts(server, "addresses") == addresses, "the clients")
+
+
+def test_a_download_that_holds_no_thread_is_not_running(serve):
+    server = serve(Setup("event"))
+    server.publish("film", bytes(30_000_000))
+    client = server.connect()
+    client.send(request_bytes("/film"))
+    client.read_head()
+    routes = {"GET localhost/film": (0, 1)}
+    wait_for(lambda: counts(server, "routes") == routes, "the thread to be free")
+
+
+def test_a_killed_childs_request_is_not_left_running(serve):
+    server = serve(Setup("prefork"), workers=1, logs=["exit signal"])
+    start_upload(server)
+    wait_for(lambda: top(server)["routes"], "the upload")
+    os.kill(server.children()[0], signal.SIGKILL)
+    wait_for(lambda: not top(server)["routes"], "the sweep", 8)
+
+
+def test_a_path_stays_text_and_is_cut(serve):
+    server = serve(
+        Setup("worker"),
+        modules=["status", *STATUS_MODULES],
+        config=f"{SHIPPED_CONFIG}\n<Location /s>\nSetHandler server-status\n</Location>",
+    )
+    path = b"/<script>\"'\\%s%n\xc2\x9b2J?<b>=secret&secret"
+    for target in (path, b"/" + b"long" * 50):
+        client = server.connect()
+        client.send(b"GET " + target + b" HTTP/1.1\r\nHost: h\r\n\r\n")
+        assert client.read_response().status in (400, 404)
+    shown = "GET h/<script>\"'\\%s%n??2J?<b>"
+    names = {shown, ("GET h/" + "long" * 50)[:124] + "..."}
+    wait_for(lambda: set(counts(server, "routes")) == names, "the requests")
+    assert shown in text_of("top", server)
+    assert "/&#60;script&#62;&#34;&#39;" in report(server)
+    assert "script" not in report(server, "prometheus") + get(server.url("/s?auto"))
+
+
+def test_the_shim_says_that_it_has_none(serve):
+    server = serve(Setup("prefork", "shim"), workers=2)
+    server.visit()
+    assert "The shim lists no routes" in text_of("top", server)
