@@ -199,14 +199,14 @@ static struct aka_figure peak_label(enum aka_peak peak, uint64_t value)
 }
 
 void aka_chart_peaks(const struct aka_output *out,
-                     const struct aka_snapshot *snapshot, enum aka_span span,
+                     const struct aka_snapshot *snapshot, enum aka_scale scale,
                      enum aka_peak peak)
 {
-    aka_us step_us = aka_span_step_us(span);
+    aka_us step_us = aka_scale_step_us(scale);
     unsigned steps = (unsigned)aka_clamp(snapshot->age_us / step_us + 2,
-                                         STEPS_MIN, AKA_SPAN_STEPS);
+                                         STEPS_MIN, AKA_SCALE_STEPS);
     const struct aka_period *periods =
-        &snapshot->history.periods[span][AKA_SPAN_STEPS - steps];
+        &snapshot->history.periods[scale][AKA_SCALE_STEPS - steps];
     int64_t highest = 0;
     uint64_t top;
 

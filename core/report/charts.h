@@ -10,10 +10,10 @@
 void aka_chart_gaps(const struct aka_output *out,
                     const struct aka_vhost_report *vhost, bool has_timeout);
 
-/* As much of the span as the server has run for. The workers that were occupied
- * come with those that were serving. */
+/* As much of the scale as the server has run for. The workers that were
+ * occupied come with those that were serving. */
 void aka_chart_peaks(const struct aka_output *out,
-                     const struct aka_snapshot *snapshot, enum aka_span span,
+                     const struct aka_snapshot *snapshot, enum aka_scale scale,
                      enum aka_peak peak);
 
 #endif

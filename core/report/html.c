@@ -23,8 +23,8 @@ static const char style[] =
     "header{display:flex;flex-wrap:wrap;gap:.1rem .9rem;align-items:baseline}\n"
     "h1{font-size:1.4rem}h2{font-size:1.1rem}h3{font-size:1em}\n"
     "nav{margin-left:auto;display:flex;gap:1rem}a,summary{color:var(--blue)}\n"
-    ".note,details td+td,thead,h3 span{font-size:.87em;font-weight:400}\n"
-    "header p,dt,.note,details td+td,thead,h3 span{color:var(--soft)}\n"
+    ".note,details td+td,thead,h3 scale{font-size:.87em;font-weight:400}\n"
+    "header p,dt,.note,details td+td,thead,h3 scale{color:var(--soft)}\n"
     "section{margin-top:1rem;padding:1.25rem;background:var(--card);"
     "border:1px solid var(--rule);border-radius:8px}\n"
     ".now{margin-top:.8rem;padding:.1rem .8rem;font-size:1.13em;"
@@ -145,7 +145,7 @@ static void put_vhost(const struct aka_output *out,
     if (aka_vhost_is_active(snapshot, vhost)) {
         put_highlights(out, "figures", aka_highlights_of(snapshot, vhost));
         aka_putf(out,
-                 "<figure><h3>Gaps between requests <span>%s</span></h3>\n",
+                 "<figure><h3>Gaps between requests <scale>%s</scale></h3>\n",
                  aka_describe_gaps(vhost, has_timeout).text);
         aka_chart_gaps(out, vhost, has_timeout);
         aka_put(out, "</figure><details><summary>All figures</summary>\n");
@@ -187,7 +187,8 @@ static void put_top(const struct aka_output *out, const struct aka_top *top,
 }
 
 static void put_charts(const struct aka_output *out,
-                       const struct aka_snapshot *snapshot, enum aka_span span)
+                       const struct aka_snapshot *snapshot,
+                       enum aka_scale scale)
 {
     bool has_gateway = snapshot->history.gateway.status == AKA_GATEWAY_ON;
     const struct {
@@ -198,8 +199,8 @@ static void put_charts(const struct aka_output *out,
         {AKA_PEAK_HELD, has_gateway, "Held connections"},
         {AKA_PEAK_DELAY_MS, true, "Longest wait"},
         {AKA_PEAK_OCCUPIED, true,
-         "Workers <span><i class=\"serving\"></i>serving <i "
-         "class=\"idle\"></i>other</span>"},
+         "Workers <scale><i class=\"serving\"></i>serving <i "
+         "class=\"idle\"></i>other</scale>"},
         {AKA_PEAK_MEMORY_MB, snapshot->history.memory.budget_bytes > 0,
          "Memory"},
         {AKA_PEAK_TIMEOUT_MS, !has_gateway, "Timeout"},
@@ -209,7 +210,7 @@ static void put_charts(const struct aka_output *out,
     for (size_t i = 0; i < AKA_COUNT_OF(charts); i++) {
         if (charts[i].is_shown) {
             aka_putf(out, "<figure><h3>%s</h3>\n", charts[i].title);
-            aka_chart_peaks(out, snapshot, span, charts[i].peak);
+            aka_chart_peaks(out, snapshot, scale, charts[i].peak);
             aka_put(out, "</figure>\n");
         }
     }
@@ -217,9 +218,9 @@ static void put_charts(const struct aka_output *out,
 }
 
 static bool has_outgrown(const struct aka_snapshot *snapshot,
-                         enum aka_span span)
+                         enum aka_scale scale)
 {
-    return snapshot->age_us > AKA_SPAN_STEPS * aka_span_step_us(span);
+    return snapshot->age_us > AKA_SCALE_STEPS * aka_scale_step_us(scale);
 }
 
 static void put_verdict(const struct aka_output *out,
@@ -257,11 +258,11 @@ static void put_overview(const struct aka_output *out,
     }
     aka_put(out, "</section>\n<section>\n<h2>Peaks</h2>\n");
     put_highlights(out, "figures", aka_peaks_of(snapshot));
-    put_charts(out, snapshot, AKA_SPAN_MINUTES);
-    if (has_outgrown(snapshot, AKA_SPAN_MINUTES)) {
+    put_charts(out, snapshot, AKA_SCALE_MINUTES);
+    if (has_outgrown(snapshot, AKA_SCALE_MINUTES)) {
         put_charts(out, snapshot,
-                   has_outgrown(snapshot, AKA_SPAN_HOUR) ? AKA_SPAN_DAY
-                                                         : AKA_SPAN_HOUR);
+                   has_outgrown(snapshot, AKA_SCALE_HOUR) ? AKA_SCALE_DAY
+                                                          : AKA_SCALE_HOUR);
     }
     aka_put(out, "</section>\n");
 }

@@ -128,15 +128,15 @@ void aka_render_top_json(const struct aka_output *out,
 static void put_day(const struct aka_output *out,
                     const struct aka_snapshot *snapshot)
 {
-    const struct aka_period *day = snapshot->history.periods[AKA_SPAN_DAY];
-    const aka_us step_us = aka_span_step_us(AKA_SPAN_DAY);
+    const struct aka_period *day = snapshot->history.periods[AKA_SCALE_DAY];
+    const aka_us step_us = aka_scale_step_us(AKA_SCALE_DAY);
     const char *separator = "";
 
     aka_put(out, "  \"history\": [");
-    for (unsigned i = 0; i < AKA_SPAN_STEPS; i++) {
+    for (unsigned i = 0; i < AKA_SCALE_STEPS; i++) {
         const uint32_t *peaks = day[i].peaks;
         aka_us age_us =
-            (AKA_SPAN_STEPS - 1 - i) * step_us + snapshot->taken_us % step_us;
+            (AKA_SCALE_STEPS - 1 - i) * step_us + snapshot->taken_us % step_us;
 
         if (day[i].known) {
             aka_putf(out,

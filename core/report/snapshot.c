@@ -198,9 +198,9 @@ uint32_t aka_day_peak(const struct aka_snapshot *snapshot, enum aka_peak peak)
 {
     int64_t highest = 0;
 
-    for (unsigned i = 0; i < AKA_SPAN_STEPS; i++) {
+    for (unsigned i = 0; i < AKA_SCALE_STEPS; i++) {
         highest = aka_max(
-            highest, snapshot->history.periods[AKA_SPAN_DAY][i].peaks[peak]);
+            highest, snapshot->history.periods[AKA_SCALE_DAY][i].peaks[peak]);
     }
     return (uint32_t)highest;
 }

@@ -113,15 +113,15 @@ static struct aka_shortage last_shortage(const struct aka_state *state,
 }
 
 /* Steps count from 1, so that a point of zeroes has none. */
-static int64_t step_at(enum aka_span span, aka_us now_us)
+static int64_t step_at(enum aka_scale scale, aka_us now_us)
 {
-    return now_us / aka_span_step_us(span) + 1;
+    return now_us / aka_scale_step_us(scale) + 1;
 }
 
 static struct aka_period load_period(const struct aka_point *points,
                                      int64_t step)
 {
-    const struct aka_point *point = &points[(uint32_t)step % AKA_SPAN_STEPS];
+    const struct aka_point *point = &points[(uint32_t)step % AKA_SCALE_STEPS];
     struct aka_period period = {.known = step > 0
                                          && atomic_load(&point->step) == step};
 
@@ -155,7 +155,7 @@ static void raise_peaks(struct aka_period *period,
 static void record_peaks(struct aka_point *points, int64_t step,
                          const struct aka_sample *sample)
 {
-    struct aka_point *point = &points[step % AKA_SPAN_STEPS];
+    struct aka_point *point = &points[step % AKA_SCALE_STEPS];
     struct aka_period period = load_period(points, step);
 
     raise_peaks(&period, sample);
@@ -197,8 +197,8 @@ void aka_history_record(const struct aka_state *state,
         store_shortage(&history->last_severe, &shortage);
     }
     record_queue(state, sample.gateway.processes ? 0 : look->backlog, now_us);
-    for (unsigned span = 0; span < AKA_SPANS; span++) {
-        record_peaks(history->points[span], step_at(span, now_us), &sample);
+    for (unsigned scale = 0; scale < AKA_SCALES; scale++) {
+        record_peaks(history->points[scale], step_at(scale, now_us), &sample);
     }
 }
 
@@ -235,13 +235,13 @@ void aka_history_read(const struct aka_state *state,
     report->memory = sample.memory;
     report->last = last_shortage(state, &sample, look, now_us);
     report->telling = telling_shortage(history, &report->last, &sample, now_us);
-    for (unsigned span = 0; span < AKA_SPANS; span++) {
-        int64_t first = step_at(span, now_us) - (AKA_SPAN_STEPS - 1);
+    for (unsigned scale = 0; scale < AKA_SCALES; scale++) {
+        int64_t first = step_at(scale, now_us) - (AKA_SCALE_STEPS - 1);
 
-        for (unsigned i = 0; i < AKA_SPAN_STEPS; i++) {
-            report->periods[span][i] =
-                load_period(history->points[span], first + i);
+        for (unsigned i = 0; i < AKA_SCALE_STEPS; i++) {
+            report->periods[scale][i] =
+                load_period(history->points[scale], first + i);
         }
-        raise_peaks(&report->periods[span][AKA_SPAN_STEPS - 1], &sample);
+        raise_peaks(&report->periods[scale][AKA_SCALE_STEPS - 1], &sample);
     }
 }

@@ -5,7 +5,7 @@
 
 #include "aka/state/history.h"
 
-/* Point `step % AKA_SPAN_STEPS` of a span has the peaks of that step. */
+/* Point `step % AKA_SCALE_STEPS` of a scale has the peaks of that step. */
 struct aka_point {
     _Atomic uint32_t step;
     _Atomic uint32_t peaks[AKA_PEAKS];
@@ -38,7 +38,7 @@ struct aka_history {
     _Atomic aka_us warned_us[AKA_BOTTLENECKS];
     struct aka_kept_shortage last;
     struct aka_kept_shortage last_severe;
-    struct aka_point points[AKA_SPANS][AKA_SPAN_STEPS];
+    struct aka_point points[AKA_SCALES][AKA_SCALE_STEPS];
 };
 
 /* Whether a sample has seen a shortage, or a severe one, in the last seconds.

@@ -260,6 +260,9 @@ int64_t aka_output_credit(const struct aka_held *held);
 /* When httpd would give up on a client that does not read. */
 aka_us aka_output_due_us(const struct aka_held *held);
 
+/* report.c: call at each beat. */
+void aka_report_beat(void);
+
 /* channels.c: the children. */
 bool aka_channels_start(int door);
 void aka_channels_stop(void);

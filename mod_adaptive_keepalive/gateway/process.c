@@ -13,7 +13,6 @@
 #include <http_main.h>
 #include <mpm_common.h>
 
-#include "aka/state/gateway_report.h"
 #include "common/child.h"
 #include "common/hooks.h"
 #include "gateway/files.h"
@@ -159,16 +158,8 @@ static bool show_queue(void)
 
 static void beat(void)
 {
-    const struct aka_gateway_gauges gauges = {
-        .held = aka_gateway.held - aka_gateway.direct,
-        .direct = aka_gateway.direct,
-        .queued = aka_gateway.in_state[AKA_HELD_QUEUED],
-        .sending = aka_gateway.in_state[AKA_HELD_SENDING],
-        .oldest_wait_us = aka_dispatch_oldest_wait_us()};
-
     AKA_STORE(&slots->head->seats[aka_gateway.seat].beat_us, aka_loop_now_us);
-    aka_gateway_report_publish(aka_module_state(), getpid(), &gauges,
-                               aka_loop_now_us);
+    aka_report_beat();
     if (aka_accept_is_open()) {
         aka_channels_check();
     }

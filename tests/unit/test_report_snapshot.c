@@ -142,18 +142,18 @@ static void groups_are_added_up_and_old_pressure_is_dropped(void **unused)
 
 static void history_has_only_points_from_its_own_span(void **unused)
 {
-    const aka_us step_us = aka_span_step_us(AKA_SPAN_MINUTES);
+    const aka_us step_us = aka_scale_step_us(AKA_SCALE_MINUTES);
     const struct aka_period *periods =
-        snapshot->history.periods[AKA_SPAN_MINUTES];
-    const unsigned recent = AKA_SPAN_STEPS - 1 - 5;
+        snapshot->history.periods[AKA_SCALE_MINUTES];
+    const unsigned recent = AKA_SCALE_STEPS - 1 - 5;
 
     (void)unused;
     occupy(0, 1, 2);
     aka_count(&state, 0, AKA_COUNT_REQUESTS, 1);
-    aka_history_record(&state, &look, NOW_US - (AKA_SPAN_STEPS + 1) * step_us);
+    aka_history_record(&state, &look, NOW_US - (AKA_SCALE_STEPS + 1) * step_us);
     aka_history_record(&state, &look, NOW_US - 5 * step_us);
     take();
-    for (unsigned i = 0; i < AKA_SPAN_STEPS - 1; i++) {
+    for (unsigned i = 0; i < AKA_SCALE_STEPS - 1; i++) {
         assert_int_equal(periods[i].known, i == recent);
     }
     assert_int_equal(periods[recent].peaks[AKA_PEAK_OCCUPIED], 3);
@@ -352,11 +352,11 @@ static void advice_lasts_for_a_day_or_until_the_settings_change(void **unused)
     occupy(0, 8, 0);
     record_stall(10 * AKA_SECOND, NOW_US);
     aka_snapshot_take(snapshot, &state, AKA_VARIANT_MODULE, &look,
-                      NOW_US + day_us - aka_span_step_us(AKA_SPAN_DAY));
+                      NOW_US + day_us - aka_scale_step_us(AKA_SCALE_DAY));
     assert_int_equal(aka_advice_of(snapshot).verdict,
                      AKA_VERDICT_OFFLOAD_TRANSFERS);
     assert_int_equal(
-        snapshot->history.periods[AKA_SPAN_DAY][0].peaks[AKA_PEAK_DELAY_MS],
+        snapshot->history.periods[AKA_SCALE_DAY][0].peaks[AKA_PEAK_DELAY_MS],
         10000);
     aka_snapshot_take(snapshot, &state, AKA_VARIANT_MODULE, &look,
                       NOW_US + day_us);
@@ -397,7 +397,7 @@ static void more_workers_are_advised_only_if_they_help_and_fit(void **unused)
     for (size_t i = 0; i < AKA_COUNT_OF(cases); i++) {
         look.cpu = cases[i].cpu;
         take();
-        snapshot->history.periods[AKA_SPAN_DAY][0].peaks[AKA_PEAK_CHILD_KB] =
+        snapshot->history.periods[AKA_SCALE_DAY][0].peaks[AKA_PEAK_CHILD_KB] =
             1024;
         snapshot->history.memory.budget_bytes = cases[i].fit * AKA_MB;
         assert_int_equal(aka_advice_of(snapshot).verdict, cases[i].verdict);
@@ -496,10 +496,10 @@ static void make_garbage_count(void)
     for (unsigned i = 0; i < AKA_GATEWAY_ROWS; i++) {
         state.header->gateway.rows[i].published_us = NOW_US;
     }
-    for (uint32_t i = 0; i < AKA_SPAN_STEPS; i++) {
-        uint32_t step = (uint32_t)(NOW_US / aka_span_step_us(0)) - i;
+    for (uint32_t i = 0; i < AKA_SCALE_STEPS; i++) {
+        uint32_t step = (uint32_t)(NOW_US / aka_scale_step_us(0)) - i;
 
-        state.header->history.points[0][step % AKA_SPAN_STEPS].step = step;
+        state.header->history.points[0][step % AKA_SCALE_STEPS].step = step;
     }
 }
 

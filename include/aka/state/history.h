@@ -37,18 +37,18 @@ enum aka_peak {
 };
 
 /* Peaks are kept for about five minutes, an hour and a day. */
-enum aka_span {
-    AKA_SPAN_MINUTES,
-    AKA_SPAN_HOUR,
-    AKA_SPAN_DAY,
-    AKA_SPANS
+enum aka_scale {
+    AKA_SCALE_MINUTES,
+    AKA_SCALE_HOUR,
+    AKA_SCALE_DAY,
+    AKA_SCALES
 };
 
-#define AKA_SPAN_STEPS 144U
+#define AKA_SCALE_STEPS 144U
 
-static inline aka_us aka_span_step_us(enum aka_span span)
+static inline aka_us aka_scale_step_us(enum aka_scale scale)
 {
-    return (aka_us[AKA_SPANS]){2, 30, 600}[span] * AKA_SECOND;
+    return (aka_us[AKA_SCALES]){2, 30, 600}[scale] * AKA_SECOND;
 }
 
 struct aka_period {
@@ -66,7 +66,7 @@ struct aka_history_report {
     /* For advice: the last severe one of the day under the present settings,
      * or else the last. */
     struct aka_shortage telling;
-    struct aka_period periods[AKA_SPANS][AKA_SPAN_STEPS]; /* oldest first */
+    struct aka_period periods[AKA_SCALES][AKA_SCALE_STEPS]; /* oldest first */
 };
 
 /* All as it would be after a sample. It writes nothing to the state. */
