@@ -101,34 +101,6 @@ static void identify_mpm(void)
     aka_child.ops = ops[aka_child.mpm];
 }
 
-/* A child that changes its user for each request can be given no thread, and
- * must not hold one tenant's clients while it runs another's code. */
-static enum aka_sharing sharing_for(const server_rec *main_server)
-{
-    bool has_auto = false;
-
-    if (aka_child.mpm != AKA_MPM_PREFORK) {
-        return AKA_SHARING_NOT_PREFORK;
-    }
-    if (ap_find_linked_module(AKA_ITK_MODULE)
-        || ap_find_linked_module("mod_ruid2.c")) {
-        return AKA_SHARING_CHANGES_USER;
-    }
-    /* With -X there is one process, which is the parent too. */
-    if (!aka_config_of(main_server)->settings.share
-        || ap_exists_config_define("ONE_PROCESS")
-        || ap_exists_config_define("DEBUG")) {
-        return AKA_SHARING_OFF;
-    }
-    for (const server_rec *s = main_server; s; s = s->next) {
-        const struct aka_settings *settings = &aka_config_of(s)->settings;
-
-        has_auto |= settings->mode == AKA_MODE_ON
-                    && settings->policy == AKA_POLICY_AUTO;
-    }
-    return has_auto ? AKA_SHARING_ON : AKA_SHARING_NOT_AUTO;
-}
-
 /* As mod_info has it, but past what -C put first. */
 static const char *config_name(void)
 {
@@ -140,16 +112,14 @@ static const char *config_name(void)
     return "";
 }
 
-static void describe_server(server_rec *s)
+static void describe_server(void)
 {
-    aka_child.sharing = sharing_for(s);
     aka_state_next_generation(state);
     aka_state_describe(state, AKA_VARIANT_MODULE,
                        aka_child.mpm == AKA_MPM_EVENT    ? AKA_MODEL_EVENT
                        : aka_child.mpm == AKA_MPM_WORKER ? AKA_MODEL_WORKER
                                                          : AKA_MODEL_PREFORK,
                        aka_workers());
-    aka_state_set_sharing(state, aka_child.sharing);
     aka_state_set_inactive(state, AKA_ACTIVE);
     aka_state_set_listening(state);
     aka_state_set_config_name(state, config_name());
@@ -199,7 +169,7 @@ static int post_config(apr_pool_t *pconf, apr_pool_t *plog, apr_pool_t *ptemp,
         return OK;
     }
     aka_vhosts_place(state, ptemp, s);
-    describe_server(s);
+    describe_server();
     parent_pid = getpid();
     apr_pool_cleanup_register(pconf, state, note_unloading,
                               apr_pool_cleanup_null);

@@ -52,14 +52,16 @@ static void dequeue(struct aka_conn *conn)
 void aka_conn_accepted(int listener, int fd)
 {
     struct sockaddr_storage peer = {0};
-    socklen_t size = sizeof peer;
+    struct sockaddr_storage local = {0};
     int saved_errno = errno;
     struct aka_conn *conn;
 
     if (aka_shim_serves(listener) && (conn = aka_fd_track(fd))) {
-        getpeername(fd, (struct sockaddr *)&peer, &size);
+        getpeername(fd, (struct sockaddr *)&peer, &(socklen_t){sizeof peer});
         aka_connection_open(&conn->core, &process->group, fd,
                             (struct sockaddr *)&peer, &aka_shim.settings, 0);
+        getsockname(fd, (struct sockaddr *)&local, &(socklen_t){sizeof local});
+        aka_connection_set_local(&conn->core, (struct sockaddr *)&local);
         if (aka_shim_needs_every_call()) {
             count_queued(1);
             aka_process_alert(process, aka_now_us());

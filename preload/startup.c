@@ -22,7 +22,7 @@
 static const struct aka_shape shape = {
     .vhosts = 1, .groups = 32, .records = 32768};
 
-/* Sharing and the memory budget are the module's alone. */
+/* The gateway and the memory budget are the module's alone. */
 static const char *const variables[AKA_SETTINGS] = {
     [AKA_SETTING_MODE] = "AKA_MODE",     [AKA_SETTING_POLICY] = "AKA_POLICY",
     [AKA_SETTING_MIN] = "AKA_MIN",       [AKA_SETTING_PROTECT] = "AKA_PROTECT",

@@ -181,3 +181,17 @@ bool aka_address_is_private(const struct aka_address *address)
     }
     return false;
 }
+
+bool aka_address_is_localhost(const struct aka_address *address)
+{
+    static const struct aka_address v4 = {{[10] = 0xff, 0xff, 127, 0, 0, 1}};
+    static const struct aka_address v6 = {{[15] = 1}};
+
+    return aka_address_equals(address, &v4) || aka_address_equals(address, &v6);
+}
+
+bool aka_address_equals(const struct aka_address *a,
+                        const struct aka_address *b)
+{
+    return memcmp(a->bytes, b->bytes, sizeof a->bytes) == 0;
+}

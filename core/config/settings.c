@@ -310,6 +310,12 @@ bool aka_settings_protects_none(const struct aka_settings *settings)
            && settings->protect.count == 0 && !settings->protect.private_ranges;
 }
 
+bool aka_settings_protects_host(const struct aka_settings *settings)
+{
+    return settings->policy == AKA_POLICY_AUTO
+           && !aka_settings_protects_none(settings);
+}
+
 bool aka_settings_protects(const struct aka_settings *settings,
                            const struct aka_address *peer)
 {

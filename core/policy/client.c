@@ -5,10 +5,6 @@
 
 #include "aka/words.h"
 
-#define BROWSER_TRAITS                                                         \
-    ((unsigned)(AKA_TRAIT_SAFE_METHOD | AKA_TRAIT_KEEP_ALIVE                   \
-                | AKA_TRAIT_BROWSER_AGENT))
-
 static inline bool lists(struct aka_word list, const char *lower)
 {
     struct aka_word word;
@@ -138,7 +134,7 @@ static bool names_proxy_extension(struct aka_word name)
  * ends alike: X-Real-IP, True-Client-IP, CF-Connecting-IP, X-Azure-ClientIP. */
 static bool names_proxy(struct aka_word name)
 {
-    if (ends(name, "-ip") || ends(name, "clientip")) {
+    if (ends(name, "-ip") || ends(name, "clientip") || ends(name, "-via")) {
         return true;
     }
     switch (name.length > 0 ? aka_lower(name.text[0]) : 0) {
@@ -167,6 +163,15 @@ static bool names_scheme(struct aka_word name)
            || aka_word_is(name, "proxy-authenticate");
 }
 
+/* Browsers send the first only to secure origins. Elsewhere a navigation has
+ * the second, and what a page asks for has the third. */
+static bool names_page(struct aka_word name)
+{
+    return aka_word_is(name, "sec-fetch-site")
+           || aka_word_is(name, "upgrade-insecure-requests")
+           || aka_word_is(name, "referer");
+}
+
 unsigned aka_header_traits(const char *name, size_t name_length,
                            const char *value, size_t value_length)
 {
@@ -179,12 +184,25 @@ unsigned aka_header_traits(const char *name, size_t name_length,
     if (aka_word_is(key, "connection")) {
         return lists(text, "keep-alive") ? AKA_TRAIT_KEEP_ALIVE : 0;
     }
+    /* Node's fetch() sends "*" here, and Sec-Fetch-Mode too. */
+    if (aka_word_is(key, "accept-language")) {
+        return text.length > 1 ? AKA_TRAIT_LANGUAGE : 0;
+    }
+    if (names_page(key)) {
+        return AKA_TRAIT_PAGE;
+    }
     /* These schemes authenticate the connection, not the request. */
     if (names_scheme(key)) {
         return lists(text, "ntlm") || lists(text, "negotiate") ? AKA_TRAIT_STOCK
                                                                : 0;
     }
-    return names_proxy(key) ? AKA_TRAIT_PROXIED : 0;
+    if (names_proxy(key)) {
+        return AKA_TRAIT_PROXIED;
+    }
+    /* No list has every proxy's header. Android's web views send this one. */
+    return aka_word_starts(key, "x-") && !aka_word_is(key, "x-requested-with")
+               ? AKA_TRAIT_EXTENSION
+               : 0;
 }
 
 enum aka_client aka_classify(const struct aka_settings *settings,
@@ -196,14 +214,18 @@ enum aka_client aka_classify(const struct aka_settings *settings,
     if (traits & AKA_TRAIT_PROXIED) {
         return AKA_CLIENT_PROXY;
     }
-    if (aka_settings_protects(settings, peer)) {
+    if (aka_settings_protects(settings, peer)
+        || ((traits & AKA_TRAIT_SAME_HOST || aka_address_is_localhost(peer))
+            && aka_settings_protects_host(settings))) {
         return AKA_CLIENT_ADDRESS;
     }
     if (traits & AKA_TRAIT_OPAQUE) {
         return AKA_CLIENT_OPAQUE;
     }
-    return (traits & BROWSER_TRAITS) == BROWSER_TRAITS ? AKA_CLIENT_BROWSER
-                                                       : AKA_CLIENT_OTHER;
+    return (traits & (AKA_TRAITS_BROWSER | AKA_TRAIT_EXTENSION))
+                   == AKA_TRAITS_BROWSER
+               ? AKA_CLIENT_BROWSER
+               : AKA_CLIENT_OTHER;
 }
 
 bool aka_client_is_closable(enum aka_client client, enum aka_policy policy)

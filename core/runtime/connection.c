@@ -26,6 +26,19 @@ void aka_connection_open(struct aka_connection *connection,
     connection->client = aka_classify(settings, 0, &connection->peer);
 }
 
+void aka_connection_set_local(struct aka_connection *connection,
+                              const struct sockaddr *local)
+{
+    struct aka_address address;
+
+    if (aka_address_from(&address, local)
+        && aka_address_equals(&address, &connection->peer)) {
+        connection->traits |= AKA_TRAIT_SAME_HOST;
+        connection->client = aka_classify(
+            connection->settings, connection->traits, &connection->peer);
+    }
+}
+
 void aka_connection_admit(struct aka_connection *connection, aka_us now_us)
 {
     connection->opened_us = now_us;

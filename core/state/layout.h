@@ -29,7 +29,6 @@ struct aka_header {
     _Atomic uint32_t variant;
     _Atomic uint32_t model;
     _Atomic uint32_t inactive;
-    _Atomic uint32_t sharing;
     _Atomic uint32_t listening;
     _Atomic uint32_t capacity;
     char config_name[AKA_CONFIG_NAME_SIZE]; /* trust no terminator */

@@ -120,12 +120,6 @@ void aka_state_describe(const struct aka_state *state, enum aka_variant variant,
     AKA_STORE(&state->header->capacity, capacity);
 }
 
-void aka_state_set_sharing(const struct aka_state *state,
-                           enum aka_sharing sharing)
-{
-    AKA_STORE(&state->header->sharing, sharing);
-}
-
 void aka_state_set_inactive(const struct aka_state *state,
                             enum aka_inactive reason)
 {

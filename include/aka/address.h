@@ -31,4 +31,10 @@ bool aka_range_contains(const struct aka_range *range,
 /* RFC 1918, 100.64/10, link-local and fc00::/7. Loopback is not private. */
 bool aka_address_is_private(const struct aka_address *address);
 
+/* 127.0.0.1 or ::1. */
+bool aka_address_is_localhost(const struct aka_address *address);
+
+bool aka_address_equals(const struct aka_address *a,
+                        const struct aka_address *b);
+
 #endif

@@ -22,7 +22,6 @@ struct aka_child {
     struct aka_worker worker; /* its record, but for the worker MPM */
     enum aka_mpm mpm;
     const struct aka_mpm_ops *ops; /* see direct/mpm.h */
-    enum aka_sharing sharing;
     const conn_rec *held;          /* the one whose client a gateway holds */
     uint32_t threads;
     bool is_wanted;  /* there is a state, and some server is not Off */

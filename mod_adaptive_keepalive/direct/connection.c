@@ -85,6 +85,8 @@ static void open_connection(conn_rec *c, apr_socket_t *socket)
     aka_connection_open(&conn->core, &aka_child.process.group, fd,
                         (const struct sockaddr *)&c->client_addr->sa,
                         &config->settings, config->vhost);
+    aka_connection_set_local(&conn->core,
+                             (const struct sockaddr *)&c->local_addr->sa);
     aka_child.ops->open(conn);
     aka_connection_admit(&conn->core, now_us);
     ap_set_module_config(c->conn_config, &adaptive_keepalive_module, conn);

@@ -158,7 +158,8 @@ bool aka_parse_header(struct aka_message_head *head,
      * it needs none. */
     head->traits |=
         aka_header_traits(name.text, name.length, value.text, value.length)
-        & (is_cut ? AKA_TRAITS_LASTING : ~0U);
+        & (is_cut ? ~(unsigned)(AKA_TRAIT_BROWSER_AGENT | AKA_TRAIT_KEEP_ALIVE)
+                  : ~0U);
 
     if (aka_word_is(name, "content-length")) {
         return !is_cut && parse_length(head, value);

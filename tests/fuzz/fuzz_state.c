@@ -85,7 +85,7 @@ static void serve(struct server *server, struct input *input)
                                     .keeps_alive = true};
 
     end_wait(server, input);
-    response.traits = (unsigned)take(input, 1);
+    response.traits = (unsigned)take(input, 2);
     response.place = (enum aka_place)(take(input, 1) % (AKA_PLACE_ANY + 1));
     if (aka_connection_respond(connection, &response, server->now_us)
         == AKA_PLAN_ANNOUNCE) {

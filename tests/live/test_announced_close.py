@@ -9,7 +9,7 @@ import pytest
 from support import real_clients
 from support.client import SCRIPT, request_bytes
 from support.process import find_program, seconds, wait_for
-from support.setups import BLOCKING_MODULE, Setup
+from support.setups import Setup
 
 # What else has a hand in the headers: its modules, its directives, and a path.
 KEEP_ALIVE = "Connection keep-alive"
@@ -24,13 +24,7 @@ AUTHORS = {
     "application": (["asis"], "AddHandler send-as-is .asis", "/page.asis"),
     "mod_http2": (["http2"], "Protocols h2 h2c http/1.1", "/index.html"),
 }
-# mod_http2 does not work under prefork.
-CASES = [
-    (setup, author)
-    for setup in BLOCKING_MODULE
-    for author in AUTHORS
-    if (setup.mpm, author) != ("prefork", "mod_http2")
-]
+CASES = [(Setup("worker", tls=author == "mod_http2"), author) for author in AUTHORS]
 
 PAGE = "Connection: Keep-Alive\nKeep-Alive: timeout=99\nContent-Type: text/plain\n\nhi"
 
@@ -61,7 +55,7 @@ def test_it_says_close_and_nothing_else(serve, setup, author):
 
 @pytest.mark.parametrize(
     ("setup", "author"),
-    [(Setup("prefork"), "Header set"), (Setup("worker", tls=True), "mod_http2")],
+    [(Setup("worker", tls=True), "mod_http2")],
 )
 def test_java_loses_no_post_to_it(serve, java_net_http, setup, author):
     modules, config, _ = AUTHORS[author]

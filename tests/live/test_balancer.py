@@ -4,13 +4,13 @@
 import pytest
 
 from support import balancer
-from support.setups import SAMPLE, Setup
+from support.setups import HOSTS, Setup
 
 PAUSES_MS = [0, 700, 50, 1200, 200, 500, 100, 400]
 
 
 @pytest.mark.parametrize(
-    ("setup", "recognition"), [case for case in balancer.CASES if case[0] in SAMPLE]
+    ("setup", "recognition"), [case for case in balancer.CASES if case[0] in HOSTS]
 )
 def test_a_balancer_is_never_closed_on(serve, setup, recognition):
     server = serve(setup, **recognition.server_options())

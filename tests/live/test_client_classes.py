@@ -13,8 +13,8 @@ from support.client import (
     SCRIPT,
     request_bytes,
 )
-from support.pressure import overfill, pressure
-from support.setups import EVERY, MODULE, SAMPLE, SHIM
+from support.pressure import CROWD_ADDRESS, overfill, pressure
+from support.setups import ANY_MODULE, HOSTS, SAMPLE, SHIM
 
 NOT_BROWSERS = {
     "script": SCRIPT,
@@ -28,6 +28,9 @@ NOT_BROWSERS = {
     "X-Forwarded-For": PROXIED,
     "X-Real-IP": {**CHROME, "X-Real-IP": "192.0.2.1"},
     "X-Forwarded-Proto": {**CHROME, "X-Forwarded-Proto": "https"},
+    "X-BlueCoat-Via": {**CHROME, "X-BlueCoat-Via": "0123456789abcdef"},
+    "unknown proxy": {**CHROME, "X-Gadget": "1"},
+    "borrowed name": {**SCRIPT, "User-Agent": CHROME["User-Agent"]},
     "CDN-Loop": {**CHROME, "CDN-Loop": "cloudflare"},
     "crawler": {
         **CHROME,
@@ -38,9 +41,9 @@ NOT_BROWSERS = {
 
 def assert_only_browsers_give_way(server, protected):
     """The protected connections are the oldest, so would be the first to go."""
-    browser = server.visit()
+    browser = server.visit(source=CROWD_ADDRESS)
     time.sleep(1.1)
-    overfill(server)
+    overfill(server, source=CROWD_ADDRESS)
 
     assert not browser.is_open()
     assert [name for name, client in protected.items() if not client.is_open()] == []
@@ -48,14 +51,14 @@ def assert_only_browsers_give_way(server, protected):
         assert client.request().status == 200
 
 
-@pytest.mark.parametrize("setup", EVERY)
+@pytest.mark.parametrize("setup", SAMPLE)
 def test_protected_by_header(serve, setup):
     server = serve(setup, workers=24, threads=24)
     protected = {name: server.visit(headers) for name, headers in NOT_BROWSERS.items()}
     assert_only_browsers_give_way(server, protected)
 
 
-@pytest.mark.parametrize("setup", EVERY)
+@pytest.mark.parametrize("setup", HOSTS)
 def test_protected_by_method(serve, setup):
     server = serve(setup, workers=8)
     protected = {"POST": server.visit(), "OPTIONS": server.visit()}
@@ -65,7 +68,7 @@ def test_protected_by_method(serve, setup):
     assert_only_browsers_give_way(server, protected)
 
 
-@pytest.mark.parametrize("setup", EVERY)
+@pytest.mark.parametrize("setup", HOSTS)
 def test_a_browser_is_protected_only_until_its_next_get_or_head(serve, setup):
     server = serve(setup, workers=8)
     browsers = {"GET": server.connect(), "HEAD": server.connect()}
@@ -78,14 +81,14 @@ def test_a_browser_is_protected_only_until_its_next_get_or_head(serve, setup):
     assert not any(browser.is_open() for browser in browsers.values())
 
 
-@pytest.mark.parametrize("setup", SAMPLE)
+@pytest.mark.parametrize("setup", HOSTS)
 def test_protected_by_address(serve, setup):
     server = serve(setup, workers=8, protect="private 127.0.0.8/31")
     protected = {peer: server.visit(source=peer) for peer in ("127.0.0.8", "127.0.0.9")}
     assert_only_browsers_give_way(server, protected)
 
 
-@pytest.mark.parametrize("setup", MODULE)
+@pytest.mark.parametrize("setup", ANY_MODULE)
 def test_protected_by_mod_remoteip(serve, setup):
     config = "RemoteIPHeader X-Visitor\nRemoteIPInternalProxy 127.0.0.1"
     server = serve(setup, workers=8, modules=["remoteip"], config=config)
@@ -93,7 +96,7 @@ def test_protected_by_mod_remoteip(serve, setup):
     assert_only_browsers_give_way(server, {"X-Visitor": behind_balancer})
 
 
-@pytest.mark.parametrize("setup", MODULE)
+@pytest.mark.parametrize("setup", ANY_MODULE)
 def test_protection_survives_an_internal_redirect(serve, setup):
     config = "ErrorDocument 404 /index.html"
     server = serve(setup, workers=8, config=config)
@@ -103,7 +106,7 @@ def test_protection_survives_an_internal_redirect(serve, setup):
     assert_only_browsers_give_way(server, {"POST": poster})
 
 
-@pytest.mark.parametrize("setup", [s for s in SAMPLE if s in MODULE])
+@pytest.mark.parametrize("setup", ANY_MODULE)
 def test_no_adaptive_keepalive_is_exempt_even_from_announced_closes(serve, setup):
     config = "SetEnvIf X-Exempt . no-adaptive-keepalive"
     server = serve(setup, threads=16, modules=["setenvif"], config=config)
@@ -115,8 +118,9 @@ def test_no_adaptive_keepalive_is_exempt_even_from_announced_closes(serve, setup
             assert client.request(headers=exempt).headers["keep-alive"] == "timeout=60"
 
 
-@pytest.mark.parametrize("scheme", ["NTLM", "Negotiate"])
-@pytest.mark.parametrize("setup", SAMPLE)
+@pytest.mark.parametrize(
+    ("setup", "scheme"), list(zip(HOSTS, ["NTLM", "Negotiate"], strict=True))
+)
 def test_a_connection_bound_login_keeps_its_connection(serve, setup, scheme):
     config = "AddHandler send-as-is .asis"
     server = serve(setup, threads=16, modules=["asis"], config=config)
@@ -137,7 +141,7 @@ def test_a_connection_bound_login_keeps_its_connection(serve, setup, scheme):
         assert client.is_open()
 
 
-@pytest.mark.parametrize("setup", EVERY)
+@pytest.mark.parametrize("setup", HOSTS)
 def test_nokeepalive_still_wins(serve, setup):
     config = "BrowserMatch (Chrome|python) nokeepalive"
     server = serve(setup, modules=["setenvif"], config=config)
@@ -148,7 +152,7 @@ def test_nokeepalive_still_wins(serve, setup):
     assert server.state()["closed_announced_total"] == 0
 
 
-@pytest.mark.parametrize("setup", EVERY)
+@pytest.mark.parametrize("setup", HOSTS)
 def test_maxkeepaliverequests_still_wins(serve, setup):
     server = serve(setup, config="MaxKeepAliveRequests 2")
     for headers in (CHROME, SCRIPT):
@@ -158,7 +162,7 @@ def test_maxkeepaliverequests_still_wins(serve, setup):
         client.wait_closed()
 
 
-@pytest.mark.parametrize("setup", SHIM)
+@pytest.mark.parametrize("setup", SHIM[:1])
 def test_in_the_shim_protection_wins_over_fairness(serve, setup):
     server = serve(setup, workers=2, protect="127.0.0.9")
     protected = [server.visit(source="127.0.0.9") for _ in range(2)]

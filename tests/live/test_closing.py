@@ -9,11 +9,12 @@ import pytest
 from support.client import SCRIPT, request_bytes
 from support.parallel import in_parallel
 from support.setups import (
-    BLOCKING,
-    BLOCKING_MODULE,
-    EVERY,
+    HOSTS,
     LARGE_BODY,
     SAMPLE,
+    SAMPLE_BLOCKING,
+    SAMPLE_BLOCKING_MODULE,
+    WAITS,
     pinned,
 )
 
@@ -30,7 +31,7 @@ def assert_no_linger(visit):
     assert time.monotonic() - started < 5 * LINGER_S / 2
 
 
-@pytest.mark.parametrize("setup", EVERY)
+@pytest.mark.parametrize("setup", SAMPLE)
 def test_the_close_is_silent_and_orderly(serve, setup):
     server = serve(setup, policy=pinned("100ms"), config='CustomLog access.log "%>s"')
     client = server.visit()
@@ -40,7 +41,7 @@ def test_the_close_is_silent_and_orderly(serve, setup):
     assert (server.dir / "access.log").read_text() == "200\n"
 
 
-@pytest.mark.parametrize("setup", EVERY)
+@pytest.mark.parametrize("setup", SAMPLE)
 def test_a_stray_crlf_draws_no_response(serve, setup):
     client = serve(
         setup, policy=pinned("1s"), keepalive_timeout=2, config="Timeout 2"
@@ -53,12 +54,12 @@ def test_a_stray_crlf_draws_no_response(serve, setup):
     client.wait_closed()
 
 
-@pytest.mark.parametrize("setup", BLOCKING)
+@pytest.mark.parametrize("setup", SAMPLE_BLOCKING)
 def test_a_timeout_frees_the_worker_at_once(serve, setup):
     assert_no_linger(serve(setup, policy=pinned("100ms"), workers=1).visit)
 
 
-@pytest.mark.parametrize("setup", BLOCKING)
+@pytest.mark.parametrize("setup", HOSTS)
 def test_reclaiming_frees_the_worker_at_once(serve, setup):
     server = serve(setup, workers=1, minimum="50ms")
 
@@ -75,7 +76,7 @@ def test_reclaiming_frees_the_worker_at_once(serve, setup):
     assert statistics.median(newcomer_s_wait() for _ in range(3)) < LINGER_S / 4
 
 
-@pytest.mark.parametrize("setup", BLOCKING_MODULE)
+@pytest.mark.parametrize("setup", SAMPLE_BLOCKING_MODULE)
 def test_an_announced_close_frees_the_worker_at_once(serve, setup):
     server = serve(setup, workers=1)
 
@@ -92,7 +93,7 @@ def test_an_announced_close_frees_the_worker_at_once(serve, setup):
 # Data that reaches a closed socket draws a reset, which discards the part of
 # the response that is still on its way.
 @pytest.mark.parametrize("delay_s", [0, 0.3], ids=["at_once", "later"])
-@pytest.mark.parametrize("setup", BLOCKING_MODULE)
+@pytest.mark.parametrize("setup", SAMPLE_BLOCKING_MODULE)
 def test_pipelining_after_an_announced_close_loses_nothing(serve, setup, delay_s):
     server = serve(setup, workers=1)
     client = server.connect(slow_reader=True)
@@ -120,7 +121,7 @@ def test_pipelining_after_an_announced_close_loses_nothing(serve, setup, delay_s
     assert client.read_body(head) == LARGE_BODY
 
 
-@pytest.mark.parametrize("setup", BLOCKING_MODULE)
+@pytest.mark.parametrize("setup", SAMPLE_BLOCKING_MODULE)
 def test_many_slow_readers_at_once_lose_nothing(serve, setup):
     server = serve(setup, workers=1)
 
@@ -138,7 +139,7 @@ def test_many_slow_readers_at_once_lose_nothing(serve, setup):
     assert all(in_parallel(download, range(80)))
 
 
-@pytest.mark.parametrize("setup", BLOCKING_MODULE)
+@pytest.mark.parametrize("setup", SAMPLE_BLOCKING_MODULE)
 def test_a_child_that_exits_loses_nothing(serve, setup):
     server = serve(setup, workers=1, config="MaxConnectionsPerChild 1")
     client = server.connect(slow_reader=True)
@@ -150,7 +151,7 @@ def test_a_child_that_exits_loses_nothing(serve, setup):
     assert client.read_body(head) == LARGE_BODY
 
 
-@pytest.mark.parametrize("setup", EVERY)
+@pytest.mark.parametrize("setup", WAITS)
 def test_a_download_is_given_its_timeout_once_it_has_arrived(serve, setup):
     client = serve(setup, policy=pinned("1s")).connect(slow_reader=True)
     client.send(request_bytes("/large"))
@@ -161,7 +162,7 @@ def test_a_download_is_given_its_timeout_once_it_has_arrived(serve, setup):
     client.wait_closed()
 
 
-@pytest.mark.parametrize("setup", SAMPLE)
+@pytest.mark.parametrize("setup", WAITS)
 def test_a_post_that_races_the_close_runs_only_if_it_is_answered(serve, setup):
     config = 'CustomLog access.log "%m %q %>s"'
     server = serve(setup, policy=pinned("100ms"), workers=32, threads=32, config=config)

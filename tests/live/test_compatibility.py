@@ -98,7 +98,7 @@ def test_request_notes_and_the_opt_out_variable(serve):
         Setup("prefork"), protect="127.0.0.9", modules=["setenvif"], config=config
     )
     for headers in (CHROME, SCRIPT, PROXIED, {"X-Exempt": "yes"}):
-        server.visit(headers)
+        server.visit(headers, source="127.0.0.2")
     server.visit(source="127.0.0.9")
     server.stop()
 

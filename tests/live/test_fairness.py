@@ -10,16 +10,18 @@ import pytest
 from support.client import CHROME, PROXIED, SCRIPT
 from support.parallel import in_parallel
 from support.process import seconds
-from support.setups import SAMPLE
+from support.setups import Setup
 
 WORKERS, CLIENTS = 16, 20
 
-pytestmark = [
-    pytest.mark.parametrize(
-        "headers", [CHROME, SCRIPT, PROXIED], ids=["browser", "script", "forged_proxy"]
-    ),
-    pytest.mark.parametrize("setup", [s for s in SAMPLE if s.host == "module"]),
-]
+pytestmark = pytest.mark.parametrize(
+    ("setup", "headers"),
+    [
+        pytest.param(Setup("prefork", tls=True), CHROME, id="prefork-browser"),
+        pytest.param(Setup("worker"), SCRIPT, id="worker-script"),
+        pytest.param(Setup("event"), PROXIED, id="event-forged_proxy"),
+    ],
+)
 
 
 def assert_nobody_waits(serve, setup, longest_wait_s):

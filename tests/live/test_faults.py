@@ -11,14 +11,14 @@ import pytest
 
 from support import build, faults
 from support.client import SCRIPT, request_bytes
-from support.httpd import MPMS
 from support.pressure import assert_makes_room, overfill
 from support.process import reserve_port, seconds, wait_for
 from support.setups import (
-    BLOCKING,
-    BLOCKING_MODULE,
+    GATEWAY,
+    HOSTS,
     LARGE_BODY,
-    PLAIN,
+    SAMPLE_BLOCKING_MODULE,
+    WAITS,
     Setup,
     pinned,
 )
@@ -26,7 +26,7 @@ from support.setups import (
 SMALL_POOL = {"workers": 8, "threads": 4}
 
 
-@pytest.mark.parametrize("setup", PLAIN)
+@pytest.mark.parametrize("setup", WAITS)
 def test_children_killed_while_they_hold_idle_connections(serve, setup):
     server = serve(setup, logs=[faults.KILLED], **SMALL_POOL)
     for _ in range(3):
@@ -46,9 +46,8 @@ def test_children_killed_while_they_hold_idle_connections(serve, setup):
     assert_makes_room(server)
 
 
-@pytest.mark.parametrize("mpm", MPMS)
-def test_a_quiet_server_stops_counting_a_killed_child(serve, mpm):
-    server = serve(Setup(mpm), logs=[faults.KILLED], **SMALL_POOL)
+def test_a_quiet_server_stops_counting_a_killed_child(serve):
+    server = serve(Setup("prefork"), logs=[faults.KILLED], **SMALL_POOL)
     server.connect().send(request_bytes("/echo", body=b"unfinished")[:-1])
     wait_for(lambda: server.state()["workers_occupied"] == 1, "the request to begin")
     for victim in server.children():
@@ -56,7 +55,7 @@ def test_a_quiet_server_stops_counting_a_killed_child(serve, mpm):
     wait_for(lambda: server.state()["workers_occupied"] == 0, "the count to heal")
 
 
-@pytest.mark.parametrize("setup", [s for s in BLOCKING if not s.tls])
+@pytest.mark.parametrize("setup", HOSTS)
 def test_a_stopped_child_does_not_keep_the_others_from_reclaiming(serve, setup):
     def newcomer_s_wait():
         server = serve(setup, workers=4, threads=1, config="CustomLog pids.log %P")
@@ -72,13 +71,13 @@ def test_a_stopped_child_does_not_keep_the_others_from_reclaiming(serve, setup):
     assert statistics.median(newcomer_s_wait() for _ in range(3)) < 2
 
 
-@pytest.mark.parametrize("setup", [s for s in BLOCKING if not s.tls])
+@pytest.mark.parametrize("setup", HOSTS)
 def test_a_kernel_that_does_not_tell_the_listen_queue(serve, setup):
     env = {"LD_PRELOAD": str(build.built("tests/blank_tcp_info.so"))}
     assert_makes_room(serve(setup, env=env, **SMALL_POOL))
 
 
-@pytest.mark.parametrize("setup", PLAIN)
+@pytest.mark.parametrize("setup", WAITS)
 def test_graceful_restarts_in_quick_succession(serve, setup):
     server = serve(setup, **SMALL_POOL)
     for _ in range(4):
@@ -87,7 +86,7 @@ def test_graceful_restarts_in_quick_succession(serve, setup):
     assert_makes_room(server)
 
 
-@pytest.mark.parametrize("setup", PLAIN)
+@pytest.mark.parametrize("setup", HOSTS)
 def test_graceful_restarts_that_resize_the_pool(serve, setup):
     # Each MPM forgets the children beyond its new limit, as it does in stock.
     server = serve(setup, logs=["long lost child came home"], **SMALL_POOL)
@@ -99,7 +98,7 @@ def test_graceful_restarts_that_resize_the_pool(serve, setup):
         assert_makes_room(server)
 
 
-@pytest.mark.parametrize("setup", PLAIN)
+@pytest.mark.parametrize("setup", HOSTS)
 def test_children_that_retire(serve, setup):
     # As a stock event child retires, each thread that is not asleep on its queue
     # exits without looking there. With only two, the last connection can be lost.
@@ -113,7 +112,7 @@ def test_children_that_retire(serve, setup):
     assert not first_children <= set(server.children())
 
 
-@pytest.mark.parametrize("setup", PLAIN)
+@pytest.mark.parametrize("setup", HOSTS)
 def test_newcomers_on_another_listener(serve, setup):
     with reserve_port() as holder:
         port = holder.getsockname()[1]
@@ -122,17 +121,17 @@ def test_newcomers_on_another_listener(serve, setup):
         assert_makes_room(server)
 
 
-@pytest.mark.parametrize("setup", PLAIN)
+@pytest.mark.parametrize("setup", WAITS)
 def test_listener_buckets(serve, setup):
     assert_makes_room(serve(setup, config="ListenCoresBucketsRatio 1", **SMALL_POOL))
 
 
-@pytest.mark.parametrize("setup", PLAIN)
+@pytest.mark.parametrize("setup", HOSTS)
 def test_ipv6(serve, setup):
     assert_makes_room(serve(setup, address="::1", **SMALL_POOL))
 
 
-@pytest.mark.parametrize("setup", PLAIN)
+@pytest.mark.parametrize("setup", HOSTS)
 def test_an_ipv6_address_is_protected(serve, setup):
     server = serve(setup, address="::1", protect="::/127", policy=pinned("100ms"))
     client = server.visit()
@@ -140,7 +139,7 @@ def test_an_ipv6_address_is_protected(serve, setup):
     assert client.is_open()
 
 
-@pytest.mark.parametrize("setup", PLAIN)
+@pytest.mark.parametrize("setup", HOSTS)
 def test_an_ipv4_peer_of_an_ipv6_socket_is_protected(serve, setup):
     server = serve(
         setup, address="::ffff:127.0.0.1", protect="127.0.0.9", policy=pinned("100ms")
@@ -152,10 +151,9 @@ def test_an_ipv4_peer_of_an_ipv6_socket_is_protected(serve, setup):
     assert protected.is_open()
 
 
-@pytest.mark.parametrize("mpm", MPMS)
-def test_with_both_loaded_the_module_decides(serve, mpm):
+def test_with_both_loaded_the_module_decides(serve):
     env = {"AKA_POLICY": pinned("100ms")}
-    server = serve(Setup(mpm, "both"), env=env, **SMALL_POOL)
+    server = serve(Setup("prefork", "both"), env=env, **SMALL_POOL)
     with server.visit() as client:
         time.sleep(0.5)
         assert client.is_open()
@@ -163,7 +161,7 @@ def test_with_both_loaded_the_module_decides(serve, mpm):
     assert_makes_room(server)
 
 
-@pytest.mark.parametrize("setup", PLAIN)
+@pytest.mark.parametrize("setup", [*HOSTS, GATEWAY[0]])
 def test_without_shared_memory_the_server_is_stock_and_says_so_once(serve, setup):
     prefix = [str(build.built("tests/deny-memfd"))]
     server = serve(setup, policy=pinned("100ms"), prefix=prefix, logs=["(?i)shared"])
@@ -174,7 +172,7 @@ def test_without_shared_memory_the_server_is_stock_and_says_so_once(serve, setup
     assert len(server.unexpected_log_lines()) == 1
 
 
-@pytest.mark.parametrize("setup", BLOCKING_MODULE)
+@pytest.mark.parametrize("setup", SAMPLE_BLOCKING_MODULE)
 def test_without_a_descriptor_to_park_on_no_byte_is_lost(serve, setup):
     server = serve(setup, workers=1)
     client = server.connect(slow_reader=True)

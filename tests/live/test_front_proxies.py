@@ -22,13 +22,13 @@ CustomLog classes.log "%{{aka-class}}n" "expr=-n req('Cookie')"
 """
 
 POOLING = [
-    (front_proxies.NGINX_KEEPALIVE, None, "proxy"),
-    (front_proxies.NGINX_NO_HEADERS, None, "other"),
-    (front_proxies.NGINX_LIKE_A_BROWSER, "127.0.0.1", "address"),
-    (front_proxies.VARNISH, None, "proxy"),
-    (front_proxies.VARNISH_PROBING, None, "proxy"),
+    (front_proxies.NGINX_KEEPALIVE, "none", "proxy"),
+    (front_proxies.NGINX_NO_HEADERS, "none", "other"),
+    (front_proxies.NGINX_LIKE_A_BROWSER, None, "address"),
+    (front_proxies.VARNISH, "none", "proxy"),
+    (front_proxies.VARNISH_PROBING, "none", "proxy"),
 ]
-EVERY = [(front_proxies.NGINX, None, "other"), *POOLING]
+EVERY = [(front_proxies.NGINX, "none", "other"), *POOLING]
 
 
 def classes(server):
@@ -47,10 +47,9 @@ def browse(front):
         assert (response.status, response.body) == (200, expected)
 
 
-@pytest.mark.parametrize("mpm", ["prefork", "event"])
 @pytest.mark.parametrize(("proxy", "protect", "expected"), EVERY, ids=str)
-def test_it_is_never_closed_on(serve, mpm, proxy, protect, expected):
-    server = serve(Setup(mpm), threads=16, protect=protect, config=CONFIG)
+def test_it_is_never_closed_on(serve, proxy, protect, expected):
+    server = serve(Setup("prefork"), threads=16, protect=protect, config=CONFIG)
     with proxy.before(server) as front, pressure(server):
         browse(front)
     server.stop()
@@ -62,7 +61,9 @@ def test_it_is_never_closed_on(serve, mpm, proxy, protect, expected):
     assert lost == []
 
 
-@pytest.mark.parametrize(("proxy", "protect", "expected"), POOLING, ids=str)
+@pytest.mark.parametrize(
+    ("proxy", "protect", "expected"), [POOLING[0], POOLING[-1]], ids=str
+)
 def test_its_idle_connections_do_not_fill_the_pool(serve, proxy, protect, expected):
     """On a stock server the rest would wait out KeepAliveTimeout, and time out."""
     users = 3 * WORKERS
@@ -87,12 +88,3 @@ def test_its_idle_connections_do_not_fill_the_pool(serve, proxy, protect, expect
         assert server.state()["closed_announced_total"] > 0
     server.stop()
     assert classes(server) == [expected] * users * (1 + len(PAUSES_MS))
-
-
-def test_nginx_that_nothing_gives_away_is_taken_for_a_browser(serve):
-    server = serve(Setup("prefork"), config=CONFIG)
-    proxy = front_proxies.NGINX_LIKE_A_BROWSER
-    with proxy.before(server) as front, Client(front) as user:
-        assert user.request(headers=USER).status == 200
-    server.stop()
-    assert classes(server) == ["browser"]

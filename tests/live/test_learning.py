@@ -10,11 +10,11 @@ from support.client import CHROME, SCRIPT
 from support.parallel import in_parallel
 from support.process import wait_for
 from support.setups import (
+    ANY_MODULE,
     CEILING_S,
-    EVERY,
-    MODULE,
-    PLAIN,
+    HOSTS,
     SAMPLE,
+    WAITS,
     pinned,
 )
 
@@ -42,7 +42,7 @@ def train(server, gap_s, learned):
     wait_for(has_learned, f"a timeout that suits gaps of {gap_s} s", 60)
 
 
-@pytest.mark.parametrize("setup", EVERY)
+@pytest.mark.parametrize("setup", WAITS)
 def test_knee_comes_down_from_the_ceiling(serve, setup):
     server = serve(setup, policy=QUICK_KNEE)
     # The shim learns the ceiling from the first wait that it sees.
@@ -57,13 +57,13 @@ def test_knee_comes_down_from_the_ceiling(serve, setup):
     assert 0.5 * timeout_s < server.visit().wait_closed() < 10
 
 
-@pytest.mark.parametrize("setup", EVERY)
+@pytest.mark.parametrize("setup", ANY_MODULE)
 def test_knee_climbs_from_below_every_gap(serve, setup):
     server = serve(setup, policy="knee window=10 alpha=0.5 start=50ms")
     train(server, 0.15, lambda timeout_ms: timeout_ms > 150)
 
 
-@pytest.mark.parametrize("setup", EVERY)
+@pytest.mark.parametrize("setup", SAMPLE)
 def test_every_process_adds_to_the_same_counts(serve, setup):
     server = serve(setup, policy=pinned("30s"), workers=16, threads=4)
     load_pages(server, 0.05, users=4, gaps=3)
@@ -73,7 +73,7 @@ def test_every_process_adds_to_the_same_counts(serve, setup):
     assert 3 < state["gaps_total"] <= 12
 
 
-@pytest.mark.parametrize("setup", PLAIN)
+@pytest.mark.parametrize("setup", WAITS)
 def test_a_gap_holds_no_handler_time(serve, backend_url, setup):
     server = serve(
         setup,
@@ -85,7 +85,7 @@ def test_a_gap_holds_no_handler_time(serve, backend_url, setup):
     assert server.state()["timeout_ms"] < 1000
 
 
-@pytest.mark.parametrize("setup", EVERY)
+@pytest.mark.parametrize("setup", SAMPLE)
 def test_a_client_leaving_is_not_a_gap(serve, setup):
     server = serve(setup, policy=pinned("30s"))
     for _ in range(3):
@@ -97,14 +97,14 @@ def test_a_client_leaving_is_not_a_gap(serve, setup):
     assert (state["gaps_total"], state["closed_early_total"]) == (0, 0)
 
 
-@pytest.mark.parametrize("setup", SAMPLE)
+@pytest.mark.parametrize("setup", ANY_MODULE)
 def test_observe_learns_too(serve, setup):
     server = serve(setup, mode="Observe", policy=QUICK_KNEE)
     train(server, 0.02, lambda timeout_ms: timeout_ms < 5000)
     assert server.state()["closed_early_total"] == 0
 
 
-@pytest.mark.parametrize("setup", SAMPLE)
+@pytest.mark.parametrize("setup", HOSTS)
 def test_what_was_learned_survives_a_graceful_restart(serve, setup):
     server = serve(setup, policy=QUICK_KNEE)
     train(server, 0.02, lambda timeout_ms: timeout_ms < 1000)
@@ -119,7 +119,7 @@ def test_what_was_learned_survives_a_graceful_restart(serve, setup):
     assert server.visit().wait_closed() < 10
 
 
-@pytest.mark.parametrize("setup", MODULE)
+@pytest.mark.parametrize("setup", ANY_MODULE)
 def test_a_graceful_restart_applies_new_settings(serve, setup):
     server = serve(setup, policy=pinned("100ms"))
     old_children = set(server.children())
@@ -131,7 +131,7 @@ def test_a_graceful_restart_applies_new_settings(serve, setup):
     assert server.visit().wait_closed() >= 0.599
 
 
-@pytest.mark.parametrize("setup", SAMPLE)
+@pytest.mark.parametrize("setup", WAITS)
 def test_auto_starts_cautious_and_follows_its_browsers(serve, setup):
     server = serve(setup)
     state = server.state()
@@ -139,7 +139,7 @@ def test_auto_starts_cautious_and_follows_its_browsers(serve, setup):
     train(server, 0.02, lambda timeout_ms: timeout_ms < 400)
 
 
-@pytest.mark.parametrize("setup", PLAIN)
+@pytest.mark.parametrize("setup", ANY_MODULE)
 def test_auto_gives_distant_browsers_longer(serve, setup):
     server = serve(setup, workers=48)
 
@@ -150,7 +150,7 @@ def test_auto_gives_distant_browsers_longer(serve, setup):
     wait_for(has_learned, "a timeout above the gaps", 60)
 
 
-@pytest.mark.parametrize("setup", PLAIN)
+@pytest.mark.parametrize("setup", ANY_MODULE)
 def test_auto_learns_nothing_from_scripts(serve, setup):
     server = serve(setup)
     for _ in range(10):

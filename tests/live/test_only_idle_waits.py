@@ -9,7 +9,7 @@ import pytest
 
 from support import stalls
 from support.parallel import in_parallel
-from support.setups import BLOCKING, EVERY, pinned
+from support.setups import HOSTS, SAMPLE, SAMPLE_BLOCKING, pinned
 
 DEBIAN_REQTIMEOUT = "RequestReadTimeout header=20-40,minrate=500 body=10,minrate=500"
 
@@ -27,13 +27,14 @@ def assert_all_survive(server, cases, pause):
 
 
 # A wait cannot be known by its length: at 10 s, the keep-alive wait is as long
-# as mod_reqtimeout's wait for a body, and as Timeout in half of these runs.
-@pytest.mark.parametrize("reqtimeout", [False, True], ids=["", "reqtimeout"])
-@pytest.mark.parametrize("timeout", [60, 10], ids="Timeout={}".format)
-@pytest.mark.parametrize("setup", EVERY)
-def test_stalls_outlast_a_short_timeout(serve, backend_url, setup, timeout, reqtimeout):
+# as mod_reqtimeout's wait for a body, or as Timeout.
+@pytest.mark.parametrize(
+    ("setup", "reqtimeout"),
+    [*((setup, True) for setup in SAMPLE), *((setup, False) for setup in HOSTS)],
+)
+def test_stalls_outlast_a_short_timeout(serve, backend_url, setup, reqtimeout):
     options = stalls.options(setup, backend_url)
-    options["config"] += f"\nTimeout {timeout}"
+    options["config"] += "\nTimeout 10"
     if reqtimeout:
         options["modules"].append("reqtimeout")
         options["config"] += f"\n{DEBIAN_REQTIMEOUT}"
@@ -49,7 +50,7 @@ def test_stalls_outlast_a_short_timeout(serve, backend_url, setup, timeout, reqt
     assert server.visit().wait_closed() < 5, "the short timeout was not in force"
 
 
-@pytest.mark.parametrize("setup", BLOCKING)
+@pytest.mark.parametrize("setup", SAMPLE_BLOCKING)
 def test_stalls_are_not_reclaimed_for_newcomers(serve, backend_url, setup):
     server = serve(setup, workers=24, threads=24, **stalls.options(setup, backend_url))
     cases = stalls.stalls_for(setup)

@@ -11,9 +11,16 @@ from support.client import CHROME, SCRIPT, request_bytes
 from support.parallel import in_parallel
 from support.pressure import assert_makes_room, pressure
 from support.process import reserve_port, wait_for
-from support.setups import LARGE_BODY, PLAIN, SAMPLE, pinned
+from support.setups import (
+    GATEWAY,
+    HOSTS,
+    LARGE_BODY,
+    WAITS,
+    Setup,
+    pinned,
+)
 
-prefork = pytest.mark.parametrize("setup", [s for s in PLAIN if s.mpm == "prefork"])
+prefork = pytest.mark.parametrize("setup", [Setup("prefork"), Setup("prefork", "shim")])
 
 PERL = r"""
 <Perl>
@@ -70,7 +77,7 @@ def serve_perl(serve):
     return start
 
 
-@pytest.mark.parametrize("setup", PLAIN)
+@pytest.mark.parametrize("setup", [*HOSTS, GATEWAY[0]])
 def test_a_socket_that_mod_proxy_fdpass_gave_away_is_left_alone(serve, setup):
     config = "ProxyPass /passed fd://heir.sock"
     server = serve(setup, modules=["proxy", "proxy_fdpass"], config=config, threads=16)
@@ -91,7 +98,7 @@ def test_a_socket_that_mod_proxy_fdpass_gave_away_is_left_alone(serve, setup):
                 assert client.read(4) == b"body"
 
 
-@pytest.mark.parametrize("setup", SAMPLE)
+@pytest.mark.parametrize("setup", [*WAITS, GATEWAY[1]])
 def test_a_tunnel_of_mod_proxy_wstunnel_is_not_idle(serve, backend_url, setup):
     config = f"""
         ProxyWebsocketFallbackToProxyHttp Off

@@ -4,10 +4,12 @@
 import pytest
 
 from support.parallel import in_parallel
-from support.pressure import assert_makes_room, pressure
-from support.setups import EVERY, pinned
+from support.pressure import overfill, pressure
+from support.setups import GATEWAY, Setup, pinned
 
-pytestmark = pytest.mark.parametrize("setup", [s for s in EVERY if s.mpm == "prefork"])
+pytestmark = pytest.mark.parametrize(
+    "setup", [Setup("prefork", tls=True), Setup("prefork", "shim"), GATEWAY[0]]
+)
 
 SCRIPTS = {
     "page.php": 'usleep(50000); echo "page";',
@@ -68,5 +70,5 @@ def test_readers_of_php_pages_make_room(serve_php, setup):
     server = serve_php(workers=4)
     readers = [server.connect() for _ in range(4)]
     assert [reader.request("/page.php").body for reader in readers] == [b"page"] * 4
-    assert_makes_room(server)
+    overfill(server)
     assert setup.gateway or not any(reader.is_open() for reader in readers)

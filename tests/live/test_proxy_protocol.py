@@ -5,9 +5,9 @@ import pytest
 
 from support.client import CHROME, PROXIED, SCRIPT
 from support.pressure import capacity, room_made
-from support.setups import MODULE, SAMPLE
+from support.setups import SAMPLE_BLOCKING_MODULE
 
-pytestmark = pytest.mark.parametrize("setup", [s for s in SAMPLE if s in MODULE])
+pytestmark = pytest.mark.parametrize("setup", SAMPLE_BLOCKING_MODULE)
 
 CONFIG = """
 RemoteIPProxyProtocol On

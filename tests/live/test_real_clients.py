@@ -4,13 +4,13 @@
 import pytest
 
 from support import real_clients
-from support.setups import SAMPLE
+from support.setups import HOSTS
 
 # The longest must outlast the learned timeout, which grows on a busy machine.
 PAUSES_MS = [0, 50, 3000, 200, 400, 500, 700, 100, 3500]
 
 
-@pytest.mark.parametrize("setup", SAMPLE)
+@pytest.mark.parametrize("setup", HOSTS)
 def test_libraries_see_no_failure(serve, backend_url, java_net_http, setup):
     server = serve(setup, **real_clients.server_options(keepalive_timeout_s=10))
     programs = {

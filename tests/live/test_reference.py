@@ -77,7 +77,7 @@ def quoted_under(heading, lines):
 
 def classes_of(serve, requests):
     config = "CustomLog classes.log %{aka-class}n"
-    server = serve(Setup("prefork"), config=config)
+    server = serve(Setup("worker"), config=config)
     for headers in requests:
         server.visit({**CHROME, **headers}).close()
     log = server.dir / "classes.log"

@@ -14,9 +14,18 @@ from support.client import SCRIPT, request_bytes
 from support.parallel import in_parallel
 from support.pressure import assert_makes_room
 from support.process import seconds, wait_for
-from support.setups import PLAIN, Setup
+from support.setups import ANY_MODULE, GATEWAY, PLAIN, Setup
 
 worker = pytest.mark.parametrize("setup", [s for s in PLAIN if s.mpm == "worker"])
+
+
+@pytest.mark.parametrize("setup", [*ANY_MODULE, *GATEWAY])
+def test_a_graceful_restart_lets_an_upload_finish(serve, setup):
+    server = serve(setup, workers=16, threads=16)
+    finish_upload = stalls.begin_upload(server)
+    server.graceful()
+    server.visit()
+    finish_upload()
 
 
 def hold_idle_browsers(server):

@@ -8,11 +8,9 @@ import pytest
 from support.client import PROXIED, SAFARI, Client
 from support.parallel import in_parallel
 from support.process import seconds
-from support.setups import BLOCKING_MODULE, SAMPLE
+from support.setups import ANY_MODULE, SAMPLE_BLOCKING_MODULE
 
 WORKERS = 16
-
-blocking = pytest.mark.parametrize("setup", [s for s in BLOCKING_MODULE if s in SAMPLE])
 
 
 def fill(server, headers):
@@ -27,7 +25,7 @@ def fill(server, headers):
     return kept
 
 
-@blocking
+@pytest.mark.parametrize("setup", ANY_MODULE)
 def test_a_burst_of_visitors_after_safari_users_go_idle(serve, backend_url, setup):
     server = serve(
         setup,
@@ -51,7 +49,7 @@ def test_a_burst_of_visitors_after_safari_users_go_idle(serve, backend_url, setu
     assert all(client.is_open() for client in kept)
 
 
-@blocking
+@pytest.mark.parametrize("setup", ANY_MODULE)
 def test_the_longer_the_timeout_the_fewer_may_stay(serve, setup):
     brief, long = (
         len(fill(serve(setup, workers=WORKERS, keepalive_timeout=timeout), SAFARI))
@@ -60,7 +58,7 @@ def test_the_longer_the_timeout_the_fewer_may_stay(serve, setup):
     assert 0 < long < brief
 
 
-@pytest.mark.parametrize("setup", BLOCKING_MODULE)
+@pytest.mark.parametrize("setup", SAMPLE_BLOCKING_MODULE)
 def test_a_balancer_s_spare_connections_do_not_lock_its_check_out(serve, setup):
     # Otherwise the kernel hides a connection until its first byte.
     config = "AcceptFilter http none"

@@ -14,7 +14,7 @@ from support import faults
 from support.client import CHROME
 from support.pressure import assert_makes_room
 from support.process import descriptors, reserve_port
-from support.setups import BLOCKING, PLAIN, Setup
+from support.setups import HOSTS, PLAIN, Setup
 
 VHOSTS = 2000
 
@@ -32,7 +32,7 @@ def test_idle_connections_take_no_descriptor_that_httpd_needs(serve, setup):
         assert [browser.request().status for browser in browsers] == [200] * 55
 
 
-@pytest.mark.parametrize("setup", [s for s in BLOCKING if not s.tls])
+@pytest.mark.parametrize("setup", HOSTS)
 def test_waking_a_worker_uses_no_name_that_another_user_could_take(serve, setup):
     server = serve(setup)
     for _ in range(4):
@@ -45,7 +45,7 @@ def test_waking_a_worker_uses_no_name_that_another_user_could_take(serve, setup)
         assert named.isdisjoint(descriptors(child).values())
 
 
-@pytest.mark.parametrize("setup", PLAIN)
+@pytest.mark.parametrize("setup", HOSTS)
 def test_every_one_of_140_listeners_counts(serve, setup):
     with contextlib.ExitStack() as stack:
         ports = [

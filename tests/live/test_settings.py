@@ -59,9 +59,12 @@ def test_a_bad_directive_fails_the_config_test(
     assert allowed in message.replace(culprit, "", 1).lower()
 
 
-@bad_settings
+@pytest.mark.parametrize(
+    ("variable", "value", "culprit", "allowed"),
+    {row[1]: row[1:] for row in BAD}.values(),
+)
 def test_a_bad_variable_is_reported_once_and_leaves_the_server_stock(
-    serve, directive, variable, value, culprit, allowed
+    serve, variable, value, culprit, allowed
 ):
     env = {"AKA_POLICY": pinned("100ms"), variable: value}
     server = serve(Setup("prefork", "shim"), env=env, workers=2, logs=[variable])

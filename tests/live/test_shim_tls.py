@@ -9,9 +9,9 @@ import pytest
 from support import build
 from support.client import PROXIED, SAFARI, SCRIPT, Client, request_bytes
 from support.pressure import overfill
-from support.setups import CEILING_S, SHIM, Server, Setup, pinned
+from support.setups import CEILING_S, Server, Setup, pinned
 
-under_tls = pytest.mark.parametrize("setup", [s for s in SHIM if s.tls])
+under_tls = pytest.mark.parametrize("setup", [Setup("worker", "shim", tls=True)])
 
 
 def kept_in_a_shortage(server, clients):

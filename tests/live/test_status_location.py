@@ -8,7 +8,7 @@ import pytest
 from live.operator.tools import SHIPPED_CONFIG, STATUS, STATUS_MODULES
 from support import front_proxies
 from support.client import SCRIPT, Client
-from support.setups import Setup
+from support.setups import GATEWAY
 
 DENIED = "AH01630"
 
@@ -54,7 +54,7 @@ PROXY_HEADERS = {
 def start(serve):
     def start(config="", modules=()):
         return serve(
-            Setup("prefork"),
+            GATEWAY[0],
             workers=4,
             modules=[*STATUS_MODULES, *modules],
             config=f"{SHIPPED_CONFIG}\n{config}",

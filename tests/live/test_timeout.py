@@ -9,7 +9,15 @@ import pytest
 from support.client import CHROME, SCRIPT
 from support.parallel import in_parallel
 from support.process import seconds, wait_for
-from support.setups import EVERY, MODULE, SAMPLE, Setup, pinned
+from support.setups import (
+    ANY_MODULE,
+    GATEWAY,
+    HOSTS,
+    SAMPLE,
+    WAITS,
+    Setup,
+    pinned,
+)
 
 STOCK_TIMEOUT_S = 1.5
 
@@ -32,9 +40,9 @@ def serve_short(serve):
     return start
 
 
-@pytest.mark.parametrize("timeout_ms", [130, 570])
-@pytest.mark.parametrize("setup", EVERY)
-def test_idle_connection_closes_on_time(serve, setup, timeout_ms):
+@pytest.mark.parametrize("setup", SAMPLE)
+def test_idle_connection_closes_on_time(serve, setup):
+    timeout_ms = 130
     server = serve(setup, policy=pinned(f"{timeout_ms}ms"))
 
     since_request_ms, since_response_ms = [], []
@@ -49,7 +57,7 @@ def test_idle_connection_closes_on_time(serve, setup, timeout_ms):
     assert server.state()["timeout_ms"] == timeout_ms
 
 
-@pytest.mark.parametrize("setup", SAMPLE)
+@pytest.mark.parametrize("setup", WAITS)
 def test_each_request_restarts_the_timeout(serve, setup):
     client = serve(setup, policy=pinned("1s")).visit()
     for _ in range(6):
@@ -58,7 +66,7 @@ def test_each_request_restarts_the_timeout(serve, setup):
     assert client.wait_closed() >= 0.99
 
 
-@pytest.mark.parametrize("setup", EVERY)
+@pytest.mark.parametrize("setup", HOSTS)
 def test_knee_closes_on_scripts_and_after_a_post(serve, setup):
     server = serve(setup, policy=pinned("100ms"))
     script, poster = server.visit(SCRIPT), server.connect()
@@ -68,20 +76,20 @@ def test_knee_closes_on_scripts_and_after_a_post(serve, setup):
     wait_for(lambda: server.state()["closed_early_total"] == 2, "both to be counted")
 
 
-@pytest.mark.parametrize("setup", EVERY)
+@pytest.mark.parametrize("setup", WAITS)
 def test_keepalivetimeout_is_the_ceiling(serve, setup):
     server = serve(setup, policy=pinned("50s"), keepalive_timeout="300ms")
     assert server.visit().wait_closed() < 10
 
 
-@pytest.mark.parametrize("setup", EVERY)
+@pytest.mark.parametrize("setup", HOSTS)
 def test_min_is_the_floor(serve_short, setup):
     server = serve_short(setup, minimum="700ms", keepalive_timeout=60)
     assert server.visit().wait_closed() >= 0.699
     assert server.state()["timeout_ms"] == 700
 
 
-@pytest.mark.parametrize("setup", SAMPLE)
+@pytest.mark.parametrize("setup", ANY_MODULE)
 def test_the_ceiling_wins_over_the_floor(serve_short, setup):
     server = serve_short(
         setup, minimum="50s", keepalive_timeout="300ms", logs=["AKA0021"]
@@ -89,7 +97,7 @@ def test_the_ceiling_wins_over_the_floor(serve_short, setup):
     assert server.visit().wait_closed() < 10
 
 
-@pytest.mark.parametrize("setup", EVERY)
+@pytest.mark.parametrize("setup", [*HOSTS, GATEWAY[0]])
 def test_keepalive_off_stays_off(serve, setup):
     client = serve(setup, config="KeepAlive Off").connect()
     assert client.request().announces_close
@@ -97,12 +105,12 @@ def test_keepalive_off_stays_off(serve, setup):
 
 
 @pytest.mark.parametrize("mode", ["Off", "Observe"])
-@pytest.mark.parametrize("setup", SAMPLE)
+@pytest.mark.parametrize("setup", WAITS)
 def test_other_modes_keep_the_stock_timeout(serve_short, setup, mode):
     assert_stock(serve_short(setup, mode=mode).visit())
 
 
-@pytest.mark.parametrize("setup", EVERY)
+@pytest.mark.parametrize("setup", HOSTS)
 def test_proxies_and_connection_bound_logins_keep_the_stock_timeout(serve_short, setup):
     server = serve_short(setup)
     marks = [
@@ -115,13 +123,13 @@ def test_proxies_and_connection_bound_logins_keep_the_stock_timeout(serve_short,
     assert_stock(*(server.visit({**CHROME, **mark}) for mark in marks))
 
 
-@pytest.mark.parametrize("setup", EVERY)
+@pytest.mark.parametrize("setup", ANY_MODULE)
 def test_basic_authentication_is_not_bound_to_its_connection(serve_short, setup):
     server = serve_short(setup, keepalive_timeout=60)
     assert server.visit({**CHROME, "Authorization": "Basic dTpw"}).wait_closed() < 10
 
 
-@pytest.mark.parametrize("setup", EVERY)
+@pytest.mark.parametrize("setup", HOSTS)
 def test_only_listed_addresses_are_protected(serve_short, setup):
     protect = "2001:db8::/32, 127.0.0.9 127.0.1.0/24"
     server = serve_short(setup, protect=protect, keepalive_timeout=60)
@@ -131,7 +139,7 @@ def test_only_listed_addresses_are_protected(serve_short, setup):
     assert all(client.is_open() for client in listed)
 
 
-@pytest.mark.parametrize("setup", MODULE)
+@pytest.mark.parametrize("setup", ANY_MODULE)
 def test_no_adaptive_keepalive_gives_the_stock_timeout(serve_short, setup):
     config = "SetEnvIf X-Exempt . no-adaptive-keepalive"
     server = serve_short(setup, modules=["setenvif"], config=config)

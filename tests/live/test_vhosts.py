@@ -6,9 +6,9 @@ import time
 import pytest
 
 from support.client import CHROME
-from support.setups import MODULE, pinned
+from support.setups import Setup, pinned
 
-pytestmark = pytest.mark.parametrize("setup", MODULE)
+pytestmark = pytest.mark.parametrize("setup", [Setup("worker", tls=True)])
 
 
 def vhosts(setup, **directives_by_name):

@@ -26,8 +26,8 @@ CustomLog browser.log "%{remote}p %m %U%q %>s" "expr=-n %{QUERY_STRING}"
 BODIES = {"GET": "", "POST": "name=Ada"}
 #: The method, the connection's past, and whether close_notify precedes the FIN.
 CROSSINGS = list(itertools.product(BODIES, ("used", "ahead", "new"), (False, True)))
-#: The module relies on the first two rows' "used" and "ahead". Chromium's lack of
-#: "new" is why a silent connection is given time, and WebKit is protected.
+#: The module relies on the first two rows' "used". Chromium's lack of "new" is why
+#: no connection is closed before its first request, and WebKit is protected.
 RESENDS_ON = {
     "chromium": {"used", "ahead"},
     "firefox": {"used", "ahead", "new"},
@@ -134,6 +134,22 @@ def test_a_page_of_many_objects_and_a_form(serve, browser, setup):
             "POST /echo?failures=0 200",
         ]
     )
-    # A child that shares has no need to close a connection.
-    if not setup.gateway:
-        assert len(set(ports)) > 6, "the browser never had to reconnect"
+    assert len(set(ports)) > 6, "the browser never had to reconnect"
+
+
+@pytest.mark.parametrize("tls", [False, True])
+@pytest.mark.parametrize("browser", BROWSERS)
+def test_which_browsers_are_known_as_such(serve, browser, tls):
+    # Browsers treat the rest of loopback as secure, and send it more headers.
+    address = "127.0.0.1" if tls else "::ffff:127.0.0.1"
+    config = (
+        'CustomLog classes "%{aka-class}n %{Sec-Fetch-Site}i" "expr=-n %{QUERY_STRING}"'
+    )
+    server = serve(Setup("worker", tls=tls), address=address, config=config)
+    server.publish("page.html", '<img src="/index.html?2">')
+    url, log = server.url("/page.html?1", tls=tls), server.dir / "classes"
+    with browse(browser, url, server.certificate if tls else None):
+        wait_for(lambda: log.read_text().count("\n") >= 2, "the page", 300)
+    classes, sites = zip(*map(str.split, log.read_text().splitlines()), strict=True)
+    assert set(classes) == {"other" if browser == "webkit" else "browser"}
+    assert tls or set(sites) == {"-"}

@@ -29,7 +29,7 @@ class Recognition:
     name: str
     haproxy_directive: str = ""
     httpd_directive: str = ""
-    protect: str | None = None
+    protect: str = "none"
 
     def server_options(self) -> dict[str, Any]:
         return {

@@ -16,20 +16,25 @@ from pathlib import Path
 Headers = Mapping[str, str]
 
 _WEBKIT = "Mozilla/5.0 (X11; Linux x86_64) AppleWebKit/537.36 (KHTML, like Gecko)"
-CHROME: Headers = {
+_BROWSER: Headers = {
     "Connection": "keep-alive",
+    "Accept-Language": "en-US,en;q=0.9",
+    "Upgrade-Insecure-Requests": "1",
+}
+CHROME: Headers = {
+    **_BROWSER,
     "User-Agent": f"{_WEBKIT} Chrome/120.0.0.0 Safari/537.36",
 }
 FIREFOX: Headers = {
-    "Connection": "keep-alive",
+    **_BROWSER,
     "User-Agent": "Mozilla/5.0 (X11; Linux x86_64) Gecko/20100101 Firefox/128.0",
 }
 SAFARI: Headers = {
-    "Connection": "keep-alive",
+    **_BROWSER,
     "User-Agent": f"{_WEBKIT} Version/17.4 Safari/605.1.15",
 }
 IOS_CHROME: Headers = {
-    "Connection": "keep-alive",
+    **_BROWSER,
     "User-Agent": f"{_WEBKIT} CriOS/120.0.0.0 Mobile/15E148 Safari/604.1",
 }
 SCRIPT: Headers = {"Connection": "keep-alive", "User-Agent": "python-requests/2.31"}

@@ -70,6 +70,9 @@ def pressure(server: Server) -> Iterator[None]:
 
 def _has_made_room(server: Server) -> bool:
     time.sleep(0.2)
+    if server.setup.gateway:
+        # It has no need to, once there are more users than workers.
+        return bool(server.state()["connections_total"] > server.workers)
     return room_made(server) > 0
 
 

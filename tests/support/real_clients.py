@@ -6,7 +6,7 @@ Each program in programs/ is run as
     PROGRAM CERTIFICATE AGENT METHOD URL PAUSE_MS...
 
 It makes a request after each pause, through one connection pool and with AGENT
-in its User-Agent, and prints each status. It fails at the first error.
+as its User-Agent, and prints each status. It fails at the first error.
 """
 
 import functools
@@ -18,6 +18,7 @@ from pathlib import Path
 from typing import Any
 
 from support import access_log
+from support.client import CHROME
 from support.parallel import in_parallel
 from support.pressure import pressure
 from support.process import find_program
@@ -40,6 +41,11 @@ def python_requests() -> Program:
 
 def node() -> Program:
     return _program(find_program("node"), _PROGRAMS / "node_client.js")
+
+
+def node_fetch() -> Program:
+    command = _program(find_program("node"), _PROGRAMS / "node_fetch.js")
+    return lambda args: ["env", f"NODE_EXTRA_CA_CERTS={args[0]}", *command(args)]
 
 
 def go(scratch: Path) -> Program:
@@ -78,7 +84,7 @@ def _curl_command(backend_url: str, arguments: Sequence[str]) -> list[str]:
     request = [
         *common,
         "--user-agent",
-        f"curl {agent}",
+        agent,
         "--write-out",
         "%{http_code}\n",
     ]
@@ -127,11 +133,12 @@ def assert_unharmed(
     """Every request succeeds, and no connection that was kept is taken back.
 
     Most libraries notice a close and reconnect, so that an early close fails a
-    request only once in a long while. The log shows it every time.
+    request only once in a long while. The log shows it every time. Each
+    borrows Chrome's name, as scrapers do.
     """
     runs = {
-        f"{name}-{method}": (program, method)
-        for name, program in programs.items()
+        f"{CHROME['User-Agent']} {number}-{method}": (program, method)
+        for number, program in enumerate(programs.values())
         for method in ("GET", "POST")
     }
 
@@ -149,7 +156,7 @@ def assert_unharmed(
     expiry_ms = 1000 * (int(server.keepalive_timeout) - 1.5)
     log, all_survived = access_log.read(server), []
     for agent in runs:
-        entries = [entry for entry in log if entry.agent.endswith(agent)]
+        entries = [entry for entry in log if entry.agent == agent]
         survived, lost = access_log.pauses_by_fate(entries, pauses_ms)
         assert [pause_ms for pause_ms in lost if pause_ms <= expiry_ms] == [], agent
         all_survived += survived

@@ -105,7 +105,9 @@ class OtherServer:
             return []
         # A copy, because a rebuild must not change a running server.
         library = Path(shutil.copy(build.built("libaka.so"), self.dir))
-        return shim.preloading(library, {"AKA_SERVER": "http1", **self.env})
+        # Or no client on this host could be a browser.
+        defaults = {"AKA_SERVER": "http1", "AKA_PROTECT": "none"}
+        return shim.preloading(library, defaults | dict(self.env))
 
     def _is_ready(self) -> bool:
         if not self._group.running():

@@ -44,8 +44,19 @@ EVERY = MODULE + SHIM
 BLOCKING = [setup for setup in EVERY if setup.mpm != "event"]
 BLOCKING_MODULE = [setup for setup in BLOCKING if setup.host == "module"]
 PLAIN = [setup for setup in EVERY if not setup.tls]
-#: Each host on each MPM once, for slow tests in which TLS plays little part.
+
+# The quick tests take the shortest of these that shows all there is to show.
+#: Each host on each MPM once.
 SAMPLE = [s for s in EVERY if s.tls == ((s.mpm == "worker") == (s.host == "shim"))]
+SAMPLE_MODULE = [setup for setup in SAMPLE if setup in MODULE]
+SAMPLE_BLOCKING = [setup for setup in SAMPLE if setup in BLOCKING]
+SAMPLE_BLOCKING_MODULE = [setup for setup in SAMPLE if setup in BLOCKING_MODULE]
+#: Each way to wait for a request: the module's filter, its thread, and the shim.
+WAITS = [Setup("prefork", tls=True), Setup("event"), Setup("worker", "shim")]
+#: For what the core decides, from what each host tells it.
+HOSTS = [Setup("worker"), Setup("prefork", "shim")]
+#: For what the module does alike everywhere.
+ANY_MODULE = [Setup("worker")]
 
 _SETTINGS = {
     "mode": ("AdaptiveKeepAlive", "AKA_MODE"),
@@ -81,7 +92,8 @@ class Server(Httpd):
 
     mode, policy, minimum and protect become directives or variables, as the
     host requires. share and memory reach only the module. Other options are
-    Httpd's.
+    Httpd's. Away from the gateway, protect is "none", so that a client on this
+    host can be a browser. Pass None for the product's default.
     """
 
     def __init__(self, setup: Setup, **options: Any) -> None:
@@ -91,13 +103,15 @@ class Server(Httpd):
         env = {"PHP_INI_SCAN_DIR": "", **options.pop("env", {})}
         if setup.mpm == "prefork" and not setup.gateway:
             directives.append(_SHARE_OFF)
+        if not setup.gateway:
+            options.setdefault("protect", "none")
         for key, (directive, variable) in _SETTINGS.items():
             if (value := options.pop(key, None)) is None or setup.host == "stock":
                 continue
             if setup.host != "shim":
                 directives.append(f"{directive} {value}")
             elif variable:
-                env[variable] = value
+                env.setdefault(variable, value)
         options.setdefault("keepalive_timeout", CEILING_S)
         options["config"] = "\n".join([_SITE, *directives, options.get("config", "")])
         options["modules"] = ["reflector", *options.get("modules", ())]

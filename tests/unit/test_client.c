@@ -28,7 +28,7 @@ static void assert_agents(const char *const *agents, unsigned traits)
 static void assert_headers(const char *const *names, unsigned traits)
 {
     for (; *names; names++) {
-        if (traits_of(*names, "1") != traits) {
+        if ((traits_of(*names, "1") & AKA_TRAIT_PROXIED) != traits) {
             fail_msg("misjudged: %s", *names);
         }
     }
@@ -118,6 +118,7 @@ static void any_one_header_gives_a_proxy_away(void **state)
         "X-Azure-Ref",
         "X-MS-ClientIP",
         "Incap-Client-IP",
+        "X-BlueCoat-Via",
         NULL,
     };
 
@@ -155,6 +156,65 @@ static void what_browsers_and_pages_send_shows_no_proxy(void **state)
     assert_headers(names, 0);
 }
 
+static enum aka_client class_of(const char *policy, const char *protect,
+                                unsigned traits, const char *peer)
+{
+    struct aka_settings settings = unit_settings(AKA_SETTING_POLICY, policy);
+    struct aka_refusal refusal;
+    struct aka_range range;
+
+    assert_true(!protect
+                || aka_settings_parse(&settings, AKA_SETTING_PROTECT, protect,
+                                      &refusal));
+    assert_true(aka_range_parse(&range, peer, strlen(peer)));
+    return aka_classify(&settings, traits, &range.base);
+}
+
+static bool is_browser(unsigned more)
+{
+    return class_of("auto", NULL,
+                    AKA_TRAIT_SAFE_METHOD | AKA_TRAIT_KEEP_ALIVE
+                        | AKA_TRAIT_BROWSER_AGENT | more,
+                    "192.0.2.1")
+           == AKA_CLIENT_BROWSER;
+}
+
+static void a_browser_names_a_language_and_a_page(void **state)
+{
+    unsigned language = traits_of("Accept-Language", "de");
+    unsigned page = traits_of("Referer", "http://a/");
+
+    (void)state;
+    assert_true(is_browser(language | page));
+    assert_true(is_browser(language | traits_of("Sec-Fetch-Site", "none")));
+    assert_true(
+        is_browser(language | traits_of("Upgrade-Insecure-Requests", "1")));
+    assert_true(
+        is_browser(language | page | traits_of("X-Requested-With", "org.a")));
+
+    assert_false(is_browser(0));
+    assert_false(is_browser(page | traits_of("Accept-Language", "*")));
+    assert_false(is_browser(language | traits_of("Sec-Fetch-Mode", "cors")));
+    assert_false(is_browser(language | page | traits_of("X-Gadget", "1")));
+}
+
+static void auto_protects_this_host_unless_told_not_to(void **state)
+{
+    const unsigned same = UNIT_BROWSER | AKA_TRAIT_SAME_HOST;
+
+    (void)state;
+    assert_int_equal(class_of("auto", NULL, UNIT_BROWSER, "127.0.0.1"),
+                     AKA_CLIENT_ADDRESS);
+    assert_int_equal(class_of("auto", "private", UNIT_BROWSER, "::1"),
+                     AKA_CLIENT_ADDRESS);
+    assert_int_equal(class_of("auto", NULL, same, "192.0.2.1"),
+                     AKA_CLIENT_ADDRESS);
+    assert_int_equal(class_of("auto", "none", same, "127.0.0.1"),
+                     AKA_CLIENT_BROWSER);
+    assert_int_equal(class_of("knee", NULL, same, "127.0.0.1"),
+                     AKA_CLIENT_BROWSER);
+}
+
 static void only_knee_closes_a_client_that_cannot_be_read(void **state)
 {
     (void)state;
@@ -170,6 +230,8 @@ int main(void)
         cmocka_unit_test(a_mark_is_found_in_any_case_and_only_whole),
         cmocka_unit_test(any_one_header_gives_a_proxy_away),
         cmocka_unit_test(what_browsers_and_pages_send_shows_no_proxy),
+        cmocka_unit_test(a_browser_names_a_language_and_a_page),
+        cmocka_unit_test(auto_protects_this_host_unless_told_not_to),
         cmocka_unit_test(only_knee_closes_a_client_that_cannot_be_read),
     };
 

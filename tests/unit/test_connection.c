@@ -72,7 +72,8 @@ static void headers_show_their_traits(void **state)
     assert_int_equal(traits_of("WWW-Authenticate", "Basic realm=x, Negotiate"),
                      AKA_TRAIT_STOCK);
     assert_int_equal(traits_of("Authorization", "Basic bnRsbQ=="), 0);
-    assert_int_equal(traits_of("Referer", "Chrome/1 keep-alive ntlm"), 0);
+    assert_int_equal(traits_of("Referer", "Chrome/1 keep-alive ntlm"),
+                     AKA_TRAIT_PAGE);
 }
 
 static void auto_reclaims_browsers_only(void **state)
@@ -138,6 +139,8 @@ static void the_header_names_no_time_that_may_not_be_kept(void **state)
                      AKA_NEVER);
     aka_pressure_note_shortage(&group.head->pressure, UNIT_AT(0));
     assert_int_equal(aka_connection_advertised_us(connections, UNIT_AT(0)), 0);
+    assert_int_equal(aka_connection_advertised_us(connections, UNIT_AT(60000)),
+                     AKA_NEVER);
     assert_int_equal(aka_connection_advertised_us(&connections[1], UNIT_AT(0)),
                      AKA_NEVER);
 }

@@ -14,8 +14,7 @@
 #include "aka/runtime/connection.h"
 #include "state/layout.h"
 
-#define UNIT_BROWSER                                                           \
-    (AKA_TRAIT_SAFE_METHOD | AKA_TRAIT_KEEP_ALIVE | AKA_TRAIT_BROWSER_AGENT)
+#define UNIT_BROWSER AKA_TRAITS_BROWSER
 #define UNIT_SCRIPT AKA_TRAIT_SAFE_METHOD
 
 /* The fake clock starts here, since 0 means "never set". */

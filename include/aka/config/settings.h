@@ -95,12 +95,15 @@ bool aka_settings_parse(struct aka_settings *settings, enum aka_setting which,
                         const char *value, struct aka_refusal *refusal);
 
 /* Takes from `base` whatever `settings` was not given, and what only the whole
- * server can have: sharing and the memory budget. */
+ * server can have: the gateway and the memory budget. */
 void aka_settings_inherit(struct aka_settings *settings,
                           const struct aka_settings *base);
 
 bool aka_settings_protects(const struct aka_settings *settings,
                            const struct aka_address *peer);
+
+/* Whether a peer on this host is, listed or not. It is most often a proxy. */
+bool aka_settings_protects_host(const struct aka_settings *settings);
 
 /* Whether the operator has written that no peer is protected. */
 bool aka_settings_protects_none(const struct aka_settings *settings);

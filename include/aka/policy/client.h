@@ -21,11 +21,23 @@ enum aka_trait {
     AKA_TRAIT_BROWSER_AGENT = 1 << 2,
     AKA_TRAIT_OPAQUE = 1 << 3,
     AKA_TRAIT_PROXIED = 1 << 4,
-    AKA_TRAIT_STOCK = 1 << 5
+    AKA_TRAIT_STOCK = 1 << 5,
+    AKA_TRAIT_LANGUAGE = 1 << 6, /* Accept-Language names one */
+    AKA_TRAIT_PAGE = 1 << 7,     /* it loads a page, or was made by one */
+    AKA_TRAIT_EXTENSION = 1 << 8, /* an X- header, perhaps a proxy's */
+    AKA_TRAIT_SAME_HOST = 1 << 9 /* it came from the address that it came to */
 };
 
 /* These hold for the rest of a connection once one request has shown them. */
-#define AKA_TRAITS_LASTING ((unsigned)(AKA_TRAIT_PROXIED | AKA_TRAIT_STOCK))
+#define AKA_TRAITS_LASTING                                                     \
+    ((unsigned)(AKA_TRAIT_PROXIED | AKA_TRAIT_STOCK | AKA_TRAIT_SAME_HOST))
+
+/* A browser shows all of these. Scripts borrow its User-Agent, and libraries
+ * ask for keep-alive unbidden, but none names a language and a page. */
+#define AKA_TRAITS_BROWSER                                                     \
+    ((unsigned)(AKA_TRAIT_SAFE_METHOD | AKA_TRAIT_KEEP_ALIVE                   \
+                | AKA_TRAIT_BROWSER_AGENT | AKA_TRAIT_LANGUAGE                 \
+                | AKA_TRAIT_PAGE))
 
 /* The traits that one request header shows. Neither text is terminated. */
 unsigned aka_header_traits(const char *name, size_t name_length,

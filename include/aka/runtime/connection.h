@@ -97,6 +97,10 @@ void aka_connection_open(struct aka_connection *connection,
                          const struct sockaddr *peer,
                          const struct aka_settings *settings, uint32_t vhost);
 
+/* The address that it came to, which tells a peer on this host. */
+void aka_connection_set_local(struct aka_connection *connection,
+                              const struct sockaddr *local);
+
 /* It has left the queue of newcomers. */
 void aka_connection_admit(struct aka_connection *connection, aka_us now_us);
 

@@ -36,15 +36,6 @@ enum aka_inactive {
     AKA_INACTIVE_NO_WAIT     /* no keep-alive wait has been recognised yet */
 };
 
-/* Whether children may keep several connections each, and if not, why. */
-enum aka_sharing {
-    AKA_SHARING_NOT_PREFORK,  /* also the shim */
-    AKA_SHARING_CHANGES_USER, /* mpm_itk or mod_ruid2 */
-    AKA_SHARING_OFF,
-    AKA_SHARING_NOT_AUTO, /* no virtual host is On under auto */
-    AKA_SHARING_ON
-};
-
 struct aka_shape {
     uint32_t vhosts;
     uint32_t groups;
@@ -91,8 +82,6 @@ void aka_state_next_generation(const struct aka_state *state);
 /* What reports tell of the server. `capacity` is in workers, or 0. */
 void aka_state_describe(const struct aka_state *state, enum aka_variant variant,
                         enum aka_model model, uint32_t capacity);
-void aka_state_set_sharing(const struct aka_state *state,
-                           enum aka_sharing sharing);
 void aka_state_set_inactive(const struct aka_state *state,
                             enum aka_inactive reason);
 enum aka_inactive aka_state_inactive(const struct aka_state *state);

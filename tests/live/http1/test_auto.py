@@ -54,17 +54,18 @@ def test_protected_clients_keep_their_workers(start, connect, name):
     server = start(
         name, workers=7, keepalive_timeout=60, env={"AKA_PROTECT": "127.0.0.9"}
     )
+    afar = {"source": "127.0.0.2"}
     protected = [
-        visit(connect(server), SCRIPT),
-        visit(connect(server), SAFARI),
-        visit(connect(server), PROXIED),
+        visit(connect(server, **afar), SCRIPT),
+        visit(connect(server, **afar), SAFARI),
+        visit(connect(server, **afar), PROXIED),
         visit(connect(server), {**CHROME, "Authorization": "Negotiate " + "A" * 4000}),
-        visit(connect(server), path="/upload", body=b"abc"),
+        visit(connect(server, **afar), path="/upload", body=b"abc"),
         visit(connect(server, source="127.0.0.9")),
     ]
     time.sleep(RIPE_S)
     for _ in range(3):
-        visit(connect(server))
+        visit(connect(server, **afar))
     for client in protected:
         visit(client)
     state = server.state()

@@ -21,7 +21,7 @@ public final class JavaClient {
         try (CloseableHttpClient client = HttpClients.custom()
                 .setConnectionManager(pool.build())
                 .disableAutomaticRetries()
-                .setUserAgent("Apache-HttpClient/5 " + agent)
+                .setUserAgent(agent)
                 .build()) {
             for (String pauseMs : Arrays.copyOfRange(args, 4, args.length)) {
                 Thread.sleep(Long.parseLong(pauseMs));

@@ -17,7 +17,7 @@ public final class JdkClient {
         }
         HttpClient client = builder.build();
         HttpRequest.Builder request =
-                HttpRequest.newBuilder(URI.create(url)).header("User-Agent", "Java " + agent);
+                HttpRequest.newBuilder(URI.create(url)).header("User-Agent", agent);
         if (method.equals("POST")) {
             request.POST(HttpRequest.BodyPublishers.ofString("form"));
         }

@@ -43,7 +43,7 @@ func main() {
 		}
 		request, err := http.NewRequest(method, url, body)
 		check(err)
-		request.Header.Set("User-Agent", "Go-http-client/1.1 "+agent)
+		request.Header.Set("User-Agent", agent)
 		response, err := client.Do(request)
 		check(err)
 		_, err = io.Copy(io.Discard, response.Body)

@@ -11,7 +11,7 @@ def main(certificate: str, agent: str, method: str, url: str, *pauses: str) -> N
     body = "form" if method == "POST" else None
     with requests.Session() as session:
         session.trust_env = False
-        session.headers["User-Agent"] = f"python-requests {agent}"
+        session.headers["User-Agent"] = agent
         for pause_ms in pauses:
             time.sleep(int(pause_ms) / 1000)
             response = session.request(method, url, data=body, verify=certificate)

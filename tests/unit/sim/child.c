@@ -85,7 +85,7 @@ static void respond(struct sim_child *child, struct sim_user *user)
     aka_process_tick(&child->process, &user->connection, sim.now_us);
     plan = aka_connection_respond(&user->connection, &response, sim.now_us);
     sim_user_answer(user);
-    if (plan == AKA_PLAN_ANNOUNCE) {
+    if (plan == AKA_PLAN_ANNOUNCE || user->kind->hangs_up) {
         sim.result.announced += user->kind->is_measured;
         sim_child_close(user, AKA_END_CLIENT);
         return;

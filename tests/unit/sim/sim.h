@@ -25,6 +25,7 @@ struct sim_kind {
     unsigned objects; /* a page has from half to one and a half times this */
     unsigned traits;
     bool is_measured; /* counts toward requests and page times */
+    bool hangs_up;    /* after each response */
 
     /* A page's first object is a script, and the others are files. */
     double file_ms;
