@@ -30,13 +30,20 @@ COMPILE = $(CC) $(AKA_CPPFLAGS) $(CPPFLAGS) $(AKA_CFLAGS) $(CFLAGS) -MMD -MP
 LINK = $(CC) $(if $(LTO),-fno-lto) $(SANITIZE_FLAGS) $(CFLAGS) \
 	-Wl,--gc-sections,--as-needed $(LDFLAGS)
 
-# Expanded only where it is used, so that the shim builds without httpd.
-HTTPD_INCLUDES = $(shell $(APXS) -q INCLUDEDIR APR_INCLUDEDIR APU_INCLUDEDIR \
-	2>/dev/null | tr ';' ' ')
-HTTPD_CPPFLAGS = $(if $(HTTPD_INCLUDES),,$(error Cannot run $(APXS). Install \
-	httpd's development files (apache2-dev, httpd-devel) or set APXS)) \
-	$(addprefix -isystem ,$(sort $(HTTPD_INCLUDES))) \
+# Expanded only where it is used, so that the shim builds without httpd, and
+# only once, as apxs is slow to start.
+HTTPD_CPPFLAGS = $(eval HTTPD_CPPFLAGS := $$(ask_apxs)$$(need_libssl))$(HTTPD_CPPFLAGS)
+
+ask_apxs = $(addprefix -isystem ,$(sort $(or $(shell $(APXS) -q INCLUDEDIR \
+	APR_INCLUDEDIR APU_INCLUDEDIR 2>/dev/null | tr ';' ' '), \
+	$(error Cannot run $(APXS). Install httpd's development files \
+	(apache2-dev, httpd-devel) or set APXS)))) \
 	$(filter-out -D_GNU_SOURCE,$(shell $(APXS) -q EXTRA_CPPFLAGS))
+
+need_libssl = $(if $(shell $(CC) $(CPPFLAGS) -include openssl/ssl.h -E \
+	-x c /dev/null >/dev/null 2>&1 || echo missing), \
+	$(error Cannot find openssl/ssl.h. Install OpenSSL's development files \
+	(libssl-dev, openssl-devel) or set CPPFLAGS and LDFLAGS))
 
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard $(1)))
 

@@ -35,5 +35,12 @@ AS_IF([test -f "$httpd_includes/httpd.h"],
   [AC_MSG_RESULT([no])
    AC_MSG_ERROR([$APXS does not lead to httpd.h; install httpd's development files (apache2-dev, httpd-devel) or use --with-apxs])])
 
+httpd_version=`"$APXS" -q HTTPD_VERSION 2>&AS_MESSAGE_LOG_FD`
+AS_VERSION_COMPARE([$httpd_version], [2.4.49],
+  [AC_MSG_ERROR([httpd $httpd_version is too old; the module needs 2.4.49 or later])])
+
+AC_CHECK_HEADER([openssl/ssl.h], [],
+  [AC_MSG_ERROR([cannot find openssl/ssl.h; install OpenSSL's development files (libssl-dev, openssl-devel) or set CPPFLAGS and LDFLAGS])])
+
 AC_CONFIG_FILES([config.mk])
 AC_OUTPUT

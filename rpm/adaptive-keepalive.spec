@@ -2,16 +2,17 @@
 # The _httpd macros come with httpd-devel.
 
 Name:           adaptive-keepalive
-Version:        0.2.0
+Version:        0.3.0
 Release:        1%{?dist}
 Summary:        Self-tuning keep-alive for the Apache HTTP Server
 License:        Apache-2.0
 Source0:        %{name}-%{version}.tar.gz
 
 BuildRequires:  gcc
-BuildRequires:  httpd-devel >= 2.4.41
+BuildRequires:  httpd-devel >= 2.4.49
 BuildRequires:  libcmocka-devel
 BuildRequires:  make
+BuildRequires:  openssl-devel
 
 %description
 Keeps idle keep-alive connections from using up a web server's workers.
@@ -19,12 +20,15 @@ Keeps idle keep-alive connections from using up a web server's workers.
 %package -n mod_adaptive_keepalive
 Summary:        Self-tuning keep-alive for the Apache HTTP Server
 Requires:       akactl%{?_isa} = %{version}-%{release}
+Requires:       httpd >= 2.4.49
 Requires:       httpd-mmn = %{_httpd_mmn}
 
 %description -n mod_adaptive_keepalive
 An idle keep-alive connection holds a worker, and a server that is full of
-them keeps newcomers waiting. This module learns when a browser has finished
-loading a page, and frees its worker when workers or memory run short.
+them keeps newcomers waiting. On the prefork MPM, this module holds connections
+in a gateway process, and gives a worker one whole request at a time, within the
+memory that there is. On other MPMs it learns when a browser has finished
+loading a page, and takes its connection back when workers run short.
 
 Installing does not enable it: uncomment the line in
 %{_httpd_modconfdir}/10-adaptive_keepalive.conf.

@@ -3,6 +3,6 @@
 #ifndef AKA_VERSION_H
 #define AKA_VERSION_H
 
-#define AKA_VERSION "0.2.0"
+#define AKA_VERSION "0.3.0"
 
 #endif

@@ -10,9 +10,9 @@
 
 #include "aka/state/state.h"
 
-#if !AP_MODULE_MAGIC_AT_LEAST(20120211, 88)                                    \
+#if !AP_MODULE_MAGIC_AT_LEAST(20120211, 116)                                   \
     || AP_SERVER_MINORVERSION_NUMBER != 4
-#error "mod_adaptive_keepalive needs Apache httpd 2.4, from 2.4.41 on"
+#error "mod_adaptive_keepalive needs Apache httpd 2.4, from 2.4.49 on"
 #endif
 
 #pragma GCC visibility push(default)
