@@ -30,17 +30,13 @@ bool aka_slots_take(const struct aka_slots *slots, uint32_t slot)
            & aka_slot_bit(slot);
 }
 
-uint32_t aka_slots_claim(const struct aka_slots *slots, const uint64_t *usable)
+uint32_t aka_slots_find(const struct aka_slots *slots, const uint64_t *usable)
 {
     for (uint32_t word = 0; word < aka_slot_words(slots->count); word++) {
-        for (uint64_t bits = atomic_load(&slots->free[word]) & usable[word];
-             bits; bits &= bits - 1) {
-            uint32_t slot =
-                word * AKA_SLOT_WORD_BITS + (uint32_t)__builtin_ctzll(bits);
+        uint64_t bits = atomic_load(&slots->free[word]) & usable[word];
 
-            if (aka_slots_take(slots, slot)) {
-                return slot;
-            }
+        if (bits) {
+            return word * AKA_SLOT_WORD_BITS + (uint32_t)__builtin_ctzll(bits);
         }
     }
     return AKA_NO_SLOT;

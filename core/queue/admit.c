@@ -55,16 +55,27 @@ static enum aka_hold admit_by_workers(const struct aka_queue *queue,
                                                  : AKA_HOLD_NONE;
 }
 
-/* Twice as many may run for routes that have none, or a flood of long
- * computations would keep every page waiting for one to end. */
-static bool lacks_cpu(const struct aka_queue *queue,
-                      const struct aka_route *route)
+/* More may run for routes that have few, or a flood of long computations would
+ * keep every page waiting for one to end. At the limit, starts are spread out,
+ * since requests that all sleep at once and then all compute leave CPUs idle.
+ */
+static bool lacks_cpu(struct aka_queue *queue, const struct aka_route *route,
+                      aka_us now_us)
 {
-    uint32_t most = queue->allowance.cpus * RUNNABLE_PER_CPU;
+    int64_t most = (int64_t)queue->allowance.cpus * RUNNABLE_PER_CPU;
 
-    return aka_route_is_costly(route)
-           && queue->survey.runnable
-                  >= (aka_route_held(queue, route) > 0 ? most : 2 * most);
+    if (!aka_route_is_costly(route)) {
+        return false;
+    }
+    if (aka_route_held(queue, route) < queue->allowance.cpus) {
+        return queue->survey.cpu >= 3 * most * AKA_CPU;
+    }
+    if (queue->survey.cpu >= most * AKA_CPU) {
+        queue->full_us = now_us;
+        return true;
+    }
+    return aka_since(queue->full_us, now_us) < route->cost.time_us
+           && now_us - route->started_us < route->cost.cpu_us / (2 * most);
 }
 
 /* Each of the other requests may be waiting for one of the server's own. Any
@@ -86,7 +97,7 @@ enum aka_hold aka_admit(struct aka_queue *queue, const struct aka_line *line,
     if (hold != AKA_HOLD_NONE || (is_awaited && queue->survey.own == 0)) {
         return hold;
     }
-    if (!is_awaited && lacks_cpu(queue, line->route)) {
+    if (!is_awaited && lacks_cpu(queue, line->route, now_us)) {
         return AKA_HOLD_CPU;
     }
     hold = aka_memory_admit_line(queue, line, vacancy.slot);

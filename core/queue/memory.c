@@ -26,8 +26,8 @@ static int64_t growth_kb(const struct aka_queue *queue,
     bool is_guess = aka_line_first(line)->level > 0
                     && aka_route_held(queue, line->route) == 0;
 
-    return is_guess ? aka_min(line->route->growth_kb, DOUBT_KB)
-                    : line->route->growth_kb;
+    return is_guess ? aka_min(line->route->cost.growth_kb, DOUBT_KB)
+                    : line->route->cost.growth_kb;
 }
 
 static bool fits(const struct aka_queue *queue, const struct aka_route *route,
@@ -35,7 +35,7 @@ static bool fits(const struct aka_queue *queue, const struct aka_route *route,
 {
     const struct aka_survey *survey = &queue->survey;
     int64_t most_kb = queue->allowance.budget_kb;
-    bool is_small = route->growth_kb < SMALL_KB;
+    bool is_small = route->cost.growth_kb < SMALL_KB;
 
     if (survey->running == 0 || (is_small && aka_route_is_quick(route))) {
         return true;
@@ -80,31 +80,34 @@ enum aka_hold aka_memory_admit_line(const struct aka_queue *queue,
                                                    : AKA_HOLD_PACE;
 }
 
-/* Requests that are merely slow look like those that wait for this one. So the
- * wait doubles with each escape that has not ended, and is far longer if others
- * get their turns, or if memory would really run out. */
+/* Requests that are merely slow look like those that wait for one in this line.
+ * So the wait doubles with each escape that has not ended. It is far longer if
+ * others get their turns, if none of the line came after its last start, as a
+ * call would, or if memory would really run out. */
 bool aka_memory_is_stalled(const struct aka_queue *queue,
                            const struct aka_line *line, aka_us now_us)
 {
     const struct aka_route *route = line->route;
+    const struct aka_ticket *newest =
+        (struct aka_ticket *)line->tickets.previous;
     aka_us patience_us = aka_route_patience_us(route)
-                         << aka_min(route->escapes, RELUCTANCE);
+                         << aka_min(route->escapes, 16);
     aka_us waited_us =
         now_us - aka_max(aka_line_first(line)->arrived_us, route->started_us);
-    bool is_affordable = route->growth_kb < queue->allowance.available_kb;
+    aka_us still_us = now_us - queue->moved_us;
 
-    if (is_affordable && route->escapes == 0
+    if (route->cost.growth_kb >= queue->allowance.available_kb) {
+        return aka_min(waited_us, still_us) >= RELUCTANCE * patience_us;
+    }
+    if (route->escapes == 0
         && aka_since(route->escaped_us, now_us) < PATIENCE_US) {
         return true;
     }
-    if (waited_us < patience_us || now_us - queue->moved_us < BRIEF_US) {
-        return false;
+    if (still_us >= PATIENCE_US && newest->arrived_us > route->started_us) {
+        return waited_us >= patience_us;
     }
-    if (now_us - queue->moved_us < PATIENCE_US) {
-        return queue->escapes == 0 && waited_us >= RELUCTANCE * patience_us;
-    }
-    return is_affordable
-           || now_us - queue->moved_us >= RELUCTANCE * PATIENCE_US;
+    return waited_us >= RELUCTANCE * patience_us
+           && (queue->escapes == 0 || still_us >= PATIENCE_US);
 }
 
 /* What the next request would reuse anyway is spared, if the budget holds. */

@@ -4,7 +4,6 @@
 #ifndef AKA_QUEUE_PRIVATE_H
 #define AKA_QUEUE_PRIVATE_H
 
-#include "queue/link.h"
 #include "queue/route.h"
 #include "queue/tuning.h"
 
@@ -13,6 +12,9 @@
 #define AKA_BUCKETS 4096U
 #define AKA_ADDRESS_BUCKETS (UINT16_MAX + 1)
 
+/* One CPU, in the unit that demand for them is counted in. */
+#define AKA_CPU 30U
+
 /* A request that this gateway has started. */
 struct aka_run {
     struct aka_link link;
@@ -20,12 +22,8 @@ struct aka_run {
     uint64_t
         published; /* what it put in the shared usage; 0 while it is brief */
     aka_us started_us;
-    aka_us measured_us;
-    aka_us slept_us;
-    aka_us growth_us; /* how long it had slept when it last grew */
+    struct aka_cost cost; /* when it was last measured */
     int64_t start_kb;
-    int64_t growth_kb;
-    int64_t reusable_kb; /* that its child had left from earlier requests */
     bool wants_cpu;
     bool is_slow;
     bool is_late;
@@ -47,7 +45,7 @@ struct aka_survey {
     uint32_t heaviest; /* the most that one route has */
     uint32_t slow;
     uint32_t own;
-    uint32_t runnable;
+    uint32_t cpu;   /* that they want on average, in AKA_CPU parts */
     uint32_t young; /* whose size is still in doubt */
     int64_t used_kb;
     int64_t swap_kb;
@@ -69,6 +67,7 @@ struct aka_queue {
     aka_us due_us;
     aka_us reviewed_us;
     aka_us swept_us;
+    aka_us full_us; /* the CPUs last were */
 
     struct aka_allowance allowance;
     aka_us short_us; /* a request last did not fit */

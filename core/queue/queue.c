@@ -17,9 +17,9 @@ struct aka_queue *aka_queue_create(const struct aka_queue_options *options)
         queue->options = *options;
         queue->allowance = (struct aka_allowance){AKA_MEMORY_MAX_KB,
                                                   AKA_MEMORY_MAX_KB, 1, NULL};
-        aka_link_init(&queue->lines);
-        aka_link_init(&queue->parked);
-        aka_link_init(&queue->runs);
+        aka_list_init(&queue->lines);
+        aka_list_init(&queue->parked);
+        aka_list_init(&queue->runs);
         aka_routes_init(&queue->routes, options->seed);
     }
     return queue;
@@ -42,22 +42,22 @@ static void join(struct aka_queue *queue, struct aka_ticket *ticket,
 {
     struct aka_line *line = &ticket->route->lines[kind];
 
-    if (aka_link_is_empty(&line->tickets)) {
-        aka_link_append(&queue->lines, &line->link);
+    if (aka_list_is_empty(&line->tickets)) {
+        aka_link_before(&queue->lines, &line->link);
         line->hold = AKA_HOLD_WORKERS;
     }
-    aka_link_append(&line->tickets, &ticket->link);
+    aka_link_before(&line->tickets, &ticket->link);
     ticket->line = (uint8_t)kind;
     queue->waiting++;
 }
 
-static void leave(struct aka_queue *queue, const struct aka_ticket *ticket)
+static void leave(struct aka_queue *queue, struct aka_ticket *ticket)
 {
-    const struct aka_line *line = &ticket->route->lines[ticket->line];
+    struct aka_line *line = &ticket->route->lines[ticket->line];
 
-    aka_link_remove(&ticket->link);
-    if (aka_link_is_empty(&line->tickets)) {
-        aka_link_remove(&line->link);
+    aka_unlink(&ticket->link);
+    if (aka_list_is_empty(&line->tickets)) {
+        aka_unlink(&line->link);
     }
     queue->waiting--;
 }
@@ -65,27 +65,20 @@ static void leave(struct aka_queue *queue, const struct aka_ticket *ticket)
 void aka_queue_add(struct aka_queue *queue, struct aka_ticket *ticket,
                    const struct aka_request *request, aka_us now_us)
 {
+    enum aka_line_kind kind;
+
     *ticket = (struct aka_ticket){.arrived_us = now_us};
     aka_routes_assign(&queue->routes, ticket, request, now_us);
-    join(queue, ticket,
-         ++queue->tickets_by_address[ticket->address] > BROWSER_REQUESTS
-             ? AKA_LINE_MANY
-             : AKA_LINE_FEW);
-    /* Another gateway may have taken workers since the last survey. */
-    queue->is_stale |= !aka_route_is_brief(ticket->route);
+    kind = ++queue->tickets_by_address[ticket->address] > BROWSER_REQUESTS
+               ? AKA_LINE_MANY
+               : AKA_LINE_FEW;
+    if (!aka_route_is_brief(ticket->route)) {
+        kind = queue->options.host->is_own(ticket) ? AKA_LINE_OWN : kind;
+        /* Another gateway may have taken workers since the last survey. */
+        queue->is_stale = true;
+    }
+    join(queue, ticket, kind);
     queue->due_us = aka_min(queue->due_us, now_us + BRIEF_US);
-}
-
-bool aka_queue_may_hold(const struct aka_ticket *ticket)
-{
-    return ticket->route && !ticket->is_running
-           && !aka_route_is_brief(ticket->route);
-}
-
-void aka_queue_mark_own(struct aka_queue *queue, struct aka_ticket *ticket)
-{
-    leave(queue, ticket);
-    join(queue, ticket, AKA_LINE_OWN);
 }
 
 void aka_queue_mark_gone(struct aka_ticket *ticket, aka_us now_us)
@@ -97,10 +90,10 @@ static void survey(struct aka_queue *queue, aka_us now_us)
 {
     aka_runs_survey(queue, now_us);
     AKA_EACH (aka_line, line, &queue->parked) {
-        aka_link_append(&queue->lines, &line->link);
+        aka_link_before(&queue->lines, &line->link);
         line->hold = AKA_HOLD_WORKERS;
     }
-    aka_link_init(&queue->parked);
+    aka_list_init(&queue->parked);
 }
 
 /* The ticket of this line that may start, or NULL. An escape goes to the
@@ -120,8 +113,8 @@ static struct aka_ticket *candidate(struct aka_queue *queue,
     }
     /* Brief requests then come and go without a look at it. */
     if (!aka_route_is_brief(line->route)) {
-        aka_link_remove(&line->link);
-        aka_link_append(&queue->parked, &line->link);
+        aka_unlink(&line->link);
+        aka_link_before(&queue->parked, &line->link);
     }
     return NULL;
 }
@@ -212,18 +205,19 @@ static void sweep(struct aka_queue *queue, aka_us now_us)
 {
     struct aka_link refused;
 
-    aka_link_init(&refused);
+    aka_list_init(&refused);
     AKA_EACH (aka_line, line, &queue->lines) {
         AKA_EACH (aka_ticket, ticket, &line->tickets) {
             if (is_abandoned(ticket, now_us)
                 || now_us - ticket->arrived_us >= queue->options.timeout_us) {
                 aka_queue_remove(queue, ticket);
-                aka_link_append(&refused, &ticket->link);
+                aka_link_before(&refused, &ticket->link);
             }
         }
     }
     /* Only now, since the host may call back. */
     AKA_EACH (aka_ticket, ticket, &refused) {
+        aka_unlink(&ticket->link);
         queue->options.host->refuse(ticket, is_abandoned(ticket, now_us)
                                                 ? AKA_REFUSED_GONE
                                                 : AKA_REFUSED_TIMEOUT);

@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "learn/ewma.h"
-#include "queue/link.h"
 #include "queue/tuning.h"
 
 /* A route that nobody asks for loses half of its hits in this time. */
@@ -121,9 +120,9 @@ static void init_route(struct aka_route *route, uint64_t key,
                        struct aka_kind *kind)
 {
     *route = (struct aka_route){
-        .bucket = (uint16_t)key, .kind = kind, .time_us = QUICK_US};
+        .bucket = (uint16_t)key, .kind = kind, .cost.time_us = QUICK_US};
     for (size_t i = 0; i < AKA_LINES; i++) {
-        aka_link_init(&route->lines[i].tickets);
+        aka_list_init(&route->lines[i].tickets);
         route->lines[i].route = route;
     }
 }
@@ -179,7 +178,6 @@ static void take(struct aka_ticket *ticket, struct aka_route *route,
     route->asked_us = now_us;
 }
 
-/* Until it has a time of its own, a new route has that of the paths like it. */
 static void assign_new(struct aka_routes *routes, struct aka_ticket *ticket,
                        bool is_trusted_path, aka_us now_us)
 {
@@ -197,12 +195,9 @@ static void assign_new(struct aka_routes *routes, struct aka_ticket *ticket,
         struct aka_route *route =
             insert(routes, ticket->keys[level], kind, now_us);
 
-        if (route && like && aka_route_is_quick(like)) {
-            route->time_us = like->time_us;
-        }
         if (route && level == 0 && is_trusted_path) {
             route->is_trusted = route->is_timed = route->is_sized = true;
-            route->time_us = 0;
+            route->cost.time_us = 0;
             ticket->route->tickets--;
             take(ticket, route, 0, now_us);
         }
@@ -245,18 +240,25 @@ struct aka_route *aka_routes_at(struct aka_routes *routes,
 }
 
 /* Memory is believed at once when it rises, as a mistake there is an outage. */
-void aka_route_note_growth(struct aka_route *route, int64_t growth_kb,
-                           aka_us slept_us)
+void aka_route_note_growth(struct aka_route *route, const struct aka_cost *cost,
+                           aka_us now_us)
 {
-    route->growth_kb = aka_max(route->growth_kb, growth_kb);
-    route->growth_us = aka_max(route->growth_us, slept_us);
+    if (cost->growth_kb >= route->cost.growth_kb + SMALL_KB) {
+        route->risen_us = now_us;
+    }
+    route->cost.growth_kb = aka_max(route->cost.growth_kb, cost->growth_kb);
+    route->cost.growth_us = aka_max(route->cost.growth_us, cost->growth_us);
 }
 
-void aka_route_note_cpu(struct aka_route *route, bool wants_cpu, aka_us for_us)
+/* The request is taken to end when it is expected to, or now. */
+void aka_route_note_progress(struct aka_route *route,
+                             const struct aka_cost *cost)
 {
-    double weight = (double)for_us / (double)(for_us + QUICK_US);
+    aka_us cpu_us = cost->cpu_us * route->cost.time_us
+                    / aka_max(aka_max(cost->time_us, route->cost.time_us), 1);
 
-    route->cpu_share += weight * (wants_cpu - route->cpu_share);
+    route->cost.cpu_us =
+        route->is_timed ? aka_max(route->cost.cpu_us, cpu_us) : cpu_us;
 }
 
 void aka_route_note_late(struct aka_route *route, int change, aka_us now_us)
@@ -270,14 +272,24 @@ void aka_route_note_late(struct aka_route *route, int change, aka_us now_us)
     }
 }
 
-void aka_route_note_finish(struct aka_route *route, aka_us time_us,
-                           int64_t growth_kb, aka_us slept_us, aka_us now_us)
+/* One that began before its route turned heavy says nothing of memory. Nor can
+ * one be seen to need less than its child had left over. */
+void aka_route_note_finish(struct aka_route *route, const struct aka_cost *cost,
+                           aka_us now_us)
 {
-    route->time_us =
-        aka_ewma(route->time_us, time_us, route->is_timed ? ALPHA : 0);
-    route->growth_kb = aka_ewma(route->growth_kb, growth_kb, ALPHA);
-    route->growth_us = aka_ewma(route->growth_us, slept_us, ALPHA);
-    aka_route_note_growth(route, growth_kb, slept_us);
+    struct aka_cost *usual = &route->cost;
+    double alpha = route->is_timed ? ALPHA : 0;
+    int64_t most_kb =
+        cost->growth_kb + (cost->time_us < BRIEF_US ? 0 : cost->reusable_kb);
+
+    usual->time_us = aka_ewma(usual->time_us, cost->time_us, alpha);
+    usual->cpu_us = aka_ewma(usual->cpu_us, cost->cpu_us, alpha);
+    if (now_us - cost->time_us >= route->risen_us) {
+        usual->growth_kb = aka_min(usual->growth_kb,
+                                   aka_ewma(usual->growth_kb, most_kb, ALPHA));
+        usual->growth_us = aka_ewma(usual->growth_us, cost->growth_us, ALPHA);
+    }
+    aka_route_note_growth(route, cost, now_us);
     route->is_timed = true;
     route->is_sized = true;
     route->finished_us = now_us;
@@ -290,25 +302,24 @@ bool aka_route_is_quick(const struct aka_route *route)
 
     return route->late == 0
            && (route->is_trusted
-               || (route->time_us < QUICK_US
+               || (route->cost.time_us < QUICK_US
                    && (kind->late_routes < OUTAGE_ROUTES
                        || route->finished_us > kind->outage_us)));
 }
 
 bool aka_route_is_brief(const struct aka_route *route)
 {
-    return route->is_sized && route->time_us < BRIEF_US
-           && route->growth_kb < SMALL_KB && aka_route_is_quick(route);
+    return route->is_sized && route->cost.time_us < BRIEF_US
+           && route->cost.growth_kb < SMALL_KB && aka_route_is_quick(route);
 }
 
 bool aka_route_is_costly(const struct aka_route *route)
 {
-    return !route->is_trusted && route->cpu_share >= COSTLY
-           && (!route->is_timed
-               || route->cpu_share * (double)route->time_us >= BRIEF_US);
+    return !route->is_trusted && route->cost.cpu_us >= BRIEF_US
+           && route->cost.cpu_us * COSTLY >= route->cost.time_us;
 }
 
 aka_us aka_route_patience_us(const struct aka_route *route)
 {
-    return aka_max(PATIENCE_US, 2 * route->time_us);
+    return aka_max(PATIENCE_US, 2 * route->cost.time_us);
 }

@@ -32,6 +32,15 @@ struct aka_kind {
     aka_us outage_us; /* when those last became too many */
 };
 
+/* Of one request so far, or the average of a route's. */
+struct aka_cost {
+    aka_us time_us;
+    aka_us cpu_us; /* of that: on a CPU or waiting for one, and not asleep */
+    int64_t growth_kb;
+    aka_us growth_us;    /* how long it had slept when it last grew */
+    int64_t reusable_kb; /* that its child had left from earlier requests */
+};
+
 struct aka_route {
     uint32_t tickets; /* that count toward it, and so keep it in the table */
     uint32_t brief;   /* of those: running, and not yet in the shared usages */
@@ -44,12 +53,10 @@ struct aka_route {
     bool is_sized; /* one has stopped growing */
     struct aka_kind *kind;
 
-    aka_us time_us;
-    int64_t growth_kb;
-    aka_us growth_us; /* how long a request has slept by the time it is grown */
-    double cpu_share; /* of its time in which a request wants a CPU */
+    struct aka_cost cost;
 
     aka_us asked_us;
+    aka_us risen_us; /* its growth last did */
     aka_us started_us;
     aka_us finished_us;
     aka_us escaped_us; /* when an escape last ended well */
@@ -79,16 +86,17 @@ struct aka_route *aka_routes_at(struct aka_routes *routes,
                                 const struct aka_ticket *ticket,
                                 unsigned level);
 
-/* A request of it is running, and has grown so much after so much sleep. */
-void aka_route_note_growth(struct aka_route *route, int64_t growth_kb,
-                           aka_us slept_us);
-void aka_route_note_cpu(struct aka_route *route, bool wants_cpu, aka_us for_us);
+/* Each learns from a request that is still running. */
+void aka_route_note_growth(struct aka_route *route, const struct aka_cost *cost,
+                           aka_us now_us);
+void aka_route_note_progress(struct aka_route *route,
+                             const struct aka_cost *cost);
 
 /* Adds 1 or -1 to its late requests. */
 void aka_route_note_late(struct aka_route *route, int change, aka_us now_us);
 
-void aka_route_note_finish(struct aka_route *route, aka_us time_us,
-                           int64_t growth_kb, aka_us slept_us, aka_us now_us);
+void aka_route_note_finish(struct aka_route *route, const struct aka_cost *cost,
+                           aka_us now_us);
 
 bool aka_route_is_quick(const struct aka_route *route);
 

@@ -14,13 +14,13 @@
 union shared_run {
     uint64_t word;
     struct {
-        uint32_t expected_kb;
+        unsigned expected_kb : 26;
+        unsigned cpu : 6;
         unsigned route : 12;
         unsigned address : 12;
         unsigned is_running : 1;
         unsigned is_slow : 1;
         unsigned is_own : 1;
-        unsigned is_runnable : 1;
         unsigned is_young : 1;
     };
 };
@@ -34,10 +34,32 @@ static struct aka_usage *usage_of(const struct aka_queue *queue,
     return &queue->options.usages[run->ticket->slot];
 }
 
+static aka_us slept_us(const struct aka_cost *cost)
+{
+    return cost->time_us - cost->cpu_us;
+}
+
+/* A request that waits for a database now will want a CPU next, unless it has
+ * slept for long. One that computes for far too long counts half, so that a few
+ * endless loops do not stop their route. */
+static unsigned expected_cpu(const struct aka_run *run)
+{
+    const struct aka_route *route = run->ticket->route;
+    const struct aka_cost *usual = &route->cost;
+
+    if (run->cost.time_us >= aka_route_patience_us(route)) {
+        return run->wants_cpu * AKA_CPU / 2;
+    }
+    if (slept_us(&run->cost)
+        > aka_min(2 * slept_us(usual) + BRIEF_US, PATIENCE_US / 4)) {
+        return run->wants_cpu * AKA_CPU;
+    }
+    return (unsigned)(AKA_CPU * usual->cpu_us / aka_max(usual->time_us, 1));
+}
+
 /* A route of unknown size may sleep before it grows, so it is doubted longer.
- * One that runs far too long does not count against the CPUs, or a few endless
- * loops would stop their route. */
-static uint64_t describe(const struct aka_run *run, aka_us now_us)
+ */
+static uint64_t describe(const struct aka_queue *queue, const struct aka_run *run, aka_us now_us)
 {
     const struct aka_route *route = run->ticket->route;
     aka_us age_us = now_us - run->started_us;
@@ -47,13 +69,13 @@ static uint64_t describe(const struct aka_run *run, aka_us now_us)
     shared.address = run->ticket->address % AKA_BUCKETS;
     shared.is_running = true;
     shared.is_slow = run->is_slow;
-    shared.is_own = run->ticket->line == AKA_LINE_OWN;
-    shared.is_runnable =
-        run->wants_cpu && age_us < aka_route_patience_us(route);
+    shared.is_own = queue->options.host->is_own(run->ticket);
+    shared.cpu = expected_cpu(run);
     if (!run->is_settled) {
         shared.is_young = age_us < QUICK_US || !route->is_sized;
-        shared.expected_kb = (uint32_t)aka_max(
-            route->growth_kb - run->reusable_kb - run->growth_kb, 0);
+        shared.expected_kb = (unsigned)aka_clamp(
+            route->cost.growth_kb - run->cost.reusable_kb - run->cost.growth_kb,
+            0, (1 << 26) - 1);
     }
     return shared.word;
 }
@@ -67,7 +89,7 @@ static void stop_being_brief(struct aka_queue *queue, const struct aka_run *run)
 static void publish(struct aka_queue *queue, struct aka_run *run, aka_us now_us)
 {
     struct aka_usage *usage = usage_of(queue, run);
-    uint64_t word = describe(run, now_us);
+    uint64_t word = describe(queue, run, now_us);
 
     AKA_STORE(&usage->run_us, now_us);
     if (run->published == 0) {
@@ -90,16 +112,14 @@ void aka_run_start(struct aka_queue *queue, struct aka_ticket *ticket,
     *run = (struct aka_run){
         .ticket = ticket,
         .started_us = now_us,
-        .measured_us = now_us,
         .start_kb = AKA_LOAD(&queue->options.usages[ticket->slot].private_kb),
-        .reusable_kb = aka_child_reusable_kb(queue, ticket->slot),
+        .cost.reusable_kb = aka_child_reusable_kb(queue, ticket->slot),
     };
-    aka_link_append(&queue->runs, &run->link);
+    aka_link_before(&queue->runs, &run->link);
     queue->brief++;
     route->brief++;
-    if (!aka_route_is_brief(route)) {
+    if (ticket->level > 0 || !aka_route_is_brief(route)) {
         run->is_slow = !aka_route_is_quick(route);
-        run->wants_cpu = aka_route_is_costly(route);
         publish(queue, run, now_us);
     }
 }
@@ -119,9 +139,7 @@ static int64_t measure_child(struct aka_queue *queue, uint32_t slot,
         return -1;
     }
     has_peaked = footprint.peak_kb > AKA_LOAD(&usage->peak_kb);
-    AKA_STORE(&usage->private_kb, (uint32_t)footprint.private_kb);
-    AKA_STORE(&usage->swap_kb, (uint32_t)footprint.swap_kb);
-    AKA_STORE(&usage->peak_kb, (uint32_t)footprint.peak_kb);
+    aka_usage_note(usage, &footprint);
     queue->is_stale = true;
     *wants_cpu = footprint.wants_cpu;
     return footprint.private_kb + (has_peaked ? footprint.released_kb : 0);
@@ -139,70 +157,87 @@ void aka_queue_add_child(struct aka_queue *queue, uint32_t slot, aka_us now_us)
 
 void aka_queue_remove_child(struct aka_queue *queue, uint32_t slot)
 {
-    AKA_STORE(&queue->options.usages[slot].private_kb, 0);
-    AKA_STORE(&queue->options.usages[slot].swap_kb, 0);
+    aka_usage_note(&queue->options.usages[slot], &(struct aka_footprint){0});
     queue->is_stale = true;
 }
 
-static void measure(struct aka_queue *queue, struct aka_run *run, aka_us now_us)
+/* Returns whether it has grown. */
+static bool measure(struct aka_queue *queue, struct aka_run *run, aka_us now_us)
 {
-    int64_t growth_kb =
+    struct aka_cost *cost = &run->cost;
+    aka_us interval_us = now_us - run->started_us - cost->time_us;
+    int64_t more_kb =
         measure_child(queue, run->ticket->slot, &run->wants_cpu, now_us)
-        - run->start_kb;
+        - run->start_kb - cost->growth_kb;
 
-    if (growth_kb >= run->growth_kb + SMALL_KB) {
-        run->growth_us = run->slept_us;
+    if (more_kb >= SMALL_KB) {
+        cost->growth_us = slept_us(cost);
     }
-    run->growth_kb = aka_max(run->growth_kb, growth_kb);
-    run->slept_us += run->wants_cpu ? 0 : now_us - run->measured_us;
-    run->measured_us = now_us;
+    cost->growth_kb += aka_max(more_kb, 0);
+    cost->time_us += interval_us;
+    cost->cpu_us += run->wants_cpu ? interval_us : 0;
+    return more_kb > 0;
 }
 
 /* It goes by sleep, as waiting for a CPU brings a request no nearer its peak.
  */
-static bool has_settled(const struct aka_run *run, aka_us now_us)
+static bool has_settled(const struct aka_run *run)
 {
     const struct aka_route *route = run->ticket->route;
-    aka_us age_us = now_us - run->started_us;
 
-    if (!route->is_sized) {
-        return run->slept_us >= PATIENCE_US / 2 || age_us >= PATIENCE_US;
+    return slept_us(&run->cost)
+               > (route->is_sized ? 2 * route->cost.growth_us : PATIENCE_US / 2)
+           || run->cost.time_us >= aka_route_patience_us(route);
+}
+
+/* The first request for a path belongs with the others, once there are any. */
+static void join_own_route(struct aka_queue *queue, struct aka_run *run)
+{
+    struct aka_ticket *ticket = run->ticket;
+    struct aka_route *route = aka_routes_at(&queue->routes, ticket, 0);
+
+    if (route && route->tickets > 0 && !run->is_late && !ticket->is_escape) {
+        ticket->route->tickets--;
+        ticket->route = route;
+        ticket->level = 0;
+        route->tickets++;
     }
-    return run->slept_us > 2 * route->growth_us
-           || age_us >= aka_route_patience_us(route);
 }
 
 static void follow(struct aka_queue *queue, struct aka_run *run, aka_us now_us)
 {
     const struct aka_ticket *ticket = run->ticket;
-    aka_us age_us = now_us - run->started_us;
-    aka_us interval_us = now_us - run->measured_us;
+    bool has_grown = measure(queue, run, now_us);
 
-    measure(queue, run, now_us);
-    run->is_settled |= has_settled(run, now_us);
-    run->is_slow |= age_us >= QUICK_US;
+    join_own_route(queue, run);
+    run->is_settled |= has_settled(run);
+    run->is_slow |= run->cost.time_us >= QUICK_US;
+    ticket->route->is_sized |= run->is_settled;
     if (!run->is_late
-        && age_us >= aka_max(QUICK_US, 2 * ticket->route->time_us)) {
+        && run->cost.time_us
+               >= aka_max(QUICK_US, 2 * ticket->route->cost.time_us)) {
         run->is_late = true;
         aka_route_note_late(ticket->route, 1, now_us);
     }
     for (unsigned level = 0; level <= ticket->level; level++) {
         struct aka_route *route = aka_routes_at(&queue->routes, ticket, level);
 
-        if (route) {
-            aka_route_note_cpu(route, run->wants_cpu, interval_us);
-            aka_route_note_growth(route, run->is_settled ? 0 : run->growth_kb,
-                                  run->is_settled ? 0 : run->growth_us);
-            route->is_sized |= run->is_settled && level == ticket->level;
+        if (route && has_grown) {
+            aka_route_note_growth(route, &run->cost, now_us);
+        }
+        if (route && (!run->is_late || !route->is_timed)) {
+            aka_route_note_progress(route, &run->cost);
         }
     }
 }
 
+/* Few want a CPU at once, and it stands idle until they are seen to stop. */
 static aka_us measure_due_us(const struct aka_run *run)
 {
-    return run->measured_us
-           + aka_clamp((run->measured_us - run->started_us) / AGE_STEP,
-                       BRIEF_US, MEASURE_MAX_US);
+    aka_us step = run->wants_cpu ? AGE_STEP * AGE_STEP : AGE_STEP;
+
+    return run->started_us + run->cost.time_us
+           + aka_clamp(run->cost.time_us / step, BRIEF_US, MEASURE_MAX_US);
 }
 
 aka_us aka_runs_follow(struct aka_queue *queue, aka_us now_us)
@@ -217,36 +252,44 @@ aka_us aka_runs_follow(struct aka_queue *queue, aka_us now_us)
     }
     /* What one has just taught its route holds for all. */
     AKA_EACH (aka_run, run, &queue->runs) {
-        if (run->measured_us > run->started_us || run->published) {
+        if (run->cost.time_us > 0 || run->published) {
             publish(queue, run, now_us);
         }
     }
     return due_us;
 }
 
+/* An average over working time, and so the size to expect of a busy child. */
+static void note_child_size(struct aka_queue *queue, const struct aka_run *run)
+{
+    int64_t size_kb = run->start_kb + run->cost.growth_kb
+                      + AKA_LOAD(&usage_of(queue, run)->sharing_kb);
+    double alpha =
+        (double)AKA_SECOND / (double)(AKA_SECOND + run->cost.time_us);
+
+    queue->child_kb = aka_ewma(queue->child_kb, aka_max(size_kb, 0),
+                               queue->child_kb ? alpha : 0);
+}
+
 void aka_run_learn(struct aka_queue *queue, struct aka_run *run, aka_us now_us)
 {
     const struct aka_ticket *ticket = run->ticket;
     aka_us time_us = now_us - run->started_us;
+    aka_us cpu_us =
+        run->cost.cpu_us + (run->wants_cpu ? time_us - run->cost.time_us : 0);
 
     if (time_us >= BRIEF_US
         || now_us - queue->places[ticket->slot].measured_us >= MEASURE_MAX_US) {
         measure(queue, run, now_us);
-        queue->child_kb =
-            aka_ewma(queue->child_kb,
-                     aka_max(run->start_kb + run->growth_kb
-                                 + AKA_LOAD(&usage_of(queue, run)->sharing_kb),
-                             0),
-                     queue->child_kb
-                         ? (double)AKA_SECOND / (double)(AKA_SECOND + time_us)
-                         : 0);
+        note_child_size(queue, run);
     }
+    run->cost.time_us = time_us;
+    run->cost.cpu_us = cpu_us;
     for (unsigned level = 0; level <= ticket->level; level++) {
         struct aka_route *route = aka_routes_at(&queue->routes, ticket, level);
 
         if (route) {
-            aka_route_note_finish(route, time_us, run->growth_kb,
-                                  run->growth_us, now_us);
+            aka_route_note_finish(route, &run->cost, now_us);
         }
     }
     if (ticket->is_escape && time_us < PATIENCE_US) {
@@ -256,7 +299,7 @@ void aka_run_learn(struct aka_queue *queue, struct aka_run *run, aka_us now_us)
 
 void aka_run_end(struct aka_queue *queue, struct aka_run *run)
 {
-    aka_link_remove(&run->link);
+    aka_unlink(&run->link);
     if (run->published == 0) {
         stop_being_brief(queue, run);
     }
@@ -281,7 +324,7 @@ static void survey_run(struct aka_survey *survey, union shared_run run,
     survey->running++;
     survey->slow += run.is_slow;
     survey->own += run.is_own;
-    survey->runnable += run.is_runnable;
+    survey->cpu += run.cpu;
     survey->expected_kb += run.expected_kb;
     if (run.is_young) {
         survey->young++;
@@ -295,13 +338,13 @@ void aka_runs_survey(struct aka_queue *queue, aka_us now_us)
     struct aka_survey *survey = &queue->survey;
 
     memset(survey, 0, sizeof *survey);
-    for (uint32_t slot = 0; slot < queue->options.slots; slot++) {
+    for (uint32_t slot = 0; slot < queue->options.slots + queue->options.seats; slot++) {
         const struct aka_usage *usage = &queue->options.usages[slot];
         union shared_run run = {.word = AKA_LOAD(&usage->run)};
 
         survey->used_kb += aka_child_size_kb(usage);
         survey->swap_kb += AKA_LOAD(&usage->swap_kb);
-        if (run.is_running
+        if (run.is_running && slot < queue->options.slots
             && aka_since(AKA_LOAD(&usage->run_us), now_us)
                    < 2 * MEASURE_MAX_US) {
             survey_run(survey, run, aka_child_reusable_kb(queue, slot));

@@ -50,8 +50,9 @@
 /* One request for each CPU would leave it idle whenever that one waits. */
 #define RUNNABLE_PER_CPU 2
 
-/* A route is costly if its requests want a CPU for this part of their time. */
-#define COSTLY 0.25
+/* A route is costly if its requests want a CPU for one part in this many of
+ * their time. The others mostly wait for something else. */
+#define COSTLY 4
 
 /* Requests that get nowhere for this long may be waiting for one that waits for
  * them. It is well under the 5 s that WordPress gives a call to itself. */

@@ -13,6 +13,7 @@
 #include <mpm_common.h>
 #include <scoreboard.h>
 
+#include "aka/memory/footprint.h"
 #include "aka/os/clock.h"
 #include "child/doorbell.h"
 #include "common/child.h"
@@ -84,11 +85,16 @@ static void join(uint32_t seat)
     struct aka_frame frame = {.type = AKA_FRAME_JOIN,
                               .join.slot = (uint32_t)child.own->id};
     int ends[2];
+    int footprint;
     int error;
 
     if (aka_channel_make(ends) != 0) {
         return;
     }
+    /* Under mpm_itk it is a fork that grows. */
+    footprint = aka_gateways.forks_per_request ? -1 : aka_footprint_open();
+    aka_channel_send(ends[0], &frame, NULL, 0, footprint);
+    aka_close(&footprint);
     error =
         aka_channel_send(aka_gateways.doors[seat], &frame, NULL, 0, ends[1]);
     close(ends[1]);
@@ -197,7 +203,7 @@ static bool take_frame(apr_pool_t *pool, uint32_t seat)
         return true;
     }
     memcpy(&frame, message.bytes.text, sizeof frame);
-    if (frame.type != AKA_FRAME_START && frame.type != AKA_FRAME_CHECK) {
+    if (frame.type != AKA_FRAME_START && frame.type != AKA_FRAME_CHECK && frame.type != AKA_FRAME_RETIRE) {
         return true;
     }
     aka_slots_take(slots, (uint32_t)child.own->id);
@@ -205,6 +211,10 @@ static bool take_frame(apr_pool_t *pool, uint32_t seat)
     child.seat = seat;
     if (frame.type == AKA_FRAME_CHECK) {
         return !is_running();
+    }
+    if (frame.type == AKA_FRAME_RETIRE) {
+        aka_work_retire();
+        return true;
     }
     run_exchange(pool, &message);
     return true;
@@ -223,6 +233,7 @@ static bool work(apr_pool_t *pool)
         ap_update_child_status(child.own->sbh,
                                is_running() ? SERVER_READY : SERVER_GRACEFUL,
                                NULL);
+        aka_gateways_weigh((uint32_t)child.own->id, aka_now_us());
         if (!child.is_free) {
             set_free(AKA_SEATS_MAX);
         }

@@ -6,6 +6,8 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "aka/queue/queue.h"
+
 struct aka_gateways aka_gateways;
 
 union control {
@@ -22,6 +24,19 @@ aka_us aka_gateway_silence_us(uint32_t seat, aka_us now_us)
 {
     return aka_since(AKA_LOAD(&aka_gateways.slots.head->seats[seat].beat_us),
                      now_us);
+}
+
+void aka_gateways_weigh(uint32_t index, aka_us now_us)
+{
+    static aka_us weighed_us;
+    int64_t sharing_kb;
+
+    if (aka_since(weighed_us, now_us) >= AKA_SECOND && !aka_gateways.forks_per_request) {
+        weighed_us = now_us;
+        if (aka_footprint_read_sharing("/proc", &sharing_kb)) {
+            AKA_STORE(&aka_gateways.usages[index].sharing_kb, (int32_t)sharing_kb);
+        }
+    }
 }
 
 int aka_channel_make(int ends[2])

@@ -20,6 +20,8 @@
 struct aka_gateways {
     bool are_on;
     struct aka_slots slots;
+    struct aka_usage *usages; /* for each slot, and then each seat */
+    uint64_t seed;            /* of the queue's hashes */
     int doors[AKA_SEATS_MAX]; /* their outer ends */
     int bell;                 /* an eventfd that wakes every gateway */
     int demand;           /* one that is readable while requests are queued */
@@ -37,6 +39,10 @@ void aka_gateways_ring(void);
 
 /* How long ago the gateway in `seat` last showed a sign of life. */
 aka_us aka_gateway_silence_us(uint32_t seat, aka_us now_us);
+
+/* Notes what this process shares with others, once a second at most. `index` is
+ * its own in `usages`. */
+void aka_gateways_weigh(uint32_t index, aka_us now_us);
 
 /* Returns 0 or an errno value, as the next two do. */
 int aka_channel_make(int ends[2]);

@@ -12,6 +12,7 @@
 struct aka_channel {
     struct aka_source source;
     int fd;
+    int footprint; /* by which its child is measured, or -1 */
     uint32_t slot;
     struct aka_held *held;
     bool is_mute;
@@ -41,10 +42,12 @@ void aka_channel_close(struct aka_channel *channel)
     set_usable(channel, false);
     if (by_slot[channel->slot] == channel) {
         by_slot[channel->slot] = NULL;
+        aka_dispatch_remove_child(channel->slot);
     }
     count--;
     aka_loop_unwatch(channel->fd);
     aka_close(&channel->fd);
+    aka_close(&channel->footprint);
     aka_loop_free(&channel->source);
 }
 
@@ -137,6 +140,7 @@ static void on_channel(struct aka_source *source, uint32_t events)
 static void join(uint32_t slot, int fd)
 {
     struct aka_channel *channel = ap_malloc(sizeof *channel);
+    struct aka_message first;
 
     *channel = (struct aka_channel){
         .source.on_event = on_channel, .fd = fd, .slot = slot};
@@ -145,12 +149,15 @@ static void join(uint32_t slot, int fd)
         free(channel);
         return;
     }
+    aka_channel_receive(fd, &first);
+    channel->footprint = first.descriptor;
     if (by_slot[slot] && !by_slot[slot]->held) {
         aka_channel_close(by_slot[slot]);
     }
     by_slot[slot] = channel;
     count++;
     set_usable(channel, true);
+    aka_dispatch_add_child(slot);
 }
 
 static void on_door(struct aka_source *source, uint32_t events)
@@ -198,11 +205,16 @@ uint32_t aka_channels_count(void)
     return count;
 }
 
-struct aka_channel *aka_channels_claim(void)
+struct aka_channel *aka_channels_find(void)
 {
-    uint32_t slot = aka_slots_claim(slots, usable);
+    uint32_t slot = aka_slots_find(slots, usable);
 
     return slot == AKA_NO_SLOT ? NULL : by_slot[slot];
+}
+
+int aka_channels_footprint(uint32_t slot)
+{
+    return by_slot[slot] ? by_slot[slot]->footprint : -1;
 }
 
 uint32_t aka_channel_slot(const struct aka_channel *channel)
@@ -227,6 +239,17 @@ static bool is_idle(uint32_t slot)
     return usable[slot / AKA_SLOT_WORD_BITS] & aka_slot_bit(slot);
 }
 
+bool aka_channels_tell(uint32_t slot, enum aka_frame_type type)
+{
+    if (!is_idle(slot) || !aka_slots_take(slots, slot)) {
+        return false;
+    }
+    if (aka_channel_say(by_slot[slot], &(struct aka_frame){.type = type}, NULL, 0, -1) != 0) {
+        aka_channel_close(by_slot[slot]);
+    }
+    return true;
+}
+
 /* The parent ends a spare child by a byte on its bucket's pod, once a second at
  * most, and only where there are several. */
 void aka_channels_check(void)
@@ -236,14 +259,7 @@ void aka_channels_check(void)
 
     for (uint32_t slot = aka_slots_free_count(slots) > 1 ? slots->count : 0;
          slot-- > 0;) {
-        if (slot % aka_gateways.buckets == bucket && is_idle(slot)
-            && aka_slots_take(slots, slot)) {
-            if (aka_channel_say(by_slot[slot],
-                                &(struct aka_frame){.type = AKA_FRAME_CHECK},
-                                NULL, 0, -1)
-                != 0) {
-                aka_channel_close(by_slot[slot]);
-            }
+        if (slot % aka_gateways.buckets == bucket && aka_channels_tell(slot, AKA_FRAME_CHECK)) {
             return;
         }
     }

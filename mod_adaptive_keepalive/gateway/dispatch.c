@@ -1,54 +1,209 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* Who is served next. */
-#include "gateway/gateway.h"
+/* Gives free children the requests that the queue picks. */
+#include "gateway/budget.h"
 
-static struct aka_link queue;
+#include <ap_mpm.h>
+#include <apr_strings.h>
+#include <http_main.h>
+#include <util_cfgtree.h>
 
-void aka_dispatch_start(void)
+#include "aka/os/owner.h"
+#include "common/child.h"
+
+static const struct aka_slots *const slots = &aka_gateways.slots;
+
+static struct aka_queue *queue;
+static struct aka_link waiting = AKA_EMPTY_LIST(waiting); /* oldest first */
+static bool replaces_last_spare;                          /* prefork does */
+static bool is_over_budget;
+
+static struct aka_held *held_of(struct aka_ticket *ticket)
 {
-    queue = (struct aka_link)AKA_EMPTY_LIST(queue);
+    return AKA_AROUND(ticket, struct aka_held, ticket);
+}
+
+static void retire(uint32_t slot)
+{
+    if (!aka_gateway_is_draining()) {
+        aka_channels_tell(slot, AKA_FRAME_RETIRE);
+    }
+}
+
+static bool is_own(struct aka_ticket *ticket)
+{
+    struct aka_held *held = held_of(ticket);
+
+    if (held->sender == AKA_SENDER_UNKNOWN) {
+        held->sender = aka_peer_is_self(&held->local.any, &held->peer.any)
+                ? AKA_SENDER_SELF
+                : AKA_SENDER_OTHER;
+    }
+    return held->sender == AKA_SENDER_SELF;
+}
+
+/* No child sees these, so they are not in the access log. */
+static void refuse(struct aka_ticket *ticket, enum aka_refusal_cause cause)
+{
+    static _Atomic aka_us logged_us;
+    static uint64_t counts[2];
+
+    counts[cause]++;
+    if (aka_elect(&logged_us, 10 * AKA_SECOND, aka_loop_now_us)) {
+        ap_log_error(APLOG_MARK, APLOG_NOTICE, 0, ap_server_conf,
+                     "AKA0065: queued requests get a 503 and are not run; so "
+                     "far %" APR_UINT64_T_FMT " had waited for Timeout, and "
+                     "%" APR_UINT64_T_FMT " had been left by their clients",
+                     counts[AKA_REFUSED_TIMEOUT], counts[AKA_REFUSED_GONE]);
+    }
+    aka_held_refuse(held_of(ticket));
+}
+
+/* The <Location> of a status page, ours or mod_status's. */
+static void trust_status_pages(const ap_directive_t *node)
+{
+    for (; node; node = node->next) {
+        if (node->parent && !ap_cstr_casecmp(node->parent->directive, "<Location")
+            && !ap_cstr_casecmp(node->directive, "SetHandler")
+            && (ap_strcasestr(node->args, "adaptive-keepalive-status")
+                || ap_strcasestr(node->args, "server-status"))) {
+            const char *args = node->parent->args;
+
+            args = ap_getword(aka_gateway.pool, &args, '>');
+            aka_queue_trust(queue, ap_getword_conf(aka_gateway.pool, &args));
+        }
+        trust_status_pages(node->first_child);
+    }
+}
+
+bool aka_dispatch_start(void)
+{
+    static const struct aka_queue_host host = {
+        aka_budget_measure, aka_budget_read, retire, is_own, refuse};
+
+    queue = aka_queue_create(&(struct aka_queue_options){
+        .host = &host,
+        .usages = aka_gateways.usages,
+        .slots = slots->count,
+        .seats = slots->seats,
+        .workers = aka_gateways.workers,
+        .gateways = (uint32_t)aka_max(slots->seats - 1, 1),
+        .seed = aka_gateways.seed,
+        .timeout_us = ap_server_conf->timeout});
+    replaces_last_spare = aka_ask_mpm(AP_MPMQ_MIN_SPARE_DAEMONS) > 1;
+    if (queue) {
+        trust_status_pages(ap_conftree);
+    }
+    return queue != NULL;
+}
+
+const struct aka_queue *aka_dispatch_queue(void)
+{
+    return queue;
+}
+
+void aka_dispatch_add_child(uint32_t slot)
+{
+    aka_queue_add_child(queue, slot, aka_loop_now_us);
+}
+
+void aka_dispatch_remove_child(uint32_t slot)
+{
+    aka_queue_remove_child(queue, slot);
 }
 
 void aka_dispatch_add(struct aka_held *held, bool is_again)
 {
-    aka_link_before(is_again ? queue.next : &queue, &held->link);
+    const struct aka_head *head = &held->in.head;
+    struct aka_word bytes = aka_buffer_bytes(&held->in.bytes);
+    struct aka_address address = {0};
+
+    aka_address_from(&address, &held->peer.any);
+    aka_link_before(is_again ? waiting.next : &waiting, &held->link);
+    aka_queue_add(queue, &held->ticket,
+                  &(struct aka_request){
+                      .server = (uintptr_t)held->entrance,
+                      .method = aka_span_in(head->method, bytes),
+                      .host = aka_span_in(head->host, bytes),
+                      .target = aka_span_in(head->target, bytes),
+                      .address = &address},
+                  held->queued_us);
+}
+
+void aka_dispatch_attend(struct aka_held *held)
+{
+    if (held->in.has_hung_up || held->in.has_ended) {
+        aka_queue_mark_gone(&held->ticket, aka_loop_now_us);
+    }
 }
 
 void aka_dispatch_finish(struct aka_held *held)
 {
-    (void)held;
+    aka_queue_finish(queue, &held->ticket, aka_loop_now_us);
+}
+
+static bool is_last_child(void)
+{
+    return replaces_last_spare && aka_channels_count() < aka_gateways.workers
+           && !aka_gateway_is_draining() && aka_slots_free_count(slots) == 1;
+}
+
+/* Returns false if no more can start for now. */
+static bool start_next(void)
+{
+    struct aka_channel *channel = aka_channels_find();
+    struct aka_ticket *ticket;
+    uint32_t slot;
+
+    if (!channel) {
+        return false;
+    }
+    slot = aka_channel_slot(channel);
+    ticket = aka_queue_next(queue, (struct aka_vacancy){slot, is_last_child()},
+                            aka_loop_now_us);
+    if (ticket && aka_slots_take(slots, slot)
+        && aka_turn_start(held_of(ticket), channel)) {
+        aka_unlink(&held_of(ticket)->link);
+        aka_queue_start(queue, ticket, slot, aka_loop_now_us);
+    }
+    return ticket != NULL;
 }
 
 void aka_dispatch_run(void)
 {
-    struct aka_channel *channel;
-    struct aka_held *held;
+    if (aka_loop_now_us >= aka_queue_due_us(queue)) {
+        struct aka_memory_report report;
 
-    while ((held = aka_held_first(&queue))
-           && (channel = aka_channels_claim())) {
-        aka_unlink(&held->link);
-        if (!aka_turn_start(held, channel)) {
-            aka_dispatch_add(held, true);
-        }
+        aka_queue_tick(queue, aka_loop_now_us);
+        report = aka_queue_memory(queue, aka_loop_now_us);
+        aka_budget_report(report);
+        is_over_budget = report.used_bytes > report.budget_bytes;
     }
-    if (held || aka_slots_are_wanted(&aka_gateways.slots, aka_gateway.seat)) {
+    while (!aka_list_is_empty(&waiting) && start_next()) {
+    }
+    if (!aka_list_is_empty(&waiting) || is_over_budget
+        || aka_slots_are_wanted(slots, aka_gateway.seat)) {
         aka_turn_let_go();
     }
+}
+
+aka_us aka_dispatch_due_us(void)
+{
+    return aka_queue_due_us(queue);
 }
 
 void aka_dispatch_abandon(void)
 {
     struct aka_held *held;
 
-    while ((held = aka_held_first(&queue))) {
-        aka_unlink(&held->link);
+    while ((held = aka_held_first(&waiting))) {
+        aka_queue_remove(queue, &held->ticket);
         aka_held_close(held);
     }
 }
 
 aka_us aka_dispatch_oldest_wait_us(void)
 {
-    return aka_held_first(&queue)
-               ? aka_loop_now_us - aka_held_first(&queue)->queued_us
+    return aka_held_first(&waiting)
+               ? aka_loop_now_us - aka_held_first(&waiting)->queued_us
                : 0;
 }

@@ -7,6 +7,7 @@
 
 #include <apr_buckets.h>
 
+#include "aka/queue/queue.h"
 #include "aka/runtime/connection.h"
 #include "common/channel.h"
 #include "common/sites.h"
@@ -125,6 +126,8 @@ struct aka_held {
     struct aka_input in;
     struct aka_output out;
     struct aka_turn turn;
+    struct aka_ticket ticket;
+    enum { AKA_SENDER_UNKNOWN, AKA_SENDER_OTHER, AKA_SENDER_SELF } sender;
 
     bool is_deferred; /* it has more to do than one turn allows */
     bool expects_proxy;
@@ -206,6 +209,9 @@ void aka_held_defer(struct aka_held *held);
 /* Its child is through, or gone. `end` is NULL for a crash. */
 void aka_held_finish(struct aka_held *held, const struct aka_frame *end);
 
+/* Answers a request that has left the queue with a 503, and then closes. */
+void aka_held_refuse(struct aka_held *held);
+
 /* It must have no child, and be in no queue. */
 void aka_held_close(struct aka_held *held);
 
@@ -268,8 +274,14 @@ bool aka_channels_start(int door);
 void aka_channels_stop(void);
 uint32_t aka_channels_count(void);
 
-/* Takes a free child, or returns NULL. */
-struct aka_channel *aka_channels_claim(void);
+/* A free child, or NULL. Whoever takes its slot first has it. */
+struct aka_channel *aka_channels_find(void);
+
+/* For aka_footprint_read(), or -1. */
+int aka_channels_footprint(uint32_t slot);
+
+/* Sends a bare frame to that child. False unless it is free. */
+bool aka_channels_tell(uint32_t slot, enum aka_frame_type type);
 uint32_t aka_channel_slot(const struct aka_channel *channel);
 
 /* Returns 0 or an errno value. */
@@ -308,17 +320,28 @@ void aka_turn_attend(struct aka_held *held);
 uint32_t aka_turn_let_go(void);
 
 /* dispatch.c: the only place where requests wait for a worker. */
-void aka_dispatch_start(void);
+bool aka_dispatch_start(void);
+void aka_dispatch_add_child(uint32_t slot);
+void aka_dispatch_remove_child(uint32_t slot);
+
+/* For aka_queue_visit(). Each of its tickets is that of a struct aka_held. */
+const struct aka_queue *aka_dispatch_queue(void);
 
 /* Each connection that enters AKA_HELD_QUEUED is added. One whose child has
  * gone before it began is added again. */
 void aka_dispatch_add(struct aka_held *held, bool is_again);
+
+/* Notes whether the client of one that waits has left. */
+void aka_dispatch_attend(struct aka_held *held);
 
 /* For each that has been started, when its child is through or gone. */
 void aka_dispatch_finish(struct aka_held *held);
 
 /* Starts what may start. Call after each turn of the loop. */
 void aka_dispatch_run(void);
+
+/* When to call that again, if nothing else happens. */
+aka_us aka_dispatch_due_us(void);
 
 /* Closes all that wait, as no child will come. */
 void aka_dispatch_abandon(void);

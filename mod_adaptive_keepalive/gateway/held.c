@@ -7,6 +7,8 @@
 #include <unistd.h>
 
 #include <apr_lib.h>
+#include <apr_strings.h>
+#include <http_main.h>
 #include <http_protocol.h>
 
 #include "common/child.h"
@@ -277,6 +279,26 @@ void aka_held_finish(struct aka_held *held, const struct aka_frame *end)
     }
 }
 
+/* There is no child to make the answer. A direct connection may speak any
+ * protocol, so it gets none. */
+void aka_held_refuse(struct aka_held *held)
+{
+    char head[128];
+    int length = apr_snprintf(
+        head, sizeof head,
+        "HTTP/1.1 503 Service Unavailable\r\nRetry-After: %d\r\n"
+        "Content-Length: 0\r\nConnection: close\r\n\r\n",
+        (int)aka_max(ap_server_conf->timeout / AKA_SECOND, 1));
+
+    aka_unlink(&held->link);
+    aka_held_finish(held, NULL);
+    if (!held->is_direct) {
+        held->then = AKA_THEN_CLOSE;
+        aka_output_add(held, (struct aka_word){head, (size_t)length});
+    }
+    aka_held_advance(held);
+}
+
 /* No next request is read until then, so one that never reads stops itself. */
 static void step_sending(struct aka_held *held)
 {
@@ -340,6 +362,7 @@ void aka_held_advance(struct aka_held *held)
         [AKA_HELD_HANDSHAKE] = step_handshake,
         [AKA_HELD_IDLE] = step_idle,
         [AKA_HELD_READING] = step_reading,
+        [AKA_HELD_QUEUED] = aka_dispatch_attend,
         [AKA_HELD_SERVING] = aka_turn_attend,
         [AKA_HELD_SENDING] = step_sending,
         [AKA_HELD_CLOSING] = step_closing,

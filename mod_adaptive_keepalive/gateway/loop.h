@@ -6,7 +6,7 @@
 #include <sys/epoll.h>
 
 #include "aka/gateway/deadlines.h"
-#include "gateway/list.h"
+#include "aka/list.h"
 
 /* It is embedded in what it is for. A deadline comes as no events. */
 struct aka_source {

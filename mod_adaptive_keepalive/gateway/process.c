@@ -64,12 +64,12 @@ static uint32_t raise_descriptor_limit(void)
     return (uint32_t)limit.rlim_cur;
 }
 
-/* Each child has a channel, and may be passing a file. There is no point in a
+/* Each child has a channel and a footprint, and may be passing a file. There is no point in a
  * gateway that holds fewer connections than the children could. */
 static bool budget_descriptors(uint32_t limit)
 {
     int64_t left =
-        (int64_t)limit - DESCRIPTORS_SPARE - 2 * aka_gateways.workers;
+        (int64_t)limit - DESCRIPTORS_SPARE - 3 * aka_gateways.workers;
 
     for (int fd = 0; fd <= aka_gateways.demand; fd++) {
         left -= fcntl(fd, F_GETFD) >= 0;
@@ -122,8 +122,7 @@ static int set_up(int door)
     aka_child_join(true);
 
     aka_accept_start();
-    aka_dispatch_start();
-    return aka_loop_start(limit) && aka_files_start()
+    return aka_loop_start(limit) && aka_dispatch_start() && aka_files_start()
                    && aka_channels_start(door)
                    && aka_loop_watch(&bell, aka_gateways.bell,
                                      EPOLLIN | EPOLLET)
@@ -217,7 +216,7 @@ static void run(pid_t parent)
             aka_dispatch_run();
             show_queue();
         }
-        aka_loop_turn(beat_us);
+        aka_loop_turn(aka_min(beat_us, aka_dispatch_due_us()));
     }
 }
 

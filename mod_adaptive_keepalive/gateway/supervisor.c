@@ -25,6 +25,7 @@
 #include "common/channel.h"
 #include "common/child.h"
 #include "common/sites.h"
+#include "gateway/budget.h"
 
 #define RETAINED_KEY "mod_adaptive_keepalive.gateways"
 
@@ -107,6 +108,7 @@ static void give_up(int error, const char *reason)
                  "direct: %s",
                  reason);
     aka_gateway_report_status(aka_module_state(), AKA_GATEWAY_FAILED);
+    aka_budget_describe(false);
     if (aka_gateways.are_on) {
         dismiss();
         set_listeners_blocking(!ap_listeners->next);
@@ -155,7 +157,7 @@ static const char *failure_of(int status)
     case AKA_NO_PRIVILEGES:
         return "it cannot give up its privileges";
     case AKA_NO_DESCRIPTORS:
-        return "the limit on open files is under three for each worker";
+        return "the limit on open files is under four for each worker";
     case AKA_NO_RESOURCES:
         return "it cannot set up its event loop";
     default:
@@ -359,6 +361,7 @@ static int make_shared(apr_pool_t *pconf)
     aka_gateways.bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     aka_gateways.demand = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     error = !error && aka_gateways.demand < 0 ? errno : error;
+    error = error ? error : aka_budget_share(pconf);
     return error ? error : aka_doorbell_try();
 }
 
@@ -446,6 +449,7 @@ static int post_config(apr_pool_t *pconf, apr_pool_t *plog, apr_pool_t *ptemp,
         aka_gateway_report_clear_direct(state);
         status = decide(pconf, s);
         aka_gateway_report_status(state, status);
+        aka_budget_describe(status == AKA_GATEWAY_ON);
     }
     if (status == AKA_GATEWAY_ON) {
         start_all(pconf);

@@ -5,6 +5,7 @@
  *
  *     gateway                          child
  *                                <-    JOIN, at the gateway's door
+ *                                <-    JOIN, with a way to measure the child
  *     START                      ->
  *     INPUT, once it has heard   <-    MORE
  *                                <-    OUTPUT, FILE
@@ -27,7 +28,7 @@
 
 enum aka_frame_type {
     /* From a child. */
-    AKA_FRAME_JOIN,   /* with one end of a new channel */
+    AKA_FRAME_JOIN,   /* with one end of a new channel, and then first in that */
     AKA_FRAME_MORE,   /* asks for input under TLS */
     AKA_FRAME_OUTPUT, /* with bytes for the client */
     AKA_FRAME_FILE,   /* with a descriptor to send from */
@@ -39,7 +40,8 @@ enum aka_frame_type {
     AKA_FRAME_INPUT, /* with bytes from the client, or with none at their end */
     AKA_FRAME_GO_ON,
     AKA_FRAME_ABORT, /* output has failed */
-    AKA_FRAME_CHECK  /* an idle child is to ask prefork if it is still wanted */
+    AKA_FRAME_CHECK, /* an idle child is to ask prefork if it is still wanted */
+    AKA_FRAME_RETIRE /* it is to exit, for the memory that it keeps */
 };
 
 enum aka_frame_wait {

@@ -67,9 +67,9 @@ void aka_slots_set_free(const struct aka_slots *slots, uint32_t slot);
 /* Returns whether it was free. */
 bool aka_slots_take(const struct aka_slots *slots, uint32_t slot);
 
-/* Takes the lowest free slot of those in the bitmap `usable`, or returns
+/* The lowest free slot of those in the bitmap `usable`, or
  * AKA_NO_SLOT. So the work stays with few children, and the rest stay small. */
-uint32_t aka_slots_claim(const struct aka_slots *slots, const uint64_t *usable);
+uint32_t aka_slots_find(const struct aka_slots *slots, const uint64_t *usable);
 
 uint32_t aka_slots_free_count(const struct aka_slots *slots);
 bool aka_slots_have_a_child(const struct aka_slots *slots);

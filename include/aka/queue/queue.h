@@ -6,6 +6,7 @@
 #define AKA_QUEUE_H
 
 #include "aka/address.h"
+#include "aka/list.h"
 #include "aka/memory.h"
 #include "aka/memory/footprint.h"
 #include "aka/memory/limits.h"
@@ -31,11 +32,6 @@ struct aka_request {
     struct aka_word host;
     struct aka_word target;
     const struct aka_address *address;
-};
-
-struct aka_link {
-    struct aka_link *next;
-    struct aka_link *previous;
 };
 
 /* A route, the paths of its directory and extension, and those of its
@@ -70,6 +66,14 @@ struct aka_usage {
     _Atomic int32_t sharing_kb; /* its proportional size less `private_kb` */
 };
 
+static inline void aka_usage_note(struct aka_usage *usage,
+                                  const struct aka_footprint *footprint)
+{
+    AKA_STORE(&usage->private_kb, (uint32_t)footprint->private_kb);
+    AKA_STORE(&usage->swap_kb, (uint32_t)footprint->swap_kb);
+    AKA_STORE(&usage->peak_kb, (uint32_t)footprint->peak_kb);
+}
+
 enum aka_refusal_cause {
     AKA_REFUSED_TIMEOUT,
     AKA_REFUSED_GONE
@@ -85,14 +89,19 @@ struct aka_queue_host {
     /* Ends that child, if it is free. */
     void (*retire)(uint32_t slot);
 
+    /* Whether the server itself sent it, so that a running request may be
+     * waiting for it. It is never asked of a brief request. */
+    bool (*is_own)(struct aka_ticket *ticket);
+
     /* The ticket has left the queue, and its request is to get a 503. */
     void (*refuse)(struct aka_ticket *ticket, enum aka_refusal_cause cause);
 };
 
 struct aka_queue_options {
     const struct aka_queue_host *host;
-    struct aka_usage *usages; /* for each slot */
+    struct aka_usage *usages; /* for each slot, and then each seat */
     uint32_t slots;
+    uint32_t seats; /* of gateways, whose own size counts too */
     uint32_t workers;  /* MaxRequestWorkers */
     uint32_t gateways; /* that share them */
     uint64_t seed;     /* secret, and the same in every gateway */
@@ -113,12 +122,6 @@ void aka_queue_remove_child(struct aka_queue *queue, uint32_t slot);
 
 void aka_queue_add(struct aka_queue *queue, struct aka_ticket *ticket,
                    const struct aka_request *request, aka_us now_us);
-
-/* Whether it waits, and more than a free worker may be needed to start it. */
-bool aka_queue_may_hold(const struct aka_ticket *ticket);
-
-/* The server itself sent it, so a running request may be waiting for it. */
-void aka_queue_mark_own(struct aka_queue *queue, struct aka_ticket *ticket);
 
 /* Its client has closed the connection, or its own half of it. */
 void aka_queue_mark_gone(struct aka_ticket *ticket, aka_us now_us);

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* Lists whose links are embedded in their members. APR's rings would do, but
  * they need a compiler that is told to overlook their aliasing. */
-#ifndef AKA_GATEWAY_LIST_H
-#define AKA_GATEWAY_LIST_H
+#ifndef AKA_LIST_H
+#define AKA_LIST_H
 
 #include "aka/base.h"
 
@@ -19,6 +19,11 @@ struct aka_link {
     {                                                                          \
         &(list), &(list)                                                       \
     }
+
+static inline void aka_list_init(struct aka_link *list)
+{
+    *list = (struct aka_link){list, list};
+}
 
 /* Before a list's own link is at its end. */
 static inline void aka_link_before(struct aka_link *place,
@@ -42,5 +47,12 @@ static inline bool aka_list_is_empty(const struct aka_link *list)
 {
     return list->next == list;
 }
+
+/* For a struct whose first member is its `link`. The body may remove `item`. */
+#define AKA_EACH(type, item, list)                                             \
+    for (struct type *item = (struct type *)(list)->next,                      \
+                     *item##_next = (struct type *)(item)->link.next;          \
+         &(item)->link != (list);                                              \
+         (item) = item##_next, item##_next = (struct type *)(item)->link.next)
 
 #endif
