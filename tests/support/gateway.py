@@ -18,10 +18,10 @@ from typing import Any
 
 from support.client import SAFARI, Client, Headers, Response, request_bytes
 from support.process import descriptors, wait_for
-from support.setups import Server, Setup
+from support.setups import GATEWAY, Server, Setup
 
 #: With TLS, a server has two Listen lines and so an accept mutex. Without, one.
-PLAIN, TLS = Setup("prefork"), Setup("prefork", tls=True)
+PLAIN, TLS = GATEWAY
 CLOSE: Headers = {**SAFARI, "Connection": "close"}
 
 #: More than the kernel takes for a slow reader, and less than the gateway does.
