@@ -2,13 +2,15 @@
 #include "discover.h"
 
 #include <dirent.h>
+#include <err.h>
 #include <errno.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "aka/os/ports.h"
 #include "process.h"
+#include "terminal.h"
 
 #define LISTED_MAX 16U
 
@@ -51,43 +53,26 @@ static void count_process(struct census *census, pid_t pid)
     census->servers[census->count++].pid = pid;
 }
 
-static void describe_server(FILE *list, pid_t pid)
+static void describe_server(pid_t pid)
 {
     struct aka_ports ports = aka_ports_of(pid);
 
-    fprintf(list, "\n  %-7d", (int)pid);
+    fprintf(stderr, "  %-7d", (int)pid);
     for (unsigned i = 0; i < ports.count; i++) {
-        fprintf(list, "%s%u", i > 0 ? ", " : " port ", ports.numbers[i]);
+        fprintf(stderr, "%s%u", i > 0 ? ", " : " port ", ports.numbers[i]);
     }
-    fprintf(list, "%s  %s", ports.has_more ? ", ..." : "",
+    fprintf(stderr, "%s  %s\n", ports.has_more ? ", ..." : "",
             process_config(pid).text);
 }
 
-static void list_servers(const struct census *census, struct problem *problem)
-{
-    char text[sizeof problem->text] = {0};
-    FILE *list = fmemopen(text, sizeof text - 1, "w");
-
-    if (list) {
-        for (unsigned i = 0; i < census->count; i++) {
-            describe_server(list, census->servers[i].pid);
-        }
-        fclose(list);
-    }
-    problem_set(problem,
-                "several servers are running; name one by its pid:%s%s", text,
-                census->count == LISTED_MAX ? "\n  ..." : "");
-}
-
-pid_t discover_server(struct problem *problem)
+pid_t discover_server(void)
 {
     struct census census = {0};
     DIR *proc = opendir("/proc");
     const struct dirent *entry;
 
     if (!proc) {
-        problem_set(problem, "cannot read /proc: %s", strerror(errno));
-        return 0;
+        fail("cannot read /proc: %s", strerror(errno));
     }
     while ((entry = readdir(proc))) {
         pid_t pid = parse_pid(entry->d_name);
@@ -97,14 +82,13 @@ pid_t discover_server(struct problem *problem)
         }
     }
     closedir(proc);
-    if (census.count == 0) {
-        problem_set(problem, "found no server with the module or the shim%s",
-                    geteuid() == 0 ? ""
-                                   : " among your own processes; try as root");
+    if (census.count <= 1) {
+        return census.servers[0].pid;
     }
-    else if (census.count > 1) {
-        list_servers(&census, problem);
-        return -1;
+    warnx("several servers are running; name one by its pid:");
+    for (unsigned i = 0; i < census.count; i++) {
+        describe_server(census.servers[i].pid);
     }
-    return census.servers[0].pid;
+    fputs(census.count == LISTED_MAX ? "  ...\n" : "", stderr);
+    exit(EXIT_FAILURE);
 }

@@ -1,14 +1,20 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "options.h"
 
+#include <err.h>
 #include <getopt.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
+#include "aka/version.h"
 #include "aka/words.h"
 
 #define INTERVAL_MIN_US (100 * AKA_MS)
+#define EXIT_USAGE 2
+#define HINT "\nTry 'akactl --help'."
 
-const char usage[] =
+static const char usage[] =
     "Usage: akactl status [--json | --prometheus | --vhost NAME] [PID | "
     "PIDFILE]\n"
     "       akactl advise [--json] [PID | PIDFILE]\n"
@@ -42,62 +48,52 @@ static const struct option long_options[] = {
     {0},
 };
 
-static bool set_format(struct options *options, aka_render_fn *render,
-                       struct problem *problem)
+static void set_format(struct options *options, aka_render_fn *render)
 {
     if (options->render && options->render != render) {
-        problem_set(problem, "give --json or --prometheus, not both");
-        return false;
+        errx(EXIT_USAGE, "give --json or --prometheus, not both" HINT);
     }
     options->render = render;
-    return true;
-}
-
-static bool set_interval(struct options *options, const char *value,
-                         struct problem *problem)
-{
-    if (!aka_word_duration(aka_word_trimmed(value), &options->interval_us)
-        || options->interval_us < INTERVAL_MIN_US) {
-        problem_set(problem, "'%s' is not an interval from 100ms to 24h",
-                    value);
-        return false;
-    }
-    return true;
 }
 
 /* `word` is the last argument that getopt_long() was done with. */
-static bool take_option(struct options *options, int option, const char *word,
-                        struct problem *problem)
+static void take_option(struct options *options, int option, const char *word)
 {
     switch (option) {
+    case 'h':
+        exit(fputs(usage, stdout) < 0 || fflush(stdout) != 0);
+    case 'V':
+        printf("akactl " AKA_VERSION " (state layout %u)\n", AKA_LAYOUT);
+        exit(fflush(stdout) != 0);
     case 'j':
-        return set_format(options, aka_render_json, problem);
+        set_format(options, aka_render_json);
+        break;
     case 'p':
-        return set_format(options, aka_render_prometheus, problem);
+        set_format(options, aka_render_prometheus);
+        break;
     case 'v':
         options->vhost = optarg;
-        return true;
+        break;
     case 'n':
-        return set_interval(options, optarg, problem);
+        if (!aka_word_duration(aka_word_trimmed(optarg), &options->interval_us)
+            || options->interval_us < INTERVAL_MIN_US) {
+            errx(EXIT_USAGE, "'%s' is not an interval from 100ms to 24h" HINT,
+                 optarg);
+        }
+        break;
     case ':':
-        problem_set(problem, "%s needs a value", word);
-        return false;
+        errx(EXIT_USAGE, "%s needs a value" HINT, word);
     default:
-        if (strncmp(word, "--", 2) == 0) {
-            problem_set(problem, "unknown option '%s'", word);
-        }
-        else {
-            problem_set(problem, "unknown option '-%c'", optopt);
-        }
-        return false;
+        errx(EXIT_USAGE, "unknown option '%s'" HINT,
+             word[1] == '-' ? word : (char[]){'-', (char)optopt, '\0'});
     }
 }
 
 /* What is wrong with the options for their command, or NULL. */
 static const char *misfit(const struct options *options)
 {
-    bool is_top = options->command == COMMAND_TOP;
-    bool is_watch = options->command == COMMAND_WATCH;
+    bool is_top = options->text == aka_text_top;
+    bool is_watch = options->text == aka_text_watch;
 
     if (options->render
         && (is_watch || (is_top && options->render != aka_render_json))) {
@@ -107,7 +103,7 @@ static const char *misfit(const struct options *options)
     if (options->vhost && options->render) {
         return "--json and --prometheus have every virtual host";
     }
-    if (options->vhost && (is_top || options->command == COMMAND_ADVISE)) {
+    if (options->vhost && (is_top || options->text == aka_text_advice)) {
         return "top and advise are for the whole server, not one virtual host";
     }
     if (options->interval_us && (options->render || !(is_top || is_watch))) {
@@ -116,63 +112,49 @@ static const char *misfit(const struct options *options)
     return NULL;
 }
 
-static enum command command_named(const char *word)
+static aka_text_fn *command_named(const char *word)
 {
-    static const char *const names[COMMANDS] = {[COMMAND_STATUS] = "status",
-                                                [COMMAND_ADVISE] = "advise",
-                                                [COMMAND_TOP] = "top",
-                                                [COMMAND_WATCH] = "watch"};
-    enum command command = COMMAND_STATUS;
+    static const struct {
+        const char *name;
+        aka_text_fn *text;
+    } commands[] = {{"status", aka_text_status},
+                    {"advise", aka_text_advice},
+                    {"top", aka_text_top},
+                    {"watch", aka_text_watch}};
 
-    while (command < COMMANDS && strcmp(word, names[command]) != 0) {
-        command++;
-    }
-    return command;
-}
-
-static bool take_operands(struct options *options, int count, char **words,
-                          struct problem *problem)
-{
-    options->command = count > 0 ? command_named(words[0]) : COMMANDS;
-    if (count == 0) {
-        problem_set(problem, "give a command: status, advise, top or watch");
-    }
-    else if (options->command == COMMANDS) {
-        problem_set(problem, "unknown command '%s'", words[0]);
-    }
-    else if (count > 2) {
-        problem_set(problem, "name one server, not '%s' too", words[2]);
-    }
-    else if (misfit(options)) {
-        problem_set(problem, "%s", misfit(options));
-    }
-    else {
-        if (options->command == COMMAND_TOP && options->render) {
-            options->render = aka_render_top_json;
+    for (size_t i = 0; i < AKA_COUNT_OF(commands); i++) {
+        if (strcmp(word, commands[i].name) == 0) {
+            return commands[i].text;
         }
-        options->target = count == 2 ? words[1] : NULL;
-        options->interval_us =
-            options->interval_us ? options->interval_us : AKA_SECOND;
-        return true;
     }
-    return false;
+    errx(EXIT_USAGE, "unknown command '%s'" HINT, word);
 }
 
-bool options_parse(struct options *options, int argc, char **argv,
-                   struct problem *problem)
+struct options options_parse(int argc, char **argv)
 {
+    struct options options = {0};
     int option;
 
-    *options = (struct options){0};
     while ((option = getopt_long(argc, argv, ":n:hV", long_options, NULL))
            != -1) {
-        if (option == 'h' || option == 'V') {
-            options->command = option == 'h' ? COMMAND_HELP : COMMAND_VERSION;
-            return true;
-        }
-        if (!take_option(options, option, argv[optind - 1], problem)) {
-            return false;
-        }
+        take_option(&options, option, argv[optind - 1]);
     }
-    return take_operands(options, argc - optind, argv + optind, problem);
+    if (optind >= argc) {
+        errx(EXIT_USAGE, "give a command: status, advise, top or watch" HINT);
+    }
+    options.text = command_named(argv[optind]);
+    options.target = argv[optind + 1];
+    if (argc > optind + 2) {
+        errx(EXIT_USAGE, "name one server, not '%s' too" HINT,
+             argv[optind + 2]);
+    }
+    if (misfit(&options)) {
+        errx(EXIT_USAGE, "%s" HINT, misfit(&options));
+    }
+    if (options.text == aka_text_top && options.render) {
+        options.render = aka_render_top_json;
+    }
+    options.interval_us =
+        options.interval_us ? options.interval_us : AKA_SECOND;
+    return options;
 }

@@ -3,30 +3,17 @@
 #ifndef AKACTL_OPTIONS_H
 #define AKACTL_OPTIONS_H
 
-#include "aka/report/formats.h"
-#include "problem.h"
-
-enum command {
-    COMMAND_HELP,
-    COMMAND_VERSION,
-    COMMAND_STATUS,
-    COMMAND_ADVISE,
-    COMMAND_TOP,
-    COMMAND_WATCH,
-    COMMANDS
-};
+#include "text.h"
 
 struct options {
-    enum command command;
+    aka_text_fn *text;     /* the command's view */
+    aka_render_fn *render; /* a format for programs in its place, or NULL */
     const char *target;    /* a pid or a pid file; NULL: the only server */
     const char *vhost;     /* NULL: the busiest */
-    aka_render_fn *render; /* NULL: text, to suit the terminal */
     aka_us interval_us;
 };
 
-extern const char usage[];
-
-bool options_parse(struct options *options, int argc, char **argv,
-                   struct problem *problem);
+/* It exits after --help or --version, and at a mistake. */
+struct options options_parse(int argc, char **argv);
 
 #endif

@@ -12,41 +12,33 @@
 #include "aka/os/ports.h"
 #include "discover.h"
 #include "process.h"
+#include "terminal.h"
 
 #define RESTART_WAIT_US (3 * AKA_SECOND)
 #define RESTART_POLL_US (100 * AKA_MS)
 
-static pid_t read_pid_file(const char *path, struct problem *problem)
+static pid_t read_pid_file(const char *path)
 {
     char text[32] = {0};
     int fd = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
-    pid_t pid = 0;
 
     if (fd < 0 || read(fd, text, sizeof text - 1) < 0) {
-        problem_set(problem, "%s is not a pid, nor a readable pid file: %s",
-                    path, strerror(errno));
+        fail("%s is not a pid, nor a readable pid file: %s", path,
+             strerror(errno));
     }
-    else {
-        pid = parse_pid(text);
-        if (pid == 0) {
-            problem_set(problem, "%s does not hold a pid", path);
-        }
+    close(fd);
+    if (parse_pid(text) == 0) {
+        fail("%s does not hold a pid", path);
     }
-    if (fd >= 0) {
-        close(fd);
-    }
-    return pid;
+    return parse_pid(text);
 }
 
-static pid_t find_now(const char *target, struct problem *problem)
+static pid_t find_now(const char *target)
 {
-    pid_t pid;
-
     if (!target) {
-        return discover_server(problem);
+        return discover_server();
     }
-    pid = parse_pid(target);
-    return pid > 0 ? pid : read_pid_file(target, problem);
+    return parse_pid(target) > 0 ? parse_pid(target) : read_pid_file(target);
 }
 
 static bool is_ready(pid_t pid)
@@ -60,56 +52,49 @@ static bool is_ready(pid_t pid)
 
 /* apachectl returns before httpd has read its configuration, so an httpd that
  * has no state yet may be about to have one. */
-pid_t server_find(const char *target, struct problem *problem)
+pid_t server_find(const char *target)
 {
     const struct timespec pause = aka_timespec(RESTART_POLL_US);
     aka_us deadline_us = aka_now_us() + RESTART_WAIT_US;
-    pid_t pid = find_now(target, problem);
+    pid_t pid;
 
-    while (!(pid > 0 ? is_ready(pid) : target || pid < 0)
+    while (((pid = find_now(target)) == 0 || !is_ready(pid))
            && aka_now_us() < deadline_us) {
         nanosleep(&pause, NULL);
-        pid = find_now(target, problem);
+    }
+    if (pid == 0) {
+        fail("found no server with the module or the shim%s",
+             geteuid() == 0 ? "" : " among your own processes; try as root");
     }
     return pid;
 }
 
-static void explain(const struct holding *holding, int pid,
-                    struct problem *problem)
+static _Noreturn void explain(const struct holding *holding, int pid)
 {
     switch (holding->finding) {
     case FOUND_NO_PROCESS:
-        problem_set(problem, "there is no process %d", pid);
-        break;
+        fail("there is no process %d", pid);
     case FOUND_NO_PERMISSION:
-        problem_set(problem, "no permission to read process %d; run akactl %s",
-                    pid,
-                    geteuid() == 0 ? "with CAP_SYS_PTRACE, or name the "
-                                     "server's parent process"
-                                   : "as root, or as the user who started it");
-        break;
+        fail("no permission to read process %d; run akactl %s", pid,
+             geteuid() == 0
+                 ? "with CAP_SYS_PTRACE, or name the server's parent process"
+                 : "as root, or as the user who started it");
     case FOUND_OTHER_LAYOUT:
-        problem_set(problem,
-                    "process %d keeps its state in layout version %u, and this "
-                    "akactl reads version %u; use the akactl that came with "
-                    "it, or stop and start the server if it was upgraded",
-                    pid, holding->layout, AKA_LAYOUT);
-        break;
+        fail("process %d keeps its state in layout version %u, and this akactl "
+             "reads version %u; use the akactl that came with it, or stop and "
+             "start the server if it was upgraded",
+             pid, holding->layout, AKA_LAYOUT);
     case FOUND_DAMAGED:
-        problem_set(problem,
-                    "the state of process %d is damaged; stop and start the "
-                    "server to renew it",
-                    pid);
-        break;
+        fail("the state of process %d is damaged; stop and start the server to "
+             "renew it",
+             pid);
     case FOUND_ERROR:
-        problem_set(problem, "cannot read the state of process %d: %s", pid,
-                    strerror(holding->error));
-        break;
+        fail("cannot read the state of process %d: %s", pid,
+             strerror(holding->error));
     default:
-        problem_set(problem,
-                    "process %d has loaded neither mod_adaptive_keepalive nor "
-                    "libaka.so",
-                    pid);
+        fail("process %d has loaded neither mod_adaptive_keepalive nor "
+             "libaka.so",
+             pid);
     }
 }
 
@@ -169,49 +154,35 @@ static void take(struct aka_snapshot *snapshot, pid_t server,
     }
 }
 
-/* A host may be loaded and have no state. */
-static struct aka_snapshot *
-snapshot_of(pid_t pid, const struct holding *holding, struct problem *problem)
+struct aka_snapshot *server_snapshot(pid_t pid, const char *vhost)
 {
+    struct holding holding = process_open_state(pid);
     const struct aka_state *state =
-        holds_state(holding) ? &holding->state : NULL;
+        holds_state(&holding) ? &holding.state : NULL;
     enum aka_variant variant = AKA_VARIANT_MODULE;
     struct aka_snapshot *snapshot;
 
+    /* A host may be loaded and have no state. */
     if (!state
-        && (holding->finding != FOUND_NOTHING
+        && (holding.finding != FOUND_NOTHING
             || !process_has_variant(pid, &variant))) {
-        explain(holding, (int)pid, problem);
-        return NULL;
+        explain(&holding, (int)pid);
     }
     snapshot = malloc(aka_snapshot_bytes(state));
     if (!snapshot) {
-        problem_set(problem, "out of memory");
+        fail("out of memory");
     }
-    else if (state) {
-        take(snapshot, parent_or_self(pid, holding), state);
+    if (state) {
+        take(snapshot, parent_or_self(pid, &holding), state);
     }
     else {
         aka_snapshot_take(snapshot, NULL, variant, NULL, aka_now_us());
     }
-    return snapshot;
-}
-
-struct aka_snapshot *server_snapshot(pid_t pid, const struct options *options,
-                                     struct problem *problem)
-{
-    struct holding holding = process_open_state(pid);
-    const char *vhost = options->vhost;
-    struct aka_snapshot *snapshot = snapshot_of(pid, &holding, problem);
-
     holding_close(&holding);
-    if (snapshot && vhost && !aka_snapshot_show_only(snapshot, vhost)) {
-        problem_set(
-            problem,
-            "no virtual host '%s' learns apart; --json lists those that do",
-            vhost);
+    if (vhost && !aka_snapshot_show_only(snapshot, vhost)) {
         free(snapshot);
-        return NULL;
+        fail("no virtual host '%s' learns apart; --json lists those that do",
+             vhost);
     }
     return snapshot;
 }

@@ -6,16 +6,14 @@
 #include <sys/types.h>
 
 #include "aka/report/snapshot.h"
-#include "options.h"
 
-/* `target` is a pid, a pid file, or NULL for the only server. It waits
- * a few seconds for an httpd that may be restarting. Not above 0 on failure. */
-pid_t server_find(const char *target, struct problem *problem);
+/* `target` is a pid, a pid file, or NULL for the only server. It waits a few
+ * seconds for an httpd that may be restarting. Both functions exit on failure.
+ */
+pid_t server_find(const char *target);
 
-/* The caller frees it. NULL on failure. It shows the busiest virtual hosts,
- * unless the options name one. If the server is stalled, it takes half a
- * second. */
-struct aka_snapshot *server_snapshot(pid_t pid, const struct options *options,
-                                     struct problem *problem);
+/* The caller frees it. It shows `vhost`, or with NULL the busiest. If the
+ * server is stalled, it takes half a second. */
+struct aka_snapshot *server_snapshot(pid_t pid, const char *vhost);
 
 #endif

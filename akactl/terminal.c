@@ -1,9 +1,10 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "terminal.h"
 
-#include <langinfo.h>
+#include <err.h>
 #include <poll.h>
 #include <signal.h>
+#include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
@@ -24,9 +25,23 @@ static const int signals[] = {SIGINT,  SIGTERM, SIGHUP,
 
 static struct termios saved_modes;
 static sigset_t saved_mask;
+static bool has_screen;
 static bool has_keyboard;
 static volatile sig_atomic_t must_quit;
 static volatile sig_atomic_t must_suspend;
+
+void fail(const char *format, ...)
+{
+    va_list arguments;
+
+    if (has_screen) {
+        terminal_leave();
+    }
+    va_start(arguments, format);
+    vwarnx(format, arguments);
+    va_end(arguments);
+    exit(EXIT_FAILURE);
+}
 
 static void write_to_file(void *file, const char *text, size_t length)
 {
@@ -51,13 +66,7 @@ static struct winsize window_size(void)
 
 struct aka_text_style terminal_style(void)
 {
-    return (struct aka_text_style){
-        .columns = window_size().ws_col,
-        .bar_rows = 6,
-        .top_rows = AKA_TOP_SHOWN,
-        .unicode =
-            isatty(STDOUT_FILENO) && strcmp(nl_langinfo(CODESET), "UTF-8") == 0,
-    };
+    return (struct aka_text_style){window_size().ws_col, AKA_TOP_SHOWN};
 }
 
 bool terminal_is_screen(void)
@@ -108,32 +117,19 @@ void terminal_enter(void)
         modes.c_cc[VTIME] = 0;
         tcsetattr(STDIN_FILENO, TCSANOW, &modes);
     }
+    has_screen = true;
     fputs(ENTER, stdout);
 }
 
 void terminal_leave(void)
 {
+    has_screen = false;
     fputs(LEAVE, stdout);
     fflush(stdout);
     if (has_keyboard) {
         tcsetattr(STDIN_FILENO, TCSAFLUSH, &saved_modes);
     }
     sigprocmask(SIG_SETMASK, &saved_mask, NULL);
-}
-
-/* The bytes of a line that fit. Each of our characters is one column wide. */
-static int fitting(const char *line, unsigned columns)
-{
-    int length = 0;
-
-    for (; line[length] != '\0' && line[length] != '\n'; length++) {
-        bool starts_character = ((unsigned char)line[length] & 0xc0) != 0x80;
-
-        if (starts_character && columns-- == 0) {
-            break;
-        }
-    }
-    return length;
 }
 
 void terminal_show(const char *lines, const char *footer)
@@ -143,33 +139,21 @@ void terminal_show(const char *lines, const char *footer)
     for (unsigned row = 1; row < size.ws_row; row++) {
         size_t length = strcspn(lines, "\n");
 
-        printf("\033[%uH" CLEAR_LINE "%.*s", row, fitting(lines, size.ws_col),
-               lines);
+        printf("\033[%uH" CLEAR_LINE "%.*s", row,
+               (int)aka_min((int64_t)length, size.ws_col), lines);
         lines += length + (lines[length] != '\0');
     }
     printf("\033[%uH" CLEAR_LINE DIM "%.*s" PLAIN, (unsigned)size.ws_row,
-           fitting(footer, size.ws_col), footer);
+           (int)size.ws_col, footer);
     fflush(stdout);
 }
 
-static enum key read_key(void)
-{
-    char key;
-
-    if (read(STDIN_FILENO, &key, 1) != 1 || key == 'q') {
-        return KEY_QUIT;
-    }
-    if (key == 'n' || key == '\t') {
-        return KEY_NEXT;
-    }
-    return key == 'p' ? KEY_PREVIOUS : KEY_NONE;
-}
-
-enum key terminal_wait(aka_us timeout_us)
+bool terminal_wait(aka_us timeout_us)
 {
     struct pollfd keyboard = {has_keyboard ? STDIN_FILENO : -1, POLLIN, 0};
     struct timespec timeout = aka_timespec(timeout_us);
     int ready = ppoll(&keyboard, 1, &timeout, &saved_mask);
+    char key = 0;
 
     if (must_suspend) {
         must_suspend = 0;
@@ -177,8 +161,6 @@ enum key terminal_wait(aka_us timeout_us)
         raise(SIGSTOP);
         terminal_enter();
     }
-    if (must_quit) {
-        return KEY_QUIT;
-    }
-    return ready > 0 ? read_key() : KEY_NONE;
+    return !must_quit
+           && (ready <= 0 || (read(STDIN_FILENO, &key, 1) == 1 && key != 'q'));
 }

@@ -7,16 +7,13 @@
 
 #include "text.h"
 
-enum key {
-    KEY_NONE,
-    KEY_QUIT,
-    KEY_NEXT,
-    KEY_PREVIOUS
-};
+/* Gives the screen back, prints the message and exits. */
+_Noreturn void fail(const char *format, ...)
+    __attribute__((format(printf, 1, 2)));
 
 struct aka_output output_to(FILE *file);
 
-/* What suits the terminal and the locale, or 80 columns of ASCII. */
+/* What suits the terminal, or 80 columns. */
 struct aka_text_style terminal_style(void);
 unsigned terminal_rows(void);
 
@@ -30,7 +27,7 @@ void terminal_leave(void);
 /* Replaces the screen with the lines that fit, and `footer` on the last. */
 void terminal_show(const char *lines, const char *footer);
 
-/* Waits for a key, a signal or the time. A signal to stop is KEY_QUIT. */
-enum key terminal_wait(aka_us timeout_us);
+/* Waits for a key, a signal or the time. False if the user has had enough. */
+bool terminal_wait(aka_us timeout_us);
 
 #endif

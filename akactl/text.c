@@ -12,14 +12,6 @@
 #define CELL_COLUMNS 8
 #define NOTE_COLUMN (LABEL_COLUMNS + 1 + VALUE_COLUMNS + 2)
 
-void aka_text_title(const struct aka_output *out,
-                    const struct aka_snapshot *snapshot)
-{
-    aka_put(out, "Adaptive keep-alive: ");
-    aka_put_variant(out, snapshot);
-    aka_put(out, "\n");
-}
-
 /* The cursor is at column `indent`, where further lines start too. */
 static void put_wrapped(const struct aka_output *out, const char *text,
                         unsigned indent, unsigned columns)
@@ -56,28 +48,6 @@ static void put_highlights(const struct aka_output *out,
     }
 }
 
-void aka_text_summary(const struct aka_output *out,
-                      const struct aka_snapshot *snapshot,
-                      const struct aka_vhost_report *vhost,
-                      const struct aka_text_style *style)
-{
-    struct aka_sentence remark = aka_remark(snapshot, vhost);
-
-    if (aka_activity_of(snapshot, vhost) != AKA_ACTIVITY_INACTIVE) {
-        aka_putf(out, "%s %s%smode %s, policy %s\n",
-                 vhost == snapshot->vhosts ? "Server" : "Virtual host",
-                 vhost->name, *vhost->name ? ": " : "",
-                 aka_mode_name(vhost->mode), aka_policy_name(vhost->policy));
-    }
-    put_wrapped(out, aka_explain(snapshot, vhost).text, 0, style->columns);
-    if (*remark.text) {
-        put_wrapped(out, remark.text, 0, style->columns);
-    }
-    if (aka_vhost_is_active(snapshot, vhost)) {
-        put_highlights(out, aka_highlights_of(snapshot, vhost), style);
-    }
-}
-
 /* After an empty line. */
 static void put_paragraph(const struct aka_output *out, const char *text,
                           const struct aka_text_style *style)
@@ -88,43 +58,37 @@ static void put_paragraph(const struct aka_output *out, const char *text,
     }
 }
 
-void aka_text_verdict(const struct aka_output *out,
-                      const struct aka_snapshot *snapshot,
-                      const struct aka_text_style *style)
+/* Returns whether there is more to tell. */
+static bool put_verdict(const struct aka_output *out,
+                        const struct aka_snapshot *snapshot,
+                        const struct aka_text_style *style)
 {
     struct aka_advice advice = aka_advice_of(snapshot);
 
-    aka_text_title(out, snapshot);
-    if (!aka_is_inactive(snapshot)) {
-        put_paragraph(out, advice.finding.text, style);
-        if (*advice.remedy.text) {
-            put_wrapped(out, advice.remedy.text, 0, style->columns);
-        }
-        aka_put(out, "\n");
-        put_highlights(out, aka_flow_of(snapshot), style);
-    }
-    else {
+    aka_putf(out, "Adaptive keep-alive: %s\n",
+             aka_describe_host(snapshot).text);
+    if (aka_is_inactive(snapshot)) {
         put_paragraph(out, aka_explain(snapshot, snapshot->vhosts).text, style);
+        return false;
     }
+    put_paragraph(out, advice.finding.text, style);
+    if (*advice.remedy.text) {
+        put_wrapped(out, advice.remedy.text, 0, style->columns);
+    }
+    aka_put(out, "\n");
+    put_highlights(out, aka_flow_of(snapshot), style);
+    return true;
 }
 
 void aka_text_advice(const struct aka_output *out,
                      const struct aka_snapshot *snapshot,
                      const struct aka_text_style *style)
 {
-    aka_text_verdict(out, snapshot, style);
-    if (aka_is_inactive(snapshot)) {
-        return;
-    }
-    put_highlights(out, aka_peaks_of(snapshot), style);
-    put_paragraph(out, aka_describe_last_shortage(snapshot).text, style);
-    put_paragraph(out,
-                  aka_sentence("%s %s", aka_gateway_reason(snapshot),
-                               aka_budget_reason(snapshot))
-                      .text,
-                  style);
-    for (uint32_t i = 0; i <= snapshot->direct.count; i++) {
-        put_paragraph(out, aka_describe_direct(snapshot, i).text, style);
+    if (put_verdict(out, snapshot, style)) {
+        put_highlights(out, aka_peaks_of(snapshot), style);
+        for (uint32_t i = 0; *aka_describe_setup(snapshot, i).text; i++) {
+            put_paragraph(out, aka_describe_setup(snapshot, i).text, style);
+        }
     }
 }
 
@@ -148,7 +112,7 @@ void aka_text_top(const struct aka_output *out,
     /* A narrow screen has better use for the last column. */
     unsigned columns = AKA_TOP_COLUMNS - (style->columns < 100);
 
-    aka_text_verdict(out, snapshot, style);
+    put_verdict(out, snapshot, style);
     if (snapshot->variant == AKA_VARIANT_SHIM) {
         put_paragraph(out,
                       "The shim lists no routes or addresses; the module does.",
@@ -170,9 +134,25 @@ void aka_text_top(const struct aka_output *out,
     }
 }
 
-void aka_text_hidden(const struct aka_output *out,
-                     const struct aka_snapshot *snapshot)
+static void put_vhosts(const struct aka_output *out,
+                       const struct aka_snapshot *snapshot,
+                       const struct aka_text_style *style)
 {
+    for (uint32_t i = 0; i < snapshot->vhost_count; i++) {
+        const struct aka_vhost_report *vhost = &snapshot->vhosts[i];
+
+        if (!vhost->is_shown || aka_is_inactive(snapshot)) {
+            continue;
+        }
+        aka_putf(out, "\n%s %s%smode %s, policy %s\n",
+                 i == 0 ? "Server" : "Virtual host", vhost->name,
+                 *vhost->name ? ": " : "", aka_mode_name(vhost->mode),
+                 aka_policy_name(vhost->policy));
+        put_wrapped(out, aka_explain(snapshot, vhost).text, 0, style->columns);
+        if (aka_vhost_is_active(snapshot, vhost)) {
+            put_highlights(out, aka_highlights_of(snapshot, vhost), style);
+        }
+    }
     if (snapshot->vhosts_hidden > 0) {
         aka_putf(out,
                  "\n%s more not shown: --vhost NAME shows one, and --json "
@@ -181,35 +161,27 @@ void aka_text_hidden(const struct aka_output *out,
     }
 }
 
-void aka_text_report(const struct aka_output *out,
+void aka_text_watch(const struct aka_output *out,
+                    const struct aka_snapshot *snapshot,
+                    const struct aka_text_style *style)
+{
+    put_verdict(out, snapshot, style);
+    put_vhosts(out, snapshot, style);
+}
+
+void aka_text_status(const struct aka_output *out,
                      const struct aka_snapshot *snapshot,
                      const struct aka_text_style *style)
 {
     aka_text_advice(out, snapshot, style);
-    if (aka_is_inactive(snapshot)) {
-        return;
-    }
-    for (uint32_t i = 0; i < snapshot->vhost_count; i++) {
-        const struct aka_vhost_report *vhost = &snapshot->vhosts[i];
-
-        if (!vhost->is_shown) {
-            continue;
-        }
-        aka_put(out, "\n");
-        aka_text_summary(out, snapshot, vhost, style);
-        if (aka_vhost_is_active(snapshot, vhost)) {
-            aka_text_gaps(out, snapshot, vhost, style);
-        }
-    }
-    aka_text_hidden(out, snapshot);
+    put_vhosts(out, snapshot, style);
 }
 
 void aka_render_text(const struct aka_output *out,
                      const struct aka_snapshot *snapshot)
 {
-    const struct aka_text_style style = {
-        .columns = 80, .bar_rows = 6, .top_rows = AKA_TOP_SHOWN};
+    const struct aka_text_style style = {80, AKA_TOP_SHOWN};
 
-    aka_text_report(out, snapshot, &style);
+    aka_text_status(out, snapshot, &style);
     aka_text_top(out, snapshot, &style);
 }

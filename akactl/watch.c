@@ -7,75 +7,6 @@
 #include "server.h"
 #include "terminal.h"
 
-#define BAR_ROWS_MIN 1
-#define BAR_ROWS_MAX 16
-
-struct view {
-    pid_t pid;
-    const struct options *options;
-    uint32_t vhost; /* the one on the screen */
-    struct aka_snapshot *now;
-    struct aka_snapshot *before; /* NULL at first */
-};
-
-/* The state is opened anew each time, since a restart may replace it. */
-static bool refresh(struct view *view, struct problem *problem)
-{
-    free(view->before);
-    view->before = view->now;
-    view->now = server_snapshot(view->pid, view->options, problem);
-    if (view->now && view->vhost >= view->now->vhost_count) {
-        view->vhost = 0;
-    }
-    return view->now != NULL;
-}
-
-static struct aka_figure rate(const struct aka_vhost_report *before,
-                              const struct aka_vhost_report *now,
-                              enum aka_counter counter, aka_us elapsed_us)
-{
-    uint64_t from = before->counters[counter];
-    uint64_t to = now->counters[counter];
-    uint64_t count = to > from && to - from < UINT32_MAX ? to - from : 0;
-
-    return aka_grouped((count * AKA_SECOND + (uint64_t)elapsed_us / 2)
-                       / (uint64_t)elapsed_us);
-}
-
-static void put_rates(const struct aka_output *out, const struct view *view,
-                      uint32_t vhost)
-{
-    const struct aka_vhost_report *now = &view->now->vhosts[vhost];
-    const struct aka_vhost_report *before;
-    aka_us elapsed_us;
-
-    aka_put(out, "Per second:");
-    if (!view->before || view->before->vhost_count != view->now->vhost_count
-        || view->before->age_us >= view->now->age_us) {
-        aka_put(out, " measuring\n");
-        return;
-    }
-    before = &view->before->vhosts[vhost];
-    elapsed_us = view->now->age_us - view->before->age_us;
-    aka_putf(out, " %s requests, %s connections, %s reclaimed, %s announced\n",
-             rate(before, now, AKA_COUNT_REQUESTS, elapsed_us).text,
-             rate(before, now, AKA_COUNT_CONNECTIONS, elapsed_us).text,
-             rate(before, now, AKA_COUNT_CLOSED_EARLY, elapsed_us).text,
-             rate(before, now, AKA_COUNT_CLOSED_ANNOUNCED, elapsed_us).text);
-}
-
-static void put_vhost(const struct aka_output *out, const struct view *view,
-                      uint32_t index, const struct aka_text_style *style)
-{
-    const struct aka_vhost_report *vhost = &view->now->vhosts[index];
-
-    aka_text_summary(out, view->now, vhost, style);
-    if (aka_vhost_is_active(view->now, vhost)) {
-        put_rates(out, view, index);
-        aka_text_gaps(out, view->now, vhost, style);
-    }
-}
-
 static void count_lines(void *count, const char *text, size_t length)
 {
     for (size_t i = 0; i < length; i++) {
@@ -83,39 +14,12 @@ static void count_lines(void *count, const char *text, size_t length)
     }
 }
 
-static void put_screen(const struct aka_output *out, const struct view *view,
-                       const struct aka_text_style *style)
+/* The lists get the rows that the footer and the rest leave. */
+static void draw(aka_text_fn *text, const struct aka_snapshot *snapshot,
+                 const char *footer)
 {
-    if (view->options->command == COMMAND_TOP) {
-        aka_text_top(out, view->now, style);
-        return;
-    }
-    aka_text_verdict(out, view->now, style);
-    if (!aka_is_inactive(view->now)) {
-        aka_put(out, "\n");
-        put_vhost(out, view, view->vhost, style);
-    }
-}
-
-/* The bars or the lists get the rows that the footer and the rest leave. */
-static struct aka_text_style fitted_style(const struct view *view)
-{
-    struct aka_text_style style = terminal_style();
-    unsigned lines = 1;
-    int64_t left;
-
-    style.bar_rows = style.top_rows = 0;
-    put_screen(&(struct aka_output){count_lines, &lines}, view, &style);
-    left = (int64_t)terminal_rows() - lines;
-    style.bar_rows = (unsigned)aka_clamp(left, BAR_ROWS_MIN, BAR_ROWS_MAX);
-    style.top_rows = (unsigned)aka_max(left / AKA_TOP_KINDS, 1);
-    return style;
-}
-
-static void draw(const struct view *view)
-{
-    struct aka_text_style style = fitted_style(view);
-    char footer[96];
+    struct aka_text_style style = {terminal_style().columns, 0};
+    unsigned used = 1;
     char *lines = NULL;
     size_t length;
     FILE *frame = open_memstream(&lines, &length);
@@ -124,86 +28,75 @@ static void draw(const struct view *view)
     if (!frame) {
         return;
     }
-    put_screen(&out, view, &style);
-    snprintf(footer, sizeof footer, "pid %d   q: quit%s", (int)view->pid,
-             view->now->vhost_count > 1
-                     && view->options->command == COMMAND_WATCH
-                 ? "   n, p: other virtual hosts"
-                 : "");
+    text(&(struct aka_output){count_lines, &used}, snapshot, &style);
+    style.top_rows =
+        (unsigned)aka_max(((int64_t)terminal_rows() - used) / AKA_TOP_KINDS, 1);
+    text(&out, snapshot, &style);
     if (fclose(frame) == 0) {
         terminal_show(lines, footer);
     }
     free(lines);
 }
 
-/* False if the user has had enough. */
-static bool show_until(struct view *view, aka_us due_us)
+/* These two return false when there has been enough. */
+static bool show(const struct options *options,
+                 const struct aka_snapshot *snapshot,
+                 struct aka_sentence footer)
 {
-    uint32_t vhosts = view->now->vhost_count;
-    enum key key = KEY_NONE;
+    aka_us due_us = aka_now_us() + options->interval_us;
+    bool goes_on = true;
 
-    while (key != KEY_QUIT && aka_now_us() < due_us) {
-        draw(view);
-        key = terminal_wait(aka_max(due_us - aka_now_us(), 0));
-        if (key == KEY_NEXT || key == KEY_PREVIOUS) {
-            view->vhost =
-                (view->vhost + (key == KEY_NEXT ? 1 : vhosts - 1)) % vhosts;
-        }
+    aka_append(&footer, "   q: quit");
+    while (goes_on && aka_now_us() < due_us) {
+        draw(options->text, snapshot, footer.text);
+        goes_on = terminal_wait(aka_max(due_us - aka_now_us(), 0));
     }
-    return key != KEY_QUIT;
+    return goes_on;
 }
 
-static bool watch_on_screen(struct view *view, aka_us interval_us,
-                            struct problem *problem)
-{
-    bool alive = true;
-
-    while (!view->now->vhosts[view->vhost].is_shown) {
-        view->vhost++;
-    }
-    terminal_enter();
-    while (alive && show_until(view, aka_now_us() + interval_us)) {
-        alive = refresh(view, problem);
-    }
-    terminal_leave();
-    return alive;
-}
-
-/* For a pipe or a file: one report after another. */
-static bool watch_as_log(struct view *view, aka_us interval_us,
-                         struct problem *problem)
+static bool print(const struct options *options,
+                  const struct aka_snapshot *snapshot,
+                  struct aka_sentence footer)
 {
     struct aka_output out = output_to(stdout);
     struct aka_text_style style = terminal_style();
-    struct timespec interval = aka_timespec(interval_us);
+    struct timespec interval = aka_timespec(options->interval_us);
 
-    do {
-        aka_text_verdict(&out, view->now, &style);
-        aka_put(&out, "\n");
-        for (uint32_t vhost = 0; vhost < view->now->vhost_count; vhost++) {
-            if (view->now->vhosts[vhost].is_shown) {
-                put_vhost(&out, view, vhost, &style);
-                aka_put(&out, "\n");
-            }
-        }
-        aka_text_hidden(&out, view->now);
-        if (fflush(stdout) != 0) {
-            return true; /* main() reports errors in the output */
-        }
-        nanosleep(&interval, NULL);
-    } while (refresh(view, problem));
-    return false;
+    options->text(&out, snapshot, &style);
+    printf("\n%s\n\n", footer.text);
+    return fflush(stdout) == 0 && nanosleep(&interval, NULL) == 0;
 }
 
-bool watch(const struct options *options, struct problem *problem)
+/* The state is opened anew each time, since a restart may replace it. */
+void watch(pid_t pid, const struct options *options)
 {
-    struct view view = {.pid = server_find(options->target, problem),
-                        .options = options};
-    bool ok = view.pid > 0 && refresh(&view, problem)
-              && (terminal_is_screen() ? watch_on_screen : watch_as_log)(
-                  &view, options->interval_us, problem);
+    bool is_screen = terminal_is_screen();
+    uint64_t requests_before = UINT64_MAX;
+    aka_us before_us = 0;
 
-    free(view.before);
-    free(view.now);
-    return ok;
+    if (is_screen) {
+        terminal_enter();
+    }
+    for (bool goes_on = true; goes_on;) {
+        struct aka_snapshot *now = server_snapshot(pid, options->vhost);
+        struct aka_sentence footer = aka_sentence("pid %d", (int)pid);
+        uint64_t requests = 0;
+
+        for (uint32_t i = 0; i < now->vhost_count; i++) {
+            requests += now->vhosts[i].counters[AKA_COUNT_REQUESTS];
+        }
+        if (requests >= requests_before && now->taken_us > before_us) {
+            aka_append(&footer, "   %s requests a second",
+                       aka_grouped((requests - requests_before) * AKA_SECOND
+                                   / (uint64_t)(now->taken_us - before_us))
+                           .text);
+        }
+        requests_before = requests;
+        before_us = now->taken_us;
+        goes_on = (is_screen ? show : print)(options, now, footer);
+        free(now);
+    }
+    if (is_screen) {
+        terminal_leave();
+    }
 }

@@ -1,11 +1,13 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* akactl watch and top: a report that is kept up to date. */
+/* A view that is kept up to date: on the screen, or again and again in a pipe.
+ */
 #ifndef AKACTL_WATCH_H
 #define AKACTL_WATCH_H
 
+#include <sys/types.h>
+
 #include "options.h"
 
-/* Runs until it is told to stop, or, with false, until the server is gone. */
-bool watch(const struct options *options, struct problem *problem);
+void watch(pid_t pid, const struct options *options);
 
 #endif

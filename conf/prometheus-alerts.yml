@@ -2,9 +2,13 @@
 groups:
   - name: adaptive-keepalive
     rules:
-      # Over a minute, since a queue that is empty at one scrape is not over.
+      # Over a minute, since a queue that is empty at one scrape is not over. With
+      # no gateway, a wait cannot be timed while no request ends.
       - alert: KeepAliveWorkersExhausted
-        expr: max_over_time(aka_queue_delay_seconds[1m]) >= 1
+        expr: >-
+          max_over_time(aka_queue_delay_seconds[1m]) >= 1
+          or (aka_queue_length > 0
+          and sum without (vhost) (rate(aka_requests_total[2m])) == 0)
         for: 2m
         labels:
           severity: critical

@@ -1,6 +1,10 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "aka/report/activity.h"
 
+#include <string.h>
+
+#define NO_BUDGET "The memory budget does not apply: it "
+
 static enum aka_activity activity_of_auto(const struct aka_snapshot *snapshot)
 {
     const struct aka_workers *workers = &snapshot->history.workers;
@@ -161,20 +165,6 @@ static struct aka_sentence explain_acting(const struct aka_snapshot *snapshot,
     }
 }
 
-static struct aka_sentence explain_saturated(const struct aka_workers *workers)
-{
-    static const char *const reasons[AKA_HELD_BY_KINDS] = {
-        [AKA_HELD_BY_WORKERS] = "no worker can be freed",
-        [AKA_HELD_BY_SHARE] = "the last workers are kept for other requests",
-        [AKA_HELD_BY_MEMORY] = "no more fit in the memory budget",
-        [AKA_HELD_BY_CPU] = "the CPUs are full",
-    };
-
-    return aka_sentence("Requests wait, %s of them, since %s.",
-                        aka_grouped(workers->waiting).text,
-                        reasons[workers->held_by]);
-}
-
 struct aka_sentence aka_explain(const struct aka_snapshot *snapshot,
                                 const struct aka_vhost_report *vhost)
 {
@@ -196,40 +186,22 @@ struct aka_sentence aka_explain(const struct aka_snapshot *snapshot,
     case AKA_ACTIVITY_OBSERVING:
         return explain_observing(snapshot, vhost);
     case AKA_ACTIVITY_SATURATED:
-        return explain_saturated(&snapshot->history.workers);
+        return aka_sentence(
+            "Requests wait, %s of them; the verdict says why.",
+            aka_grouped(snapshot->history.workers.waiting).text);
     default:
         return explain_acting(snapshot, vhost, activity);
     }
 }
 
-struct aka_sentence aka_remark(const struct aka_snapshot *snapshot,
-                               const struct aka_vhost_report *vhost)
-{
-    uint64_t opaque = vhost->counters[AKA_COUNT_OPAQUE];
-
-    if (!aka_vhost_is_active(snapshot, vhost) || opaque == 0) {
-        return (struct aka_sentence){""};
-    }
-    return aka_sentence(
-        "The shim cannot read the requests on TLS connections (%s so far), "
-        "since they do not pass through OpenSSL's shared library, so %s.",
-        aka_grouped(opaque).text,
-        vhost->policy == AKA_POLICY_AUTO
-            ? "it protects them all"
-            : "it cannot tell browsers from other clients");
-}
-
-static const struct {
-    const char *name;
-    const char *sharing;
-    const char *reason;
-} gateways[AKA_GATEWAY_STATUSES] = {
+static const struct aka_standing gateways[AKA_GATEWAY_STATUSES] = {
     [AKA_GATEWAY_NOT_PREFORK] =
         {"not_prefork", "impossible",
          "There is no gateway: it needs the module and prefork."},
-    [AKA_GATEWAY_OFF] = {"off", "off",
-                         "There is no gateway, since AdaptiveKeepAliveShare is "
-                         "Off or httpd runs as one process."},
+    [AKA_GATEWAY_OFF] =
+        {"off", "off",
+         "There is no gateway: AdaptiveKeepAliveShare is Off, the module is "
+         "unloaded, or httpd runs as one process."},
     [AKA_GATEWAY_NOT_AUTO] = {"not_auto", "off",
                               "There would be a gateway if AdaptiveKeepAlive "
                               "were On, with the auto policy."},
@@ -242,67 +214,52 @@ static const struct {
     [AKA_GATEWAY_ON] = {"on", "on", "The gateway is on."},
 };
 
-const char *aka_gateway_name(const struct aka_snapshot *snapshot)
+static const struct aka_standing budgets[AKA_MEMORY_STATUSES] = {
+    [AKA_MEMORY_NOT_PREFORK] = {.state = "impossible",
+                                .reason =
+                                    NO_BUDGET "needs the module and prefork."},
+    [AKA_MEMORY_CHANGES_USER] = {.state = "impossible",
+                                 .reason = NO_BUDGET "cannot follow mpm_itk."},
+    [AKA_MEMORY_OFF] = {.state = "off", .reason = "The memory budget is off."},
+    [AKA_MEMORY_UNREADABLE] = {.state = "impossible",
+                               .reason = NO_BUDGET
+                               "cannot read a file; see the error log."},
+    [AKA_MEMORY_NO_GATEWAY] = {.state = "impossible",
+                               .reason = NO_BUDGET "needs the gateway."},
+    [AKA_MEMORY_ON] =
+        {.state = "on",
+         .reason = "Requests that do not fit in the memory budget wait."},
+};
+
+const struct aka_standing *aka_gateway_of(const struct aka_snapshot *snapshot)
 {
-    return gateways[snapshot->history.gateway.status].name;
+    return &gateways[snapshot->history.gateway.status];
 }
 
-const char *aka_sharing_name(const struct aka_snapshot *snapshot)
+const struct aka_standing *aka_budget_of(const struct aka_snapshot *snapshot)
 {
-    return gateways[snapshot->history.gateway.status].sharing;
+    return &budgets[snapshot->history.memory.status];
 }
 
-const char *aka_gateway_reason(const struct aka_snapshot *snapshot)
-{
-    return aka_is_inactive(snapshot)
-               ? "There is no gateway."
-               : gateways[snapshot->history.gateway.status].reason;
-}
-
-struct aka_sentence aka_describe_direct(const struct aka_snapshot *snapshot,
-                                        uint32_t index)
+struct aka_sentence aka_describe_setup(const struct aka_snapshot *snapshot,
+                                       uint32_t index)
 {
     const struct aka_direct_reasons *direct = &snapshot->direct;
 
-    if (index < direct->count) {
-        return aka_sentence("Connections to %s go direct, because %s.",
-                            direct->items[index].server,
-                            direct->items[index].reason);
+    if (index == 0) {
+        return aka_sentence("%s %s", aka_gateway_of(snapshot)->reason,
+                            aka_budget_of(snapshot)->reason);
     }
-    if (index == direct->count && direct->unlisted > 0) {
+    if (index <= direct->count) {
+        const char *server = direct->items[index - 1].server;
+
+        return aka_sentence("Connections to %s go direct, because %s.",
+                            strcmp(server, "*") == 0 ? "every server" : server,
+                            direct->items[index - 1].reason);
+    }
+    if (index == direct->count + 1 && direct->unlisted > 0) {
         return aka_sentence("%s more reasons are not listed.",
                             aka_grouped(direct->unlisted).text);
     }
     return (struct aka_sentence){""};
-}
-
-const char *aka_budget_name(const struct aka_snapshot *snapshot)
-{
-    switch (snapshot->history.memory.status) {
-    case AKA_MEMORY_ON:
-        return "on";
-    case AKA_MEMORY_OFF:
-        return "off";
-    default:
-        return "impossible";
-    }
-}
-
-const char *aka_budget_reason(const struct aka_snapshot *snapshot)
-{
-    static const char *const reasons[AKA_MEMORY_STATUSES] = {
-        [AKA_MEMORY_NOT_PREFORK] = "The memory budget does not apply: it needs "
-                                   "the module and prefork.",
-        [AKA_MEMORY_CHANGES_USER] =
-            "The memory budget does not apply under mpm_itk.",
-        [AKA_MEMORY_OFF] = "The memory budget is off.",
-        [AKA_MEMORY_UNREADABLE] =
-            "The memory budget does not apply, since a file that it needs "
-            "cannot be read; see the error log.",
-        [AKA_MEMORY_NO_GATEWAY] =
-            "The memory budget does not apply: it needs the gateway.",
-        [AKA_MEMORY_ON] = "Requests that do not fit in the memory budget wait.",
-    };
-
-    return reasons[snapshot->history.memory.status];
 }

@@ -1,10 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "aka/report/advice.h"
 
-#include <ctype.h>
-
-#include "aka/report/gaps.h"
-
 /* A shortage that was seen this lately is still going on. */
 #define ONGOING_US (2 * AKA_SECOND)
 
@@ -294,9 +290,8 @@ static void consider_longer_timeout(struct aka_advice *advice,
                                     const struct aka_vhost_report *vhost)
 {
     uint64_t connections = vhost->counters[AKA_COUNT_CONNECTIONS];
-    uint64_t late = (uint64_t)aka_gaps_between(
-        vhost, aka_gap_position(vhost->ceiling_us / 2),
-        aka_gap_position(vhost->ceiling_us));
+    uint64_t late = aka_gaps_below(vhost, vhost->ceiling_us)
+                    - aka_gaps_below(vhost, vhost->ceiling_us / 2);
     uint64_t expired = vhost->counters[AKA_COUNT_EXPIRED];
     uint64_t saved = late < expired ? late : expired;
 
@@ -336,17 +331,4 @@ struct aka_advice aka_advice_of(const struct aka_snapshot *snapshot)
         consider_longer_timeout(&advice, vhost);
     }
     return advice;
-}
-
-struct aka_sentence
-aka_describe_last_shortage(const struct aka_snapshot *snapshot)
-{
-    const struct aka_history_report *history = &snapshot->history;
-    struct aka_sentence text = describe(snapshot, &history->last);
-
-    if (history->last.began_us == history->telling.began_us) {
-        return (struct aka_sentence){""};
-    }
-    text.text[0] = (char)tolower((unsigned char)text.text[0]);
-    return aka_sentence("The last shortage: %s", text.text);
 }

@@ -64,9 +64,9 @@ void aka_render_auto(const struct aka_output *out,
     }
     put_word(out, 0, "vhosts_hidden",
              aka_decimal(snapshot->vhosts_hidden, 1).text);
-    put_word(out, 0, "sharing", aka_sharing_name(snapshot));
-    put_word(out, 0, "gateway", aka_gateway_name(snapshot));
-    put_word(out, 0, "memory", aka_budget_name(snapshot));
+    put_word(out, 0, "sharing", aka_gateway_of(snapshot)->state);
+    put_word(out, 0, "gateway", aka_gateway_of(snapshot)->name);
+    put_word(out, 0, "memory", aka_budget_of(snapshot)->state);
     put_word(out, 0, "verdict",
              aka_verdict_name(aka_advice_of(snapshot).verdict));
 }

@@ -3,8 +3,6 @@
  * only the data is stretched, so labels stay legible on a narrow screen. */
 #include "charts.h"
 
-#include "aka/report/gaps.h"
-
 /* In pixels from the top. */
 #define PLOT_TOP 24
 #define PLOT_HEIGHT 100
@@ -20,9 +18,20 @@ static struct aka_figure across(int64_t position, int64_t end)
     return aka_decimal((uint64_t)(position * 10000 / end), 100);
 }
 
+/* Rounded up, so that whatever is there shows. */
 static int row_of(uint64_t value, uint64_t top)
 {
-    return PLOT_BOTTOM - (int)(value * PLOT_HEIGHT / top);
+    return PLOT_BOTTOM - (int)((value * PLOT_HEIGHT + top - 1) / top);
+}
+
+/* A piece of a path. */
+static void put_column(const struct aka_output *out, unsigned x, uint64_t value,
+                       uint64_t top)
+{
+    if (value > 0) {
+        aka_putf(out, "M%u %dV%dh1V%dz", x, PLOT_BOTTOM, row_of(value, top),
+                 PLOT_BOTTOM);
+    }
 }
 
 static void open_chart(const struct aka_output *out, const char *kind,
@@ -74,94 +83,55 @@ static void close_chart(const struct aka_output *out, const char *if_empty)
     aka_put(out, "</svg>\n");
 }
 
+/* A bin is a step on a logarithmic axis, near enough. */
 static void put_gap_axis(const struct aka_output *out, unsigned end)
 {
-    put_label(out, "minor", across(0, end), LABEL_LINE, "0");
-    for (size_t i = 0; i < aka_gap_tick_count; i++) {
-        const struct aka_tick *tick = &aka_gap_ticks[i];
-        unsigned position = aka_gap_position(tick->at_us);
-
-        if (position < end) {
-            put_upright(out, "grid", across(position, end), PLOT_TOP);
-            put_label(out, tick->minor ? "minor middle" : "middle",
-                      across(position, end), LABEL_LINE,
-                      aka_duration((uint64_t)tick->at_us).text);
-        }
+    for (aka_us at_us = 10 * AKA_MS;
+         at_us <= 100 * AKA_SECOND && aka_bin_of(at_us) < end; at_us *= 10) {
+        put_upright(out, "grid", across(aka_bin_of(at_us), end), PLOT_TOP);
+        put_label(out, "middle", across(aka_bin_of(at_us), end), LABEL_LINE,
+                  aka_duration((uint64_t)at_us).text);
     }
 }
 
-static unsigned bin_position(unsigned bin)
+/* The later bins of a doubling cover less of such an axis, so bare counts would
+ * draw a saw's teeth. */
+static int64_t density_of(const struct aka_vhost_report *vhost, unsigned bin)
 {
-    return aka_gap_position(aka_bin_edge_us(bin));
-}
-
-static double density_of(const struct aka_vhost_report *vhost, unsigned bin)
-{
-    return (double)vhost->gaps[bin]
-           / (bin_position(bin + 1) - bin_position(bin));
-}
-
-static void put_gap_bar(const struct aka_output *out,
-                        const struct aka_vhost_report *vhost, unsigned bin,
-                        double peak)
-{
-    aka_us low_us = aka_bin_edge_us(bin);
-    aka_us high_us = aka_bin_edge_us(bin + 1);
-    int height = 1 + (int)(density_of(vhost, bin) / peak * (PLOT_HEIGHT - 1));
-
-    aka_putf(out,
-             "<rect x=\"%u\" y=\"%d\" width=\"%u\" height=\"%d\">"
-             "<title>%s to %s: %s</title></rect>\n",
-             bin_position(bin), PLOT_BOTTOM - height,
-             bin_position(bin + 1) - bin_position(bin), height,
-             aka_duration((uint64_t)low_us).text,
-             aka_duration((uint64_t)high_us).text,
-             aka_grouped(vhost->gaps[bin]).text);
-}
-
-static void put_gap_bars(const struct aka_output *out,
-                         const struct aka_vhost_report *vhost, unsigned end)
-{
-    double peak = 0;
-
-    for (unsigned bin = 0; bin < AKA_BINS; bin++) {
-        peak = density_of(vhost, bin) > peak ? density_of(vhost, bin) : peak;
-    }
-    open_plot(out, end);
-    for (unsigned bin = 0; bin < AKA_BINS; bin++) {
-        if (vhost->gaps[bin] > 0) {
-            put_gap_bar(out, vhost, bin, peak);
-        }
-    }
-    aka_put(out, "</svg>\n");
-}
-
-static void put_mark(const struct aka_output *out, const char *name,
-                     aka_us at_us, unsigned end)
-{
-    unsigned position = aka_gap_position(at_us);
-    const char *anchor = position < end / 4 ? "start" : "middle";
-
-    put_upright(out, "timeout", across(position, end), PLOT_TOP - 6);
-    aka_putf(
-        out, "<text class=\"timeout %s\" x=\"%s%%\" y=\"%d\">%s %s</text>\n",
-        position > end - end / 4 ? "end" : anchor, across(position, end).text,
-        PLOT_TOP - 11, name, aka_duration((uint64_t)at_us).text);
+    return (int64_t)vhost->gaps[bin]
+           * (AKA_BINS_PER_OCTAVE + bin % AKA_BINS_PER_OCTAVE);
 }
 
 void aka_chart_gaps(const struct aka_output *out,
                     const struct aka_vhost_report *vhost, bool has_timeout)
 {
-    unsigned end = aka_gap_axis_end(vhost);
+    aka_us mark_us = has_timeout ? vhost->timeout_us : vhost->ceiling_us;
+    unsigned mark = aka_bin_of(mark_us);
+    unsigned end =
+        aka_bin_of(aka_max(aka_max(vhost->ceiling_us, mark_us), AKA_SECOND));
+    int64_t peak = 0;
 
+    for (unsigned bin = 0; bin < AKA_BINS; bin++) {
+        peak = aka_max(peak, density_of(vhost, bin));
+        end = vhost->gaps[bin] > 0 && bin > end ? bin : end;
+    }
+    end += AKA_BINS_PER_OCTAVE / 2;
     open_chart(out, "gaps", "Histogram of the gaps between requests");
     put_gap_axis(out, end);
-    put_gap_bars(out, vhost, end);
-    put_upright(out, "ceiling",
-                across(aka_gap_position(vhost->ceiling_us), end), PLOT_TOP);
-    put_mark(out, has_timeout ? "timeout" : "KeepAliveTimeout",
-             has_timeout ? vhost->timeout_us : vhost->ceiling_us, end);
-    close_chart(out, aka_gaps_total(vhost) ? NULL : "None seen yet");
+    open_plot(out, end);
+    aka_put(out, "<path class=\"serving\" d=\"");
+    for (unsigned bin = 0; bin < AKA_BINS && peak > 0; bin++) {
+        put_column(out, bin, (uint64_t)density_of(vhost, bin), (uint64_t)peak);
+    }
+    aka_put(out, "\"/></svg>\n");
+    put_upright(out, "timeout", across(mark, end), PLOT_TOP - 6);
+    put_label(out, mark > end / 2 ? "timeout end" : "timeout",
+              across(mark, end), PLOT_TOP - 11,
+              aka_sentence("%s %s",
+                           has_timeout ? "timeout" : "KeepAliveTimeout",
+                           aka_duration((uint64_t)mark_us).text)
+                  .text);
+    close_chart(out, peak > 0 ? NULL : "None seen yet");
 }
 
 /* The least of 2, 4, 6, 8, 10, 20 and so on that is above `value`. */
@@ -181,10 +151,7 @@ static void put_columns(const struct aka_output *out, const char *kind,
 {
     aka_putf(out, "<path class=\"%s\" d=\"", kind);
     for (unsigned i = 0; i < steps; i++) {
-        if (periods[i].peaks[peak] > 0) {
-            aka_putf(out, "M%u %dV%dh1V%dz", i, PLOT_BOTTOM,
-                     row_of(periods[i].peaks[peak], top), PLOT_BOTTOM);
-        }
+        put_column(out, i, periods[i].peaks[peak], top);
     }
     aka_put(out, "\"/>\n");
 }

@@ -4,7 +4,6 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-#include "aka/report/advice.h"
 #include "aka/version.h"
 
 __attribute__((format(printf, 4, 5))) static struct aka_highlight *
@@ -106,23 +105,15 @@ struct aka_highlights aka_peaks_of(const struct aka_snapshot *snapshot)
 {
     uint32_t held = aka_day_peak(snapshot, AKA_PEAK_HELD);
     uint32_t occupied = aka_day_peak(snapshot, AKA_PEAK_OCCUPIED);
-    uint32_t fit = aka_workers_that_fit(snapshot);
     struct aka_highlights list = {0};
 
     if (held > 0) {
         add(&list, "Peak connections", aka_grouped(held),
             "in the last day; stock prefork needs a worker for each");
     }
-    add(&list, "Peak requests",
-        aka_grouped(aka_day_peak(snapshot, AKA_PEAK_SERVING)),
-        "seen running at once, with %s workers taken",
-        aka_grouped(occupied).text);
-    if (fit > 0) {
-        add(&list, "Workers that fit", aka_grouped(fit),
-            "in the budget, at the day's largest size of %s",
-            aka_size(aka_day_peak(snapshot, AKA_PEAK_CHILD_KB) * UINT64_C(1024))
-                .text);
-    }
+    add(&list, "Peak workers", aka_grouped(occupied),
+        "seen taken in the last day, and up to %s serving",
+        aka_grouped(aka_day_peak(snapshot, AKA_PEAK_SERVING)).text);
     return list;
 }
 
@@ -157,6 +148,10 @@ struct aka_highlights aka_highlights_of(const struct aka_snapshot *snapshot,
         aka_duration((uint64_t)vhost->ceiling_us).text);
     add_share(&list, "Protected", counters[AKA_COUNT_PROTECTED], connections,
               "connections, never closed early");
+    if (counters[AKA_COUNT_OPAQUE] > 0) {
+        add_share(&list, "Unread", counters[AKA_COUNT_OPAQUE], connections,
+                  "connections, whose TLS is not OpenSSL's shared library");
+    }
     if (observes) {
         add_share(&list, "Would reconnect", counters[AKA_COUNT_WOULD_RECONNECT],
                   requests, "requests, with that timeout");
@@ -193,8 +188,7 @@ struct aka_top_cells aka_top_cells_of(const struct aka_top_row *row)
     }};
 }
 
-void aka_put_variant(const struct aka_output *out,
-                     const struct aka_snapshot *snapshot)
+struct aka_sentence aka_describe_host(const struct aka_snapshot *snapshot)
 {
     static const char *const models[] = {
         [AKA_MODEL_UNKNOWN] = "",
@@ -203,11 +197,13 @@ void aka_put_variant(const struct aka_output *out,
         [AKA_MODEL_EVENT] = ", event MPM",
         [AKA_MODEL_HTTP1] = ", HTTP/1 server",
     };
+    struct aka_sentence text = aka_sentence("%s " AKA_VERSION "%s",
+                                            aka_variant_name(snapshot->variant),
+                                            models[snapshot->model]);
 
-    aka_putf(out, "%s " AKA_VERSION "%s", aka_variant_name(snapshot->variant),
-             models[snapshot->model]);
     if (!snapshot->stateless) {
-        aka_putf(out, ", counting for %s",
-                 aka_duration((uint64_t)snapshot->age_us).text);
+        aka_append(&text, ", counting for %s",
+                   aka_duration((uint64_t)snapshot->age_us).text);
     }
+    return text;
 }

@@ -4,9 +4,7 @@
 
 #include "aka/report/activity.h"
 #include "aka/report/advice.h"
-#include "aka/report/gaps.h"
 #include "aka/report/highlights.h"
-#include "aka/report/metrics.h"
 #include "charts.h"
 
 static const char style[] =
@@ -22,15 +20,14 @@ static const char style[] =
     "overflow-wrap:anywhere}\n"
     "header{display:flex;flex-wrap:wrap;gap:.1rem .9rem;align-items:baseline}\n"
     "h1{font-size:1.4rem}h2{font-size:1.1rem}h3{font-size:1em}\n"
-    "nav{margin-left:auto;display:flex;gap:1rem}a,summary{color:var(--blue)}\n"
-    ".note,details td+td,thead,h3 scale{font-size:.87em;font-weight:400}\n"
-    "header p,dt,.note,details td+td,thead,h3 scale{color:var(--soft)}\n"
+    "nav{margin-left:auto;display:flex;gap:1rem}a{color:var(--blue)}\n"
+    ".note,thead,h3 scale{font-size:.87em;font-weight:400}\n"
+    "header p,dt,.note,thead,h3 scale{color:var(--soft)}\n"
     "section{margin-top:1rem;padding:1.25rem;background:var(--card);"
     "border:1px solid var(--rule);border-radius:8px}\n"
     ".now{margin-top:.8rem;padding:.1rem .8rem;font-size:1.13em;"
     "border-left:4px solid var(--green)}\n"
-    ".reclaiming,.announcing{border-color:var(--amber)}\n"
-    ".saturated,.inactive,.act{border-color:var(--mark)}\n"
+    ".act{border-color:var(--mark)}\n"
     "dl,.charts{display:grid;gap:1.1rem 2rem;margin:1.25rem 0;"
     "grid-template-columns:repeat(auto-fit,minmax(12rem,1fr))}\n"
     ".value{font-size:1.6em;font-weight:600;line-height:1.2}\n"
@@ -46,15 +43,14 @@ static const char style[] =
     "stroke:var(--card);stroke-width:3px}\n"
     ".middle{text-anchor:middle}.end{text-anchor:end}.empty{font-size:14px}\n"
     ".grid{stroke:var(--rule)}.axis{stroke:var(--soft)}\n"
-    ".ceiling{stroke:var(--soft);stroke-dasharray:4 4}\n"
-    "line,rect,path{shape-rendering:crispEdges}\n"
+    "line,path{shape-rendering:crispEdges}\n"
     "line.timeout{stroke:var(--mark);stroke-width:2}\n"
     "text.timeout{fill:var(--mark);font-weight:600;font-size:13px}\n"
-    "rect,.serving{fill:var(--blue);background:var(--blue)}\n"
-    ".idle,rect:hover{fill:var(--amber);background:var(--amber)}\n"
+    ".serving{fill:var(--blue);background:var(--blue)}\n"
+    ".idle{fill:var(--amber);background:var(--amber)}\n"
     "i{display:inline-block;width:.7em;height:.7em;margin:0 .3em}\n"
-    ".remark,figure+details{margin-top:.6rem}footer{margin-top:1rem}\n"
-    "summary{cursor:pointer}table{border-collapse:collapse;margin-top:.5rem}\n"
+    ".remark{margin-top:.6rem}footer{margin-top:1rem}\n"
+    "table{border-collapse:collapse;margin-top:.5rem}\n"
     "th,td{padding:.25rem 1rem .25rem 0;border-top:1px solid var(--rule);"
     "text-align:left;vertical-align:baseline}\n"
     "tbody th{font:.87em/1.6 ui-monospace,monospace}\n"
@@ -64,35 +60,13 @@ static const char style[] =
     ".top td[colspan],.top td:nth-of-type(5){border-left:1rem solid "
     "var(--card)}\n"
     "@media(max-width:52rem){body{padding:.6rem}section{padding:.9rem}"
-    ".minor{display:none}nav{margin-left:0;width:100%}"
+    "nav{margin-left:0;width:100%}"
     ".flow{grid-auto-flow:row;gap:1.4rem}"
     ".flow div+div::before{content:'\\2193';left:0;top:-1.4rem;width:100%}"
     ".top tr{display:grid;grid-template-columns:repeat(4,1fr)}"
     ".top th{grid-column:1/-1;padding-bottom:0}.top tr "
     "td[colspan]{display:none}"
     ".top tr td:nth-of-type(n){width:auto;padding:0;border:0}}\n";
-
-static void put_table(const struct aka_output *out,
-                      const struct aka_snapshot *snapshot,
-                      const struct aka_vhost_report *vhost)
-{
-    /* The attributes are for mod_status, whose page has no style sheet. */
-    aka_put(out, "<table cellpadding=\"3\">\n");
-    for (size_t i = 0; i < aka_metric_count; i++) {
-        const struct aka_metric *metric = &aka_metrics[i];
-        uint64_t value = aka_metric_value(snapshot, vhost, i);
-
-        if (vhost == snapshot->vhosts || metric->scope == AKA_SCOPE_VHOST) {
-            aka_putf(out,
-                     "<tr><th align=\"left\">%s</th>"
-                     "<td align=\"right\" nowrap>%s</td>"
-                     "<td>%s</td></tr>\n",
-                     metric->key, aka_metric_readable(metric, value).text,
-                     metric->help);
-        }
-    }
-    aka_put(out, "</table>\n");
-}
 
 static void put_highlights(const struct aka_output *out, const char *kind,
                            struct aka_highlights list)
@@ -129,7 +103,6 @@ static void put_vhost(const struct aka_output *out,
                       const struct aka_vhost_report *vhost)
 {
     bool is_main = vhost == snapshot->vhosts;
-    bool has_timeout = aka_timeout_applies(snapshot);
 
     aka_putf(out, "<section class=\"%s\">\n<header><h2>",
              is_main ? "main" : "vhost");
@@ -137,20 +110,12 @@ static void put_vhost(const struct aka_output *out,
     aka_putf(out, "</h2><p>%s, mode %s, policy %s</p></header>\n",
              is_main ? "main server" : "virtual host",
              aka_mode_name(vhost->mode), aka_policy_name(vhost->policy));
-    put_paragraph(out,
-                  aka_sentence("now %s", aka_activity_name(
-                                             aka_activity_of(snapshot, vhost)))
-                      .text,
-                  aka_explain(snapshot, vhost).text);
+    put_paragraph(out, "remark", aka_explain(snapshot, vhost).text);
     if (aka_vhost_is_active(snapshot, vhost)) {
         put_highlights(out, "figures", aka_highlights_of(snapshot, vhost));
-        aka_putf(out,
-                 "<figure><h3>Gaps between requests <scale>%s</scale></h3>\n",
-                 aka_describe_gaps(vhost, has_timeout).text);
-        aka_chart_gaps(out, vhost, has_timeout);
-        aka_put(out, "</figure><details><summary>All figures</summary>\n");
-        put_table(out, snapshot, vhost);
-        aka_put(out, "</details>\n");
+        aka_put(out, "<figure><h3>Gaps between requests</h3>\n");
+        aka_chart_gaps(out, vhost, aka_timeout_applies(snapshot));
+        aka_put(out, "</figure>\n");
     }
     aka_put(out, "</section>\n");
 }
@@ -242,19 +207,12 @@ static void put_overview(const struct aka_output *out,
     aka_put(out, "<section class=\"advice\">\n<h2>The workers, and who holds "
                  "them</h2>\n");
     put_verdict(out, snapshot);
-    put_paragraph(out, "remark note",
-                  aka_describe_last_shortage(snapshot).text);
     put_highlights(out, "flow", aka_flow_of(snapshot));
     for (unsigned kind = 0; kind < AKA_TOP_KINDS; kind++) {
         put_top(out, &snapshot->top, kind);
     }
-    put_paragraph(out, "remark note",
-                  aka_sentence("%s %s", aka_gateway_reason(snapshot),
-                               aka_budget_reason(snapshot))
-                      .text);
-    for (uint32_t i = 0; i <= snapshot->direct.count; i++) {
-        put_paragraph(out, "remark note",
-                      aka_describe_direct(snapshot, i).text);
+    for (uint32_t i = 0; *aka_describe_setup(snapshot, i).text; i++) {
+        put_paragraph(out, "remark note", aka_describe_setup(snapshot, i).text);
     }
     aka_put(out, "</section>\n<section>\n<h2>Peaks</h2>\n");
     put_highlights(out, "figures", aka_peaks_of(snapshot));
@@ -281,7 +239,7 @@ static void open_page(const struct aka_output *out,
     aka_put(out, style);
     aka_put(out, "</style>\n</head>\n<body>\n"
                  "<header><h1>Adaptive keep-alive</h1><p>");
-    aka_put_variant(out, snapshot);
+    aka_put(out, aka_describe_host(snapshot).text);
     aka_put(out, "</p>\n<nav><a href=\"?refresh=2\">Live</a>"
                  "<a href=\"?json\">JSON</a>"
                  "<a href=\"?prometheus\">Prometheus</a></nav></header>\n");
@@ -332,24 +290,8 @@ void aka_render_section(const struct aka_output *out,
 {
     aka_put(out, "<hr />\n<h2>Adaptive keep-alive</h2>\n");
     put_verdict(out, snapshot);
-    for (uint32_t i = 0; i < snapshot->vhost_count; i++) {
-        const struct aka_vhost_report *vhost = &snapshot->vhosts[i];
-
-        if (!vhost->is_shown) {
-            continue;
-        }
-        aka_put(out, "<h3>");
-        aka_put_html(out, vhost->name);
-        aka_putf(out, ": mode %s, policy %s</h3>\n<p>",
-                 aka_mode_name(vhost->mode), aka_policy_name(vhost->policy));
-        aka_put_html(out, aka_explain(snapshot, vhost).text);
-        aka_put(out, "</p>\n");
-        put_table(out, snapshot, vhost);
-    }
-    if (snapshot->vhosts_hidden > 0) {
-        aka_putf(out,
-                 "<p>%s more not shown. The adaptive-keepalive-status "
-                 "handler and akactl have all virtual hosts.</p>\n",
-                 aka_grouped(snapshot->vhosts_hidden).text);
+    put_highlights(out, "flow", aka_flow_of(snapshot));
+    for (unsigned kind = 0; kind < AKA_TOP_KINDS; kind++) {
+        put_top(out, &snapshot->top, kind);
     }
 }

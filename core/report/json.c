@@ -164,7 +164,7 @@ static void put_gateway(const struct aka_output *out,
              ", \"held\": %" PRIu32 ", \"direct\": %" PRIu32
              ", \"queued\": %" PRIu32 ", \"sending\": %" PRIu32
              ", \"restarts\": %" PRIu32 ", \"direct_reasons\": [",
-             aka_gateway_name(snapshot), gateway->processes,
+             aka_gateway_of(snapshot)->name, gateway->processes,
              gateway->gauges.held, gateway->gauges.direct,
              gateway->gauges.queued, gateway->gauges.sending,
              gateway->restarts);
@@ -185,10 +185,10 @@ void aka_render_json(const struct aka_output *out,
     put_string(out, "  ", "version", AKA_VERSION);
     put_string(out, "  ", "host", aka_variant_name(snapshot->variant));
     put_string(out, "  ", "model", aka_model_name(snapshot->model));
-    put_string(out, "  ", "sharing", aka_sharing_name(snapshot));
-    put_string(out, "  ", "sharing_reason", aka_gateway_reason(snapshot));
-    put_string(out, "  ", "memory", aka_budget_name(snapshot));
-    put_string(out, "  ", "memory_reason", aka_budget_reason(snapshot));
+    put_string(out, "  ", "sharing", aka_gateway_of(snapshot)->state);
+    put_string(out, "  ", "sharing_reason", aka_gateway_of(snapshot)->reason);
+    put_string(out, "  ", "memory", aka_budget_of(snapshot)->state);
+    put_string(out, "  ", "memory_reason", aka_budget_of(snapshot)->reason);
     put_gateway(out, snapshot);
     put_advice(out, snapshot);
     put_string(out, "  ", "shortage_bottleneck",

@@ -55,13 +55,13 @@
       "Children that fit in the memory budget now")                            \
     X("workers_fit_peak", COUNT, SERVER, aka_workers_that_fit(snapshot),       \
       "Children that fit at the day's largest size, or 0 if not known")        \
-    X("memory_budget_bytes", BYTES, SERVER, memory->budget_bytes,              \
+    X("memory_budget_bytes", COUNT, SERVER, memory->budget_bytes,              \
       "Memory that the children may take, or 0 if no budget applies")          \
-    X("memory_used_bytes", BYTES, SERVER, memory->used_bytes,                  \
+    X("memory_used_bytes", COUNT, SERVER, memory->used_bytes,                  \
       "Memory that the children take")                                         \
-    X("memory_excess_bytes", BYTES, SERVER, memory->excess_bytes,              \
+    X("memory_excess_bytes", COUNT, SERVER, memory->excess_bytes,              \
       "The most that they took beyond the budget in the last minute")          \
-    X("memory_child_bytes", BYTES, SERVER, memory->child_bytes,                \
+    X("memory_child_bytes", COUNT, SERVER, memory->child_bytes,                \
       "Memory that a busy child takes, or 0 if not known")                     \
     X("memory_short", FLAG, SERVER, memory->is_short,                          \
       "Whether a request did not fit in the last seconds")                     \
@@ -120,23 +120,5 @@ struct aka_figure aka_metric_exact(const struct aka_metric *metric,
         return aka_decimal(value, AKA_SECOND);
     default:
         return aka_decimal(value, 1);
-    }
-}
-
-struct aka_figure aka_metric_readable(const struct aka_metric *metric,
-                                      uint64_t value)
-{
-    switch (metric->unit) {
-    case AKA_UNIT_FLAG:
-        return value ? (struct aka_figure){"yes"} : (struct aka_figure){"no"};
-    case AKA_UNIT_BYTES:
-        return aka_size(value);
-    case AKA_UNIT_PPM:
-        return aka_percent(value, AKA_PPM);
-    case AKA_UNIT_DURATION:
-    case AKA_UNIT_TOTAL_US:
-        return aka_duration(value);
-    default:
-        return aka_grouped(value);
     }
 }

@@ -49,8 +49,9 @@ static void put_info(const struct aka_output *out,
                  aka_model_name(snapshot->model),
                  aka_mode_name(snapshot->vhosts[i].mode),
                  aka_policy_name(snapshot->vhosts[i].policy),
-                 aka_sharing_name(snapshot), aka_budget_name(snapshot),
-                 aka_gateway_name(snapshot));
+                 aka_gateway_of(snapshot)->state,
+                 aka_budget_of(snapshot)->state,
+                 aka_gateway_of(snapshot)->name);
         put_sample(out, "info", snapshot, i, labels, aka_decimal(1, 1));
     }
 }

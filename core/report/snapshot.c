@@ -22,40 +22,28 @@ static uint32_t known_or(uint32_t value, uint32_t last, uint32_t fallback)
     return value <= last ? value : fallback;
 }
 
-static void copy_name(char *name, const volatile char *shared)
-{
-    for (size_t i = 0; i < AKA_NAME_SIZE - 1; i++) {
-        char byte = shared[i];
-
-        if (byte == '\0') {
-            break;
-        }
-        name[i] = aka_printable(byte);
-    }
-}
-
 /* Prometheus refuses two series of one name, and names that differ in the
  * state may be equal once they are printable. One that has the mark already is
  * numbered as well, so that it cannot equal one that was given a number. */
-static void make_name_unique(struct aka_snapshot *snapshot, uint32_t index)
+static void make_names_unique(struct aka_snapshot *snapshot)
 {
-    char *name = snapshot->vhosts[index].name;
-    size_t length = strlen(name);
-    bool clashes = length == 0 || strchr(name, REPEAT_MARK) != NULL;
+    for (uint32_t i = snapshot->vhost_count - 1; i > 0; i--) {
+        char *name = snapshot->vhosts[i].name;
+        size_t length = strlen(name);
 
-    for (uint32_t i = 1; i < index && !clashes; i++) {
-        clashes = strcmp(snapshot->vhosts[i].name, name) == 0;
-    }
-    if (clashes) {
-        snprintf(name + length, sizeof snapshot->vhosts->name - length,
-                 "%c%" PRIu32, REPEAT_MARK, index);
+        if (length == 0 || strchr(name, REPEAT_MARK)
+            || (i > 1 && strcmp(name, snapshot->vhosts[i - 1].name) == 0)) {
+            snprintf(name + length, sizeof snapshot->vhosts->name - length,
+                     "%c%" PRIu32, REPEAT_MARK, i);
+        }
     }
 }
 
 static void copy_settings(struct aka_vhost_report *vhost,
                           const struct aka_vhost *shared)
 {
-    copy_name(vhost->name, shared->name);
+    aka_text_load(vhost->name, (const _Atomic char *)shared->name,
+                  AKA_NAME_SIZE);
     vhost->mode = known_or(AKA_LOAD(&shared->mode), AKA_MODE_OFF, AKA_MODE_OFF);
     vhost->policy =
         known_or(AKA_LOAD(&shared->policy), AKA_POLICY_KNEE, AKA_POLICY_AUTO);
@@ -82,8 +70,7 @@ static void copy_learned(struct aka_vhost_report *vhost,
 static void add_vhost(struct aka_snapshot *snapshot,
                       const struct aka_state *state, uint32_t place)
 {
-    uint32_t index = snapshot->vhost_count++;
-    struct aka_vhost_report *vhost = &snapshot->vhosts[index];
+    struct aka_vhost_report *vhost = &snapshot->vhosts[snapshot->vhost_count++];
 
     copy_settings(vhost, &state->vhosts[place]);
     vhost->timeout_us = bounded_us(aka_vhost_reported_us(state, place));
@@ -91,9 +78,6 @@ static void add_vhost(struct aka_snapshot *snapshot,
                      && vhost->timeout_us < vhost->ceiling_us;
     if (aka_vhost_is_used(state, place)) {
         copy_learned(vhost, &state->learned[place]);
-    }
-    if (index > 0) {
-        make_name_unique(snapshot, index);
     }
 }
 
@@ -191,6 +175,7 @@ void aka_snapshot_take(struct aka_snapshot *snapshot,
     }
     qsort(snapshot->vhosts + 1, snapshot->vhost_count - 1,
           sizeof *snapshot->vhosts, by_name);
+    make_names_unique(snapshot);
     show_busiest(snapshot);
 }
 
@@ -203,6 +188,17 @@ uint32_t aka_day_peak(const struct aka_snapshot *snapshot, enum aka_peak peak)
             highest, snapshot->history.periods[AKA_SCALE_DAY][i].peaks[peak]);
     }
     return (uint32_t)highest;
+}
+
+uint64_t aka_gaps_below(const struct aka_vhost_report *vhost, aka_us limit_us)
+{
+    uint64_t count = 0;
+
+    for (unsigned bin = 0; bin < AKA_BINS && aka_bin_edge_us(bin) < limit_us;
+         bin++) {
+        count += vhost->gaps[bin];
+    }
+    return count;
 }
 
 aka_us aka_shortage_ago_us(const struct aka_snapshot *snapshot,

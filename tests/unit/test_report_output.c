@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-#include "aka/report/gaps.h"
+#include "aka/report/output.h"
 #include "aka/report/output.h"
 
 static void append(void *buffer, const char *text, size_t length)
@@ -78,28 +78,6 @@ static void text_cannot_leave_its_quotes_or_element(void **unused)
     assert_string_equal(buffer, "&#60;a b=&#39;c&#39;&#62;&#38;&#34;%n");
 }
 
-static void each_doubling_is_as_wide_as_the_last(void **unused)
-{
-    (void)unused;
-    for (aka_us us = 10 * AKA_MS; us < 400 * AKA_SECOND; us = us * 7 / 5) {
-        assert_in_range(aka_gap_position(2 * us) - aka_gap_position(us), 999,
-                        1001);
-    }
-}
-
-static void gaps_are_split_at_the_timeout(void **unused)
-{
-    struct aka_vhost_report vhost = {.timeout_us = 400 * AKA_MS};
-
-    (void)unused;
-    vhost.gaps[aka_bin_of(80 * AKA_MS)] = 900;
-    vhost.gaps[aka_bin_of(400 * AKA_MS)] = 100; /* from 384 to 416 ms */
-    vhost.gaps[aka_bin_of(90 * AKA_SECOND)] = 7;
-    assert_int_equal(aka_gaps_total(&vhost), 1007);
-    assert_non_null(strstr(aka_describe_gaps(&vhost, true).text, "94% under"));
-    assert_true(aka_gap_axis_end(&vhost) > aka_gap_position(90 * AKA_SECOND));
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -108,8 +86,6 @@ int main(void)
         cmocka_unit_test(durations_take_a_fitting_unit),
         cmocka_unit_test(shares_stay_between_none_and_all),
         cmocka_unit_test(text_cannot_leave_its_quotes_or_element),
-        cmocka_unit_test(each_doubling_is_as_wide_as_the_last),
-        cmocka_unit_test(gaps_are_split_at_the_timeout),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -232,7 +232,7 @@ static void vhosts_in_use_get_printable_unique_names(void **unused)
     assert_int_equal(snapshot->vhost_count, 4);
     assert_int_equal(strlen(snapshot->vhosts[1].name), AKA_NAME_SIZE - 1);
     assert_string_equal(snapshot->vhosts[2].name, "b?[2J");
-    assert_string_equal(snapshot->vhosts[3].name, "b?[2J~2");
+    assert_string_equal(snapshot->vhosts[3].name, "b?[2J~3");
 }
 
 static void the_sentence_follows_the_pressure(void **unused)
@@ -254,7 +254,7 @@ static void the_sentence_follows_the_pressure(void **unused)
     state.header->variant = AKA_VARIANT_SHIM;
     assert_doing(AKA_ACTIVITY_RECLAIMING, "Workers are short");
     pressure->delay_us = 2 * AKA_SECOND;
-    assert_doing(AKA_ACTIVITY_SATURATED, "no worker can be freed");
+    assert_doing(AKA_ACTIVITY_SATURATED, "the verdict says why");
 }
 
 static void a_queue_is_a_shortage_only_with_no_worker_free(void **unused)
@@ -289,7 +289,7 @@ static void a_severe_shortage_outlasts_a_passing_one(void **unused)
     assert_renders(
         aka_render_html,
         "5 min ago, for 60 s, requests waited 60 s or more because workers");
-    assert_renders(aka_render_html, "The last shortage: 20 s ago,");
+    assert_renders(aka_render_json, "\"shortage_age_ms\": 20000,");
     assert_int_equal(aka_day_peak(snapshot, AKA_PEAK_DELAY_MS), 60000);
 }
 
@@ -365,7 +365,6 @@ static void advice_lasts_for_a_day_or_until_the_settings_change(void **unused)
     state.header->capacity = 16;
     take();
     assert_int_equal(aka_advice_of(snapshot).verdict, AKA_VERDICT_ENOUGH);
-    assert_renders(aka_render_html, "The last shortage");
 }
 
 static void more_workers_are_advised_only_if_they_help_and_fit(void **unused)
@@ -410,7 +409,7 @@ static void the_shim_tells_of_requests_that_it_cannot_read(void **unused)
     (void)unused;
     aka_count(&state, 0, AKA_COUNT_OPAQUE, 3);
     take();
-    assert_renders(aka_render_text, "TLS connections (3 so far)");
+    assert_renders(aka_render_text, "whose TLS is not OpenSSL");
 }
 
 static void the_sentence_follows_the_settings(void **unused)

@@ -26,22 +26,18 @@ const char *aka_activity_name(enum aka_activity activity);
 struct aka_sentence aka_explain(const struct aka_snapshot *snapshot,
                                 const struct aka_vhost_report *vhost);
 
-/* What else a reader should know of the vhost. It may be empty. */
-struct aka_sentence aka_remark(const struct aka_snapshot *snapshot,
-                               const struct aka_vhost_report *vhost);
+/* How reports tell whether a part of the module is at work. */
+struct aka_standing {
+    const char *name;
+    const char *state; /* "on", "off" or "impossible" */
+    const char *reason;
+};
 
-/* The gateway's status as a word, as "on", "off" or "impossible", and in full.
- */
-const char *aka_gateway_name(const struct aka_snapshot *snapshot);
-const char *aka_sharing_name(const struct aka_snapshot *snapshot);
-const char *aka_gateway_reason(const struct aka_snapshot *snapshot);
+const struct aka_standing *aka_gateway_of(const struct aka_snapshot *snapshot);
+const struct aka_standing *aka_budget_of(const struct aka_snapshot *snapshot);
 
-/* Of what goes direct and why. It is empty past the last. */
-struct aka_sentence aka_describe_direct(const struct aka_snapshot *snapshot,
-                                        uint32_t index);
-
-/* "on", "off" or "impossible", and why. */
-const char *aka_budget_name(const struct aka_snapshot *snapshot);
-const char *aka_budget_reason(const struct aka_snapshot *snapshot);
+/* Both of those, and then what goes direct and why. Empty past the last. */
+struct aka_sentence aka_describe_setup(const struct aka_snapshot *snapshot,
+                                       uint32_t index);
 
 #endif

@@ -40,9 +40,4 @@ const char *aka_bottleneck_name(enum aka_bottleneck bottleneck);
  * is not known. The size at present would be that of a quiet hour. */
 uint32_t aka_workers_that_fit(const struct aka_snapshot *snapshot);
 
-/* When, for how long and why. It is empty if there has been none, or if the
- * advice tells of that very one. */
-struct aka_sentence
-aka_describe_last_shortage(const struct aka_snapshot *snapshot);
-
 #endif

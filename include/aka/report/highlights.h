@@ -47,7 +47,6 @@ extern const char *const aka_top_titles[AKA_TOP_KINDS];
 struct aka_top_cells aka_top_cells_of(const struct aka_top_row *row);
 
 /* "module 0.1.0, event MPM, counting for 3 min" */
-void aka_put_variant(const struct aka_output *out,
-                     const struct aka_snapshot *snapshot);
+struct aka_sentence aka_describe_host(const struct aka_snapshot *snapshot);
 
 #endif

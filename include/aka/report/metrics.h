@@ -9,7 +9,6 @@
 enum aka_unit {
     AKA_UNIT_COUNT,
     AKA_UNIT_EVENTS, /* a count that only grows */
-    AKA_UNIT_BYTES,
     AKA_UNIT_FLAG,
     AKA_UNIT_PPM,      /* reported as a share of 1 */
     AKA_UNIT_DURATION, /* microseconds, reported in each format's own unit */
@@ -39,9 +38,5 @@ uint64_t aka_metric_value(const struct aka_snapshot *snapshot,
 /* A value as programs read it, with durations in `duration_unit_us`. */
 struct aka_figure aka_metric_exact(const struct aka_metric *metric,
                                    uint64_t value, aka_us duration_unit_us);
-
-/* A value as people read it. */
-struct aka_figure aka_metric_readable(const struct aka_metric *metric,
-                                      uint64_t value);
 
 #endif

@@ -58,6 +58,9 @@ void aka_snapshot_take(struct aka_snapshot *snapshot,
 
 uint32_t aka_day_peak(const struct aka_snapshot *snapshot, enum aka_peak peak);
 
+/* The gaps that were shorter, to the nearest bin. */
+uint64_t aka_gaps_below(const struct aka_vhost_report *vhost, aka_us limit_us);
+
 /* Since it was last seen; 0 if there is none. */
 aka_us aka_shortage_ago_us(const struct aka_snapshot *snapshot,
                            const struct aka_shortage *shortage);

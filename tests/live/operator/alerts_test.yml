@@ -8,6 +8,9 @@ tests:
       - {series: 'aka_queue_delay_seconds{instance="full"}', values: 2x30}
       - {series: 'aka_queue_delay_seconds{instance="busy"}', values: 0.1x30}
       - {series: 'aka_queue_delay_seconds{instance="blip"}', values: 0x24 3 0x5}
+      - {series: 'aka_queue_length{instance="stalled"}', values: 40x30}
+      - {series: 'aka_requests_total{instance="stalled"}', values: 7x30}
+      - {series: 'aka_queue_length{instance="busy"}', values: 2x30}
 
       - {series: 'up{job="adaptive-keepalive",instance="mute"}', values: 0x30}
       - {series: 'up{job="web",instance="hung"}', values: 1x10 0x20}
@@ -51,6 +54,7 @@ tests:
           - {labels: '{alertname="KeepAliveGatewayFailing",instance="crashing"}', value: 1}
           - {labels: '{alertname="KeepAliveGatewayFailing",instance="failed"}', value: 1}
           - {labels: '{alertname="KeepAliveWorkersExhausted",instance="full"}', value: 1}
+          - {labels: '{alertname="KeepAliveWorkersExhausted",instance="stalled"}', value: 1}
           - {labels: '{alertname="KeepAliveClosingOften",instance="closing"}', value: 1}
           - {labels: '{alertname="KeepAliveWouldHelp",instance="observing"}', value: 1}
           - {labels: '{alertname="KeepAliveInactive",instance="off"}', value: 1}

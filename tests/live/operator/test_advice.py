@@ -139,7 +139,6 @@ def test_a_shortage_that_nobody_watched_is_remembered(serve):
     server.config += "\nAdaptiveKeepAlive On"
     server.graceful()
     assert server.state()["verdict"] == "enough"
-    assert "The last shortage" in text_of("advise", server)
 
 
 def test_protected_clients_call_for_a_lower_timeout(serve):

@@ -66,7 +66,6 @@ def test_status_by_parent_child_or_pid_file(serve, host, working):
 
     text = akactl("status", server.pid).stdout
     assert "closed after 30 s instead of 60 s" in text
-    assert "100% under the timeout (^)" in text
     assert text.isascii()
     assert max(map(len, text.splitlines())) <= 80
 
@@ -172,7 +171,7 @@ def test_help_and_version():
 
 
 def test_a_module_that_a_restart_dropped_is_not_shown_as_working(serve):
-    server = serve(Setup("prefork", "module", False))
+    server = serve(Setup("prefork", gateway=True))
     assert server.state()["active"]
     server.host = "stock"
     server.graceful()

@@ -94,21 +94,25 @@ def test_every_format_has_every_counter(server):
     state = json.loads(report(server, "json"))
     metrics = samples(report(server, "prometheus"))
     auto = get(server.url("/server-status?auto")).splitlines()
-    pages = report(server), get(server.url("/server-status"))
     from_akactl = server.state()
     assert len(COUNTERS) > 10
     for key in COUNTERS:
         assert metrics[f"aka_{key}"] == from_akactl[key] == state[key]
         assert f"AdaptiveKeepAlive{key.title().replace('_', '')}: {state[key]}" in auto
-        assert all(f">{key}<" in page for page in pages)
         assert all(key in vhost for vhost in state["vhosts"])
+
+
+def test_mod_status_has_the_verdict_and_the_lists(server):
+    section = get(server.url("/server-status")).partition("Adaptive keep-alive")[2]
+    assert server.state()["advice"] in section
+    assert "GET localhost/index.html" in section
 
 
 def test_the_manual_names_exactly_the_metrics(server):
     manual = (build.ROOT / "docs/monitoring.md").read_text()
-    documented = re.findall(r"^\| `(aka_\w+)`", manual, re.M)
+    documented = set(re.findall(r"`(aka_\w+)`", manual))
     exposed = re.findall(r"^# TYPE (\w+)", report(server, "prometheus"), re.M)
-    assert sorted(documented) == sorted(exposed)
+    assert documented == set(exposed)
 
 
 def test_promtool_accepts_both_sources(server):
@@ -128,8 +132,7 @@ def test_a_name_stays_text(server):
     assert f"aka_active{{vhost={json.dumps(name)}}} 1" in report(server, "prometheus")
     auto = get(server.url("/server-status?auto"))
     assert f"AdaptiveKeepAliveVhost[0]Name: {name}\n" in auto
-    section = get(server.url("/server-status")).partition("Adaptive keep-alive")[2]
-    assert "<h3>&#60;b&#62;&#34;x&#39;&#38;amp;" in section
+    assert "<h2>&#60;b&#62;&#34;x&#39;&#38;amp;" in report(server)
 
 
 @pytest.mark.parametrize(

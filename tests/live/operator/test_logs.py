@@ -89,7 +89,7 @@ def test_the_manual_lists_exactly_the_codes():
         for path in (build.ROOT / part).rglob("*.c")
     ]
     code = "".join(path.read_text() for path in sources)
-    manual = (build.ROOT / "docs/monitoring.md").read_text()
+    manual = (build.ROOT / "docs/troubleshooting.md").read_text()
     logged = sorted(set(re.findall(r'"AKA(\d+)', code)))
     assert logged
-    assert re.findall(r"^\| `AKA(\d+)`", manual, re.M) == logged
+    assert sorted(set(re.findall(r"`AKA(\d+)`", manual))) == logged

@@ -50,8 +50,8 @@ def server():
 
 def test_people_get_the_busiest_and_word_of_the_rest(server):
     hidden = VHOSTS + 1 - len(BUSIEST)
-    section = get(server.url("/server-status")).partition("Adaptive keep-alive")[2]
-    for text in (report(server), section, akactl("status", server.pid).stdout):
+    page = report(server).partition('<section class="main">')[2]
+    for text in (page, akactl("status", server.pid).stdout):
         assert named(text) == BUSIEST
         assert f"{hidden} more not shown" in text
     auto = get(server.url("/server-status?auto"))

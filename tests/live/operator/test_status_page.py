@@ -48,7 +48,7 @@ def check_legible(page):
     assert page["overflow"] == 0
     assert page["fetched"] == []
     assert page["names"] == ["localhost", f"{AWKWARD_NAME}:1"]
-    assert len(page["labels"]) > 10
+    assert len(page["labels"]) > 8
     for label in page["labels"]:
         assert label["height"] >= 11, label
         assert 0 <= label["left"] < label["right"] <= page["width"], label
@@ -66,7 +66,7 @@ def check_busy(page):
     (mark,) = page["marks"]
     (tick,) = [x for x in page["labels"] if x["text"] == "1 s"][:1]
     assert abs(mark["left"] - (tick["left"] + tick["right"]) / 2) < 3
-    assert page["bars"][0]["right"] < mark["left"] < page["bars"][-1]["left"]
+    assert page["bars"][0]["left"] < mark["left"] < page["bars"][0]["right"]
     assert page["idle"][0]["width"] > page["charts"][0]["width"] / 12
     assert f"GET localhost{AWKWARD_PATH}" in [x["text"] for x in page["routes"]]
     assert page["flow"][-1]["bottom"] < page["routes"][0]["top"]

@@ -69,7 +69,7 @@ def test_behind_a_proxy_it_shows_the_client(serve, setup):
 
 
 def test_a_download_that_holds_no_thread_is_not_running(serve):
-    server = serve(Setup("event"))
+    server = serve(Setup("event"), config="EnableSendfile On")
     server.publish("film", bytes(30_000_000))
     client = server.connect()
     client.send(request_bytes("/film"))
@@ -91,6 +91,7 @@ def test_a_path_stays_text_and_is_cut(serve):
         Setup("worker"),
         modules=["status", *STATUS_MODULES],
         config=f"{SHIPPED_CONFIG}\n<Location /s>\nSetHandler server-status\n</Location>",
+        logs=["AH10244"],
     )
     path = b"/<script>\"'\\%s%n\xc2\x9b2J?<b>=secret&secret"
     for target in (path, b"/" + b"long" * 50):

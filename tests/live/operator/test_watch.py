@@ -33,7 +33,7 @@ class Terminal:
 def watching(server, command="watch"):
     """After akactl, the screen shows its exit status and the terminal's modes."""
     script = (
-        f"LC_ALL=C.UTF-8 {shlex.quote(str(build.built('akactl')))} {command}"
+        f"{shlex.quote(str(build.built('akactl')))} {command}"
         f" -n 100ms {server.pid}; echo exit $?; stty; echo done; read -r _"
     )
     with tempfile.TemporaryDirectory(prefix="aka-") as directory:
@@ -47,19 +47,14 @@ def watching(server, command="watch"):
             terminal.run("kill-server")
 
 
-def test_it_follows_the_traffic_and_the_keys(serve):
+def test_it_follows_the_traffic_and_the_windows_size(serve):
     server = serve(Setup("worker"), config=AWKWARD_VHOST)
     with watching(server) as terminal:
         terminal.wait_for("No request has been answered")
         reuse(server, server.visit())
         terminal.wait_for("No newcomer has been seen")
-        screen = terminal.wait_for("▲─")
-        assert "█" in screen
-        assert "1 s" in screen.splitlines()[-2], "the axis is cut off"
-
-        terminal.run("resize-window", "-x40", "-y30")
+        terminal.run("resize-window", "-x40", "-y50")
         terminal.wait_for("worke\n")
-        terminal.run("send-keys", "n")
         terminal.wait_for(f"Virtual host {AWKWARD_NAME}")
         terminal.run("send-keys", "q")
         assert terminal.wait_for("done").startswith("exit 0")
@@ -92,7 +87,7 @@ def test_a_pipe_gets_plain_reports_until_the_server_stops(serve):
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     with subprocess.Popen(command, text=True, **pipes) as watch:
         try:
-            assert any(line.startswith("Per second: 0 req") for line in watch.stdout)
+            assert any(" 0 requests a second" in line for line in watch.stdout)
         finally:
             server.stop()
         rest, error = watch.communicate(timeout=30)
