@@ -6,12 +6,23 @@ $(BUILD)/crowd: $(call objects,tests/bench/crowd/*.c)
 
 BENCH_PYTHON = AKA_BUILD=$(BUILD) APXS=$(APXS) PYTHONPATH=tests $(PYTHON) -B
 
-# make bench [WORKLOAD='busy crush'] [BENCH_FLAGS='--seed 2']
+# What direct connections are held against. It needs the repository's history.
+# Without it, those workloads fail and the others run.
+BASELINE = $(BUILD)/release-0.2.0
+
+$(BASELINE)/build/akactl:
+	mkdir -p $(BASELINE)
+	git archive --output=$(BASELINE)/source.tar 3af6f09
+	tar -C $(BASELINE) -xf $(BASELINE)/source.tar
+	$(MAKE) -C $(BASELINE) BUILD=build APXS=$(APXS) module shim akactl
+
+# make bench [WORKLOAD='safari rough'] [BENCH_FLAGS='--seed 2']
 #
 # The build is a step of the recipe because it needs the packages first.
 bench:
 	@scripts/install-deps build bench browsers wordpress
 	@$(MAKE) --no-print-directory all $(BUILD)/crowd
+	-@$(MAKE) --silent $(BASELINE)/build/akactl
 	@$(BENCH_PYTHON) -m bench $(BENCH_FLAGS) $(WORKLOAD)
 
 # Puts the results of make bench into the documentation.

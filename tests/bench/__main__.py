@@ -9,7 +9,7 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from bench import contenders, machine, plot
+from bench import contenders, machine
 from bench.progress import Progress
 from bench.report import Report
 from bench.settings import Settings
@@ -17,6 +17,7 @@ from bench.workloads import SIDE_BY_SIDE, WORKLOADS
 from support import build
 
 _LOAD_OPTIONS = ("users", "seed", "rounds", "warmup", "duration")
+_CLEANUP_S = 20
 
 
 def _assignment(text: str) -> tuple[str, str]:
@@ -24,6 +25,12 @@ def _assignment(text: str) -> tuple[str, str]:
     if not equals:
         raise argparse.ArgumentTypeError(f"{text!r} is not NAME=VALUE")
     return name, value
+
+
+def _positive(text: str) -> int:
+    if not text.isdigit() or not int(text):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number from 1 up")
+    return int(text)
 
 
 def _contenders(text: str) -> list[str]:
@@ -35,7 +42,7 @@ def _contenders(text: str) -> list[str]:
 
 def _parse() -> argparse.Namespace:
     listing = "".join(
-        f"\n  {name:18}{load.summary}" for name, load in WORKLOADS.items()
+        f"\n  {name:21}{load.summary}" for name, load in WORKLOADS.items()
     )
     parser = argparse.ArgumentParser(
         prog="python3 -m bench",
@@ -50,7 +57,7 @@ def _parse() -> argparse.Namespace:
     add("--workers", type=int, metavar="N")
     add("--users", type=int, metavar="N")
     add("--seed", type=int, metavar="N")
-    add("--rounds", type=int, metavar="N", help="for wordpress only")
+    add("--rounds", type=_positive, metavar="N", help="for wordpress and wrk")
     add("--warmup", type=float, metavar="SECONDS")
     add("--duration", type=float, metavar="SECONDS")
     for option, text in (
@@ -81,8 +88,11 @@ def _parse() -> argparse.Namespace:
     arguments = parser.parse_args()
     if unknown := set(arguments.workloads) - set(WORKLOADS):
         parser.error(f"no workload is called {min(unknown)!r}; there are:{listing}")
-    if arguments.rounds is not None and arguments.workloads != ["wordpress"]:
-        parser.error("--rounds is for the wordpress workload only")
+    if arguments.rounds is not None and not set(arguments.workloads or WORKLOADS) <= {
+        "wordpress",
+        "wrk",
+    }:
+        parser.error("--rounds is for wordpress and wrk only")
     return arguments
 
 
@@ -99,16 +109,13 @@ def _settings(arguments: argparse.Namespace) -> Settings:
     )
 
 
-def _run(name: str, settings: Settings, out: Path) -> Report:
+def _run(name: str, settings: Settings, out: Path) -> None:
     started = time.monotonic()
     with Progress(name) as progress:
         report = WORKLOADS[name].measure(settings, progress)
     report.took_s = round(time.monotonic() - started)
     report.machine = machine.describe()
     report.save(out / f"{name}.json")
-    if report.chart:
-        plot.save(report.chart, out / f"{name}.svg")
-    return report
 
 
 def _groups(names: Sequence[str], settings: Settings) -> list[list[str]]:
@@ -124,15 +131,36 @@ def _groups(names: Sequence[str], settings: Settings) -> list[list[str]]:
     return list(groups.values())
 
 
-def _run_group(names: list[str], settings: Settings, out: Path) -> list[Report]:
-    if len(names) == 1:
-        return [_run(names[0], settings, out)]
-    with multiprocessing.Pool(len(names)) as pool:
-        reports = pool.starmap(_run, [(name, settings, out) for name in names])
-        # Leaving the block would terminate the workers, which they report.
-        pool.close()
-        pool.join()
-    return reports
+def _run_group(names: list[str], settings: Settings, out: Path) -> None:
+    """Each in a process of its own, so that one which fails or hangs stops no other."""
+    processes = []
+    for name in names:
+        (out / f"{name}.json").unlink(missing_ok=True)
+        process = multiprocessing.Process(target=_run, args=(name, settings, out))
+        processes.append(process)
+        process.start()
+    # Changed settings can make a workload as long as they like.
+    limit_s = max(WORKLOADS[name].limit_s for name in names)
+    deadline = time.monotonic() + (limit_s if settings == Settings() else 86_400)
+    try:
+        for process in processes:
+            process.join(max(deadline - time.monotonic(), 0))
+    finally:
+        for process in processes:
+            process.terminate()
+            process.join(_CLEANUP_S)
+            process.kill()
+
+
+def _show(name: str, out: Path) -> list[str]:
+    """Print the result, and return what was missed."""
+    print(f"## {name}: {WORKLOADS[name].summary}", end="")
+    if not (path := out / f"{name}.json").exists():
+        print("\n\nIt failed, or ran out of time.\n", flush=True)
+        return [f"{name}: it gave no result"]
+    report = Report.load(path)
+    print(f" ({report.took_s} s)\n\n{report.markdown()}\n", flush=True)
+    return [f"{name}: {check.what}" for check in report.missed]
 
 
 def main() -> int:
@@ -147,12 +175,11 @@ def main() -> int:
     started = time.monotonic()
     missed = []
     for group in _groups(arguments.workloads or list(WORKLOADS), settings):
-        for name, report in zip(group, _run_group(group, settings, out), strict=True):
-            print(f"## {name}: {WORKLOADS[name].summary} ({report.took_s} s)\n")
-            print(f"{report.markdown()}\n", flush=True)
-            missed += [f"{name}: {check.what}" for check in report.missed]
+        _run_group(group, settings, out)
+        for name in group:
+            missed += _show(name, out)
 
-    print(f"Took {time.monotonic() - started:.0f} s. JSON and plots are in {out}.")
+    print(f"Took {time.monotonic() - started:.0f} s. The JSON is in {out}.")
     for line in missed:
         print(f"Missed: {line}")
     return 1 if missed else 0

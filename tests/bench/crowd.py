@@ -7,9 +7,10 @@ with Crowd(server.url(tls=True), users=75, warmup=2, duration=5) as crowd:
 
 import contextlib
 import json
-import shutil
+import os
 import subprocess
 import tempfile
+import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,8 @@ from support.process import ProcessGroup, wait_for
 Json = dict[str, Any]
 
 _PHP_PAGE = Path(__file__).with_name("page.php")
+# The same script under several names, since a server tells requests apart by path.
+_SCRIPTS = ("page.php", "search.php", "store.php", "stream.php")
 
 
 @contextlib.contextmanager
@@ -29,14 +32,21 @@ def site() -> Iterator[Path]:
     with tempfile.TemporaryDirectory(prefix="aka-site-") as name:
         Path(name).chmod(0o755)
         subprocess.run([build.built("crowd"), "--write-site", name], check=True)
-        shutil.copyfile(_PHP_PAGE, Path(name, _PHP_PAGE.name))
-        Path(name, _PHP_PAGE.name).chmod(0o644)
+        for script in _SCRIPTS:
+            publish(Path(name, script), _PHP_PAGE.read_bytes())
         yield Path(name)
 
 
-def php_page(**query: int) -> str:
-    """The path of the site's PHP page. The script explains its parameters."""
-    return f"/{_PHP_PAGE.name}?{urlencode(query)}"
+def publish(file: Path, content: bytes) -> None:
+    file.write_bytes(content)
+    file.chmod(0o644)
+    # PHP does not cache a script that was written in the last two seconds.
+    os.utime(file, (0, time.time() - 60))
+
+
+def php(script: str = "page.php", **query: int | str) -> str:
+    """The path of a PHP page. page.php explains the parameters."""
+    return f"/{script}?{urlencode(query, safe='*')}"
 
 
 class Crowd:
@@ -77,6 +87,10 @@ class Crowd:
 
     def failures(self) -> int:
         return max((second["failures"] for second in self.progress()), default=0)
+
+    def await_pages(self, count: int, timeout_s: float) -> None:
+        """Wait until this many have been finished or have failed."""
+        wait_for(lambda: self.pages() + self.failures() >= count, "pages", timeout_s)
 
     def result(self, timeout_s: float = 3600) -> Json:
         wait_for(lambda: not self.running(), "the crowd to finish", timeout_s)

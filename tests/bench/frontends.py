@@ -1,12 +1,12 @@
 # SPDX-License-Identifier: Apache-2.0
-"""nginx with php-fpm as a reference, and HAProxy as a balancer. Each is private."""
+"""The programs beside httpd: nginx, php-fpm and HAProxy. Each is private."""
 
 import contextlib
 import os
-import socket
 import subprocess
 import tempfile
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from support.process import ProcessGroup, find_program, reserve_port, wait_for
@@ -23,30 +23,53 @@ http {{
     fastcgi_temp_path temp;
     uwsgi_temp_path temp;
     scgi_temp_path temp;
+    keepalive_timeout 5 5;
+    keepalive_requests 1000000;
+    {upstream}
     server {{
-        listen 127.0.0.1:{port} backlog=4096 {ssl};
+        listen {address}:{port} backlog=4096 {ssl};
         ssl_protocols TLSv1.3;
         ssl_certificate cert.pem;
         ssl_certificate_key key.pem;
-        root "{docroot}";
-        location ~ \\.php$ {{
-            fastcgi_param SCRIPT_FILENAME $document_root$fastcgi_script_name;
-            fastcgi_param REQUEST_METHOD $request_method;
-            fastcgi_param QUERY_STRING $query_string;
-            fastcgi_pass unix:php.sock;
-        }}
+        {site}
     }}
 }}
 """
 
+_NGINX_PHP = """
+location ~ ^(/\\w+\\.php)(/|$) {{
+    fastcgi_param SCRIPT_FILENAME $document_root$1;
+    fastcgi_param REQUEST_METHOD $request_method;
+    fastcgi_param QUERY_STRING $query_string;
+    fastcgi_pass unix:{socket};
+}}
+"""
+
+_NGINX_PROXY = """
+location / {
+    proxy_pass http://httpd;
+    proxy_http_version 1.1;
+    proxy_set_header Connection "";
+    proxy_set_header Host $http_host;
+    proxy_set_header X-Forwarded-For $proxy_add_x_forwarded_for;
+    # A second try would hide a close that crossed a request.
+    proxy_next_upstream off;
+}
+"""
+
+# Where it grows on demand, it keeps as many spare workers as Debian's prefork.
 _PHP_FPM = """
 [global]
 error_log = {directory}/log
 [site]
 listen = {directory}/php.sock
 listen.mode = 0666
-pm = static
+listen.backlog = 4096
+pm = {manager}
 pm.max_children = {workers}
+pm.start_servers = 5
+pm.min_spare_servers = 5
+pm.max_spare_servers = 10
 """
 
 _HAPROXY = """
@@ -55,88 +78,136 @@ global
     nbthread 1
 listen site
     mode http
-    bind 127.0.0.1:{port}
+    bind {address}:{port} {ssl}
     option forwardfor
-    http-reuse {reuse}
     retries 0
     timeout connect 60s
     timeout client 600s
     timeout server 600s
-    server httpd 127.0.0.1:{backend_port}
+    server httpd {backend}
 """
 
-ECDSA = "ec -pkeyopt ec_paramgen_curve:P-256"
-RSA_4096 = "rsa:4096"
+
+@dataclass(frozen=True)
+class Place:
+    """Where a server listens."""
+
+    tls: bool
+    address: str = "127.0.0.1"
+    #: A command that execs its arguments in the server's network namespace.
+    prefix: Sequence[str] = ()
 
 
-def make_certificate(directory: Path, key: str) -> None:
+@dataclass(frozen=True)
+class Service:
+    pid: int
+    #: A URL, or the path of a Unix socket.
+    at: str
+
+
+def make_certificate(directory: Path) -> None:
     """Write cert.pem and key.pem."""
     command = (
-        f"openssl req -x509 -newkey {key} -nodes"
+        "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes"
         " -keyout key.pem -out cert.pem -subj /CN=localhost"
     )
     subprocess.run(command.split(), cwd=directory, capture_output=True, check=True)
 
 
 @contextlib.contextmanager
-def nginx(docroot: Path, tls: bool, php_workers: int) -> Iterator[str]:
-    """Yield the URL of an nginx with one process and its default timeout."""
-    with _place() as (directory, port), contextlib.ExitStack() as stack:
-        # nginx's worker, which is not root, has to reach PHP's socket.
-        directory.chmod(0o755)
-        make_certificate(directory, ECDSA)
-        if php_workers:
-            stack.enter_context(
-                ProcessGroup(_php_fpm(directory, php_workers), directory / "log")
-            )
-            wait_for((directory / "php.sock").exists, "php-fpm to listen")
-        config = directory / "nginx.conf"
-        config.write_text(_NGINX.format(port=port, ssl="ssl" * tls, docroot=docroot))
-        command = [find_program("nginx"), "-e", "stderr", "-p", ".", "-c", str(config)]
-        with _serving(command, directory, port):
-            yield f"{'https' if tls else 'http'}://127.0.0.1:{port}"
-
-
-def _php_fpm(directory: Path, workers: int) -> list[str]:
-    config = directory / "php-fpm.conf"
-    user = "user = nobody\n" if os.geteuid() == 0 else ""
-    config.write_text(_PHP_FPM.format(directory=directory, workers=workers) + user)
-    version = subprocess.check_output(
-        [find_program("phpquery"), "-V"], text=True
-    ).split()[0]
-    return [find_program(f"php-fpm{version}"), "--nodaemonize", "-y", str(config)]
-
-
-@contextlib.contextmanager
-def haproxy(backend_port: int, reuse: str) -> Iterator[str]:
-    """Yield the URL of an HAProxy that never retries."""
-    with _place() as (directory, port):
-        config = directory / "haproxy.cfg"
+def php_fpm(workers: int, on_demand: bool) -> Iterator[Service]:
+    version = subprocess.check_output([find_program("phpquery"), "-V"], text=True)
+    with _directory() as directory:
+        config, socket = directory / "php-fpm.conf", directory / "php.sock"
+        manager = "dynamic" if on_demand else "static"
         config.write_text(
-            _HAPROXY.format(port=port, backend_port=backend_port, reuse=reuse)
+            _PHP_FPM.format(directory=directory, manager=manager, workers=workers)
+            + ("user = nobody\n" if os.geteuid() == 0 else "")
         )
-        with _serving(
-            [find_program("haproxy"), "-db", "-f", str(config)], directory, port
-        ):
-            yield f"http://127.0.0.1:{port}"
+        program = find_program(f"php-fpm{version.split()[0]}")
+        command = [program, "--nodaemonize", "-y", str(config)]
+        with ProcessGroup(command, directory / "log") as group:
+            wait_for(socket.exists, "php-fpm to listen")
+            yield Service(group.pid, str(socket))
+
+
+def nginx(
+    place: Place, docroot: Path, php: Service | None
+) -> contextlib.AbstractContextManager[Service]:
+    """One process, with the KeepAliveTimeout that httpd has."""
+    scripts = _NGINX_PHP.format(socket=php.at) if php else ""
+    return _nginx(place, f'root "{docroot}"; {scripts}')
+
+
+def nginx_proxy(
+    place: Place, backend: str
+) -> contextlib.AbstractContextManager[Service]:
+    """It keeps more connections to the backend than a small pool has workers."""
+    upstream = f"upstream httpd {{ server {backend}; keepalive 32; }}"
+    return _nginx(place, _NGINX_PROXY, upstream)
 
 
 @contextlib.contextmanager
-def _place() -> Iterator[tuple[Path, int]]:
-    with tempfile.TemporaryDirectory(prefix="aka-") as name, reserve_port() as holder:
-        yield Path(name), holder.getsockname()[1]
+def _nginx(place: Place, site: str, upstream: str = "") -> Iterator[Service]:
+    with _directory() as directory, reserve_port() as holder:
+        port = holder.getsockname()[1]
+        make_certificate(directory)
+        config = directory / "nginx.conf"
+        config.write_text(
+            _NGINX.format(
+                address=place.address,
+                port=port,
+                ssl="ssl" * place.tls,
+                site=site,
+                upstream=upstream,
+            )
+        )
+        command = [find_program("nginx"), "-e", "stderr", "-p", ".", "-c", str(config)]
+        with _serving(command, directory, place, port) as service:
+            yield service
 
 
 @contextlib.contextmanager
-def _serving(command: Sequence[str], directory: Path, port: int) -> Iterator[None]:
+def haproxy(place: Place, backend: str) -> Iterator[Service]:
+    """It never retries, and reuses connections as it does by default."""
+    with _directory() as directory, reserve_port() as holder:
+        port = holder.getsockname()[1]
+        make_certificate(directory)
+        (directory / "key.pem").rename(directory / "cert.pem.key")
+        config = directory / "haproxy.cfg"
+        ssl = "ssl crt cert.pem" * place.tls
+        config.write_text(
+            _HAPROXY.format(address=place.address, port=port, ssl=ssl, backend=backend)
+        )
+        command = [find_program("haproxy"), "-db", "-f", str(config)]
+        with _serving(command, directory, place, port) as service:
+            yield service
+
+
+PROXIES = {"nginx": nginx_proxy, "haproxy": haproxy}
+
+
+@contextlib.contextmanager
+def _directory() -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(prefix="aka-") as name:
+        # The workers are not root.
+        Path(name).chmod(0o755)
+        yield Path(name)
+
+
+@contextlib.contextmanager
+def _serving(
+    command: Sequence[str], directory: Path, place: Place, port: int
+) -> Iterator[Service]:
     log = directory / "log"
-    with ProcessGroup(command, log) as group:
+    with ProcessGroup([*place.prefix, *command], log) as group:
 
-        def listening() -> bool:
+        def listening() -> bytes:
             if not group.running():
                 raise RuntimeError(f"{command[0]} did not start:\n{log.read_text()}")
-            with socket.socket() as probe:
-                return probe.connect_ex(("127.0.0.1", port)) == 0
+            listeners = [find_program("ss"), "-Hltn", "sport", f":{port}"]
+            return subprocess.check_output([*place.prefix, *listeners])
 
         wait_for(listening, f"{command[0]} to listen")
-        yield
+        scheme = "https" if place.tls else "http"
+        yield Service(group.pid, f"{scheme}://{place.address}:{port}")

@@ -8,7 +8,7 @@ import re
 import subprocess
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -41,33 +41,36 @@ def _ticks() -> tuple[int, int]:
     return fields[3] + fields[4], sum(fields)
 
 
-def scheduling(pids: Iterable[int]) -> tuple[float, int]:
-    """The CPU time in µs, and the turns on a CPU, of all these processes' threads."""
-    cpu_ns = turns = 0
-    for pid in pids:
-        for task in Path(f"/proc/{pid}/task").glob("*"):
-            with contextlib.suppress(FileNotFoundError, ProcessLookupError):
-                running, _, count = (task / "schedstat").read_text().split()
-                cpu_ns += int(running)
-                turns += int(count)
-    return cpu_ns / 1000, turns
+def family(parents: Iterable[int]) -> list[int]:
+    """These processes and their children, among which are the gateways."""
+    pids = []
+    for parent in parents:
+        children = Path(f"/proc/{parent}/task/{parent}/children").read_text()
+        pids += [parent, *map(int, children.split())]
+    return pids
 
 
-def cpu_us(pids: Sequence[int]) -> float:
-    """CPU time of a parent, which comes first, and its children, living or not."""
-    fields = Path(f"/proc/{pids[0]}/stat").read_text().rpartition(")")[2].split()
-    reaped_s = (int(fields[13]) + int(fields[14])) / os.sysconf("SC_CLK_TCK")
-    return scheduling(pids)[0] + reaped_s * 1e6
+def cpu_us(parents: Sequence[int]) -> float:
+    """The CPU time of these processes and their children, living or not."""
+    ticks = running_ns = 0
+    for parent in parents:
+        fields = Path(f"/proc/{parent}/stat").read_text().rpartition(")")[2].split()
+        ticks += int(fields[13]) + int(fields[14])
+    for pid in family(parents):
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            for task in Path(f"/proc/{pid}/task").iterdir():
+                running_ns += int((task / "schedstat").read_text().split()[0])
+    return running_ns / 1000 + ticks * 1e6 / os.sysconf("SC_CLK_TCK")
 
 
-def pss_bytes(pids: Iterable[int]) -> int:
+def pss_mib(parents: Iterable[int]) -> float:
     """The proportional set size, in which a shared page counts once in all."""
-    return _rollup_bytes(pids, "Pss")
+    return round(_rollup_bytes(family(parents), "Pss") / 2**20, 1)
 
 
 @contextlib.contextmanager
 def sampling_memory(
-    pids: Callable[[], list[int]], core_share: float = 0.1
+    parents: Sequence[int], core_share: float = 0.1
 ) -> Iterator[list[tuple[float, float]]]:
     """Yield a list that fills with seconds, and the proportional set size in MiB."""
     samples: list[tuple[float, float]] = []
@@ -77,8 +80,8 @@ def sampling_memory(
         started, pause_s = time.monotonic(), 0.0
         while not over.wait(pause_s):
             before_s = time.thread_time()
-            mib = pss_bytes(pids()) / 2**20
-            samples.append((round(time.monotonic() - started, 2), round(mib, 1)))
+            mib = pss_mib(parents)
+            samples.append((round(time.monotonic() - started, 2), mib))
             # The kernel walks every page, so a large pool is read less often.
             pause_s = max(0.1, (time.thread_time() - before_s) / core_share)
 
@@ -91,9 +94,9 @@ def sampling_memory(
         sampler.result()
 
 
-def private_bytes(pids: Iterable[int]) -> int:
+def private_bytes(parents: Iterable[int]) -> int:
     """Heap and stack in use, with pages that a fork left shared counted once."""
-    return _rollup_bytes(pids, "Pss_Anon")
+    return _rollup_bytes(family(parents), "Pss_Anon")
 
 
 def _rollup_bytes(pids: Iterable[int], field: str) -> int:
@@ -105,11 +108,15 @@ def _rollup_bytes(pids: Iterable[int], field: str) -> int:
     return 1024 * total_kb
 
 
-def memfd_bytes(pid: int) -> int:
-    """The size of a process's memory files, which is where our shared state lives."""
-    descriptors = Path(f"/proc/{pid}/fd").iterdir()
-    files = [fd.stat() for fd in descriptors if os.readlink(fd).startswith("/memfd:")]
-    return sum({file.st_ino: file.st_size for file in files}.values())
+def descriptor_use(parents: Iterable[int]) -> list[tuple[int, int]]:
+    """For each process, how many descriptors it has open and how many it may."""
+    uses = []
+    for pid in family(parents):
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            limits = Path(f"/proc/{pid}/limits").read_text()
+            limit = int(limits.partition("Max open files")[2].split()[0])
+            uses.append((len(os.listdir(f"/proc/{pid}/fd")), limit))
+    return uses
 
 
 def established(port: int) -> int:

@@ -6,53 +6,91 @@ Each is None while nothing that it needs has been measured.
 
 from collections.abc import Callable, Mapping, Sequence
 
-from bench import headline, targets
-from bench.contenders import Role
-from bench.report import Report, check_row, markdown_table
+from bench.contenders import BASELINE, Role
+from bench.report import Check, Report, check_row, markdown_table
 from bench.run import Run
-from bench.workloads import WORKLOADS
+from bench.summary import page_time
+from bench.targets import Runs
+from bench.workloads import WORKLOADS, other_servers, queue
 
 Reports = Mapping[str, Report]
+Cell = Callable[[Run], str]
 
-_SHARING = ("crush", "real-site", "small-pool", "slow-tail", "rough", "ten-times")
-_RECLAIMING = (
-    "quiet",
-    "busy",
-    "overload",
-    "crush",
-    "far",
-    "mixed",
-    "debian-pool",
-    "busy-link",
-    "varied-busy",
-    "varied-overload",
-    "varied-crush",
-)
+_BESIDE = {"Adaptive": "auto", "Stock": "stock", "nginx": "nginx", "event": "event"}
 
 
-def _runs(report: Report) -> targets.Runs:
+def _runs(reports: Reports, name: str) -> Runs:
     return {
-        run["name"]: Run(**{**run, "role": Role(run["role"])}) for run in report.data
+        run["name"]: Run(**{**run, "role": Role(run["role"])})
+        for run in (reports[name].data if name in reports else ())
     }
 
 
-def _first(runs: targets.Runs, names: str) -> Run | None:
-    return next((runs[name] for name in names.split() if name in runs), None)
+def _cells(runs: Runs, names: Sequence[str], cell: Cell = page_time) -> list[str]:
+    return [cell(runs[name]) if name in runs else "" for name in names]
 
 
-def _page_ms(run: Run | None) -> str:
-    if not run:
-        return ""
-    return "starved" if run.starved else f"{run.page_ms():,.0f}"
+def _rate(run: Run) -> str:
+    return f"{run.rate:,.0f}"
 
 
-def _table(header: Sequence[str], rows: list[list[str]]) -> str | None:
+def _mib(run: Run) -> str:
+    return f"{run.peak_mib:,.0f}"
+
+
+def _table(
+    reports: Reports,
+    header: Sequence[str],
+    workloads: str,
+    cells: Callable[[str, Runs], list[str]],
+) -> str | None:
+    rows = [
+        [f"`{name}`: {WORKLOADS[name].summary}", *cells(name, _runs(reports, name))]
+        for name in workloads.split()
+        if name in reports
+    ]
     return markdown_table([list(header), *rows]) if rows else None
 
 
+def _beside(
+    title: str, workloads: str, cell: Cell = page_time, **more: str
+) -> Callable[[Reports], str | None]:
+    columns = {**_BESIDE, **more}
+    return lambda reports: _table(
+        reports,
+        [title, *columns],
+        workloads,
+        lambda _, runs: _cells(runs, list(columns.values()), cell),
+    )
+
+
 def _headline(reports: Reports) -> str | None:
-    report = reports.get("small-pool")
-    return headline.table(_runs(report)) if report else None
+    columns = {
+        "Stock": "stock",
+        "`KeepAlive Off`": "off",
+        "Adaptive": "auto",
+        "nginx with php-fpm": "nginx",
+    }
+
+    def page(run: Run) -> str:
+        return "starved" if (ms := page_time(run)) == "starved" else f"{ms} ms"
+
+    measures: list[tuple[str, str, Cell]] = [
+        ("Median page", "debian-pool", page),
+        ("Peak memory", "debian-pool", lambda run: f"{_mib(run)} MiB"),
+        ("Median page in a crawler flood", "debian-flood", page),
+    ]
+    rows = [
+        [label, *_cells(_runs(reports, name), list(columns.values()), cell)]
+        for label, name, cell in measures
+        if name in reports
+    ]
+    return markdown_table([["", *columns], *rows]) if rows else None
+
+
+def _miss(check: Check) -> str:
+    what, value, *_ = check_row(check)
+    return f"{what.removeprefix('auto: ')} {value} ({check.relation}{check.limit:g})"
 
 
 def _summary(reports: Reports) -> str | None:
@@ -61,78 +99,119 @@ def _summary(reports: Reports) -> str | None:
     machines = "; ".join(sorted({report.machine for report in reports.values()}))
     checks = [check for report in reports.values() for check in report.checks]
     met = sum(check.met for check in checks)
-    parts = [f"Measured on {machines}. {met} of {len(checks)} targets are met."]
-    missed = [
-        [f"`{name}`: {what}", value, limit]
-        for name, report in reports.items()
-        for what, value, limit, _ in map(check_row, report.missed)
-    ]
-    if table := _table(["Missed", "Measured", "Target"], missed):
-        parts.append(table)
+    verdict = f"Measured on {machines}. {met} of {len(checks)} targets are met."
     remarks = [
+        f"- **`{name}`**: {'; '.join(map(_miss, report.missed))}."
+        for name, report in reports.items()
+        if report.missed
+    ]
+    remarks += [
         f"- In `{name}`, {remark}"
         for name, report in reports.items()
         for remark in report.findings + report.warnings
     ]
     if absent := [f"`{name}`" for name in WORKLOADS if name not in reports]:
         remarks.append(f"- Not measured: {', '.join(absent)}.")
-    return "\n\n".join([*parts, "\n".join(remarks)]).rstrip()
+    return "\n".join([verdict, "", *remarks]).rstrip()
 
 
-def _sharing(reports: Reports) -> str | None:
-    columns = {
-        "Adaptive": "auto@8 auto",
-        "Ample": "ample",
-        "nginx": "nginx",
-        "`KeepAlive Off`": "off",
-        "Stock": "5s",
-    }
-    rows = []
-    for name in (name + end for end in ("", "-link") for name in _SHARING):
-        runs = _runs(reports[name]) if name in reports else {}
-        if ours := _first(runs, columns["Adaptive"]):
-            # A peer with another pool would be no fair comparison.
-            alike = {
-                other: run
-                for other, run in runs.items()
-                if run.role is not Role.PEER or run.workers == ours.workers
-            }
-            rows.append(
-                [
-                    f"`{name}`",
-                    str(ours.workers),
-                    *(_page_ms(_first(alike, names)) for names in columns.values()),
-                    f"{ours.crowd['races_per_1000']:.1f}",
-                ]
-            )
-    return _table(["Workload", "Workers", *columns, "Resends/1000"], rows)
+def _gateway(reports: Reports) -> str | None:
+    def cells(name: str, runs: Runs) -> list[str]:
+        link = _runs(reports, f"{name}-link")
+        listens = _cells(runs, ["auto-2-listens", "auto", "auto-1-listen"])
+        return [
+            "/".join(filter(None, listens)),
+            *_cells(runs, ["ample", "nginx", "event", "stock"]),
+            "/".join(map(page_time, link.values())),
+        ]
+
+    return _table(
+        reports,
+        ["Page ms", "Adaptive", "Ample", "nginx", "event", "Stock", "Link"],
+        "debian-pool safari chrome rough behind-nginx behind-haproxy ten-times",
+        cells,
+    )
 
 
-def _reclaiming(reports: Reports) -> str | None:
-    columns = {
-        "Adaptive": "auto",
-        "Share Off": "share-off",
-        "Shim": "shim",
-        "Oracle": "oracle",
-        "Stock": "5s",
-    }
-    rows = []
-    for name in filter(reports.__contains__, _RECLAIMING):
-        runs = _runs(reports[name])
-        best = targets.fastest(targets.peers(runs))
-        rows.append(
-            [
-                f"`{name}`",
-                *(_page_ms(runs.get(contender)) for contender in columns.values()),
-                f"{_page_ms(best)} ({best.name})" if best and not best.starved else "",
-            ]
+def _footprint(reports: Reports) -> str | None:
+    rows = [
+        [label, *(row[-1] for row in reports[name].table[1:]), other]
+        for name, label, other in (
+            ("wordpress-cpu", "`wordpress-cpu`: CPU ms a page", "stock"),
+            ("held", "`held`: kB an idle TLS connection", "event"),
         )
-    return _table(["Workload", *columns, "Best peer"], rows)
+        if name in reports
+    ]
+    return markdown_table([["", "Adaptive", "Other", "Which"], *rows]) if rows else None
+
+
+def _cpu_flood(reports: Reports) -> str | None:
+    runs = _runs(reports, "cpu-flood")
+    names = ["auto", queue.best_fixed_pool(runs) or "", "stock", "nginx"]
+    rows = [
+        ["`cpu-flood`", "Adaptive", f"Best ({names[1]})", "Stock", "nginx"],
+        ["Requests/s", *_cells(runs, names, lambda run: f"{run.rate:.1f}")],
+        ["Peak MiB", *_cells(runs, names, _mib)],
+    ]
+    return markdown_table(rows) if runs else None
+
+
+def _memory(reports: Reports) -> str | None:
+    def cells(_: str, runs: Runs) -> list[str]:
+        ours = next(iter(runs))
+        return [
+            ours.partition("-")[2] or "auto",
+            "/".join(map(_mib, runs.values())),
+            "/".join(f"{run.page_ms():,.0f}" for run in runs.values()),
+        ]
+
+    names = " ".join(name for name in WORKLOADS if name.startswith("memory-"))
+    header = ["Adaptive/stock", "Budget", "Peak MiB", "Page ms"]
+    return _table(reports, header, names, cells)
+
+
+def _direct(reports: Reports) -> str | None:
+    columns = {
+        "prefork": "share-off",
+        "worker": "auto-worker",
+        "Shim": "shim",
+        "event": "auto",
+    }
+
+    def cells(_: str, runs: Runs) -> list[str]:
+        pairs = (_cells(runs, [n, f"{n}-{BASELINE}"]) for n in columns.values())
+        return [
+            *("/".join(filter(None, pair)) for pair in pairs),
+            *_cells(runs, ["oracle", "stock"]),
+        ]
+
+    header = [f"Page ms, now/{BASELINE}", *columns, "Oracle", "Stock"]
+    return _table(reports, header, "busy mixed overload event", cells)
+
+
+def _gains(reports: Reports) -> str | None:
+    pairs = [
+        *(("other-servers", f"{name}+shim", name) for name in other_servers.SERVERS),
+        *(("paper", name, "stock") for name in ("knee", "knee-shim")),
+    ]
+    rows = [
+        [names[0], *_cells(_runs(reports, workload), names, _rate)]
+        for workload, *names in pairs
+        if workload in reports
+    ]
+    return markdown_table([["Requests/s", "With", "Without"], *rows]) if rows else None
 
 
 OVERVIEWS: dict[str, Callable[[Reports], str | None]] = {
     "headline": _headline,
     "summary": _summary,
-    "sharing": _sharing,
-    "reclaiming": _reclaiming,
+    "gateway": _gateway,
+    "footprint": _footprint,
+    "slow": _beside("Page ms", "flash trickle", Alone="auto-alone"),
+    "floods": _beside("Page ms", "scrapers crawlers search stuck disguised"),
+    "only-traffic": _beside("Requests/s", "one-route one-address", _rate),
+    "cpu": _cpu_flood,
+    "memory": _memory,
+    "direct": _direct,
+    "gains": _gains,
 }

@@ -2,15 +2,13 @@
 """Copies the latest results into docs/, and rewrites the tables made from them.
 
 In the README and the pages under docs/, whatever stands between
-`<!-- bench:NAME -->` and `<!-- /bench -->` is replaced. NAME is a workload, a
-workload followed by `-plot`, or one of the overviews. A workload that was not
-run keeps its last result.
+`<!-- bench:NAME -->` and `<!-- /bench -->` is replaced. NAME is one of the
+overviews, or else a workload. A workload that was not run keeps its last result.
 """
 
 import re
 import shutil
 
-from bench import plot
 from bench.overview import OVERVIEWS, Reports
 from bench.report import Report, markdown_table
 from bench.workloads import WORKLOADS
@@ -28,6 +26,7 @@ def _collect() -> Reports:
     for name in WORKLOADS:
         fresh, kept = _RESULTS / f"{name}.json", _PUBLISHED / f"{name}.json"
         if fresh.exists():
+            Report.load(fresh)  # raises if it is not one of today's
             shutil.copy(fresh, kept)
         if kept.exists():
             reports[name] = Report.load(kept)
@@ -39,16 +38,9 @@ def _collect() -> Reports:
 def _block(name: str, reports: Reports) -> str | None:
     if name in OVERVIEWS:
         return OVERVIEWS[name](reports)
-    workload = name.removesuffix("-plot")
-    if workload not in WORKLOADS:
+    if name not in WORKLOADS:
         raise SystemExit(f"bench:{name} is neither a workload nor an overview")
-    report = reports.get(workload)
-    if report and name == workload:
-        return markdown_table(report.table)
-    if report and report.chart:
-        plot.save(report.chart, _PUBLISHED / f"{workload}.svg")
-        return f"![{report.chart.title}](benchmarks/{workload}.svg)"
-    return None
+    return markdown_table(reports[name].table) if name in reports else None
 
 
 def main() -> None:

@@ -30,21 +30,7 @@ class Check:
 
 
 def ratio(part: float, whole: float) -> float | None:
-    if whole == 0 or not (math.isfinite(part) and math.isfinite(whole)):
-        return None
-    return part / whole
-
-
-@dataclass(frozen=True)
-class Chart:
-    #: "bars", with one point in each series, or "lines", over seconds.
-    kind: str
-    title: str
-    series: dict[str, list[tuple[float, float]]]
-    #: The series that are ours.
-    highlight: list[str]
-    #: Bars that have a word in place of their value.
-    remarks: dict[str, str] = field(default_factory=dict)
+    return part / whole if whole and math.isfinite(part) else None
 
 
 @dataclass
@@ -54,9 +40,8 @@ class Report:
     checks: list[Check] = field(default_factory=list)
     #: Conditions that every run must meet. They are listed only when missed.
     conditions: list[Check] = field(default_factory=list)
-    chart: Chart | None = None
     warnings: list[str] = field(default_factory=list)
-    #: Known weaknesses, measured and stated but held to no target.
+    #: What was found out, and is held to no target.
     findings: list[str] = field(default_factory=list)
     took_s: float = 0
     #: The measurements behind the table.
@@ -79,7 +64,6 @@ class Report:
         stored = json.loads(path.read_text(encoding="utf-8"))
         for name in ("checks", "conditions"):
             stored[name] = [Check(**check) for check in stored[name]]
-        stored["chart"] = stored["chart"] and Chart(**stored["chart"])
         return cls(**stored)
 
     def markdown(self) -> str:

@@ -1,7 +1,8 @@
 # SPDX-License-Identifier: Apache-2.0
-"""Sends the same crowd at several servers at once."""
+"""Sends the same crowds at several servers at once."""
 
 import contextlib
+import math
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -10,13 +11,16 @@ from typing import Any
 from bench import machine
 from bench.contenders import Role
 from bench.crowd import Crowd, Json
-from bench.testbed import Endpoint
+from bench.testbed import Endpoint, state
+
+#: A crowd's options.
+Load = Mapping[str, Any]
 
 SERVED_SHARE = 0.9
 # What reading the servers' memory may cost in all.
-_SAMPLING_CORES = 0.3
-#: Seconds, unless a workload has its own.
-RUN_LENGTH = {"warmup": 10, "duration": 20}
+_SAMPLING_CORES = 0.15
+#: Unless a workload has its own.
+USUAL_LOAD = {"warmup": 10, "duration": 20, "safari_share": 0.4}
 
 
 @dataclass(frozen=True)
@@ -25,21 +29,20 @@ class Run:
 
     name: str
     role: Role
-    #: httpd's MaxRequestWorkers.
-    workers: int | None
-    #: The crowd's result.
+    #: The results of the crowd that is measured, and of the others by name.
     crowd: Json
+    others: dict[str, Json]
     #: akactl's last word, for the module and the shim.
     state: Json | None
-    #: The learned timeout, once a second.
-    timeouts_ms: list[float]
     #: How busy all the CPUs were, from 0 to 1.
     machine_cpu: float
     #: Whether httpd logged that it had reached MaxRequestWorkers.
     pool_filled: bool
-    #: httpd's CPU time over the whole run.
+    #: Children or gateways that ended on a signal.
+    crashes: int
+    #: Of all the server's processes, over the whole run.
     cpu_us: float
-    #: Seconds, and the children's proportional set size in MiB, where sampled.
+    #: Seconds, and the proportional set size in MiB, where sampled.
     memory: list[tuple[float, float]]
 
     @property
@@ -49,17 +52,15 @@ class Run:
     @property
     def request_cpu_us(self) -> float:
         requests = int(self.crowd["all_requests"])
-        return self.cpu_us / requests if requests else float("inf")
+        return self.cpu_us / requests if requests else math.inf
 
     @property
     def peak_mib(self) -> float:
         return max(mib for _, mib in self.memory)
 
-    def page_ms(self, statistic: str = "median", agent: str | None = None) -> float:
-        times = (self.crowd["pages_by_agent"][agent] if agent else self.crowd)[
-            "page_ms"
-        ]
-        return float(times[statistic]) if times else float("inf")
+    def page_ms(self, statistic: str = "median", other: str | None = None) -> float:
+        times = (self.others[other] if other else self.crowd)["page_ms"]
+        return float(times[statistic]) if times else math.inf
 
     @property
     def starved(self) -> bool:
@@ -74,78 +75,91 @@ class Sample:
 
     name: str
     progress: list[Json]
-    state: Json | None
+    #: The latest reading, or 0.
+    mib: float
 
 
 class _Recorder:
-    """One contender's crowd, and what is measured beside it."""
+    """One contender's crowds, and what is measured beside them."""
 
     def __init__(
         self,
         stack: contextlib.ExitStack,
         endpoint: Endpoint,
-        load: Mapping[str, Any],
+        load: Load,
+        others: Mapping[str, Load],
         sampling_share: float,
     ) -> None:
         self._endpoint = endpoint
-        self._timeouts_ms: list[float] = []
-        self._cpu_before_us = self._cpu_us()
+        self._cpu_before_us = machine.cpu_us(endpoint.parents)
         self._memory: list[tuple[float, float]] = []
-        if sampling_share and endpoint.httpd:
-            self._memory = stack.enter_context(
-                machine.sampling_memory(endpoint.httpd.children, sampling_share)
+        self._sampling = stack.enter_context(contextlib.ExitStack())
+        if sampling_share:
+            self._memory = self._sampling.enter_context(
+                machine.sampling_memory(endpoint.parents, sampling_share)
             )
-        options = {**RUN_LENGTH, **endpoint.load, **load}
-        self.crowd = stack.enter_context(
-            Crowd(endpoint.url, endpoint.prefix, **options)
-        )
+        self.crowd = stack.enter_context(self._crowd(load))
+        self._others = {
+            name: stack.enter_context(self._crowd(_apart(other, number)))
+            for number, (name, other) in enumerate(others.items(), 2)
+            if not endpoint.contender.alone
+        }
+
+    def _crowd(self, load: Load) -> Crowd:
+        users = int(load["users"]) + int(load.get("surge_users", 0))
+        options = {**USUAL_LOAD, "addresses": users, **self._endpoint.load, **load}
+        return Crowd(self._endpoint.url, self._endpoint.prefix, **options)
 
     def sample(self) -> Sample:
-        state = self._endpoint.state()
-        if state:
-            self._timeouts_ms.append(state["timeout_ms"])
-        return Sample(self._endpoint.contender.name, self.crowd.progress(), state)
+        mib = self._memory[-1][1] if self._memory else 0
+        return Sample(self._endpoint.contender.name, self.crowd.progress(), mib)
 
-    def result(self, last: Sample, machine_cpu: float) -> Run:
-        httpd = self._endpoint.httpd
+    def stop(self) -> None:
+        self._sampling.close()
+        for crowd in self._others.values():
+            crowd.stop()
+
+    def result(self, machine_cpu: float) -> Run:
+        endpoint = self._endpoint
+        log = endpoint.httpd.error_log() if endpoint.httpd else ""
         return Run(
-            last.name,
-            self._endpoint.contender.role,
-            httpd.workers if httpd else None,
+            endpoint.contender.name,
+            endpoint.contender.role,
             self.crowd.result(),
-            last.state,
-            self._timeouts_ms,
+            {name: crowd.result() for name, crowd in self._others.items()},
+            state(endpoint.httpd),
             machine_cpu,
-            pool_filled=httpd is not None and "AH00161" in httpd.error_log(),
-            cpu_us=self._cpu_us() - self._cpu_before_us,
-            memory=list(self._memory),
+            pool_filled="AH00161" in log,
+            crashes=log.count("exit signal"),
+            cpu_us=machine.cpu_us(endpoint.parents) - self._cpu_before_us,
+            memory=self._memory,
         )
 
-    def _cpu_us(self) -> float:
-        httpd = self._endpoint.httpd
-        return machine.cpu_us([httpd.pid, *httpd.children()]) if httpd else 0
+
+def _apart(load: Load, number: int) -> Load:
+    """A crowd with its own addresses and draws, which stays until it is stopped."""
+    apart = {"source": f"127.{number}.0.1", "seed": 100 + number}
+    return {**apart, "warmup": 0, "duration": 600, **load}
 
 
 def run_together(
     endpoints: Sequence[Endpoint],
-    load: Mapping[str, Any],
+    load: Load,
+    others: Mapping[str, Load],
     watch: Callable[[list[Sample]], None],
     sample_memory: bool = False,
 ) -> list[Run]:
-    """Run to the end, and call watch about once a second."""
-    samples: list[Sample] = []
+    """Run until the measured crowds end, and call watch about once a second."""
     share = _SAMPLING_CORES / len(endpoints) if sample_memory else 0
     with contextlib.ExitStack() as stack:
-        recorders = [_Recorder(stack, each, load, share) for each in endpoints]
+        recorders = [_Recorder(stack, each, load, others, share) for each in endpoints]
         cpu = machine.CpuMeter()
         started = time.monotonic()
-        while not samples or any(recorder.crowd.running() for recorder in recorders):
+        while any(recorder.crowd.running() for recorder in recorders):
             # Just after the crowds have printed their second.
             time.sleep(1 - (time.monotonic() - started - 0.1) % 1)
-            samples = [recorder.sample() for recorder in recorders]
-            watch(samples)
+            watch([recorder.sample() for recorder in recorders])
         busy = cpu.busy_share()
-        return [
-            recorder.result(sample, busy)
-            for recorder, sample in zip(recorders, samples, strict=True)
-        ]
+        for recorder in recorders:
+            recorder.stop()
+        return [recorder.result(busy) for recorder in recorders]

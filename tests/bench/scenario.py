@@ -1,21 +1,21 @@
 # SPDX-License-Identifier: Apache-2.0
-"""A workload in which one crowd meets each of several contenders."""
+"""A workload in which the same crowds meet each of several contenders."""
 
 import contextlib
 import dataclasses
+import statistics
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
-from bench.contenders import Contender, Role, contender
-from bench.crowd import site
+from bench.contenders import Contender, contender
+from bench.crowd import Json, site
 from bench.progress import Progress
 from bench.report import Report
-from bench.run import Run, Sample, run_together
+from bench.run import Load, Run, Sample, run_together
 from bench.settings import Settings
 from bench.summary import summarise
-from bench.targets import Runs, Target, good_service
+from bench.targets import Runs, Target, all_served
 from bench.testbed import Testbed
 
 
@@ -24,13 +24,16 @@ class Scenario:
     #: Contenders' names. Those in one string run at the same time, so a string
     #: must not hold more than two cores can serve with ease.
     batches: Sequence[str]
-    load: Mapping[str, Any]
+    #: The crowd that is measured.
+    load: Load
     targets: Sequence[Target] = ()
     testbed: Testbed = field(default_factory=Testbed)
-    conditions: Target | None = good_service
-    plotted: str = "page time"
-    #: Measures to add to the table. With "peak MiB", memory is sampled.
-    columns: Sequence[str] = ()
+    conditions: Sequence[Target] = (all_served,)
+    #: Crowds that come beside it, such as a flood.
+    others: Mapping[str, Load] = field(default_factory=dict)
+    #: Time the pages begun between these seconds, and not those that were finished.
+    begun_s: tuple[float, float] | None = None
+    sample_memory: bool = False
 
     def __call__(self, settings: Settings, progress: Progress) -> Report:
         return self.report(self.run(settings, progress))
@@ -41,10 +44,7 @@ class Scenario:
             for names in self._plan(settings):
                 progress.show(f"starting {', '.join(names)}")
                 runs += self.run_batch(names, settings, docroot, progress.watch)
-        order = list(Role)
-        return {
-            run.name: run for run in sorted(runs, key=lambda run: order.index(run.role))
-        }
+        return {run.name: run for run in runs}
 
     def run_batch(
         self,
@@ -57,6 +57,8 @@ class Scenario:
             self.testbed, workers=settings.workers or self.testbed.workers
         )
         load = {**self.load, **settings.load}
+        if self.begun_s:
+            load["list_pages"] = True
         with contextlib.ExitStack() as stack:
             endpoints = [
                 stack.enter_context(
@@ -64,12 +66,14 @@ class Scenario:
                 )
                 for name in names
             ]
-            return run_together(endpoints, load, watch, "peak MiB" in self.columns)
+            runs = run_together(endpoints, load, self.others, watch, self.sample_memory)
+        if self.begun_s:
+            for run in runs:
+                _time_pages_begun(run.crowd, *self.begun_s)
+        return runs
 
     def report(self, runs: Runs) -> Report:
-        return summarise(
-            runs, self.targets, self.conditions, self.plotted, self.columns
-        )
+        return summarise(runs, self.targets, self.conditions)
 
     def _plan(self, settings: Settings) -> list[Sequence[str]]:
         if not settings.contenders and not settings.together:
@@ -79,7 +83,22 @@ class Scenario:
         return [names[start : start + size] for start in range(0, len(names), size)]
 
 
-def _sized(name: str, load: Mapping[str, Any]) -> Contender:
+def _time_pages_begun(result: Json, from_s: float, to_s: float) -> None:
+    """Unfinished pages count as they stand, or a stalled server would look quick."""
+    pages = [page for page in result.pop("page_list") if from_s <= page[0] < to_s]
+    times = sorted(ms for _, ms, _ in pages)
+    result["page_ms"] = None
+    if times:
+        result["page_ms"] = {
+            "median": statistics.median(times),
+            "mean": statistics.fmean(times),
+            "p95": times[round(0.95 * (len(times) - 1))],
+            "max": times[-1],
+            "unfinished_share": statistics.fmean(not done for _, _, done in pages),
+        }
+
+
+def _sized(name: str, load: Load) -> Contender:
     """Ample has a worker for every connection that its users can have open."""
     if name != "ample":
         return contender(name)

@@ -2,6 +2,7 @@
 """A count of no failures means something only if the crowd can see one."""
 
 import contextlib
+import re
 import socketserver
 import ssl
 import threading
@@ -13,7 +14,7 @@ from typing import Any
 import pytest
 
 from bench.crowd import Crowd, Json
-from bench.frontends import ECDSA, make_certificate
+from bench.frontends import make_certificate
 from support.process import seconds
 
 Visit = tuple[str, list[str]]
@@ -110,7 +111,7 @@ def test_round_trips_are_charged_except_on_a_real_link() -> None:
 
 
 def test_the_tls_handshake_takes_its_round_trip(tmp_path: Path) -> None:
-    make_certificate(tmp_path, ECDSA)
+    make_certificate(tmp_path)
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.load_cert_chain(tmp_path / "cert.pem", tmp_path / "key.pem")
     handshakes_s = []
@@ -150,9 +151,9 @@ def visits(close_silent: bool = False, **options: Any) -> tuple[Json, list[Visit
     return result, seen
 
 
-@pytest.mark.parametrize("think_ms", [0, 500])
-def test_a_silent_connection_serves_the_next_page(think_ms: int) -> None:
-    result, _ = visits(pages=3, silent_share=1, think=think_ms)
+@pytest.mark.parametrize(("think_ms", "safari"), [(0, 0), (500, 0), (500, 1)])
+def test_a_silent_connection_serves_the_next_page(think_ms: int, safari: int) -> None:
+    result, _ = visits(pages=3, silent_share=1, think=think_ms, safari_share=safari)
     # The first page's, and one left by each page.
     assert (result["requests"], result["connections"]) == (3, 4)
 
@@ -164,9 +165,48 @@ def test_a_request_on_a_closed_silent_connection_is_resent() -> None:
 
 
 def test_each_user_has_an_address() -> None:
-    _, seen = visits(users=3, pages=2, source="127.1.0.254", own_addresses=True)
+    _, seen = visits(users=3, pages=2, source="127.1.0.254", addresses=3)
     addresses = sorted(address for address, _ in seen)
     assert addresses == sorted(["127.1.0.254", "127.1.0.255", "127.1.1.0"] * 2)
+
+
+def test_a_flood_can_be_new_each_time() -> None:
+    _, seen = visits(users=2, pages=3, source="127.1.0.1", addresses=100, path="/*/x")
+    assert len({address for address, _ in seen}) == 6
+    assert len({path for _, (path,) in seen if re.fullmatch(r"/\d+/x", path)}) == 6
+
+
+def test_a_page_opens_all_its_connections_at_once() -> None:
+    options = {"objects": "7,7", "connections": 6, "pause": "uniform:0,1000"}
+    assert browse(WHOLE, None, path="/", **options)["connections"] == 6
+
+
+@pytest.mark.parametrize(("timeout_s", "early"), [(60, 1), (1, 0)])
+def test_a_race_is_early_unless_the_timeout_was_near(
+    timeout_s: int, early: int
+) -> None:
+    reply = OK + b"Keep-Alive: timeout=%d\r\n" % timeout_s + WHOLE.removeprefix(OK)
+    result = browse(reply, 0.05, path="/", rtt=1000)
+    assert (result["races"], result["early_races"]) == (1, early)
+
+
+def test_a_request_is_given_up() -> None:
+    result = browse(WHOLE[:-1], None, patience=100)
+    assert result["failures"] == result["failures_by_cause"]["given_up"] == 2
+
+
+def test_a_trickled_post_sends_its_head_first() -> None:
+    received = []
+
+    class Handler(socketserver.BaseRequestHandler):
+        def handle(self) -> None:
+            received.append(self.request.recv(4096))
+
+    load = {**AT_ONCE, "script_share": 1, "trickle": 60_000, "duration": 2}
+    with serving(Handler) as url, Crowd(url, **load) as crowd:
+        result = crowd.result()
+    assert (result["unfinished_pages"], result["receiving"]) == (1, 0)
+    assert received[0].endswith(b"Content-Length: 12\r\n\r\n")
 
 
 def test_a_share_of_the_pages_is_slow() -> None:
@@ -178,10 +218,9 @@ def test_kinds_of_client_are_counted_apart() -> None:
     result, _ = visits(users=4, pages=2, safari_share=0.25, script_share=0.25)
     pages = {agent: each["pages"] for agent, each in result["pages_by_agent"].items()}
     assert pages == {"chrome": 4, "safari": 2, "script": 2}
-    assert result["without_keep_alive_header"] == 8
 
 
 def test_the_longest_page_may_be_unfinished() -> None:
     result = browse(WHOLE[:-1], None, duration=2)
-    assert result["pages"] == 0
+    assert (result["pages"], result["receiving"]) == (0, 1)
     assert result["longest_page_ms"] > 0

@@ -2,25 +2,33 @@
 """Sets a contender up: its server, and whatever stands between it and the users."""
 
 import contextlib
-import ctypes.util
 import ipaddress
 import subprocess
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from bench.contenders import Contender, Role
+from bench.contenders import BASELINE, Contender, Role
 from bench.crowd import Json
-from bench.frontends import haproxy, nginx
+from bench.frontends import PROXIES, Place, Service, nginx, php_fpm
 from bench.settings import Settings
+from support import build
 from support.httpd import Httpd
 from support.link import DelayedLink
 from support.process import find_program
 
 # Each user has an address, counting up from these. Neither range is a private one.
-_LOOPBACK_USERS = "127.1.0.1"
+LOOPBACK_USERS = "127.1.0.1"
 _LINK_USERS = ipaddress.ip_network("198.18.0.0/16")
+_LINK_RTT_MS = 40
+
+_MOD_PHP = "AddHandler application/x-httpd-php .php\n"
+_PHP_FPM = """
+<FilesMatch "\\.php$">
+    SetHandler "proxy:unix:{socket}|fcgi://localhost"
+</FilesMatch>
+"""
 
 
 @dataclass(frozen=True)
@@ -29,22 +37,26 @@ class Endpoint:
 
     contender: Contender
     url: str
-    read_state: Callable[[], Json] | None = None
+    #: These and their children are the server, for its CPU time and its memory.
+    parents: Sequence[int]
+    httpd: Httpd | None = None
     prefix: Sequence[str] = ()
     load: Mapping[str, Any] = field(default_factory=dict)
-    #: Where there is one, its CPU time and memory can be measured.
-    httpd: Httpd | None = None
 
-    def state(self) -> Json | None:
-        """akactl's counters, where there are any."""
-        if self.read_state and self.contender.role is Role.ADAPTIVE:
-            with contextlib.suppress(FileNotFoundError, subprocess.CalledProcessError):
-                return {
-                    name: value
-                    for name, value in self.read_state().items()
-                    if not isinstance(value, list | dict)
-                }
+
+def state(server: Httpd | None) -> Json | None:
+    """akactl's status, without its long lists."""
+    if not server or server.host == "stock":
         return None
+    try:
+        status = server.state()
+    except subprocess.CalledProcessError as error:
+        return {"error": str(error)}
+    return {
+        key: value
+        for key, value in status.items()
+        if key != "top" and not isinstance(value, list)
+    }
 
 
 @dataclass(frozen=True)
@@ -53,33 +65,32 @@ class Testbed:
 
     mpm: str = "prefork"
     workers: int = 32
-    threads: int | None = None
     on_demand: bool = False
     tls: bool = True
     timeout: str = "5s"
     config: str = ""
-    #: Run .php files, with mod_php or, behind nginx, php-fpm.
+    #: Run .php files.
     php: bool = False
-    #: Put HAProxy in front, with this as its http-reuse.
-    balancer: str | None = None
-    #: Put the users behind a link with this real round trip.
-    link_rtt_ms: int = 0
+    #: One of PROXIES, to put in front. It ends TLS.
+    proxy: str | None = None
+    #: Put the users behind a link with real delay.
+    link: bool = False
 
     def httpd(self, contender: Contender, settings: Settings, docroot: Path) -> Httpd:
         """The contender's httpd, not yet started."""
         mpm = contender.mpm or self.mpm
         workers = contender.workers or self.workers
+        tls = self.tls and not self.proxy
         two_listens = (contender.listen_lines or 1 + self.tls) == 2
         server = Httpd(
             mpm=mpm,
             host=contender.host,
             workers=workers,
-            threads=self.threads or _threads(mpm, workers),
-            on_demand=self.on_demand,
-            tls=self.tls or two_listens,
-            plain=not self.tls or two_listens,
+            threads=contender.threads or _threads(mpm, workers),
+            on_demand=self.on_demand and contender.role is not Role.REFERENCE,
+            tls=tls or two_listens,
+            plain=not tls or two_listens,
             keepalive_timeout=contender.timeout or self.timeout,
-            modules=contender.modules,
             config=f"{self.config}\n{contender.config}\n",
             env={
                 **contender.env,
@@ -87,14 +98,13 @@ class Testbed:
             },
             document_root=docroot,
         )
+        if contender.baseline:
+            server.build_dir = build.BUILD / f"release-{BASELINE}/build"
         if contender.host == "module":
             server.config += f"{settings.config}\n"
-        if "qos" in contender.modules and (pcre := ctypes.util.find_library("pcre")):
-            # Debian 12's mod_qos calls PCRE 1 without linking it.
-            server.env = {"LD_PRELOAD": pcre}
-        if self.php:
-            server.modules = [*server.modules, "php"]
-            server.config += "AddHandler application/x-httpd-php .php\n"
+        if self.php and not contender.fpm:
+            server.modules = ["php"]
+            server.config += _MOD_PHP
         return server
 
     @contextlib.contextmanager
@@ -102,26 +112,47 @@ class Testbed:
         self, contender: Contender, settings: Settings, docroot: Path
     ) -> Iterator[Endpoint]:
         with contextlib.ExitStack() as stack:
-            load: dict[str, Any] = {"source": _LOOPBACK_USERS, "own_addresses": True}
-            if contender.name.partition("@")[0] == "nginx":
-                php_workers = (contender.workers or self.workers) if self.php else 0
-                url = stack.enter_context(nginx(docroot, self.tls, php_workers))
-                yield Endpoint(contender, url, load=load)
-                return
-
-            server = self.httpd(contender, settings, docroot)
+            place, fpm, server = Place(self.tls), None, None
             prefix: Sequence[str] = ()
+            load: dict[str, Any] = {"source": LOOPBACK_USERS}
             if contender.role is Role.ORACLE:
                 load["closing"] = "oracle"
-            if self.link_rtt_ms:
-                link = stack.enter_context(DelayedLink(rtt_ms=self.link_rtt_ms))
-                server.address, server.prefix = link.server_address, link.server_prefix
-                prefix, load["real_link"] = link.client_prefix, True
-                load["source"] = _route_users(link)
-            url = stack.enter_context(server).url(tls=self.tls)
-            if self.balancer:
-                url = stack.enter_context(haproxy(server.port, self.balancer))
-            yield Endpoint(contender, url, server.state, prefix, load, server)
+            if self.link:
+                link = stack.enter_context(DelayedLink(rtt_ms=_LINK_RTT_MS))
+                place = Place(self.tls, link.server_address, link.server_prefix)
+                prefix = link.client_prefix
+                load |= {"real_link": True, "source": _route_users(link)}
+            if self.php and contender.fpm:
+                fpm = stack.enter_context(php_fpm(self.workers, self.on_demand))
+            if contender.host == "nginx":
+                front = stack.enter_context(nginx(place, docroot, fpm))
+            else:
+                server = self.httpd(contender, settings, docroot)
+                front = self._start(stack, server, place, fpm)
+            parents = [front.pid, *([fpm.pid] if fpm else [])]
+            yield Endpoint(contender, front.at, parents, server, prefix, load)
+
+    def _start(
+        self,
+        stack: contextlib.ExitStack,
+        server: Httpd,
+        place: Place,
+        fpm: Service | None,
+    ) -> Service:
+        if fpm:
+            server.modules = ["proxy", "proxy_fcgi"]
+            server.config += _PHP_FPM.format(socket=fpm.at)
+        server.prefix = place.prefix
+        if not self.proxy:
+            server.address = place.address
+            return Service(stack.enter_context(server).pid, server.url(tls=self.tls))
+        backend = f"{server.address}:{stack.enter_context(server).port}"
+        proxy = stack.enter_context(PROXIES[self.proxy](place, backend))
+        return Service(server.pid, proxy.at)
+
+
+#: Up to 150 children, forked as they are needed.
+DEBIAN_POOL = Testbed(workers=150, on_demand=True, php=True)
 
 
 def _threads(mpm: str, workers: int) -> int | None:

@@ -8,7 +8,7 @@
 #include "response.h"
 
 #define NEVER INT64_MAX
-#define PACED_READ 16384
+#define TRICKLED_BYTES 12
 
 /* How long before the advertised timeout a client that cannot retry stops
  * reusing a connection. */
@@ -32,13 +32,16 @@ struct conn {
     struct transport transport;
     struct callback on_socket;
     struct timer timer;
+    struct timer patience;
     enum state state;
     bool reused;
+    bool was_expiring;
     int64_t server_closed_us;
     int64_t idle_since_us;
     int64_t path_free_us;
 
     struct object object;
+    size_t sent;
     struct response response;
     enum outcome outcome;
     conn_done_fn *done;
@@ -67,9 +70,7 @@ static int64_t path_busy_us(const struct conn *conn)
 
 static void finish(struct conn *conn, enum outcome outcome)
 {
-    if (outcome == OUTCOME_OK) {
-        stats_response(conn->response.keep_alive_s >= 0);
-    }
+    timer_cancel(&conn->patience);
     conn->outcome = outcome;
     enter(conn, DELIVERING, path_busy_us(conn) + one_way_us(conn));
 }
@@ -133,7 +134,7 @@ static void finish_at_eof(struct conn *conn)
 static void read_response(struct conn *conn)
 {
     double mbit = conn->client->options->read_mbit;
-    size_t size = mbit > 0 ? PACED_READ : sizeof buffer;
+    size_t size = mbit > 0 ? transport_paced_bytes(mbit) / 2 : sizeof buffer;
     size_t length;
 
     conn->state = READING;
@@ -146,7 +147,7 @@ static void read_response(struct conn *conn)
             }
             return;
         }
-        stats_bytes(length);
+        stats_bytes(conn->client->id, length);
         response_feed(&conn->response, buffer, length);
         if (mbit > 0) {
             conn->path_free_us =
@@ -167,14 +168,32 @@ static void send_request(struct conn *conn)
     char request[MAX_REQUEST];
     size_t length = site_request(request, conn->client->options,
                                  conn->client->agent, conn->object);
+    int64_t trickle_us = conn->client->options->trickle_ms * INT64_C(1000);
+    size_t count = length;
 
-    if (conn->server_closed_us == NEVER
-        && transport_write(&conn->transport, request, length)) {
-        conn->state = READING;
+    if (trickle_us) {
+        count = conn->sent ? 1 : length - TRICKLED_BYTES;
+    }
+    if (conn->server_closed_us != NEVER
+        || !transport_write(&conn->transport, request + conn->sent, count)) {
+        finish_unanswered(conn);
+        return;
+    }
+    conn->sent += count;
+    if (conn->sent < length) {
+        enter(conn, SENDING, trickle_us);
     }
     else {
-        finish_unanswered(conn);
+        conn->state = READING;
     }
+}
+
+static void give_up(void *context)
+{
+    struct conn *conn = context;
+
+    transport_close(&conn->transport);
+    finish(conn, OUTCOME_GIVEN_UP);
 }
 
 /* Nobody misses a connection that no request was waiting for. */
@@ -285,33 +304,51 @@ struct conn *conn_open(struct client *client)
     conn->transport.fd = -1;
     conn->on_socket = (struct callback){on_socket, conn};
     conn->timer.callback = (struct callback){on_timer, conn};
+    conn->patience.callback = (struct callback){give_up, conn};
     conn->server_closed_us = NEVER;
+    response_init(&conn->response);
     stats_connection();
     enter(conn, DIALLING, client->rtt_us);
     return conn;
 }
 
+static bool expiring(const struct conn *conn, int64_t idle_us)
+{
+    return conn->response.keep_alive_s >= 0
+           && (idle_us + conn->client->rtt_us + CAUTION_US) / SECOND_US
+                  >= conn->response.keep_alive_s;
+}
+
 void conn_fetch(struct conn *conn, struct object object, conn_done_fn *done,
                 void *context)
 {
+    int64_t patience_us = conn->client->options->patience_ms * INT64_C(1000);
+
     conn->object = object;
+    conn->sent = 0;
     conn->done = done;
     conn->context = context;
     conn->reused = conn->state == IDLE;
+    conn->was_expiring = expiring(conn, loop_now_us() - conn->idle_since_us);
     response_init(&conn->response);
     if (conn->reused) {
         enter(conn, SENDING, one_way_us(conn));
     }
+    if (patience_us) {
+        timer_set(&conn->patience, patience_us);
+    }
+}
+
+bool conn_was_expiring(const struct conn *conn)
+{
+    return conn->was_expiring;
 }
 
 /* A client that cannot retry has only the Keep-Alive header to keep it out of a
  * race. */
 static bool near_advertised_timeout(const struct conn *conn, int64_t idle_us)
 {
-    return conn->client->agent != AGENT_CHROME
-           && conn->response.keep_alive_s >= 0
-           && (idle_us + conn->client->rtt_us + CAUTION_US) / SECOND_US
-                  >= conn->response.keep_alive_s;
+    return conn->client->agent != AGENT_CHROME && expiring(conn, idle_us);
 }
 
 bool conn_kept_alive(const struct conn *conn)

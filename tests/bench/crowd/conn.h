@@ -17,6 +17,7 @@
 /* What the connections of one user share. */
 struct client {
     const struct options *options;
+    int id;
     enum agent agent;
     int64_t rtt_us;
     struct address source;
@@ -39,6 +40,10 @@ void conn_fetch(struct conn *conn, struct object object, conn_done_fn *done,
 
 /* Whether the last exchange left the connection open. */
 bool conn_kept_alive(const struct conn *conn);
+
+/* Whether the last request left just before the advertised timeout, when any
+ * server may be closing the connection. */
+bool conn_was_expiring(const struct conn *conn);
 
 /* Whether it is still fit for a request, for all that the user can know by now.
  */

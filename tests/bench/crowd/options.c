@@ -192,7 +192,7 @@ static const struct setting {
     {"connections", "1..6", "1", parse_connections, FIELD(connections),
      "most a user opens"},
     {"silent-share", "0..1", "0", parse_share, FIELD(silent_share),
-     "pages after which Chrome opens one more, ahead of need"},
+     "pages after which a browser opens one more, ahead of need"},
     {"no-resumption", NULL, NULL, parse_flag, FIELD(no_resumption),
      "make a full TLS handshake every time"},
     {"closing", "lazy|prompt|oracle", "lazy", parse_closing, FIELD(closing),
@@ -200,6 +200,10 @@ static const struct setting {
      "page"},
     {"read-rate", "MBIT", "0", parse_number, FIELD(read_mbit),
      "per connection; 0 is unpaced"},
+    {"trickle", "MS", "0", parse_count, FIELD(trickle_ms),
+     "send a request's last 12 bytes, which are a POST's body, this far apart"},
+    {"patience", "MS", "0", parse_count, FIELD(patience_ms),
+     "give a request up after this long; 0 is never"},
     {"rtt", "DIST", "lognormal:40,0.5", parse_dist, FIELD(near.rtt),
      "drawn once a user"},
     {"pause", "DIST", "lognormal:40,0.7", parse_dist, FIELD(near.pause),
@@ -222,8 +226,9 @@ static const struct setting {
      "charge no round trips"},
     {"source", "ADDRESS", NULL, parse_source, FIELD(source),
      "connect from this address"},
-    {"own-addresses", NULL, NULL, parse_flag, FIELD(own_addresses),
-     "give each user an address, counting up from an IPv4 --source"},
+    {"addresses", "N", "0", parse_count, FIELD(addresses),
+     "pages take turns at this many, counting up from an IPv4 --source; with "
+     "one for each user, each keeps its own"},
     {"progress", NULL, NULL, parse_flag, FIELD(progress),
      "a JSON line a second, on stderr"},
     {"list-pages", NULL, NULL, parse_flag, FIELD(list_pages),
@@ -249,7 +254,8 @@ static void print_help(void)
         }
         putchar('\n');
     }
-    puts("\nDIST is in milliseconds: a number, uniform:LOW,HIGH, "
+    puts("\nA * in a PATH stands for a number that is new each time.\n"
+         "DIST is in milliseconds: a number, uniform:LOW,HIGH, "
          "exponential:MEAN,\n"
          "lognormal:MEDIAN,SIGMA or pareto:K,ALPHA,CAP.");
 }
@@ -306,8 +312,7 @@ void options_parse(struct options *options, int argc, char **argv)
     if (options->slow_share > 0 && !options->slow_path) {
         errx(EXIT_USAGE, "--slow-share needs --slow-path");
     }
-    if (options->own_addresses
-        && options->source.storage.ss_family != AF_INET) {
-        errx(EXIT_USAGE, "--own-addresses needs an IPv4 --source");
+    if (options->addresses && options->source.storage.ss_family != AF_INET) {
+        errx(EXIT_USAGE, "--addresses needs an IPv4 --source");
     }
 }

@@ -56,6 +56,8 @@ struct options {
     bool no_resumption;
     enum closing closing;
     double read_mbit;
+    int trickle_ms;
+    int patience_ms;
     struct timing near;
     struct timing far;
     double far_share;
@@ -63,7 +65,7 @@ struct options {
     double script_share;
     bool real_link;
     struct address source;
-    bool own_addresses;
+    int addresses;
 
     bool progress;
     bool list_pages;

@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <limits.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/stat.h>
 
 #include "fatal.h"
@@ -11,6 +12,7 @@
 #define DIRECTORY "/files"
 #define FILE_PATH DIRECTORY "/%d.bin"
 #define FILES_PER_CLASS 9
+#define MAX_PATH 1024
 
 static const int class_unit[SIZE_CLASSES] = {100, 1000, 10000, 100000};
 
@@ -28,6 +30,7 @@ static const struct {
          "sec-ch-ua-platform: \"Linux\"\r\n"
          "Sec-Fetch-Site: same-origin\r\n"
          "Sec-Fetch-Mode: no-cors\r\n"
+         "Sec-Fetch-Dest: image\r\n"
          "Accept-Language: en-US,en;q=0.9\r\n",
          ""},
     [AGENT_SAFARI] =
@@ -35,6 +38,9 @@ static const struct {
          "User-Agent: Mozilla/5.0 (Macintosh; Intel Mac OS X 10_15_7) "
          "AppleWebKit/605.1.15 (KHTML, like Gecko) Version/18.1 "
          "Safari/605.1.15\r\n"
+         "Sec-Fetch-Site: same-origin\r\n"
+         "Sec-Fetch-Mode: no-cors\r\n"
+         "Sec-Fetch-Dest: image\r\n"
          "Accept-Language: en-US,en;q=0.9\r\n",
          ""},
     [AGENT_SCRIPT] = {"POST",
@@ -83,6 +89,7 @@ void site_write(const char *document_root)
 
 struct object site_draw(const struct options *options, struct rng *rng)
 {
+    static int serial;
     const double *weights = options->size_weights;
     double point =
         rng_unit(rng) * (weights[0] + weights[1] + weights[2] + weights[3]);
@@ -91,16 +98,35 @@ struct object site_draw(const struct options *options, struct rng *rng)
     while (i < SIZE_CLASSES - 1 && point >= weights[i]) {
         point -= weights[i++];
     }
-    return (struct object){
-        options->path, class_unit[i] * rng_between(rng, 1, FILES_PER_CLASS)};
+    return (struct object){options->path,
+                           class_unit[i] * rng_between(rng, 1, FILES_PER_CLASS),
+                           ++serial};
+}
+
+static void write_path(char path[MAX_PATH], const struct options *options,
+                       struct object object)
+{
+    const char *star = object.path ? strchr(object.path, '*') : NULL;
+
+    if (star) {
+        (void)snprintf(path, MAX_PATH, "%.*s%d%07d%s",
+                       (int)(star - object.path), object.path, options->seed,
+                       object.serial, star + 1);
+    }
+    else if (object.path) {
+        (void)snprintf(path, MAX_PATH, "%s", object.path);
+    }
+    else {
+        (void)snprintf(path, MAX_PATH, FILE_PATH, object.size);
+    }
 }
 
 size_t site_request(char request[MAX_REQUEST], const struct options *options,
                     enum agent agent, struct object object)
 {
-    char file[32];
+    char path[MAX_PATH];
 
-    (void)snprintf(file, sizeof file, FILE_PATH, object.size);
+    write_path(path, options, object);
 
     /* The options' texts are bounded, so this always fits. */
     return (size_t)snprintf(request, MAX_REQUEST,
@@ -110,9 +136,8 @@ size_t site_request(char request[MAX_REQUEST], const struct options *options,
                             "Accept: */*\r\n"
                             "Accept-Encoding: gzip, deflate, br\r\n"
                             "%s%s%s\r\n%s",
-                            agents[agent].method,
-                            object.path ? object.path : file,
-                            options->authority, agents[agent].headers,
+                            agents[agent].method, path, options->authority,
+                            agents[agent].headers,
                             options->header ? options->header : "",
                             options->header ? "\r\n" : "", agents[agent].body);
 }

@@ -18,6 +18,7 @@ enum agent {
 struct object {
     const char *path; /* NULL for the site's file of `size` bytes */
     int size;
+    int serial; /* what a * in the path stands for */
 };
 
 void site_write(const char *document_root);

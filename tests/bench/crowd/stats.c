@@ -9,6 +9,8 @@
 #include "fatal.h"
 #include "loop.h"
 
+#define RECEIVING_US (5 * SECOND_US)
+
 struct page {
     int64_t begun_us;
     int64_t ended_us;
@@ -17,6 +19,7 @@ struct page {
 
 struct visitor {
     int64_t page_begun_us;
+    int64_t receiving_until_us;
     bool loading;
     bool page_failed;
     bool served;
@@ -31,6 +34,7 @@ static const char *const outcome_names[OUTCOMES] = {
     [OUTCOME_WRONG_LENGTH] = "wrong_length",
     [OUTCOME_BAD_GATEWAY] = "bad_gateway",
     [OUTCOME_BAD_STATUS] = "bad_status",
+    [OUTCOME_GIVEN_UP] = "given_up",
 };
 
 static const char *const agent_names[AGENTS] = {[AGENT_CHROME] = "chrome",
@@ -49,7 +53,7 @@ static struct {
     long requests;
     long connections;
     long races;
-    long unadvertised;
+    long early_races;
     int64_t longest_page_us;
     double bytes;
     long outcomes[OUTCOMES];
@@ -75,19 +79,16 @@ void stats_connection(void)
     run.connections += measuring();
 }
 
-void stats_bytes(size_t count)
+void stats_bytes(int user, size_t count)
 {
+    run.visitors[user].receiving_until_us = loop_now_us() + RECEIVING_US;
     run.bytes += measuring() ? (double)count : 0;
 }
 
-void stats_race(void)
+void stats_race(bool early)
 {
     run.races += measuring();
-}
-
-void stats_response(bool advertises_timeout)
-{
-    run.unadvertised += !advertises_timeout;
+    run.early_races += early;
 }
 
 void stats_request(int user, enum agent agent, enum outcome outcome)
@@ -145,6 +146,16 @@ static int count_loading(void)
 
     for (int i = 0; i < run.visitor_count; i++) {
         count += run.visitors[i].loading;
+    }
+    return count;
+}
+
+static int count_receiving(int64_t now_us)
+{
+    int count = 0;
+
+    for (int i = 0; i < run.visitor_count; i++) {
+        count += run.visitors[i].receiving_until_us > now_us;
     }
     return count;
 }
@@ -228,7 +239,7 @@ static void print_page_times(FILE *out, int64_t since_us, enum agent agent)
     (void)fprintf(
         out,
         "\"pages\": %zu, \"page_ms\": "
-        "{\"median\": %.1f, \"mean\": %.1f, \"p95\": %.1f, \"max\": %.1f}",
+        "{\"median\": %.2f, \"mean\": %.2f, \"p95\": %.2f, \"max\": %.2f}",
         count, quantile(times, count, 0.5), sum / (double)count,
         quantile(times, count, 0.95), times[count - 1]);
     free(times);
@@ -324,9 +335,10 @@ void stats_print_result(void)
     printf(" \"connections\": %ld, \"races\": %ld, \"races_per_1000\": %.2f,\n",
            run.connections, run.races,
            ratio(1000 * (double)run.races, (double)run.requests));
-    printf(" \"all_requests\": %ld, \"without_keep_alive_header\": %ld, "
+    printf(" \"all_requests\": %ld, \"early_races\": %ld, "
            "\"longest_page_ms\": %.1f,\n",
-           run.outcomes[OUTCOME_OK], run.unadvertised, longest_page_ms());
+           run.outcomes[OUTCOME_OK], run.early_races, longest_page_ms());
+    printf(" \"receiving\": %d,\n", count_receiving(now_us));
     print_failures();
     if (run.list_pages) {
         print_page_list(now_us);

@@ -19,15 +19,17 @@ enum outcome {
     OUTCOME_WRONG_LENGTH,
     OUTCOME_BAD_GATEWAY,
     OUTCOME_BAD_STATUS,
+    OUTCOME_GIVEN_UP,
     OUTCOMES,
 };
 
 void stats_init(const struct options *options);
 
 void stats_connection(void);
-void stats_bytes(size_t count);
-void stats_race(void);
-void stats_response(bool advertises_timeout);
+void stats_bytes(int user, size_t count);
+
+/* An early one is not explained by the timeout that the server advertised. */
+void stats_race(bool early);
 
 /* A request's final outcome. A race that is retried has none yet. */
 void stats_request(int user, enum agent agent, enum outcome outcome);

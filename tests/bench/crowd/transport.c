@@ -2,6 +2,7 @@
 #include "transport.h"
 
 #include <errno.h>
+#include <math.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <openssl/err.h>
@@ -10,7 +11,8 @@
 #include "fatal.h"
 
 #define ETHERNET_MSS 1460
-#define PACED_BUFFER 32768
+#define PACED_BUFFER_MIN 8192
+#define PACED_BUFFER_MAX 32768
 
 static SSL_CTX *context;
 
@@ -53,6 +55,12 @@ static void set_option(int fd, int level, int name, int value)
     }
 }
 
+size_t transport_paced_bytes(double mbit)
+{
+    return (size_t)fmin(fmax(mbit * 1e6 / 8, PACED_BUFFER_MIN),
+                        PACED_BUFFER_MAX);
+}
+
 static int make_socket(const struct options *options,
                        const struct address *source)
 {
@@ -67,7 +75,8 @@ static int make_socket(const struct options *options,
         /* Loopback's huge segments and buffers would hide a slow reader from
          * the server. */
         set_option(fd, IPPROTO_TCP, TCP_MAXSEG, ETHERNET_MSS);
-        set_option(fd, SOL_SOCKET, SO_RCVBUF, PACED_BUFFER);
+        set_option(fd, SOL_SOCKET, SO_RCVBUF,
+                   (int)transport_paced_bytes(options->read_mbit));
     }
     if (source->length) {
         set_option(fd, IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT, 1);

@@ -21,6 +21,10 @@ struct transport {
 
 void transport_init(const struct options *options);
 
+/* The receive buffer of a reader at this rate: about a second's worth, so that
+ * many thousands of slow ones fit in the kernel's memory for sockets. */
+size_t transport_paced_bytes(double mbit);
+
 /*
  * Starts to connect. `*session` belongs to the user and must outlive the
  * transport: it is resumed if set, as a browser would, and replaced by each

@@ -22,7 +22,6 @@ struct lane {
 };
 
 struct user {
-    int id;
     struct client client;
     const struct timing *timing;
     struct rng rng;
@@ -91,16 +90,32 @@ static struct conn *take_connection(struct user *user)
     return kept ? user->idle[--user->idle_count] : take_unused(user);
 }
 
-static void begin_step(struct lane *lane)
+/* Gives the first `count` lanes an object each, after one pause for all. */
+static void begin_steps(struct lane *lanes, int count)
 {
-    struct user *user = lane->user;
+    struct user *user = lanes->user;
+    int first = user->steps_begun;
 
-    if (user->steps_begun < user->step_count) {
-        const struct step *step = &user->steps[user->steps_begun++];
-
-        lane->object = step->object;
-        timer_set(&lane->timer, step->pause_us);
+    for (int i = 0; i < count && user->steps_begun < user->step_count; i++) {
+        lanes[i].object = user->steps[user->steps_begun++].object;
+        timer_set(&lanes[i].timer, user->steps[first].pause_us);
     }
+}
+
+static struct address source_of(const struct user *user)
+{
+    const struct options *options = user->client.options;
+    struct address source = options->source;
+    int64_t count = options->users + options->surge_users;
+
+    if (options->addresses) {
+        struct in_addr *ip = &((struct sockaddr_in *)&source.storage)->sin_addr;
+        int64_t turn = user->client.id + count * user->pages_done;
+
+        ip->s_addr =
+            htonl(ntohl(ip->s_addr) + (uint32_t)(turn % options->addresses));
+    }
+    return source;
 }
 
 /* A share of 0 draws nothing, and so leaves the rest of the seed's pages alone.
@@ -133,17 +148,18 @@ static void begin_page(void *context)
         user->steps[0].object.path = options->slow_path;
     }
     user->leaves_silent = happens(user, options->silent_share)
-                          && user->client.agent == AGENT_CHROME;
+                          && user->client.agent != AGENT_SCRIPT;
     user->think_us = dist_draw_us(&user->timing->think, &user->rng);
+    user->client.source = source_of(user);
     user->steps_begun = 0;
     user->steps_done = 0;
-    stats_page_begun(user->id);
-    begin_step(&user->lanes[0]);
+    stats_page_begun(user->client.id);
+    begin_steps(user->lanes, 1);
 }
 
 static void end_page(struct user *user)
 {
-    stats_page_finished(user->id, user->client.agent);
+    stats_page_finished(user->client.id, user->client.agent);
     if (user->client.options->closing == CLOSING_ORACLE) {
         close_idle(user);
     }
@@ -170,26 +186,24 @@ static void fetched(void *context, struct conn *conn, enum outcome outcome)
         conn_close(conn);
     }
     if (outcome == OUTCOME_RACE) {
-        stats_race();
+        stats_race(!conn_was_expiring(conn));
         if (user->client.agent == AGENT_CHROME) {
             timer_set(&lane->timer, 0);
             return;
         }
     }
-    stats_request(user->id, user->client.agent, outcome);
+    stats_request(user->client.id, user->client.agent, outcome);
 
     if (++user->steps_done == user->step_count) {
         end_page(user);
     }
     else if (user->steps_done > 1) {
-        begin_step(lane);
+        begin_steps(lane, 1);
     }
     else {
-        /* The first object names the others, so only now can they be fetched in
-         * parallel. */
-        for (int i = 0; i < user->client.options->connections; i++) {
-            begin_step(&user->lanes[i]);
-        }
+        /* The first object names the others, and a browser asks for them at
+         * once. With a pause for each, half of its connections would do. */
+        begin_steps(user->lanes, user->client.options->connections);
     }
 }
 
@@ -220,21 +234,9 @@ static enum agent agent_of(const struct options *options, int id)
                                                                  : AGENT_CHROME;
 }
 
-static struct address source_of(const struct options *options, int id)
-{
-    struct address source = options->source;
-
-    if (options->own_addresses) {
-        struct in_addr *ip = &((struct sockaddr_in *)&source.storage)->sin_addr;
-
-        ip->s_addr = htonl(ntohl(ip->s_addr) + (uint32_t)id);
-    }
-    return source;
-}
-
 static void start_user(struct user *user, const struct options *options, int id)
 {
-    user->id = id;
+    user->client.id = id;
     user->rng = rng_stream((uint64_t)options->seed, (uint64_t)id);
     user->timing = spread(id, M_SQRT2) < options->far_share ? &options->far
                                                             : &options->near;
@@ -248,7 +250,6 @@ static void start_user(struct user *user, const struct options *options, int id)
     int64_t rtt_us = dist_draw_us(&user->timing->rtt, &user->rng);
     user->client.options = options;
     user->client.agent = agent_of(options, id);
-    user->client.source = source_of(options, id);
     user->client.rtt_us = options->real_link ? 0 : rtt_us;
 
     double arrives_s = options->ramp_s * rng_unit(&user->rng);

@@ -6,10 +6,9 @@ import statistics
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from bench.contenders import Role, contender
-from bench.report import Chart, Check, Report, ratio
+from bench.report import Check, Report, ratio
 from bench.wordpress.run import Run
 from bench.wordpress.visitors import Page
-from support.browsers import BROWSERS
 
 #: Each contender's rounds.
 Rounds = Mapping[str, Sequence[Run]]
@@ -23,7 +22,6 @@ def _p90(times: Sequence[float]) -> float:
 
 
 _STATISTICS: dict[str, Callable[[Sequence[float]], float]] = {
-    "median": statistics.median,
     "p90": _p90,
     "mean": statistics.fmean,
 }
@@ -31,19 +29,14 @@ _STATISTICS: dict[str, Callable[[Sequence[float]], float]] = {
 
 def summarise(results: Mapping[str, Rounds]) -> Report:
     """results has the rounds of each audience."""
-    header = ["Visitors, server", "Pages", "Page ms", "p90", "Mean"]
-    header += ["Chromium", "Firefox", "WebKit", "Peak MiB", "Stored once", "Failed"]
-    report = Report([[*header, "CPU"]], data=results)
-    means = {}
+    header = ["Visitors, server", "Pages", "Mean ms", "p90", "WebKit's mean", "MiB"]
+    report = Report([header], data=results)
     for audience, rounds in results.items():
         for name, runs in rounds.items():
             label = f"{audience}, {name}"
             report.table.append([label, *_cells(runs)])
             report.conditions += _conditions(label, contender(name).role, runs)
-            means[label] = [(0.0, _page_ms(runs, "mean"))]
         report.checks += _targets(audience, rounds)
-    ours = [label for label in means if label.endswith("auto")]
-    report.chart = Chart("bars", "Mean page time, ms (less is better)", means, ours)
     return report
 
 
@@ -65,29 +58,20 @@ def _astray(runs: Sequence[Run]) -> int:
 
 
 def _cells(runs: Sequence[Run]) -> list[str]:
-    times = [_page_ms(runs, statistic) for statistic in _STATISTICS]
-    times += [_page_ms(runs, "mean", browser) for browser in BROWSERS]
-    forms = sum(bool(page.comment) for page in _pages(runs))
+    times = [_page_ms(runs, "mean"), _page_ms(runs, "p90")]
+    times.append(_page_ms(runs, "mean", "webkit"))
     return [
         str(len(_pages(runs))),
-        *(f"{ms:.0f}" if math.isfinite(ms) else "" for ms in times),
+        *(f"{ms:,.0f}" if math.isfinite(ms) else "" for ms in times),
         f"{max(run.peak_mib for run in runs):.0f}",
-        f"{forms - _astray(runs)} of {forms}",
-        str(_failed(runs)),
-        f"{max(run.machine_cpu for run in runs):.0%}",
     ]
 
 
 def _targets(audience: str, rounds: Rounds) -> Iterator[Check]:
-    for other, relation, limit in (("ample", "≤", 1.15), ("off", "<", 1)):
-        if {"auto", other} <= rounds.keys():
-            for statistic in ("mean", "p90"):
-                value = ratio(
-                    _page_ms(rounds["auto"], statistic),
-                    _page_ms(rounds[other], statistic),
-                )
-                what = f"{audience}, auto: {statistic} page time over {other}"
-                yield Check(what, value, relation, limit)
+    if {"auto", "ample"} <= rounds.keys():
+        for statistic in _STATISTICS:
+            value = ratio(*(_page_ms(rounds[n], statistic) for n in ("auto", "ample")))
+            yield Check(f"{audience}: {statistic} over ample", value, "≤", 1.1)
 
 
 def _conditions(label: str, role: Role, runs: Sequence[Run]) -> Iterator[Check]:

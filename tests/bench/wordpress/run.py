@@ -13,7 +13,7 @@ from bench import machine
 from bench.contenders import Contender, Role
 from bench.crowd import Json
 from bench.settings import Settings
-from bench.testbed import Endpoint, Testbed
+from bench.testbed import Testbed, state
 from bench.wordpress.blog import POSTS, URL, Blog
 from bench.wordpress.visitors import Page, Visitor
 from support.httpd import Httpd
@@ -24,14 +24,15 @@ _FORM_SHARE = 0.2
 
 # Debian's own settings, and WordPress's rule for permalinks.
 _MODULES = ("deflate", "filter", "headers", "reqtimeout", "socache_shmcb", "ssl")
-_CONFIG = r"""
+_SITE = r"""
 MaxKeepAliveRequests 100
 RequestReadTimeout header=20-40,minrate=500 body=10,minrate=500
 TypesConfig /etc/mime.types
 AddOutputFilterByType DEFLATE text/html text/css text/javascript
 DirectoryIndex index.php
 FallbackResource /index.php
-
+"""
+_FOR_BROWSERS = r"""
 Listen ${ADDRESS}:443 https
 SSLSessionCache shmcb:ssl-cache(512000)
 <VirtualHost *:443>
@@ -57,6 +58,7 @@ class Audience:
     #: In this time each visitor loads one page, which is not counted.
     warmup_s: float
     duration_s: float
+    rounds: int
 
 
 @dataclass(frozen=True)
@@ -72,6 +74,15 @@ class Run:
     state: Json | None
 
 
+def blog_httpd(
+    contender: Contender, settings: Settings, blog: Blog, workers: int, tls: bool
+) -> Httpd:
+    testbed = Testbed(workers=workers, tls=tls, php=True, config=_SITE)
+    server = testbed.httpd(contender, settings, blog.docroot)
+    server.modules = [*_MODULES, *server.modules]
+    return server
+
+
 def httpd(
     contender: Contender,
     settings: Settings,
@@ -84,15 +95,13 @@ def httpd(
     # Six connections each, and those that a browser has just given up.
     ample = 8 * len(audience.browsers)
     workers = ample if contender.role is Role.REFERENCE else settings.workers or 12
-    testbed = Testbed(workers=workers, tls=False, php=True, config=defines + _CONFIG)
-    server = testbed.httpd(contender, settings, blog.docroot)
-    server.modules = [*_MODULES, *server.modules]
+    server = blog_httpd(contender, settings, blog, workers, tls=False)
+    server.config += defines + _FOR_BROWSERS
     server.address, server.prefix = link.server_address, link.server_prefix
     return server
 
 
 def run(
-    contender: Contender,
     server: Httpd,
     group: Sequence[Visitor],
     audience: Audience,
@@ -104,7 +113,7 @@ def run(
     blog.take_comments()
     with (
         ThreadPoolExecutor(len(group)) as pool,
-        machine.sampling_memory(server.children) as memory,
+        machine.sampling_memory([server.pid]) as memory,
     ):
         browsing = [
             pool.submit(_browse, visitor, audience, f"{seed} {visitor.address}")
@@ -122,7 +131,7 @@ def run(
         max(mib for _, mib in memory),
         busy,
         "AH00161" in server.error_log(),
-        Endpoint(contender, URL, server.state).state(),
+        state(server),
     )
 
 

@@ -18,16 +18,15 @@ from bench.wordpress.visitors import visitors
 from support.browsers import BROWSERS
 from support.link import DelayedLink
 
-_CONTENDERS = ("auto", "ample", "off", "mod_qos", "stock")
-# No target refers to these, so they run in the first round only.
-_SHOWN_ONLY = ("mod_qos", "stock")
-_ROUNDS = 3
+_CONTENDERS = ("auto", "ample")
 
 # As many as leave two cores time to spare. The browsers use most of it.
 _AUDIENCES = {
-    "cold": Audience(2 * BROWSERS, "no-store", (3, 7), warmup_s=4, duration_s=22),
+    "cold": Audience(
+        2 * BROWSERS, "no-store", (3, 7), warmup_s=3, duration_s=20, rounds=3
+    ),
     "returning": Audience(
-        14 * ["chromium"], "max-age=86400", (10, 20), warmup_s=8, duration_s=28
+        3 * BROWSERS, "max-age=86400", (6, 12), warmup_s=5, duration_s=22, rounds=2
     ),
 }
 
@@ -36,14 +35,11 @@ def wordpress(settings: Settings, progress: Progress) -> Report:
     chosen = settings.load.get("visitors")
     if chosen not in (None, *_AUDIENCES):
         raise SystemExit(f"visitors is {' or '.join(_AUDIENCES)}, not {chosen!r}")
-    rounds = settings.load.get("rounds", _ROUNDS)
-    if not str(rounds).isdigit() or not int(rounds):
-        raise SystemExit(f"rounds is a number from 1 up, not {rounds!r}")
     progress.show("installing WordPress")
     with blog() as installed:
         return summarise(
             {
-                name: _measure(name, int(rounds), installed, settings, progress)
+                name: _measure(name, installed, settings, progress)
                 for name in ([chosen] if chosen else _AUDIENCES)
             }
         )
@@ -57,13 +53,15 @@ def _audience(name: str, settings: Settings) -> Audience:
         browsers=list(itertools.islice(itertools.cycle(usual.browsers), users)),
         warmup_s=settings.seconds("warmup", usual.warmup_s),
         duration_s=settings.seconds("duration", usual.duration_s),
+        rounds=int(settings.load.get("rounds", usual.rounds)),
     )
 
 
 def _measure(
-    label: str, rounds: int, installed: Blog, settings: Settings, progress: Progress
+    label: str, installed: Blog, settings: Settings, progress: Progress
 ) -> Rounds:
     audience = _audience(label, settings)
+    rounds = audience.rounds
     results: dict[str, list[Run]] = {
         name: [] for name in settings.contenders or _CONTENDERS
     }
@@ -73,8 +71,6 @@ def _measure(
     ):
         site = settings, audience, link, installed
         for number, name in itertools.product(range(1, rounds + 1), results):
-            if number > 1 and name in _SHOWN_ONLY and not settings.contenders:
-                continue
             # A browser takes seconds to start, which no contender should pay for.
             if absent := [visitor for visitor in group if not visitor.on_site]:
                 with httpd(contender("ample"), *site):
@@ -84,7 +80,5 @@ def _measure(
             progress.show(f"{label} visitors, round {number} of {rounds}: {name}")
             seed = f"{settings.load.get('seed', 1)}.{number}"
             with httpd(contender(name), *site) as server:
-                results[name].append(
-                    run(contender(name), server, group, audience, installed, seed)
-                )
+                results[name].append(run(server, group, audience, installed, seed))
     return results

@@ -7,105 +7,98 @@ from dataclasses import dataclass
 from bench.progress import Progress
 from bench.report import Report
 from bench.settings import Settings
+from bench.wordpress.cpu import cpu
 from bench.wordpress.workload import wordpress
 from bench.workloads import (
-    api,
-    browsing,
-    flash,
+    cost,
+    direct,
+    gateway,
     held,
-    httperf,
     memory,
     mirror,
     other_servers,
-    overhead,
-    paper,
-    scaling,
-    sharing,
+    queue,
+    slow,
 )
 from support import link
 
 
 @dataclass(frozen=True)
 class Workload:
+    #: It also heads the workload's row in the documentation.
     summary: str
     measure: Callable[[Settings, Progress], Report]
     #: Gives a reason when this machine cannot run it.
     obstacle: Callable[[], str | None] = lambda: None
+    #: After this long it is taken to hang.
+    limit_s: float = 150
 
 
+_OVER_LINK = {
+    "safari": gateway.over_link(gateway.SAFARI),
+    "chrome": gateway.over_link(gateway.CHROME),
+    "rough": gateway.over_link(gateway.ROUGH),
+    "debian-pool": gateway.over_link(gateway.HEADLINE, "nginx"),
+    "behind-nginx": gateway.over_link(gateway.BEHIND_NGINX),
+    "behind-haproxy": gateway.over_link(gateway.BEHIND_HAPROXY),
+}
+
+#: In the order in which they run, so that a run cut short has the main tables.
 WORKLOADS = {
-    "wordpress": Workload(
-        "real browsers on WordPress, with 12 workers", wordpress, link.unavailable
-    ),
-    "crush": Workload("320 users on 8 and on 32 workers", sharing.CRUSH),
-    "real-site": Workload(
-        "75 users with six connections each, on 32 mod_php workers", sharing.REAL_SITE
-    ),
-    "small-pool": Workload("the same on 8 workers", sharing.SMALL_POOL),
-    "slow-tail": Workload(
-        "the same on 32, and 8% of pages take 3 s", sharing.SLOW_TAIL
-    ),
-    "rough": Workload(
-        "40 users on 14 workers: slow pages, Safari, silent connections", sharing.ROUGH
-    ),
-    "ten-times": Workload("3,200 users on 32 workers", sharing.ten_times),
+    "debian-pool": Workload("75 users, 16 MB pages of 80 ms", gateway.HEADLINE),
+    "debian-flood": Workload("the same, with 300 crawlers", queue.HEADLINE_FLOOD),
+    "wrk": Workload("throughput at the CPU's limit", cost.throughput, limit_s=240),
+    "held": Workload("the memory of an idle connection", held.held),
+    "wordpress-cpu": Workload("the CPU time of a page with its assets", cpu),
+    "safari": Workload("40 users on Safari, 8 workers", gateway.SAFARI),
+    "chrome": Workload("40 on Chrome, 4 workers", gateway.CHROME),
+    "rough": Workload("slow pages, silent connections, 14 workers", gateway.ROUGH),
+    "behind-nginx": Workload("75 users, 8 workers", gateway.BEHIND_NGINX),
+    "behind-haproxy": Workload("likewise", gateway.BEHIND_HAPROXY),
+    "ten-times": Workload("3,200 users, 32 workers", gateway.ten_times),
+    "scrapers": Workload("48 clients, ever new addresses", queue.SCRAPERS),
+    "crawlers": Workload("60 addresses, 1.5 times the capacity", queue.CRAWLERS),
+    "search": Workload("40 connections from two addresses", queue.SEARCH),
+    "stuck": Workload("8 POSTs a second to a hung script", queue.STUCK),
+    "disguised": Workload("just like the visitors", queue.DISGUISED),
+    "one-route": Workload("many addresses", queue.ONE_ROUTE),
+    "one-address": Workload("many paths", queue.ONE_ADDRESS),
+    "cpu-flood": Workload("a CPU-bound script", queue.CPU_FLOOD),
+    "memory-streams": Workload("40 MB pages beside 60 streams", memory.STREAMS),
+    "memory-self": Workload("40 MB pages call their own site", memory.SELF_CALL),
+    "memory-huge": Workload("40 long polls after a 1.9 GB request", memory.HUGE),
+    "memory-spike": Workload("40 pages of 60 MB amid light ones", memory.SPIKE),
+    "memory-burst": Workload("120 such pages on a cold server", memory.BURST),
+    "memory-turn": Workload("30 clients' pages grow from 1 to 60 MB", memory.TURN),
+    "memory-growth": Workload("60 clients', from 16 MB", memory.GROWTH),
+    "mirror": Workload("20,000 slow downloads", mirror.mirror),
+    "connections": Workload("83,000 idle connections", mirror.connections),
+    "flash": Workload("20 users, suddenly 150", slow.FLASH),
+    "trickle": Workload("1,000 unfinished requests", slow.TRICKLE),
+    "wordpress": Workload("real browsers", wordpress, link.unavailable, limit_s=480),
     **{
-        f"{name}-link": Workload(
-            f"{name}, over a link with real delay", scenario, link.unavailable
-        )
-        for name, scenario in {**sharing.OVER_LINK, "busy": browsing.BUSY_LINK}.items()
+        f"{name}-link": Workload("over a delayed link", scenario, link.unavailable)
+        for name, scenario in _OVER_LINK.items()
     },
-    "held": Workload("the memory of a held connection, beside event", held.held),
-    "memory": Workload(
-        "16 MB pages on Debian's pool, with a budget of 350M", memory.STEADY
-    ),
-    "memory-burst": Workload(
-        "120 requests at once for 60 MB pages, with 700M", memory.BURST
-    ),
-    "memory-growth": Workload(
-        "pages grow from 16 to 60 MB, and shrink again", memory.growth
-    ),
-    "quiet": Workload("20 users on 32 workers", browsing.QUIET),
-    "busy": Workload("75 users on 32 workers", browsing.BUSY),
-    "overload": Workload("150 users on 32 workers", browsing.OVERLOAD),
-    "far": Workload("75 users on slow paths", browsing.FAR),
-    "mixed": Workload("near and far users, Safari and scripts", browsing.MIXED),
-    "flash": Workload("20 users, suddenly 150, then 20 again", flash.flash),
-    "debian-pool": Workload(
-        "400 users on 150 workers forked on demand", browsing.DEBIAN_POOL
-    ),
-    "event": Workload("150 users on the event MPM's 32 threads", browsing.EVENT),
-    "balancer": Workload("150 users behind HAProxy", browsing.BALANCER),
-    "balancer-unshared": Workload(
-        "the same, with a connection to httpd for each user", browsing.BALANCER_UNSHARED
-    ),
-    "varied-busy": Workload(
-        "busy, with another seed, pool and timing", browsing.VARIED_BUSY
-    ),
-    "varied-overload": Workload("overload, likewise", browsing.VARIED_OVERLOAD),
-    "varied-crush": Workload("crush, likewise", browsing.VARIED_CRUSH),
-    "httperf": Workload("httperf's sessions, as a cross-check", httperf.httperf),
-    "paper": Workload(
-        "knee beside fixed timeouts, 1200 users on 512 workers", paper.small_files
-    ),
-    "paper-large": Workload("the same, with large files", paper.large_files),
-    "api": Workload("40 scripts that never pause, on 32 threads with TLS", api.api),
-    "wrk": Workload(
-        "the cost in throughput when the CPU is the limit", overhead.overhead
-    ),
-    "scaling": Workload("work and wake-ups at 32 and 5,000 workers", scaling.scaling),
-    "mirror": Workload("20,000 connections on worker and event", mirror.mirror),
-    "other-servers": Workload(
-        "Starman, civetweb and cpp-httplib under the shim", other_servers.other_servers
-    ),
+    "busy": Workload("75 users on Chrome", direct.BUSY),
+    "mixed": Workload("40% on Safari", direct.MIXED),
+    "overload": Workload("150 on Chrome", direct.OVERLOAD),
+    "event": Workload("likewise, on 32 event threads", direct.EVENT),
+    "other-servers": Workload("three servers, shimmed", other_servers.other_servers),
+    "paper": Workload("knee, with 1,200 users on 512 workers", direct.PAPER),
 }
 
 #: Workloads so light that two cores carry each group at once.
 SIDE_BY_SIDE = (
-    ("real-site-link", "small-pool-link"),
-    ("slow-tail-link", "rough-link"),
-    ("quiet", "busy"),
-    ("far", "mixed"),
-    ("event", "balancer"),
-    ("balancer-unshared", "other-servers"),
+    ("safari", "chrome"),
+    ("behind-nginx", "behind-haproxy"),
+    ("safari-link", "chrome-link", "rough-link"),
+    ("behind-nginx-link", "behind-haproxy-link"),
+    ("scrapers", "crawlers", "search", "stuck"),
+    ("disguised", "one-route", "one-address"),
+    ("memory-streams", "memory-self"),
+    ("memory-spike", "memory-burst"),
+    ("memory-turn", "memory-growth"),
+    ("busy", "mixed"),
+    ("event", "other-servers"),
 )

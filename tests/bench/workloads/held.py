@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: Apache-2.0
-"""What one more idle TLS connection costs a sharing pool, and what it costs event."""
+"""What one more idle TLS connection costs the gateway, and what it costs event."""
 
 import contextlib
 from pathlib import Path
@@ -11,11 +11,10 @@ from bench.progress import Progress
 from bench.report import Check, Report, ratio
 from bench.settings import Settings
 from bench.testbed import Testbed
-from support.process import wait_for
 
 # The first wave makes every worker touch its memory, so that the second adds
 # only what its connections need.
-_WAVES = (160, 320)
+_WAVES = (500, 1000)
 _WAVE_S = 2
 _VISIT = {"objects": "1,1", "path": "/files/5000.bin", "think": 3_600_000, "rtt": 0}
 
@@ -23,7 +22,7 @@ _VISIT = {"objects": "1,1", "path": "/files/5000.bin", "think": 3_600_000, "rtt"
 def held(settings: Settings, progress: Progress) -> Report:
     results = {}
     with site() as docroot:
-        for name in ("auto", "event-factor-16"):
+        for name in ("auto", "event"):
             progress.show(name)
             results[name] = _second_wave(name, settings, docroot)
     each_kb = {
@@ -33,10 +32,10 @@ def held(settings: Settings, progress: Progress) -> Report:
     rows = [[name, str(results[name][0]), f"{kb:.1f}"] for name, kb in each_kb.items()]
     ours, event = each_kb.values()
     return Report(
-        [["Server", "Connections added", "KB each"], *rows],
+        [["Server", "Connections added", "kB each"], *rows],
         [
             Check(
-                "auto: memory of a held connection over event's",
+                "auto: memory a connection over event",
                 ratio(ours, event),
                 "≤",
                 1.1,
@@ -58,23 +57,13 @@ def _second_wave(name: str, settings: Settings, docroot: Path) -> tuple[int, int
         server = stack.enter_context(testbed.httpd(contender(name), settings, docroot))
         for users in _WAVES:
             load = {"users": users, "ramp": _WAVE_S, "duration": 120}
-            _await_pages(
-                stack.enter_context(Crowd(server.url(tls=True), **_VISIT, **load)),
-                users,
-            )
+            crowd = stack.enter_context(Crowd(server.url(tls=True), **_VISIT, **load))
+            crowd.await_pages(users, 60)
             readings.append(
                 (
                     machine.established(server.tls_port),
-                    machine.private_bytes(server.children()),
+                    machine.private_bytes([server.pid]),
                 )
             )
     first, second = readings
     return second[0] - first[0], second[1] - first[1]
-
-
-def _await_pages(crowd: Crowd, users: int) -> None:
-    wait_for(
-        lambda: crowd.pages() + crowd.failures() >= users,
-        "the browsers to be served",
-        60,
-    )

@@ -1,164 +1,121 @@
 # SPDX-License-Identifier: Apache-2.0
-"""PHP pages that need more memory, on Debian's pool, than the server should take."""
+"""PHP pages that could take more memory, on Debian's pool, than there is for them."""
 
-import dataclasses
-import statistics
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 
-from bench.crowd import php_page, site
-from bench.progress import Progress
-from bench.report import Chart, Check, Report, ratio
-from bench.run import Run, Sample
+from bench.crowd import php
+from bench.report import Check, ratio
+from bench.run import Load
 from bench.scenario import Scenario
-from bench.settings import Settings
-from bench.targets import NOISE, Runs, Target, all_served, no_failures, peers, versus
-from bench.testbed import Testbed
+from bench.targets import Runs, Target, all_served, ours, versus
+from bench.testbed import DEBIAN_POOL, Testbed
+from bench.workloads.queue import flood
 
-_POOL = Testbed(workers=150, on_demand=True, php=True)
-_BEHIND_PROXY = dataclasses.replace(_POOL, tls=False, balancer="safe")
-_SMALL_MIB, _LARGE_MIB = 350, 700
-_SMALL, _LARGE = f"auto-{_SMALL_MIB}M", f"auto-{_LARGE_MIB}M"
-_OVERSHOOT = 1.1
-_ONE_REQUEST = {"objects": "1,1", "rtt": 0, "ramp": 0, "warmup": 0}
+# What "no slower" allows for, with the few dozen pages that these scenes have.
+_AS_STOCK = 1.05
 
 
-def _peak(name: str, budget_mib: int, limit: float) -> Target:
+def _within(budget_mib: int) -> Target:
     def target(runs: Runs) -> Iterator[Check]:
-        if name in runs:
-            share = runs[name].peak_mib / budget_mib
-            yield Check(f"{name}: peak memory over the budget", share, "≤", limit)
+        for run in ours(runs):
+            share = run.peak_mib / budget_mib
+            yield Check(f"{run.name}: peak memory over the budget", share, "≤", 1.15)
 
     return target
 
 
-STEADY = Scenario(
-    [f"{_SMALL} off 5s", "auto memory-off"],
-    {"users": 75, "connections": 6, "page_path": php_page(ms=80, mb=16), "warmup": 15},
-    [
-        _peak(_SMALL, _SMALL_MIB, _OVERSHOOT),
-        versus("off", "page time", "≥", 1.3, _SMALL),
-        # With memory to spare, the default must hold nothing back.
-        versus("auto", "page time", "≤", 1 + NOISE, "memory-off"),
-        versus("auto", "throughput", "≥", 1 - NOISE, "memory-off"),
-    ],
-    _POOL,
-    conditions=all_served,
-    plotted="peak MiB",
-    columns=["peak MiB"],
-)
+def _all_answered(runs: Runs) -> Iterator[Check]:
+    for run in ours(runs):
+        waiting = run.crowd["unfinished_pages"]
+        yield Check(f"{run.name}: requests unanswered", waiting, "≤", 0)
 
 
-def _burst_targets(runs: Runs) -> Iterator[Check]:
-    if ours := runs.get(_LARGE):
-        unanswered = ours.crowd["users"] - ours.crowd["pages"]
-        yield Check(f"{_LARGE}: requests unanswered", unanswered, "≤", 0)
-    if ours and peers(runs):
-        best = max(
-            (run.rate for run in peers(runs) if run.peak_mib <= _LARGE_MIB), default=0
-        )
-        what = f"{_LARGE}: throughput over the best fixed pool that fits"
-        yield Check(what, ratio(ours.rate, best), "≥", 0.8)
-
-
-# The fixed pools have KeepAlive Off, or the proxy's idle connections would fill them.
-BURST = Scenario(
-    [_LARGE, "off@10", "off@11", "off@12"],
-    {
-        **_ONE_REQUEST,
-        "users": 120,
-        "pages": 1,
-        "path": php_page(ms=500, mb=60),
-        "duration": 60,
-    },
-    [_peak(_LARGE, _LARGE_MIB, 1.15), _burst_targets],
-    _BEHIND_PROXY,
-    conditions=no_failures,
-    plotted="peak MiB",
-    columns=["peak MiB"],
-)
-
-_GROW_S, _SHRINK_S, _WINDOW_S = 15, 25, 5
-_RECOVERED_S = _SHRINK_S + 15
-_PHASES = {
-    "Before": _GROW_S - _WINDOW_S,
-    "As pages grow": _GROW_S,
-    "5 s later": _GROW_S + _WINDOW_S,
-    "15 s after they shrink": _RECOVERED_S,
-}
-# More clients than fit at either size, so that the rate shows how many are let in.
-_GROWTH = Scenario(
-    [_LARGE],
-    {
-        **_ONE_REQUEST,
-        "users": 60,
-        "think": 0,
-        "path": php_page(ms=500, mb=16, grown_mb=60),
-        "duration": _RECOVERED_S + _WINDOW_S + 0.5,
-    },
-    testbed=_BEHIND_PROXY,
-    columns=["peak MiB"],
-)
-
-
-def growth(settings: Settings, progress: Progress) -> Report:
-    name = settings.contenders[0] if settings.contenders else _LARGE
-    rates: list[float] = []
-    with site() as docroot:
-
-        def watch(samples: list[Sample]) -> None:
-            rates[:] = [second["requests_per_s"] for second in samples[0].progress]
-            if _GROW_S <= len(rates) < _SHRINK_S:
-                (docroot / "grown").touch()
-            else:
-                (docroot / "grown").unlink(missing_ok=True)
-            progress.watch(samples)
-
-        (run,) = _GROWTH.run_batch([name], settings, docroot, watch)
-    return _growth_report(run, rates)
-
-
-def _growth_report(run: Run, rates: list[float]) -> Report:
-    def rate(start_s: int) -> float:
-        return statistics.mean(rates[start_s : start_s + _WINDOW_S] or [0])
-
-    def peak_mib(start_s: int) -> float:
-        return max(
-            (mib for s, mib in run.memory if 0 <= s - start_s < _WINDOW_S), default=0
-        )
-
-    regained = ratio(rate(_RECOVERED_S), rate(_PHASES["Before"]))
-    return Report(
-        [
-            ["Five seconds", "Requests/s", "Peak MiB"],
-            *(
-                [phase, f"{rate(s):.0f}", f"{peak_mib(s):.0f}"]
-                for phase, s in _PHASES.items()
-            ),
-        ],
-        [
-            Check(
-                f"{run.name}: seconds until back within the budget",
-                _seconds_over(run),
-                "≤",
-                5,
-            ),
-            Check(
-                f"{run.name}: throughput 15 s after, over that before",
-                regained,
-                "≥",
-                0.95,
-            ),
-        ],
-        list(all_served({run.name: run})),
-        Chart(
-            "lines", "The children's memory, MiB", {run.name: run.memory}, [run.name]
-        ),
-        data=[run],
+def _once(users: int, path: str, start_s: float, over_s: float) -> Load:
+    """One request from each user. The crowd ends when all are answered."""
+    return flood(
+        users, path, start_s, surge_ramp=over_s, pages=1, warmup=0, duration=45
     )
 
 
-def _seconds_over(run: Run) -> float | None:
-    """From when pages grow until memory is within the budget, and stays near it."""
-    since = [(s - _GROW_S, mib) for s, mib in run.memory if s >= _GROW_S]
-    last_s = max((s for s, mib in since if mib > _OVERSHOOT * _LARGE_MIB), default=0)
-    return next((s for s, mib in since if s >= last_s and mib <= _LARGE_MIB), None)
+def _scene(
+    budget_mib: int,
+    load: Load,
+    others: Mapping[str, Load] | None = None,
+    targets: Sequence[Target] = (),
+    peer: str = "stock",
+) -> Scenario:
+    return Scenario(
+        [f"auto-{budget_mib}M {peer}"],
+        load,
+        [_within(budget_mib), *targets],
+        DEBIAN_POOL,
+        [all_served, *([_all_answered] if "pages" in load else [])],
+        others or {},
+        sample_memory=True,
+    )
+
+
+def _streams_as_stock(runs: Runs) -> Iterator[Check]:
+    for run in ours(runs) if "stock" in runs else ():
+        value = ratio(
+            *(each.page_ms("max", "streams") for each in (run, runs["stock"]))
+        )
+        yield Check(f"{run.name}: longest stream over stock", value, "≤", _AS_STOCK)
+
+
+STREAMS = _scene(
+    700,
+    _once(32, php(ms=100, mb=40), 0, 32),
+    {"streams": _once(60, php("stream.php", ms=15_000, mb=1), 0, 15)},
+    [versus("auto-700M", "page time", "≤", _AS_STOCK, "stock"), _streams_as_stock],
+)
+
+SELF_CALL = _scene(
+    700,
+    {
+        "users": 17,
+        "objects": "1,1",
+        "path": php(ms=300, mb=40, call=php("search.php", ms=50)),
+        "think": "uniform:500,1500",
+        "closing": "oracle",
+    },
+)
+
+_HEAVY = php("search.php", ms=1000, mb=60)
+
+SPIKE = _scene(
+    500, _once(40, _HEAVY, 8, 0), {"light": flood(20, php(ms=20), 0, think=900)}
+)
+
+BURST = _scene(
+    700,
+    _once(120, php(ms=500, mb=60), 0, 0),
+    targets=[versus("auto-700M", "throughput", "≥", 0.8, "stock@11")],
+    # The largest fixed pool that fits.
+    peer="stock@11",
+)
+
+
+def _growth(budget_mib: int, users: int, light_mb: int) -> Scenario:
+    """A route turns heavy after ten seconds."""
+    light, heavy = (php(ms=500, mb=mb) for mb in (light_mb, 60))
+    return _scene(
+        budget_mib,
+        flood(users, heavy, 10, surge_ramp=0.5, warmup=10, duration=18),
+        {"light": flood(users, light, surge="0,10")},
+    )
+
+
+TURN = _growth(400, 30, 1)
+GROWTH = _growth(700, 60, 16)
+
+# It has the default budget, and the machine has room.
+HUGE = Scenario(
+    ["auto stock"],
+    _once(40, php("stream.php", ms=3000), 10, 0),
+    [versus("auto", "p95 page time", "≤", _AS_STOCK, "stock")],
+    Testbed(workers=100, php=True),
+    [all_served, _all_answered],
+    {"huge": _once(1, php("search.php", ms=2000, mb=1900), 1, 0)},
+    sample_memory=True,
+)

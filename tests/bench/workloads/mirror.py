@@ -1,206 +1,204 @@
 # SPDX-License-Identifier: Apache-2.0
-"""A download mirror: slow downloads and idle browsers fill it, and newcomers arrive."""
+"""Tens of thousands of connections on Debian's prefork pool, in plain HTTP."""
 
 import contextlib
+import dataclasses
+import math
 import time
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from bench import machine
-from bench.contenders import contender
-from bench.crowd import Crowd, Json, site
+from bench.contenders import Contender, Role, contender
+from bench.crowd import Crowd, Json, publish, site
 from bench.progress import Progress
-from bench.report import Check, Report
+from bench.report import Check, Report, ratio
 from bench.settings import Settings
-from bench.testbed import Testbed
-from support import build
+from bench.testbed import DEBIAN_POOL, state
 from support.httpd import Httpd
-from support.process import wait_for
 
-_SIZE = 20_000
-_DOWNLOAD_SHARE = 0.1
-_DOWNLOAD_PATH = "/image.iso"
-_DOWNLOAD_MBIT = 0.5
-# Every download is under way until the last newcomer has come.
-_DOWNLOAD_S = 15
-_SETTLE_S = 3
-_ARRIVALS_PER_S = 3000
-_NEWCOMERS, _NEWCOMERS_S = 150, 5
+_DOWNLOADS, _CONNECTIONS = 20_000, 83_000
+# A process may have only so many descriptors, and an address so many ports.
+_CROWD_SIZE = 10_000
+_ARRIVALS_PER_S = 4000
 _LIMIT_S = 120
 
-# conf/mirror.conf's threads a child, and its event pool.
-_WORKER_THREADS, _EVENT_THREADS, _EVENT_WORKERS = 250, 64, 1024
+_FILE, _FILE_BYTES = "image.iso", 10_000_000
+# Two cores have to carry both ends of every download.
+_DOWNLOAD_MBIT = 0.016
+# By then each has read more than its sockets' buffers can hold.
+_SETTLE_S = 14
+_NEWCOMERS, _NEWCOMERS_S = 200, 6
+
+# The kernel's default buffers for this many would exceed net.ipv4.tcp_mem.
+_TESTBED = dataclasses.replace(
+    DEBIAN_POOL,
+    tls=False,
+    php=False,
+    timeout=f"{_LIMIT_S}s",
+    config="EnableSendfile On\nSendBufferSize 8192",
+)
+_EVENT = Contender(
+    "event",
+    Role.REFERENCE,
+    mpm="event",
+    workers=1024,
+    threads=64,
+    config="AsyncRequestWorkerFactor 32",
+)
 
 
 @dataclass(frozen=True)
 class Outcome:
-    mpm: str
-    connections: int
-    name: str
-    #: These three are taken just before the newcomers arrive.
-    held: int
-    private_bytes: int
-    shared_bytes: int
-    #: The crowds' results.
-    downloads: Json
-    browsers: Json
+    #: Downloads that got bytes in the last five seconds.
+    progressing: int
+    failures: int
+    mib: float
+    machine_cpu: float
+    #: The crowd's result.
     newcomers: Json
+    state: Json | None
 
     @property
-    def label(self) -> str:
-        return f"{self.name} on {self.mpm}"
+    def newcomer_ms(self) -> float:
+        served = self.newcomers["pages"] == _NEWCOMERS
+        return float(self.newcomers["page_ms"]["median"]) if served else math.inf
 
-    @property
-    def downloads_cut(self) -> int:
-        return int(self.downloads["users"] - self.downloads["pages"])
 
-    def newcomer_ms(self, statistic: str) -> float:
-        if self.newcomers["pages"] < _NEWCOMERS:
-            return float("inf")
-        return float(self.newcomers["page_ms"][statistic])
+def _send(
+    stack: contextlib.ExitStack, server: Httpd, users: int, net: int, **options: object
+) -> list[Crowd]:
+    """Users who ask once and then stay, each from an address of its own."""
+    load = {
+        "objects": "1,1",
+        "path": "/files/100.bin",
+        "think": 1_000_000,
+        "rtt": 0,
+        "safari_share": 0.4,
+        "ramp": users / _ARRIVALS_PER_S,
+        "warmup": 0,
+        "duration": _LIMIT_S,
+        **options,
+    }
+    sizes = [min(_CROWD_SIZE, users - sent) for sent in range(0, users, _CROWD_SIZE)]
+    return [
+        stack.enter_context(
+            Crowd(
+                server.url(),
+                users=size,
+                addresses=size,
+                source=f"127.{net + number}.0.1",
+                seed=net + number,
+                **load,
+            )
+        )
+        for number, size in enumerate(sizes)
+    ]
+
+
+def _results(crowds: list[Crowd]) -> list[Json]:
+    for crowd in crowds:
+        crowd.stop()
+    return [crowd.result() for crowd in crowds]
 
 
 def mirror(settings: Settings, progress: Progress) -> Report:
-    size = int(settings.load.get("users", _SIZE))
+    size = int(settings.load.get("users", _DOWNLOADS))
+    outcomes = {}
     with site() as docroot:
-        _write_download(docroot)
-        outcomes = [
-            _measure(mpm, size, name, settings, docroot, progress)
-            for mpm in ("worker", "event")
-            for name in ("stock", "auto")
-        ]
-    header = [
-        "Server",
-        "Held",
-        "Newcomer ms",
-        "p95",
-        "Downloads cut",
-        "Heap MB",
-        "Shared KB",
-    ]
-    report = Report([header, *map(_row, outcomes)], data=outcomes)
-    for stock, ours in zip(outcomes[::2], outcomes[1::2], strict=True):
-        report.checks.append(
-            Check(f"{ours.label}: downloads cut", ours.downloads_cut, "≤", 0)
+        publish(docroot / _FILE, bytes(_FILE_BYTES))
+        for who in (contender("auto"), _EVENT):
+            progress.show(f"{size} downloads from {who.name}")
+            outcomes[who.name] = _download(who, size, settings, docroot)
+    ours, event = outcomes.values()
+    first_byte = ratio(ours.newcomer_ms, event.newcomer_ms)
+    return Report(
+        [
+            ["Server", "Progressing", "Newcomer ms", "MiB"],
+            *(
+                [name, f"{o.progressing:,}", f"{o.newcomer_ms:.2f}", f"{o.mib:,.0f}"]
+                for name, o in outcomes.items()
+            ),
+        ],
+        [
+            Check("auto: downloads progressing", ours.progressing, "≥", size),
+            Check("auto: newcomer's wait over event", first_byte, "≤", 1.2),
+            Check("auto: memory over event", ratio(ours.mib, event.mib), "≤", 1),
+        ],
+        [
+            Check("auto: failed requests", ours.failures, "≤", 0),
+            Check("void, as event stalled downloads", size - event.progressing, "≤", 0),
+            Check("void, as event was short of CPU", event.machine_cpu, "≤", 0.85),
+        ],
+        data=outcomes,
+    )
+
+
+def _download(who: Contender, size: int, settings: Settings, docroot: Path) -> Outcome:
+    with contextlib.ExitStack() as stack:
+        server = stack.enter_context(_TESTBED.httpd(who, settings, docroot))
+        slowly = {"path": f"/{_FILE}", "read_rate": _DOWNLOAD_MBIT}
+        downloads = _send(stack, server, size, 2, **slowly)
+        time.sleep(size / _ARRIVALS_PER_S + _SETTLE_S)
+        cpu = machine.CpuMeter()
+        briefly = {"ramp": _NEWCOMERS_S, "duration": _NEWCOMERS_S + 2, "pages": 1}
+        newcomers = _send(stack, server, _NEWCOMERS, 1, **briefly)[0].result()
+        busy, mib = cpu.busy_share(), machine.pss_mib([server.pid])
+        status = state(server)
+        results = _results(downloads)
+    return Outcome(
+        sum(result["receiving"] for result in results),
+        sum(result["failures"] for result in (newcomers, *results)),
+        mib,
+        busy,
+        newcomers,
+        status,
+    )
+
+
+def connections(settings: Settings, progress: Progress) -> Report:
+    """As many as the most that HEAnet's mirror reports from a test."""
+    size = int(settings.load.get("users", _CONNECTIONS))
+    with site() as docroot, contextlib.ExitStack() as stack:
+        progress.show(f"{size} connections")
+        server = stack.enter_context(
+            _TESTBED.httpd(contender("auto"), settings, docroot)
         )
-        report.conditions += _conditions(ours)
-        report.checks += _memory_checks(stock, ours)
+        crowds = _send(stack, server, size, 1)
+        _await_served(crowds, size)
+        held, mib = machine.established(server.port), machine.pss_mib([server.pid])
+        full = [
+            limit
+            for used, limit in machine.descriptor_use([server.pid])
+            if used > 0.8 * limit
+        ]
+        status = state(server)
+        served = sum(result["pages"] for result in _results(crowds))
+    report = Report(
+        [
+            ["Server", "Clients", "Served", "Held", "MiB"],
+            ["auto", f"{size:,}", f"{served:,}", f"{held:,}", f"{mib:,.0f}"],
+        ],
+        [
+            Check("auto: clients served", served, "≥", size),
+            Check("auto: connections held", held, "≥", size),
+        ],
+        data={"state": status},
+    )
+    if held < size:
+        report.findings.append(
+            f"the limit met was {full[0]:,} descriptors a process, in {len(full)}."
+            if full
+            else "no process was near its limit on descriptors."
+        )
     return report
 
 
-def _row(outcome: Outcome) -> list[str]:
-    return [
-        outcome.label,
-        str(outcome.held),
-        f"{outcome.newcomer_ms('median'):.1f}",
-        f"{outcome.newcomer_ms('p95'):.1f}",
-        str(outcome.downloads_cut),
-        f"{outcome.private_bytes / 1e6:.0f}",
-        f"{outcome.shared_bytes / 1e3:.0f}",
-    ]
-
-
-def _conditions(ours: Outcome) -> Iterator[Check]:
-    yield Check(f"{ours.label}: share held", ours.held / ours.connections, "≥", 0.95)
-    yield Check(
-        f"{ours.label}: newcomers served", ours.newcomers["pages"], "≥", _NEWCOMERS
-    )
-    yield Check(f"{ours.label}: failed browsers", ours.browsers["failures"], "≤", 0)
-
-
-def _memory_checks(stock: Outcome, ours: Outcome) -> Iterator[Check]:
-    extra = round((ours.private_bytes - stock.private_bytes) / ours.connections)
-    yield Check(f"{ours.label}: extra bytes a connection", extra, "<", 1024)
-    if ours.mpm == "worker":
-        each = round(ours.shared_bytes / ours.connections) or None
-        yield Check(f"{ours.label}: shared bytes a worker", each, "<", 256)
-
-
-def _httpd(mpm: str, size: int, name: str, settings: Settings, docroot: Path) -> Httpd:
-    """The shipped settings, with the pool started whole and the browsers left to idle.
-
-    On worker, the pool is just as large as the crowd, so that no worker is free.
-    """
-    workers, threads = (
-        (size, _WORKER_THREADS) if mpm == "worker" else (_EVENT_WORKERS, _EVENT_THREADS)
-    )
-    config = f"""
-        Include "{build.ROOT / "conf/mirror.conf"}"
-        MaxRequestWorkers {workers}
-        StartServers {workers // threads}
-        KeepAliveTimeout {_LIMIT_S}
-    """
-    testbed = Testbed(mpm, workers, threads, tls=False, config=config)
-    return testbed.httpd(contender(name), settings, docroot)
-
-
-def _measure(
-    mpm: str,
-    size: int,
-    name: str,
-    settings: Settings,
-    docroot: Path,
-    progress: Progress,
-) -> Outcome:
-    downloaders = int(size * _DOWNLOAD_SHARE)
-    with contextlib.ExitStack() as stack:
-        server = stack.enter_context(_httpd(mpm, size, name, settings, docroot))
-
-        def send(users: int, source: str, **options: Any) -> Crowd:
-            # An address for each crowd, as one has only so many ports.
-            load = {
-                "path": "/files/5000.bin",
-                "ramp": users / _ARRIVALS_PER_S,
-                **options,
-            }
-            once = {"objects": "1,1", "think": 3_600_000, "rtt": 0, "warmup": 0}
-            crowd = Crowd(
-                server.url(),
-                users=users,
-                source=source,
-                duration=_LIMIT_S,
-                **once,
-                **load,
-            )
-            return stack.enter_context(crowd)
-
-        def await_pages(crowd: Crowd, users: int, who: str) -> None:
-            while crowd.running() and crowd.pages() + crowd.failures() < users:
-                progress.show(
-                    f"{name} on {mpm}, {size}: {crowd.pages()} of {users} {who}"
-                )
-                time.sleep(0.2)
-
-        browsers = send(size - downloaders, "127.0.0.3")
-        await_pages(browsers, size - downloaders, "browsers")
-        downloads = send(
-            downloaders,
-            "127.0.0.2",
-            path=_DOWNLOAD_PATH,
-            read_rate=_DOWNLOAD_MBIT,
-            closing="oracle",
-        )
-        wait_for(
-            lambda: len(downloads.progress()) >= _SETTLE_S, "the downloads to start"
-        )
-        held = machine.established(server.port)
-        private = machine.private_bytes([server.pid, *server.children()])
-        shared = machine.memfd_bytes(server.pid)
-
-        newcomers = send(_NEWCOMERS, "127.0.0.4", ramp=_NEWCOMERS_S)
-        await_pages(newcomers, _NEWCOMERS, "newcomers")
-        await_pages(downloads, downloaders, "downloads")
-        crowds = (downloads, browsers, newcomers)
-        for crowd in crowds:
-            crowd.stop()
-        return Outcome(
-            mpm, size, name, held, private, shared, *(c.result() for c in crowds)
-        )
-
-
-def _write_download(docroot: Path) -> None:
-    file = docroot / _DOWNLOAD_PATH.lstrip("/")
-    file.write_bytes(bytes(int(_DOWNLOAD_S * _DOWNLOAD_MBIT * 1e6 / 8)))
-    file.chmod(0o644)
+def _await_served(crowds: list[Crowd], size: int) -> None:
+    """Until all are, or for five seconds none has been."""
+    counts: list[int] = []
+    while len(counts) < 6 or counts[-1] > counts[-6]:
+        time.sleep(1)
+        counts.append(sum(crowd.pages() + crowd.failures() for crowd in crowds))
+        if counts[-1] >= size:
+            return

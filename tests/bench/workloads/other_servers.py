@@ -11,17 +11,18 @@ from bench.run import run_together
 from bench.settings import Settings
 from bench.summary import summarise
 from bench.targets import no_failures, versus
-from bench.testbed import Endpoint
+from bench.testbed import LOOPBACK_USERS, Endpoint
 from support.servers import OtherServer
 
-_SERVERS = ("starman", "civetweb", "cpp-httplib")
+SERVERS = ("starman", "civetweb", "cpp-httplib")
+_FROM = {"source": LOOPBACK_USERS}
 
 
 def other_servers(settings: Settings, progress: Progress) -> Report:
     workers = settings.workers or 32
     with site() as docroot, contextlib.ExitStack() as stack:
         endpoints = []
-        for name in _SERVERS:
+        for name in SERVERS:
             for who in (
                 Contender(name, Role.PEER),
                 Contender(f"{name}+shim", Role.ADAPTIVE),
@@ -34,15 +35,12 @@ def other_servers(settings: Settings, progress: Progress) -> Report:
                     document_root=docroot,
                     env=settings.env,
                 )
-                endpoints.append(
-                    Endpoint(who, stack.enter_context(server).url(), server.state)
-                )
-        runs = run_together(
-            endpoints, {"users": 3 * workers, **settings.load}, progress.watch
-        )
+                stack.enter_context(server)
+                endpoints.append(Endpoint(who, server.url(), [server.pid], load=_FROM))
+        load = {"users": 3 * workers, "safari_share": 0, **settings.load}
+        runs = run_together(endpoints, load, {}, progress.watch)
     return summarise(
         {run.name: run for run in runs},
-        [versus(f"{name}+shim", "throughput", "≥", 1.8, name) for name in _SERVERS],
-        no_failures,
-        "throughput",
+        [versus(f"{name}+shim", "throughput", "≥", 1.8, name) for name in SERVERS],
+        [no_failures],
     )
