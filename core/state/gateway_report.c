@@ -6,8 +6,8 @@
 #include "state/layout.h"
 #include "state/shared_text.h"
 
-/* A gateway that has missed this many turns is dead or stalled. */
-#define EXPIRY_US (4 * AKA_GATEWAY_REPORT_PERIOD_US)
+/* A gateway that has missed several beats is dead or stalled. */
+#define EXPIRY_US (2 * AKA_SECOND)
 
 /* Far above any real count, and small enough to add up. */
 #define GAUGE_MAX (1U << 24)
@@ -92,26 +92,6 @@ static struct aka_gateway_row *claim_row(struct aka_gateway_state *shared,
     return NULL;
 }
 
-void aka_gateway_report_publish(const struct aka_state *state, int32_t pid,
-                                const struct aka_gateway_gauges *gauges,
-                                aka_us now_us)
-{
-    struct aka_gateway_row *row =
-        claim_row(&state->header->gateway, pid, now_us);
-
-    if (row) {
-        AKA_STORE(&row->published_us, now_us);
-        AKA_STORE(&row->held, gauges->held);
-        AKA_STORE(&row->direct, gauges->direct);
-        AKA_STORE(&row->queued, gauges->queued);
-        AKA_STORE(&row->sending, gauges->sending);
-        AKA_STORE(&row->oldest_wait_us, gauges->oldest_wait_us);
-        for (unsigned i = 0; i < AKA_HELD_BY_KINDS; i++) {
-            AKA_STORE(&row->held_by[i], gauges->held_by[i]);
-        }
-    }
-}
-
 static void store_waiting(struct aka_waiting_row *shared,
                           const struct aka_top_list *list)
 {
@@ -127,14 +107,30 @@ static void store_waiting(struct aka_waiting_row *shared,
     }
 }
 
-void aka_gateway_report_waiting(const struct aka_state *state, int32_t pid,
-                                const struct aka_top_list *lists, aka_us now_us)
+void aka_gateway_report_publish(const struct aka_state *state, int32_t pid,
+                                const struct aka_gateway_gauges *gauges,
+                                const struct aka_top_list *waiting,
+                                aka_us now_us)
 {
     struct aka_gateway_state *shared = &state->header->gateway;
-    const struct aka_gateway_row *row = claim_row(shared, pid, now_us);
+    struct aka_gateway_row *row = claim_row(shared, pid, now_us);
 
-    for (unsigned kind = 0; row && kind < AKA_TOP_KINDS; kind++) {
-        store_waiting(shared->waiting[row - shared->rows][kind], &lists[kind]);
+    if (!row) {
+        return;
+    }
+    for (unsigned kind = 0; gauges->queued > 0 && kind < AKA_TOP_KINDS;
+         kind++) {
+        store_waiting(shared->waiting[row - shared->rows][kind],
+                      &waiting[kind]);
+    }
+    AKA_STORE(&row->published_us, now_us);
+    AKA_STORE(&row->held, gauges->held);
+    AKA_STORE(&row->direct, gauges->direct);
+    AKA_STORE(&row->queued, gauges->queued);
+    AKA_STORE(&row->sending, gauges->sending);
+    AKA_STORE(&row->oldest_wait_us, gauges->oldest_wait_us);
+    for (unsigned i = 0; i < AKA_HELD_BY_KINDS; i++) {
+        AKA_STORE(&row->held_by[i], gauges->held_by[i]);
     }
 }
 

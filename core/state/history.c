@@ -13,10 +13,8 @@
 /* A few of a gateway's turns. */
 #define RECENT_US (2 * AKA_SECOND)
 
-/* By then the cause of a shortage has shown itself. Each cause has its own
- * period, so that a line about one never stands in the way of another's. */
+/* By then the cause of a shortage has shown itself. */
 #define WARN_AFTER_US (3 * AKA_SECOND)
-#define WARN_PERIOD_US (60 * AKA_SECOND)
 
 /* 35 years, and small enough to add up. */
 #define WORD_MAX (INT64_C(1) << 50)
@@ -89,7 +87,7 @@ bool aka_history_elect_warner(const struct aka_state *state, aka_us now_us)
     cause = aka_bottleneck_of(&shortage);
     return shortage.ended_us - shortage.began_us >= WARN_AFTER_US
            && cause != AKA_BOTTLENECK_STARTING
-           && aka_elect(&history->warned_us[cause], WARN_PERIOD_US, now_us);
+           && aka_elect(&history->warned_us[cause], AKA_WARN_PERIOD_US, now_us);
 }
 
 static struct aka_shortage last_shortage(const struct aka_state *state,

@@ -209,15 +209,13 @@ void aka_top_sweep(const struct aka_state *state, bool (*is_alive)(int32_t))
     }
 }
 
-void aka_top_measure(const struct aka_state *state,
-                     uint64_t (*bytes_of)(int32_t pid))
+void aka_top_set_size(const struct aka_state *state, int32_t pid,
+                      uint64_t bytes)
 {
     for (uint32_t i = 0, used = running_used(state); i < used; i++) {
-        int32_t pid = AKA_LOAD(&state->running[i].pid);
-        uint64_t bytes = pid > 0 ? bytes_of(pid) : 0;
-
-        if (bytes > 0) {
+        if (AKA_LOAD(&state->running[i].pid) == pid) {
             AKA_STORE(&state->running[i].memory_kb, (uint32_t)(bytes / 1024));
+            return;
         }
     }
 }

@@ -200,10 +200,3 @@ void aka_dispatch_abandon(void)
         aka_held_close(held);
     }
 }
-
-aka_us aka_dispatch_oldest_wait_us(void)
-{
-    return aka_held_first(&waiting)
-               ? aka_loop_now_us - aka_held_first(&waiting)->queued_us
-               : 0;
-}

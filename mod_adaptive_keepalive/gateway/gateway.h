@@ -345,6 +345,5 @@ aka_us aka_dispatch_due_us(void);
 
 /* Closes all that wait, as no child will come. */
 void aka_dispatch_abandon(void);
-aka_us aka_dispatch_oldest_wait_us(void);
 
 #endif

@@ -3,21 +3,121 @@
  * request costs nothing here. */
 #include "gateway/gateway.h"
 
+#include <arpa/inet.h>
 #include <unistd.h>
 
+#include <http_main.h>
+
 #include "aka/state/history.h"
+
+/* Of a longer queue, one request in so many is named, and stands for them. */
+#define NAMED_MAX 1024U
+
+static const struct {
+    enum aka_held_by held_by;
+    const char *reason; /* for the log; NULL if nobody is singled out */
+} holds[AKA_HOLDS] = {
+    [AKA_HOLD_ROUTE] = {AKA_HELD_BY_SHARE,
+                        "their route has its share of the workers"},
+    [AKA_HOLD_ADDRESS] = {AKA_HELD_BY_SHARE,
+                          "their address has its share of the workers"},
+    [AKA_HOLD_SLOW] = {AKA_HELD_BY_SHARE,
+                       "slow requests have their share of the workers"},
+    [AKA_HOLD_MEMORY] = {AKA_HELD_BY_MEMORY, "they do not fit in memory"},
+    [AKA_HOLD_PACE] = {AKA_HELD_BY_MEMORY, NULL},
+    [AKA_HOLD_CPU] = {AKA_HELD_BY_CPU, "the CPUs are full"},
+};
+
+struct survey {
+    struct aka_gateway_gauges gauges;
+    uint32_t seen;
+    uint32_t held_long[AKA_HOLDS];
+    struct aka_top_list waiting[AKA_TOP_KINDS];
+};
+
+/* The address is the peer's: only a child can ask mod_remoteip. One of IPv4 is
+ * shown without the prefix that maps it. */
+static struct aka_top_names names_of(const struct aka_held *held)
+{
+    const struct aka_head *head = &held->in.head;
+    struct aka_word bytes = aka_buffer_bytes(&held->in.bytes);
+    struct aka_top_names names;
+    struct aka_address peer = {0};
+    char address[INET6_ADDRSTRLEN] = "";
+
+    aka_address_from(&peer, &held->peer.any);
+    inet_ntop(AF_INET6, peer.bytes, address, sizeof address);
+    aka_top_name(&names, aka_span_in(head->method, bytes),
+                 aka_span_in(head->host, bytes),
+                 aka_span_in(head->target, bytes),
+                 strchr(address, '.') ? strrchr(address, ':') + 1 : address);
+    return names;
+}
+
+static void add_entry(const struct aka_queue_entry *entry, void *context)
+{
+    const struct aka_held *held =
+        AKA_AROUND(entry->ticket, struct aka_held, ticket);
+    struct survey *survey = context;
+    aka_us waited_us = aka_loop_now_us - entry->since_us;
+    uint32_t step = 1 + survey->gauges.queued / NAMED_MAX;
+
+    if (held->state != AKA_HELD_QUEUED) {
+        aka_top_set_size(aka_module_state(),
+                         AKA_LOAD(&aka_gateways.slots.slots[entry->slot].pid),
+                         entry->memory_bytes);
+        return;
+    }
+    survey->gauges.held_by[holds[entry->hold].held_by]++;
+    survey->gauges.oldest_wait_us =
+        aka_max(survey->gauges.oldest_wait_us, waited_us);
+    survey->held_long[entry->hold] += waited_us >= AKA_SEVERE_US;
+    if (survey->seen++ % step == 0) {
+        struct aka_top_names names = names_of(held);
+
+        for (unsigned kind = 0; kind < AKA_TOP_KINDS; kind++) {
+            aka_top_add_waiting(&survey->waiting[kind], names.of[kind], step,
+                                waited_us);
+        }
+    }
+}
+
+/* A wait for a pool that is still growing has no reason here, so a start uses
+ * up no line. */
+static void log_hold(const struct survey *survey, enum aka_hold hold)
+{
+    static _Atomic aka_us logged_us[AKA_HOLDS];
+    const struct aka_top_row *route = survey->waiting[AKA_TOP_ROUTES].rows;
+    const struct aka_top_row *address = survey->waiting[AKA_TOP_ADDRESSES].rows;
+
+    if (holds[hold].reason && survey->held_long[hold] > 0
+        && aka_elect(&logged_us[hold], AKA_WARN_PERIOD_US, aka_loop_now_us)) {
+        ap_log_error(APLOG_MARK, APLOG_NOTICE, 0, ap_server_conf,
+                     "AKA0060: requests are held back, because %s; of %u that "
+                     "wait, %u are for %s and %u are from %s",
+                     holds[hold].reason, survey->gauges.queued, route->waiting,
+                     route->name, address->waiting, address->name);
+    }
+}
 
 void aka_report_beat(void)
 {
     const struct aka_state *state = aka_module_state();
-    const struct aka_gateway_gauges gauges = {
-        .held = aka_gateway.held - aka_gateway.direct,
-        .direct = aka_gateway.direct,
-        .queued = aka_gateway.in_state[AKA_HELD_QUEUED],
-        .sending = aka_gateway.in_state[AKA_HELD_SENDING],
-        .oldest_wait_us = aka_dispatch_oldest_wait_us()};
+    struct survey survey = {
+        .gauges = {.held = aka_gateway.held - aka_gateway.direct,
+                   .direct = aka_gateway.direct,
+                   .queued = aka_gateway.in_state[AKA_HELD_QUEUED],
+                   .sending = aka_gateway.in_state[AKA_HELD_SENDING]}};
 
-    aka_gateway_report_publish(state, getpid(), &gauges, aka_loop_now_us);
+    aka_queue_visit(aka_dispatch_queue(), add_entry, &survey);
+    for (unsigned kind = 0; kind < AKA_TOP_KINDS; kind++) {
+        aka_top_sort(&survey.waiting[kind]);
+    }
+    for (unsigned hold = 0; hold < AKA_HOLDS; hold++) {
+        log_hold(&survey, hold);
+    }
+    aka_gateway_report_publish(state, getpid(), &survey.gauges, survey.waiting,
+                               aka_loop_now_us);
     aka_history_record(state, &(struct aka_look){0}, aka_loop_now_us);
     aka_monitor_tick(0, aka_loop_now_us);
 }

@@ -176,6 +176,7 @@ static void charts_fit_the_time_that_the_server_has_run(void **unused)
 
 static void gateways_are_added_up_until_they_fall_silent(void **unused)
 {
+    static const struct aka_top_list waiting[AKA_TOP_KINDS];
     const struct aka_gateway_gauges gauges = {.held = 100,
                                               .queued = 4,
                                               .oldest_wait_us = 2 * AKA_SECOND,
@@ -184,10 +185,12 @@ static void gateways_are_added_up_until_they_fall_silent(void **unused)
     (void)unused;
     occupy(0, 2, 0);
     aka_gateway_report_status(&state, AKA_GATEWAY_ON);
-    aka_gateway_report_publish(&state, 7, &gauges, NOW_US - 5 * AKA_SECOND);
+    aka_gateway_report_publish(&state, 7, &gauges, waiting,
+                               NOW_US - 5 * AKA_SECOND);
     for (int32_t pid = 10; pid < 13; pid++) {
-        aka_gateway_report_publish(&state, pid, &gauges, NOW_US - AKA_SECOND);
-        aka_gateway_report_publish(&state, pid, &gauges, NOW_US);
+        aka_gateway_report_publish(&state, pid, &gauges, waiting,
+                                   NOW_US - AKA_SECOND);
+        aka_gateway_report_publish(&state, pid, &gauges, waiting, NOW_US);
     }
     take();
     assert_renders(aka_render_prometheus, "\naka_connections_held 300\n");

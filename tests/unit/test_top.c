@@ -157,9 +157,9 @@ static void what_waits_joins_what_runs(void **unused)
     run(2, "/a", "a", AKA_SECOND, false);
     aka_top_add_waiting(&lists[AKA_TOP_ROUTES], "GET h/a", 5, 3 * AKA_SECOND);
     for (int32_t pid = 1; pid <= 2; pid++) {
-        aka_gateway_report_publish(
-            &state, pid, &(struct aka_gateway_gauges){.queued = 5}, NOW_US);
-        aka_gateway_report_waiting(&state, pid, lists, NOW_US);
+        aka_gateway_report_publish(&state, pid,
+                                   &(struct aka_gateway_gauges){.queued = 5},
+                                   lists, NOW_US);
     }
     assert_int_equal(first(AKA_TOP_ROUTES, NOW_US)->waiting, 10);
     assert_int_equal(top.lists->rows->running, 2);

@@ -51,17 +51,12 @@ struct aka_gateway_gauges {
     uint32_t held_by[AKA_HELD_BY_KINDS]; /* likewise */
 };
 
-/* Each gateway publishes this often, even when it is idle. What one has
- * published expires by itself, so it may die at any time. */
-#define AKA_GATEWAY_REPORT_PERIOD_US (500 * AKA_MS)
-
+/* Call at each beat, even when idle. What a gateway has published expires by
+ * itself, so it may die at any time. `waiting` has a sorted list of each kind,
+ * of which the first rows are kept. */
 void aka_gateway_report_publish(const struct aka_state *state, int32_t pid,
                                 const struct aka_gateway_gauges *gauges,
-                                aka_us now_us);
-
-/* The requests that wait, in sorted lists, of which the first rows are kept. */
-void aka_gateway_report_waiting(const struct aka_state *state, int32_t pid,
-                                const struct aka_top_list *lists,
+                                const struct aka_top_list *waiting,
                                 aka_us now_us);
 
 /* A private copy, with every value bounded. */

@@ -22,6 +22,10 @@ void aka_history_record(const struct aka_state *state,
 /* The connections that have left the listeners' queues, wrapping. */
 uint32_t aka_history_admitted(const struct aka_state *state);
 
+/* A line is not repeated sooner. Each cause has its own period, so that one
+ * never stands in the way of another. */
+#define AKA_WARN_PERIOD_US (60 * AKA_SECOND)
+
 /* True for one caller, when a severe shortage is worth a line in the log. */
 bool aka_history_elect_warner(const struct aka_state *state, aka_us now_us);
 

@@ -44,9 +44,9 @@ void aka_top_end(const struct aka_state *state, struct aka_running *running,
 /* Drops the notes of processes that have died. */
 void aka_top_sweep(const struct aka_state *state, bool (*is_alive)(int32_t));
 
-/* Asks for the size of each process that runs a request. 0 is "not known". */
-void aka_top_measure(const struct aka_state *state,
-                     uint64_t (*bytes_of)(int32_t pid));
+/* Notes the size of a process on the request that it runs, if any. */
+void aka_top_set_size(const struct aka_state *state, int32_t pid,
+                      uint64_t bytes);
 
 /* What follows is a private copy, with every value bounded. */
 struct aka_top_row {
