@@ -22,7 +22,7 @@ from pathlib import Path
 from typing import Any
 
 from support import build
-from support.process import ProcessGroup, reserve_port, wait_for
+from support.process import ProcessGroup, children_of, reserve_port, wait_for
 
 MPMS = ("prefork", "worker", "event")
 HOSTS = ("stock", "module", "shim", "both")
@@ -32,6 +32,7 @@ SHIM = "libaka.so"
 
 _OURS = "adaptive_keepalive"
 _BASE_MODULES = ("unixd", "log_config", "authz_core", "mime", "dir")
+_AS_INIT = ("unshare", "--pid", "--kill-child", "--mount-proc", "setsid")
 _READY = "resuming normal operations"
 _ROUTINE_LOG_LINE = re.compile(
     r"^\[[^]]*\] \[\w*:(notice|info|debug|trace\d)\] (?!.*exit signal)"
@@ -72,6 +73,8 @@ class Httpd:
     address: str = "127.0.0.1"
     #: A command that execs its arguments, such as `ip netns exec NAME`.
     prefix: Sequence[str] = ()
+    #: Be the first process of a PID namespace, as in a container. Needs root.
+    is_init: bool = False
     #: Where the module, the shim and akactl come from.
     build_dir: Path = build.BUILD
 
@@ -93,7 +96,7 @@ class Httpd:
 
     @property
     def pid(self) -> int:
-        return self._group.pid
+        return self._group.children()[0] if self.is_init else self._group.pid
 
     @property
     def user(self) -> pwd.struct_passwd | None:
@@ -102,11 +105,11 @@ class Httpd:
 
     def children(self) -> list[int]:
         """The MPM's children. The parent's gateways are not among them."""
-        return [pid for pid in self._group.children() if not _is_gateway(pid)]
+        return [pid for pid in children_of(self.pid) if not _is_gateway(pid)]
 
     def gateways(self) -> list[int]:
         """The gateways, standing by or not, of this and earlier configurations."""
-        return [pid for pid in self._group.children() if _is_gateway(pid)]
+        return [pid for pid in children_of(self.pid) if _is_gateway(pid)]
 
     def url(self, path: str = "/", *, tls: bool = False) -> str:
         scheme, port = ("https", self.tls_port) if tls else ("http", self.port)
@@ -128,7 +131,14 @@ class Httpd:
         if self._group.running():
             with contextlib.suppress(TimeoutError):
                 wait_for(self._group.sleeping_threads, "children to rest", 3)
+            if self.is_init:
+                self.end_by(signal.SIGTERM)
         self._group.stop()
+
+    def end_by(self, number: int) -> int:
+        """Signal the parent alone, and return its exit status."""
+        os.kill(self.pid, number)
+        return self._group.wait()
 
     def configtest(self, option: str = "-t") -> subprocess.CompletedProcess[str]:
         """Run `httpd -t` or the like, on a server that has not been started."""
@@ -247,6 +257,7 @@ class Httpd:
         if preload:
             env["LD_PRELOAD"] = " ".join([*preload, *env.get("LD_PRELOAD", "").split()])
         return [
+            *(_AS_INIT if self.is_init else ()),
             *self.prefix,
             "env",
             *(f"{name}={value}" for name, value in env.items()),

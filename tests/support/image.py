@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from support.confinement import AS_IN_DOCKER
 from support.installed import run
 from support.process import ProcessGroup, wait_for
 
@@ -19,13 +20,6 @@ _ENVIRONMENT = (
     "DEBIAN_FRONTEND=noninteractive",
     "LC_ALL=C",
     "TMPDIR=/tmp",
-)
-
-# What Docker leaves to root. akactl has to do without CAP_SYS_PTRACE.
-_CAPABILITIES = (
-    "setpriv",
-    "--bounding-set=-all,+chown,+dac_override,+fowner,+fsetid,+kill,+setgid,+setuid,"
-    "+setpcap,+net_bind_service,+net_raw,+sys_chroot,+mknod,+audit_write,+setfcap",
 )
 
 
@@ -38,7 +32,7 @@ class Container:
     def execute(self, *command: str) -> str:
         """Like `docker exec`."""
         enter = (f"--target={self.pid}", "--mount", "--pid", "--net", "--root", "--wd")
-        return run("nsenter", *enter, *_ENVIRONMENT, *_CAPABILITIES, *command)
+        return run("nsenter", *enter, *_ENVIRONMENT, *AS_IN_DOCKER, *command)
 
     def await_start(self, starts: int) -> None:
         """Wait until httpd has started, or restarted, so many times."""
@@ -73,7 +67,7 @@ class Image:
         """Like `docker run` of httpd. `network` is a command that enters one."""
         output = self / "/tmp/output"
         output.write_text("")
-        words = [*network, *self._enter(), *_CAPABILITIES, *command]
+        words = [*network, *self._enter(), *AS_IN_DOCKER, *command]
         with ProcessGroup(words, output) as group:
             (pid,) = wait_for(group.children, "the container")
             container = Container(pid, output)

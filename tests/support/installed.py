@@ -17,8 +17,8 @@ from support.httpd import Httpd
 JOBS = f"-j{os.cpu_count() or 1}"
 
 VERSION = (build.ROOT / "include/aka/version.h").read_text().split('"')[1]
-#: The commit that was released as 0.1.0.
-FIRST_RELEASE = "9e6c838"
+#: The release that an upgrade starts from. mk/tests.mk builds it.
+OLD_VERSION, OLD_COMMIT = "0.2.0", "3af6f09"
 
 #: Closes soon, so that a close shows that the installed product is at work.
 POLICY = "knee start=200ms window=100000"
@@ -43,6 +43,10 @@ def run(*command: object, cwd: Path | None = None, **variables: object) -> str:
     if result.returncode != 0:
         raise RuntimeError(f"{command} failed:\n{result.stdout[-4000:]}")
     return result.stdout
+
+
+def old_file(path: str) -> str:
+    return run("git", "show", f"{OLD_COMMIT}:{path}", cwd=build.ROOT)
 
 
 @contextlib.contextmanager

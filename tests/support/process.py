@@ -96,9 +96,12 @@ class ProcessGroup:
     def running(self) -> bool:
         return self._leader.poll() is None
 
+    def wait(self) -> int:
+        """The exit status of a leader that is about to end."""
+        return self._leader.wait(30)
+
     def children(self) -> list[int]:
-        """The leader's direct children, without those that have exited."""
-        return _children(self.pid)
+        return children_of(self.pid)
 
     def sleeping_threads(self) -> int:
         """How many threads the descendants have, or 0 unless all of them sleep."""
@@ -122,14 +125,17 @@ class ProcessGroup:
         self._guard.communicate()
 
 
-def _children(parent: int) -> list[int]:
+def children_of(parent: int) -> list[int]:
+    """Without those that have exited."""
     lists = Path(f"/proc/{parent}/task").glob("*/children")
     pids = [pid for path in lists for pid in path.read_text().split()]
     return [int(pid) for pid in pids if _is_alive(pid)]
 
 
 def _descendants(parent: int) -> list[int]:
-    return [pid for child in _children(parent) for pid in (child, *_descendants(child))]
+    return [
+        pid for child in children_of(parent) for pid in (child, *_descendants(child))
+    ]
 
 
 def _state(task: Path) -> str:
