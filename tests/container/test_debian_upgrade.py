@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: Apache-2.0
-"""apt installs this commit's packages over those of a running 0.1.0."""
+"""apt installs this commit's packages over the last release's, which is running."""
 
 import json
 import shutil
@@ -8,7 +8,7 @@ import pytest
 
 from support import build
 from support.client import Client
-from support.installed import FIRST_RELEASE, POLICY, VERSION, run
+from support.installed import OLD_COMMIT, OLD_VERSION, POLICY, VERSION, run
 
 CONF = "/etc/apache2/mods-available/adaptive_keepalive.conf"
 
@@ -17,7 +17,7 @@ CONF = "/etc/apache2/mods-available/adaptive_keepalive.conf"
 def packages(stages):
     """Built in the Dockerfile's first stage, which has all that it takes."""
     builder = stages["build"]
-    for name, commit in (("old", FIRST_RELEASE), ("new", "HEAD")):
+    for name, commit in (("old", OLD_COMMIT), ("new", "HEAD")):
         source = builder / f"/packages/{name}/source"
         run("git", "clone", "--quiet", build.ROOT.as_uri(), source)
         run("git", "checkout", "--quiet", commit, cwd=source)
@@ -59,7 +59,7 @@ def test_apt_upgrades_a_running_server(system, link, edited):
         def version():
             return json.loads(host.execute("akactl", "status", "--json"))["version"]
 
-        assert version() == "0.1.0"
+        assert version() == OLD_VERSION
         keep = "-o Dpkg::Options::=--force-confold" if edited else ""
         host.execute("sh", "-c", f"apt-get install -y {keep} /packages/new/*.deb")
         visit_and_be_closed()

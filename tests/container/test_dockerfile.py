@@ -9,22 +9,23 @@ import pytest
 
 from support.client import CHROME, Client
 from support.installed import VERSION, run
+from support.process import wait_for
 
 STATUS = "/adaptive-keepalive-status"
 WORKERS = 8
-GATEWAY, CONTAINER = "172.17.0.1", "172.17.0.2"
+BRIDGE, CONTAINER = "172.17.0.1", "172.17.0.2"
 
 
 @pytest.fixture
 def start(stages, link):
     """The image, on a link that has Docker's addresses beside its public ones."""
-    run(*link.client_prefix, "ip", "address", "add", f"{GATEWAY}/16", "dev", "client")
+    run(*link.client_prefix, "ip", "address", "add", f"{BRIDGE}/16", "dev", "client")
     run(*link.server_prefix, "ip", "address", "add", f"{CONTAINER}/16", "dev", "server")
 
     @contextlib.contextmanager
-    def start(*directives):
+    def start():
         small = (f"MaxRequestWorkers {WORKERS}", "KeepAliveTimeout 60")
-        options = [word for line in (*small, *directives) for word in ("-c", line)]
+        options = [word for line in small for word in ("-c", line)]
         command = ("apache2-foreground", *options)
         with stages[""].start(link.server_prefix, *command) as container:
             yield container
@@ -32,14 +33,6 @@ def start(stages, link):
         assert re.findall(trouble, container.output.read_text()) == []
 
     return start
-
-
-def overfill(link, address):
-    """Browsers that stay, and more of them than a stock server would answer."""
-    with link.as_client(), contextlib.ExitStack() as stack:
-        for _ in range(2 * WORKERS):
-            browser = stack.enter_context(Client((address, 80)))
-            assert browser.request("/hello-world/").body == b"a post"
 
 
 def status(container):
@@ -66,26 +59,20 @@ def test_the_image_gains_the_product_and_nothing_else(base, stages):
     }
 
 
-def test_browsers_share_children(start, link):
-    with start() as container:
-        overfill(link, link.server_address)
-        state = status(container)
-    assert (state["version"], state["protected_total"]) == (VERSION, 0)
-    assert state["shared_total"] > 0
-
-
-def test_browsers_that_come_from_the_gateway_are_protected(start, link):
-    with start() as container:
-        overfill(link, CONTAINER)
-        assert status(container)["protected_total"] == 2 * WORKERS
-
-
-def test_protect_none_makes_them_browsers_again(start, link):
-    with start("AdaptiveKeepAliveProtect none") as container:
-        overfill(link, CONTAINER)
-        state = status(container)
-    assert state["protected_total"] == 0
-    assert state["shared_total"] > 0
+@pytest.mark.parametrize("source", ["public", "private"])
+def test_more_visitors_than_workers_keep_their_connections(start, link, source):
+    address = CONTAINER if source == "private" else link.server_address
+    with start() as container, contextlib.ExitStack() as stack:
+        with link.as_client():
+            visitors = [
+                stack.enter_context(Client((address, 80))) for _ in range(2 * WORKERS)
+            ]
+        for visitor in visitors * 2:
+            assert visitor.request("/hello-world/").body == b"a post"
+        wait_for(
+            lambda: status(container)["connections_held"] == len(visitors), "the count"
+        )
+        assert status(container)["version"] == VERSION
 
 
 def test_the_status_page_is_read_from_inside_only(start, link):

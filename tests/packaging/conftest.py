@@ -1,9 +1,10 @@
 # SPDX-License-Identifier: Apache-2.0
-"""Everything here starts from a clone, so it tests the last commit."""
+"""Everything here starts from a clone, so it tests the last commit. Needs root."""
 
 import pytest
 
 from support import build
+from support.confinement import CONFINEMENTS
 from support.installed import JOBS, public_directory, run
 
 
@@ -26,3 +27,8 @@ def tarball(clone):
 def root():
     with public_directory() as path:
         yield path
+
+
+@pytest.fixture(params=CONFINEMENTS, ids=lambda each: each.name)
+def confinement(request):
+    return request.param

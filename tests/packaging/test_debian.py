@@ -5,6 +5,7 @@ import re
 
 import pytest
 
+from support.confinement import check_serves_php
 from support.installed import (
     JOBS,
     POLICY,
@@ -59,10 +60,13 @@ def test_only_the_module_needs_httpd(built):
         return run("dpkg-deb", "--field", package(built, name), "Depends")
 
     assert "apache2-api-" in depends(MODULE_PACKAGE)
+    assert "apache2-bin (>= 2.4.49)" in depends(MODULE_PACKAGE)
+    assert "libssl" in depends(MODULE_PACKAGE)
+    assert "libssl" not in depends("libaka") + depends("akactl")
     assert "apache2" not in depends("libaka") + depends("akactl")
 
 
-def test_a2enmod_turns_the_module_on(system):
+def test_after_a2enmod_it_serves_php(serve, system, confinement):
     etc = system / "etc/apache2"
     run(
         system / "usr/sbin/a2enmod",
@@ -79,9 +83,9 @@ def test_a2enmod_turns_the_module_on(system):
     load = (
         (enabled / "adaptive_keepalive.load").read_text().replace(" /", f" {system}/")
     )
-    config = f"{load}\nInclude {enabled}/*.conf\nAdaptiveKeepAlivePolicy {POLICY}"
-    with stock_httpd(modules=["authz_host"], config=config) as server:
-        check_at_work(server, system / "usr/bin/akactl", "module")
+    config = f"{load}\nInclude {enabled}/*.conf"
+    server = confinement.start(serve, "stock", modules=["authz_host"], config=config)
+    check_serves_php(server, confinement, system / "usr/bin/akactl")
 
 
 def test_the_envvars_line_turns_the_shim_on(system):

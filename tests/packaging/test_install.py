@@ -2,10 +2,12 @@
 """make install and make uninstall."""
 
 import re
+from pathlib import Path
 
 import pytest
 
 from support import build
+from support.confinement import check_serves_php
 from support.installed import POLICY, check_at_work, files_under, run, stock_httpd
 
 MODULE = f"{build.httpd_modules_dir()}/mod_adaptive_keepalive.so"
@@ -56,20 +58,43 @@ def test_the_operators_settings_are_kept_and_no_link_dangles(clone, root, edited
     assert files_under(root) == kept
 
 
-def test_what_was_installed_runs(clone, root):
+@pytest.fixture
+def installed(clone, root):
     places = (f"PREFIX={root}", f"moduledir={root}/modules", "modsdir=", "LDCONFIG=:")
     run("make", "install", *places, cwd=clone)
-    examples = root / "share/doc/adaptive-keepalive/examples"
+    return root
+
+
+def test_the_installed_module_serves_php(serve, installed, confinement):
+    examples = installed / "share/doc/adaptive-keepalive/examples"
     config = f"""
         Include {examples}/adaptive_keepalive.load
         Include {examples}/adaptive_keepalive.conf
-        AdaptiveKeepAlivePolicy {POLICY}
     """
-    with stock_httpd(modules=["authz_host"], config=config) as server:
-        check_at_work(server, root / "bin/akactl", "module")
-    env = {"LD_PRELOAD": f"{root}/lib/libaka.so", "AKA_POLICY": POLICY}
+    server = confinement.start(serve, "stock", modules=["authz_host"], config=config)
+    check_serves_php(server, confinement, installed / "bin/akactl")
+
+
+def test_the_installed_shim_runs(installed):
+    env = {"LD_PRELOAD": f"{installed}/lib/libaka.so", "AKA_POLICY": POLICY}
     with stock_httpd(env=env) as server:
-        check_at_work(server, root / "bin/akactl", "shim")
+        check_at_work(server, installed / "bin/akactl", "shim")
+
+
+def test_make_names_what_the_module_lacks(clone, tmp_path):
+    def refusal(*variables):
+        with pytest.raises(RuntimeError) as failure:
+            run("make", "module", f"BUILD={tmp_path}/build", *variables, cwd=clone)
+        return str(failure.value)
+
+    assert "(apache2-dev, httpd-devel)" in refusal("APXS=/nonexistent")
+    assert "(libssl-dev, openssl-devel)" in refusal("CC=musl-gcc")
+
+    # The last before 2.4.49's.
+    magic = Path(build.apxs_query("INCLUDEDIR"), "ap_mmn.h").read_text()
+    older = re.sub(r"(define MODULE_MAGIC_NUMBER_MINOR) +\d+", r"\1 105", magic)
+    (tmp_path / "ap_mmn.h").write_text(older)
+    assert "from 2.4.49 on" in refusal(f"CPPFLAGS=-include {tmp_path}/ap_mmn.h")
 
 
 def test_the_shim_installs_without_httpd(clone, root):

@@ -2,6 +2,7 @@
 """Building with musl. Debian has no httpd for it, so the module is not loaded."""
 
 import re
+import shutil
 
 import pytest
 
@@ -18,15 +19,26 @@ from support.installed import (
 MAKE = ("make", "CC=musl-gcc", "BUILD=build/musl", "CFLAGS=-O2 -Werror")
 
 
+def openssl_flags(directory):
+    """The machine's OpenSSL, without the glibc that lies beside it."""
+    triplet = run("gcc", "-print-multiarch").strip()
+    headers = directory / "include/openssl"
+    for source in ("/usr/include/openssl", f"/usr/include/{triplet}/openssl"):
+        shutil.copytree(source, headers, dirs_exist_ok=True)
+    for name in ("libssl.so", "libcrypto.so"):
+        (directory / name).symlink_to(f"/usr/lib/{triplet}/{name}")
+    return f"CPPFLAGS=-isystem {headers.parent}", f"LDFLAGS=-L{directory}"
+
+
 @pytest.fixture(scope="module")
 def installed(clone):
     with public_directory() as root:
         places = (f"prefix={root}", f"moduledir={root}/modules", "modsdir=")
-        run(*MAKE, JOBS, "all", "install", *places, cwd=clone)
+        run(*MAKE, JOBS, "all", "install", *places, *openssl_flags(root), cwd=clone)
         yield root
 
 
-def test_musl_and_httpd_have_all_that_the_module_calls(installed):
+def test_musl_httpd_and_openssl_have_all_that_the_module_calls(installed):
     """A shared object links even with symbols that nothing will provide."""
     headers = run("readelf", "--program-headers", installed / "bin/akactl")
     libc = re.search(r"interpreter: (/\S*ld-musl\S*)\]", headers)[1]
@@ -34,7 +46,8 @@ def test_musl_and_httpd_have_all_that_the_module_calls(installed):
     needed = set(re.findall(r" U (\S+)", listing))
     assert "memfd_create" in needed
     rest = needed - set(run("nm", "--dynamic", "--format=just-symbols", libc).split())
-    assert [name for name in rest if not re.match(r"apr?_|\w+_module$", name)] == []
+    elsewhere = r"apr?_|\w+_module$|\w+@OPENSSL_"
+    assert [name for name in rest if not re.match(elsewhere, name)] == []
 
 
 def test_its_akactl_reads_a_running_server(clone, installed, root):
