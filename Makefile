@@ -45,6 +45,9 @@ need_libssl = $(if $(shell $(CC) $(CPPFLAGS) -include openssl/ssl.h -E \
 	$(error Cannot find openssl/ssl.h. Install OpenSSL's development files \
 	(libssl-dev, openssl-devel) or set CPPFLAGS and LDFLAGS))
 
+# For the targets that build by themselves, unless make was given -j.
+JOBS = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
+
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard $(1)))
 
 CORE = $(BUILD)/libaka-core.a

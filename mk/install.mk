@@ -27,7 +27,7 @@ REFRESH_LOADER = if [ -z "$(DESTDIR)" ] && [ "$$(id -u)" = 0 ]; then $(LDCONFIG)
 
 .PHONY: install install-module install-shim install-akactl install-examples \
 	uninstall uninstall-module uninstall-shim uninstall-akactl \
-	uninstall-examples dist check-packaging check-container
+	uninstall-examples dist check-release check-packaging check-container
 
 install: install-module $(if $(NOT_GLIBC),,install-shim) install-akactl \
 	install-examples
@@ -100,6 +100,17 @@ dist:
 	    --mode=u+rw,go=rX --mtime=@$$(git log -1 --format=%ct) \
 	    --use-compress-program='gzip -9n' -cf $(BUILD)/$(DIST).tar.gz $(DIST)
 	rm -rf $(BUILD)/dist
+
+# All that .ci/run leaves out for its time. Needs root.
+check-release:
+	scripts/install-deps build test lint fuzz root packaging container
+	$(MAKE) lint-tidy TIDY_NODES=225000
+	$(MAKE) $(JOBS) BUILD=$(BUILD)/clang CC=clang CFLAGS='-O2 -g -Werror' all unit
+	$(MAKE) check-packaging
+	$(MAKE) check-container
+	$(MAKE) check-sanitizers SANITIZED_TESTS=tests/live
+	$(MAKE) $(JOBS) fuzz FUZZ_SECONDS=60
+	$(MAKE) soak
 
 check-packaging:
 	APXS=$(APXS) $(PYTHON) -m pytest -q $(PYTEST_FLAGS) tests/packaging

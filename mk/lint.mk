@@ -3,6 +3,9 @@
 
 CLANG_FORMAT ?= clang-format
 CLANG_TIDY ?= clang-tidy
+# How far the analyzer explores a function, which is most of the linters' time.
+# check-release gives it clang's own budget, which is three times this.
+TIDY_NODES ?= 75000
 VENV = $(BUILD)/venv
 
 LINTED = $(shell git ls-files --cached --others --exclude-standard $(1))
@@ -21,10 +24,12 @@ lint-format:
 lint-layers:
 	scripts/check-layers
 
+# It reports clang's own warnings too, so no build with clang is needed for them.
 lint-tidy:
 	@printf '%s\n' $(filter %.c,$(C_FILES)) | xargs -P "$$(nproc)" -I {} \
 	    $(CLANG_TIDY) --quiet {} -- -std=c11 -fno-caret-diagnostics -I. \
-	    -Icore -Imod_adaptive_keepalive -Ipreload \
+	    -Icore -Imod_adaptive_keepalive -Ipreload $(WARNINGS) \
+	    -Xclang -analyzer-config -Xclang max-nodes=$(TIDY_NODES) \
 	    $(AKA_CPPFLAGS) $(HTTPD_CPPFLAGS) $(CPPFLAGS)
 
 lint-python: $(VENV)/installed
@@ -36,7 +41,7 @@ lint-shell:
 	shellcheck $(SHELL_FILES)
 
 lint-warnings:
-	$(MAKE) BUILD=$(BUILD)/werror WARNINGS='$(WARNINGS) -Werror' \
+	@$(MAKE) -s BUILD=$(BUILD)/werror LTO= WARNINGS='$(WARNINGS) -Werror' \
 	    all $(BUILD)/werror/crowd
 
 format: $(VENV)/installed

@@ -11,4 +11,4 @@ $(SHIM_CALLS): $(BUILD)/%: $(BUILD)/obj/%.o \
 
 .PHONY: shim-calls
 shim-calls: $(SHIM_CALLS)
-check-live: shim-calls
+live-programs: shim-calls

@@ -6,18 +6,28 @@ TEST_JOBS ?= 12
 SOAK_JOBS ?= 8
 PYTEST = AKA_BUILD=$(abspath $(BUILD)) APXS=$(APXS) $(PYTHON) -m pytest -q $(PYTEST_FLAGS)
 
-.PHONY: test check check-live soak check-soak check-root check-discovery check-upgrade
+.PHONY: test test-packages check check-live live-programs soak check-soak check-root \
+	check-discovery check-upgrade old-release
 
-test:
+# Each step is a make of its own, so that -j cannot start one before the last ends.
+test: test-packages
+	@echo 'Building...'
+	@$(MAKE) -s $(JOBS) unit-programs live-programs
+	@$(MAKE) --no-print-directory check
+
+test-packages:
 	scripts/install-deps build test operator http1
-	$(MAKE) check
 
-check: unit check-live
+check: unit
+	@$(MAKE) --no-print-directory check-live
 
 PRELOADS = $(BUILD)/tests/blank_tcp_info.so
+LIVE_TESTS ?= tests/live $(wildcard tests/bench/test_*.py)
 
-check-live: all $(BUILD)/crowd $(BUILD)/tests/deny-memfd $(PRELOADS)
-	$(PYTEST) -n $(TEST_JOBS) tests/live tests/bench/test_crowd.py
+live-programs: all $(BUILD)/crowd $(BUILD)/tests/deny-memfd $(PRELOADS)
+
+check-live: live-programs
+	$(PYTEST) -n $(TEST_JOBS) $(LIVE_TESTS)
 
 soak:
 	scripts/install-deps build test soak browsers
@@ -38,14 +48,19 @@ check-discovery: all
 	$(PYTEST) tests/root/test_discovery.py
 
 # Needs the repository's history, which a tarball lacks.
-check-upgrade: all $(BUILD)/0.1.0/build/akactl
-	$(PYTEST) -n $(TEST_JOBS) tests/upgrade
+OLD_COMMIT = 3af6f09
+OLD = $(BUILD)/0.2.0
 
-$(BUILD)/0.1.0/build/akactl:
-	mkdir -p $(BUILD)/0.1.0
-	git archive --output=$(BUILD)/0.1.0/source.tar 9e6c838
-	tar -C $(BUILD)/0.1.0 -xf $(BUILD)/0.1.0/source.tar
-	$(MAKE) -C $(BUILD)/0.1.0 BUILD=build APXS=$(APXS) module akactl
+check-upgrade: all old-release
+	$(PYTEST) -n 4 tests/upgrade
+
+old-release: $(OLD)/build/akactl
+
+$(OLD)/build/akactl:
+	mkdir -p $(OLD)
+	git archive --output=$(OLD)/source.tar $(OLD_COMMIT)
+	tar -C $(OLD) -xf $(OLD)/source.tar
+	$(MAKE) -s -C $(OLD) BUILD=build APXS=$(APXS) LTO= CFLAGS=-O0 module akactl
 
 $(PRELOADS): $(BUILD)/tests/%.so: tests/support/programs/%.c
 	@mkdir -p $(@D)

@@ -24,6 +24,14 @@ $(UNIT_MODULE_FAKES) $(call objects,tests/unit/test_module_*.c): \
     AKA_CPPFLAGS += $(HTTPD_CPPFLAGS) -Imod_adaptive_keepalive
 
 # The simulations have one thread, so they would only keep TSan busy.
-.PHONY: unit
-unit: $(filter-out $(if $(filter thread,$(SANITIZE)),$(UNIT_SIMULATIONS)),$(UNIT_TESTS))
-	@failed=0; for test in $^; do echo $$test; $$test || failed=1; done; exit $$failed
+UNIT_PROGRAMS = $(filter-out $(if $(filter thread,$(SANITIZE)),$(UNIT_SIMULATIONS)), \
+	$(UNIT_TESTS))
+
+.PHONY: unit unit-programs
+unit-programs: $(UNIT_PROGRAMS)
+
+# A program's output is shown whole if it fails, and otherwise its last line.
+unit: $(UNIT_PROGRAMS)
+	@printf '%s\n' $^ | xargs -P "$$(nproc)" -I {} sh -c \
+	    'if "$$0" >"$$0.log" 2>&1; then echo "$$(tail -n 1 "$$0.log") $$0"; \
+	    else cat "$$0.log"; echo "FAILED: $$0"; exit 1; fi' {}
