@@ -180,8 +180,8 @@ const command_rec aka_directives[] = {
     DIRECTIVE("AdaptiveKeepAliveProtect", set_value, AKA_SETTING_PROTECT,
               "Peers never closed early: addresses, ranges, private or none"),
     DIRECTIVE("AdaptiveKeepAliveShare", set_global_value, AKA_SETTING_SHARE,
-              "On or Off: whether a prefork child may keep several connections "
-              "when workers or memory are short"),
+              "On or Off: whether prefork's connections wait in a gateway, "
+              "and its children take one request at a time"),
     DIRECTIVE("AdaptiveKeepAliveMemory", set_global_value, AKA_SETTING_MEMORY,
               "The memory that prefork's children may take: auto, off, a size "
               "or a percentage"),
