@@ -16,6 +16,7 @@ static bool is_sound(const struct aka_frame *frame, size_t length)
     switch (frame->type) {
     case AKA_FRAME_JOIN:
     case AKA_FRAME_MORE:
+    case AKA_FRAME_ECHO:
         return length == 0;
     case AKA_FRAME_OUTPUT:
         return length > 0 && length <= AKA_FRAME_DATA_MAX;

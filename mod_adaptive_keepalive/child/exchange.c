@@ -80,6 +80,7 @@ apr_status_t aka_exchange_receive(struct aka_exchange *exchange,
             return APR_EAGAIN;
         }
     }
+    exchange->in.has_drained = true;
     /* With its gateway, the client is gone. */
     *frame = (struct aka_frame){.type = AKA_FRAME_ABORT,
                                 .reply.sent_bytes = exchange->out.logged_bytes};
@@ -212,6 +213,7 @@ static void open_exchange(struct aka_exchange *exchange, apr_pool_t *pool,
     c->current_thread = model->current_thread;
     ap_update_child_status(c->sbh, SERVER_BUSY_READ, NULL);
     exchange->c = c;
+    exchange->apr_socket = socket;
     aka_memo_read(exchange->c, (struct aka_word){rest.text, start->memo_bytes});
     aka_child_input_start(exchange, rest.text + start->memo_bytes,
                           rest.length - start->memo_bytes);

@@ -15,6 +15,7 @@ struct aka_exchange {
     conn_rec *c;
     int channel;
     int socket; /* the client's, or -1 if the gateway has its TLS */
+    apr_socket_t *apr_socket; /* that, or else the channel */
     struct aka_standin *standin;
 
     /* Of the request under way. */
@@ -33,6 +34,7 @@ struct aka_exchange {
         apr_bucket_brigade *arrived; /* and what it has yet to be given */
         uint64_t taken;
         bool has_asked;
+        bool has_drained; /* the channel, since it was last made readable */
         apr_status_t end; /* what follows the last byte, once that is known */
     } in;
 
@@ -111,6 +113,10 @@ void aka_child_input_arrive(struct aka_exchange *exchange,
 
 /* From here on, the connection's socket is readable when there is input. */
 void aka_child_input_ask(struct aka_exchange *exchange);
+
+/* Call before going back to code that may poll that socket. It stays readable
+ * for input that was taken in ahead of a read, and for the end of input. */
+void aka_child_input_remind(struct aka_exchange *exchange);
 
 /* What has been taken in and not read: how much, and a copy of it. */
 size_t aka_child_input_unread(const struct aka_exchange *exchange);

@@ -16,13 +16,28 @@ void aka_child_input_ask(struct aka_exchange *exchange)
     }
 }
 
+void aka_child_input_remind(struct aka_exchange *exchange)
+{
+    if (exchange->in.has_asked && exchange->in.has_drained
+        && (exchange->in.end || !APR_BRIGADE_EMPTY(exchange->in.arrived))) {
+        exchange->in.has_drained = false;
+        aka_exchange_send(exchange, &(struct aka_frame){.type = AKA_FRAME_ECHO},
+                          NULL, 0, -1);
+    }
+}
+
+/* In buckets of a socket's size: httpd finds a line too long by counting those.
+ */
 static void keep(struct aka_exchange *exchange, struct aka_word bytes)
 {
     apr_bucket_brigade *bb = exchange->in.arrived;
 
-    if (bytes.length > 0) {
+    for (size_t at = 0; at < bytes.length; at += APR_BUCKET_BUFF_SIZE) {
+        size_t length =
+            (size_t)aka_min((int64_t)(bytes.length - at), APR_BUCKET_BUFF_SIZE);
+
         APR_BRIGADE_INSERT_TAIL(bb,
-                                apr_bucket_heap_create(bytes.text, bytes.length,
+                                apr_bucket_heap_create(bytes.text + at, length,
                                                        NULL, bb->bucket_alloc));
     }
 }
@@ -61,7 +76,7 @@ static apr_status_t await_input(struct aka_exchange *exchange,
         aka_child_input_ask(exchange);
     }
     if (block == APR_BLOCK_READ) {
-        apr_socket_timeout_get(ap_get_conn_socket(exchange->c), &timeout_us);
+        apr_socket_timeout_get(exchange->apr_socket, &timeout_us);
     }
     while (APR_BRIGADE_EMPTY(exchange->in.arrived)) {
         if (exchange->in.end != APR_SUCCESS) {
@@ -89,19 +104,27 @@ static apr_bucket *rest_create(struct aka_exchange *exchange)
     return b;
 }
 
-/* Turns `b` into the next bytes, with a new bucket for the rest behind it. */
+/* Turns `b` into what has arrived, with a new bucket for the rest behind it. */
 static void take_arrived(struct aka_exchange *exchange, apr_bucket *b)
 {
-    apr_bucket *next = APR_BRIGADE_FIRST(exchange->in.arrived);
+    apr_bucket_brigade *arrived = exchange->in.arrived;
+    apr_bucket *next = APR_BRIGADE_FIRST(arrived);
+    apr_off_t length = 0;
 
+    apr_brigade_length(arrived, 0, &length);
+    APR_BRIGADE_INSERT_TAIL(arrived, rest_create(exchange));
     b->type = next->type;
     b->length = next->length;
     b->start = next->start;
     b->data = next->data;
     APR_BUCKET_REMOVE(next);
     next->free(next);
-    APR_BUCKET_INSERT_AFTER(b, rest_create(exchange));
-    exchange->in.taken += b->length;
+    while (!APR_BRIGADE_EMPTY(arrived)) {
+        next = APR_BRIGADE_LAST(arrived);
+        APR_BUCKET_REMOVE(next);
+        APR_BUCKET_INSERT_AFTER(b, next);
+    }
+    exchange->in.taken += (uint64_t)length;
     aka_child_input_ask(exchange);
 }
 
@@ -121,6 +144,7 @@ static apr_status_t rest_read(apr_bucket *b, const char **bytes,
         rv = await_input(exchange, block);
     }
     if (rv == APR_EOF) {
+        aka_child_input_remind(exchange);
         apr_bucket_immortal_make(b, "", 0);
     }
     else if (rv != APR_SUCCESS) {
@@ -130,7 +154,7 @@ static apr_status_t rest_read(apr_bucket *b, const char **bytes,
         take_arrived(exchange, b);
     }
     else {
-        apr_bucket_socket_make(b, ap_get_conn_socket(exchange->c));
+        apr_bucket_socket_make(b, exchange->apr_socket);
     }
     return apr_bucket_read(b, bytes, length, block);
 }

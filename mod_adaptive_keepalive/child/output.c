@@ -259,6 +259,7 @@ static void end_response(struct aka_exchange *exchange)
 static apr_status_t output_filter(ap_filter_t *f, apr_bucket_brigade *bb)
 {
     struct aka_exchange *exchange = f->ctx;
+    apr_os_sock_t fd = -1;
 
     if (!exchange) {
         return ap_pass_brigade(f->next, bb);
@@ -266,6 +267,10 @@ static apr_status_t output_filter(ap_filter_t *f, apr_bucket_brigade *bb)
     if (f->c->aborted) {
         apr_brigade_cleanup(bb);
         return APR_ECONNABORTED;
+    }
+    /* mod_security2 drops a client by closing the socket. */
+    if (apr_os_sock_get(&fd, exchange->apr_socket) != APR_SUCCESS || fd < 0) {
+        fail(exchange, APR_EBADF);
     }
     while (!APR_BRIGADE_EMPTY(bb)) {
         apr_bucket *b = APR_BRIGADE_FIRST(bb);
@@ -288,6 +293,7 @@ static apr_status_t output_filter(ap_filter_t *f, apr_bucket_brigade *bb)
         flush(exchange, false);
         f->c->aborted |= exchange->out.failure != APR_SUCCESS;
     }
+    aka_child_input_remind(exchange);
     return exchange->out.failure;
 }
 

@@ -78,6 +78,15 @@ static apr_status_t check_subrequest(void *request)
     return APR_SUCCESS;
 }
 
+/* Satisfy any overrules a refusal, which it cannot do to a renegotiation. */
+static int fixups(request_rec *r)
+{
+    const struct aka_exchange *exchange = aka_exchange_of(r->connection);
+
+    return exchange && exchange->standin && was_refused(r) ? HTTP_FORBIDDEN
+                                                           : DECLINED;
+}
+
 static int create_request(request_rec *r)
 {
     struct aka_exchange *exchange = aka_exchange_of(r->connection);
@@ -101,5 +110,6 @@ void aka_renegotiation_register(void)
      * before HTTP_HEADER is, which puts it above. */
     filter_handle = ap_register_output_filter("AKA_RENEGOTIATION", filter, NULL,
                                               AP_FTYPE_PROTOCOL);
+    ap_hook_fixups(fixups, NULL, NULL, APR_HOOK_REALLY_FIRST);
     ap_hook_create_request(create_request, NULL, NULL, APR_HOOK_LAST);
 }

@@ -131,7 +131,7 @@ static enum aka_frame_end way_to_close(const conn_rec *c,
 void aka_request_serve(struct aka_exchange *exchange, struct aka_frame *end)
 {
     conn_rec *c = exchange->c;
-    apr_socket_t *socket = ap_get_conn_socket(c);
+    apr_socket_t *socket = exchange->apr_socket;
     bool is_kept;
 
     if (!exchange->out.filter) {

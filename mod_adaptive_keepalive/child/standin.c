@@ -8,6 +8,7 @@
 #include <openssl/err.h>
 
 #include <apr_strings.h>
+#include <http_protocol.h>
 #include <http_request.h>
 
 #include "common/ssl.h"
@@ -267,6 +268,7 @@ static int before_access_check(request_rec *r)
     return DECLINED;
 }
 
+/* Also in later hooks, as a refusal skips the rest of the check. */
 static int after_access_check(request_rec *r)
 {
     if (aka_exchange_of(r->connection)) {
@@ -309,6 +311,9 @@ void aka_standin_register(void)
                          APR_HOOK_MIDDLE - 1, AP_AUTH_INTERNAL_PER_CONF);
     ap_hook_check_access(after_access_check, mod_ssl, NULL, APR_HOOK_MIDDLE + 1,
                          AP_AUTH_INTERNAL_PER_CONF);
+    ap_hook_fixups(after_access_check, NULL, NULL, APR_HOOK_REALLY_FIRST - 1);
+    ap_hook_log_transaction(after_access_check, NULL, NULL,
+                            APR_HOOK_REALLY_FIRST);
     ap_hook_child_init(child_init, NULL, NULL, APR_HOOK_MIDDLE);
     ap_hook_fixups(correct_renegotiation, mod_ssl, NULL, APR_HOOK_MIDDLE);
 }

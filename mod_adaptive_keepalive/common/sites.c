@@ -28,31 +28,36 @@ enum scope {
 };
 
 /* A directive needs direct connections, unless all its words are harmless. */
+#define RULE(directive, harmless, scope, reason)                               \
+    {                                                                          \
+        directive, harmless, scope, reason " (" directive ")"                  \
+    }
+
 static const struct rule {
     const char *directive;
     const char *harmless;
     enum scope scope;
     const char *reason;
 } rules[] = {
-    {"SSLVerifyClient", "none", TLS, "it asks for client certificates"},
-    {"SSLCipherSuite", "", TLS_IN_SECTION, "it sets ciphers for a directory"},
-    {"SSLSRPVerifierFile", "", TLS, "it uses TLS-SRP"},
-    {"SSLCompression", "off", TLS, "it uses TLS compression"},
-    {"SSLClientHelloVars", "off", TLS, "it uses SSLClientHelloVars"},
-    {"SSLECHKeyDir", "", TLS, "it uses Encrypted Client Hello"},
-    {"H2Direct", "off", TLS, "it uses H2Direct"},
-    {"SSLEngine", "on off", ANY, "it upgrades connections to TLS"},
+    RULE("SSLVerifyClient", "none", TLS, "it asks for client certificates"),
+    RULE("SSLCipherSuite", "", TLS_IN_SECTION,
+         "a directory has its own ciphers"),
+    RULE("SSLSRPVerifierFile", "", TLS, "it uses TLS-SRP"),
+    RULE("SSLCompression", "off", TLS, "it uses TLS compression"),
+    RULE("SSLClientHelloVars", "off", TLS, "it shows clients' hellos"),
+    RULE("SSLECHKeyDir", "", TLS, "it uses Encrypted Client Hello"),
+    RULE("H2Direct", "off", TLS, "it may speak HTTP/2"),
+    RULE("SSLEngine", "on off", ANY, "it upgrades connections to TLS"),
     /* mod_http2 offers neither h2 nor h2c under prefork. */
-    {"Protocols", "http/1.1 http/1.0 h2 h2c acme-tls/1", ANY,
-     "it speaks another protocol"},
-    {"ProtocolEcho", "off", ANY, "it speaks another protocol"},
-    {"PerlPreConnectionHandler", "", ANY, "it has Perl connection handlers"},
-    {"PerlProcessConnectionHandler", "", ANY,
-     "it has Perl connection handlers"},
-    {"PerlInputFilterHandler", "", ANY, "it has Perl filters"},
-    {"PerlOutputFilterHandler", "", ANY, "it has Perl filters"},
-    {"Perl", "", ALL, "a <Perl> section may configure anything"},
-    {"SecConnEngine", "off", ALL, "mod_security2 counts connections"},
+    RULE("Protocols", "http/1.1 http/1.0 h2 h2c acme-tls/1", ANY,
+         "it speaks another protocol"),
+    RULE("ProtocolEcho", "off", ANY, "it speaks another protocol"),
+    RULE("PerlPreConnectionHandler", "", ANY, "Perl sees connections"),
+    RULE("PerlProcessConnectionHandler", "", ANY, "Perl sees connections"),
+    RULE("PerlInputFilterHandler", "", ANY, "Perl may filter connections"),
+    RULE("PerlOutputFilterHandler", "", ANY, "Perl may filter connections"),
+    RULE("Perl", "", ALL, "a section of code may configure anything"),
+    RULE("SecConnEngine", "off", ALL, "mod_security2 counts connections"),
 };
 
 /* mod_reqtimeout's names and defaults. */

@@ -442,8 +442,8 @@ static int post_config(apr_pool_t *pconf, apr_pool_t *plog, apr_pool_t *ptemp,
     }
     supervisor.pconf = pconf;
     supervisor.parent = getpid();
-    apr_pool_cleanup_register(pconf, NULL, end_configuration,
-                              apr_pool_cleanup_null);
+    /* Before the MPM's cleanup, which forgets whether this is a restart. */
+    apr_pool_pre_cleanup_register(pconf, NULL, end_configuration);
     adopt_old_gateways();
     if (state) {
         aka_gateway_report_clear_direct(state);

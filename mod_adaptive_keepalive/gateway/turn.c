@@ -253,6 +253,9 @@ bool aka_turn_take(struct aka_held *held, const struct aka_frame *frame,
             patient_count++;
         }
         break;
+    case AKA_FRAME_ECHO:
+        aka_channel_say(turn->channel, frame, NULL, 0, -1);
+        break;
     case AKA_FRAME_END:
         take_end(held, frame, data, has_begun);
         break;

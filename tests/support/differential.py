@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from ipaddress import ip_network
 from typing import Any
 
 from support import gateway
@@ -74,7 +75,7 @@ class Twins:
             fields = f"{_FIELDS} {_TLS_FIELDS} | {_STEP_FIELDS}"
         else:
             fields = f"{_FIELDS} | {_STEP_FIELDS} {_PLAIN_STEP_FIELDS}"
-        log = f'GlobalLog twin.log "%{{remote}}p {fields}"\n'
+        log = f'GlobalLog twin.log "%{{c}}a:%{{remote}}p {fields}"\n'
         # A file's ETag is weak for the first second of its life.
         options["config"] = f"{log}FileETag None\n{options.get('config', '')}"
         options.setdefault("workers", 8)
@@ -86,18 +87,19 @@ class Twins:
             options["prefix"] = ["sh", "-c", _SAME_KEY, str(self.ours.dir)]
         self.stock = gateway.start(serve, replace(setup, host="stock"), **options)
         gateway.publish_script(self.ours, "env.php", _ENVIRONMENT)
-        self._seen: dict[tuple[int, str], tuple[int, Talk, Outcome]] = {}
+        self._seen: dict[tuple[int, str], tuple[str, Talk, Outcome]] = {}
 
     def play(self, server: Server, name: str, talk: Talk, client: Client) -> None:
         """Hold a talk with one of the two, for compare() to judge."""
         client.socket.sendall(talk.preamble)
         client.handshake()
         port = client.port
+        peer = f"{client.socket.getsockname()[0]}:{port}"
         # A server that has refused a request need not read the rest.
         with contextlib.suppress(OSError):
             for n, piece in enumerate(talk.pieces):
                 time.sleep(talk.pause_s if n else 0)
-                while talk.in_step and len(_log(server)[port]) < n:
+                while talk.in_step and len(_log(server)[peer]) < n:
                     assert client.since_send_s() < PATIENCE_S, f"{name}: no log line"
                     client.absorb(0.005)
                 client.send(piece)
@@ -107,16 +109,20 @@ class Twins:
             received = _normalise(client.read_to_end(), server, port)
         except TimeoutError:
             raise AssertionError(f"{name}: {server.host} did not close") from None
-        # The socket stays open, so that no later client gets its port.
         with contextlib.suppress(OSError):
             client.socket.shutdown(socket.SHUT_WR)
         outcome = Outcome(re.split(rb'\r\n|,"', received), client.saw_close_notify)
-        self._seen[server.pid, name] = port, talk, outcome
+        self._seen[server.pid, name] = peer, talk, outcome
 
     def run(self, talks: Mapping[str, Talk], at_once: int = 2) -> dict[str, Outcome]:
+        # A port may come again, so each talk has an address of its own.
+        sources = dict(zip(talks, ip_network("127.2.0.0/16").hosts(), strict=False))
+
         def play(job: tuple[str, Server]) -> None:
             name, server = job
-            self.play(server, name, talks[name], server.connect())
+            self.play(
+                server, name, talks[name], server.connect(source=str(sources[name]))
+            )
 
         jobs = [(name, server) for name in talks for server in (self.stock, self.ours)]
         with ThreadPoolExecutor(2 * at_once) as pool:
@@ -141,19 +147,19 @@ class Twins:
     def _outcomes(self, server: Server) -> dict[str, Outcome]:
         log = _log(server)
         return {
-            name: replace(outcome, log=_comparable(log[port], talk))
-            for (pid, name), (port, talk, outcome) in self._seen.items()
+            name: replace(outcome, log=_comparable(log[peer], talk))
+            for (pid, name), (peer, talk, outcome) in self._seen.items()
             if pid == server.pid
         }
 
 
-def _log(server: Server) -> dict[int, list[str]]:
-    """By the client's port."""
-    by_port = defaultdict(list)
+def _log(server: Server) -> dict[str, list[str]]:
+    """By the client's address and port."""
+    by_peer = defaultdict(list)
     for line in (server.dir / "twin.log").read_text().split("\n")[:-1]:
-        port, _, rest = line.partition(" ")
-        by_port[int(port)].append(rest)
-    return by_port
+        peer, _, rest = line.partition(" ")
+        by_peer[peer].append(rest)
+    return by_peer
 
 
 def _comparable(lines: list[str], talk: Talk) -> list[str]:

@@ -35,6 +35,9 @@ AddHandler application/x-httpd-php .php
 php_value output_buffering 0
 php_value post_max_size 0
 GlobalLog site.log "%{remote}p %{aka-class}n %{aka-let-go}n %>s %O %X %U%q"
+<Location /aka-status>
+    SetHandler adaptive-keepalive-status
+</Location>
 """
 
 _PHP_HEAD = """<?php
@@ -179,6 +182,17 @@ def slow_script(server: Server, client: Client) -> Iterator[int]:
     with Gate(server) as gate:
         yield gate.enter(client)
     assert client.read_response().body == b"done"
+
+
+def all_workers_serve(server: Server) -> None:
+    """The last is kept for quick requests, as those for the status are."""
+    wait_for(lambda: len(server.children()) == server.workers, "a full pool")
+    clients = [server.connect(source=f"127.0.1.{n}") for n in range(1, server.workers)]
+    with Gate(server) as gate:
+        for client in clients:
+            gate.enter(client)
+        assert server.connect().request("/aka-status").status == 200
+    assert {client.read_response().body for client in clients} == {b"done"}
 
 
 @contextlib.contextmanager

@@ -10,6 +10,7 @@
  *     INPUT, once it has heard   <-    MORE
  *                                <-    OUTPUT, FILE
  *     GO_ON or ABORT, for each   <-    WAIT
+ *     ECHO                       <-    ECHO
  *                                <-    END
  *
  * ABORT may also come unasked. Whatever crosses an END is dropped. */
@@ -28,12 +29,13 @@
 
 enum aka_frame_type {
     /* From a child. */
-    AKA_FRAME_JOIN,   /* with one end of a new channel, and then first in that */
-    AKA_FRAME_MORE,   /* asks for input under TLS */
+    AKA_FRAME_JOIN, /* with one end of a new channel, and then first in that */
+    AKA_FRAME_MORE, /* asks for input under TLS */
     AKA_FRAME_OUTPUT, /* with bytes for the client */
     AKA_FRAME_FILE,   /* with a descriptor to send from */
     AKA_FRAME_WAIT,
-    AKA_FRAME_END, /* with the memo, and then input that was left over */
+    AKA_FRAME_ECHO, /* is sent back, to make the channel readable */
+    AKA_FRAME_END,  /* with the memo, and then input that was left over */
 
     /* From a gateway. */
     AKA_FRAME_START, /* with a struct aka_start; see there for what follows */

@@ -88,13 +88,12 @@ def direct_reasons(server):
         "Require ssl",
         "Require expr %{HTTPS} == 'on'",
         "Require expr %{REQUEST_SCHEME} == 'https'",
-        "SSLRequireSSL\nSSLOptions +StrictRequire\nSatisfy any",
     ],
-    ids=["SSLRequireSSL", "Require_ssl", "HTTPS", "scheme", "StrictRequire"],
+    ids=["SSLRequireSSL", "Require_ssl", "HTTPS", "scheme"],
 )
 def test_rules_that_ask_for_tls(guarded, rule):
     """One child serves both kinds in turn, and must not take one for the other."""
-    server = guarded(private=rule, workers=1, modules=["access_compat"])
+    server = guarded(private=rule, workers=1)
     assert [(ask(server), ask_plain(server)) for _ in range(2)] == [(200, 403)] * 2
 
 
@@ -112,8 +111,9 @@ def test_rules_that_nobody_meets(guarded, rule):
         "Require expr %{SSL_PROTOCOL} == 'TLSv1.3'",
         "Require expr %{SSL_CIPHER} =~ /^TLS_/",
         "SSLRequire %{SSL_CIPHER_USEKEYSIZE} >= 256",
-        "RewriteEngine On\nRewriteCond %{SSL:SSL_PROTOCOL} !=TLSv1.3\nRewriteRule ^ - [F]",
-        "<If \"%{SSL_CIPHER} =~ /AES128/\">\nRequire all denied\n</If>",
+        "RewriteEngine On\nRewriteCond %{SSL:SSL_PROTOCOL} !=TLSv1.3\n"
+        "RewriteRule ^ - [F]",
+        '<If "%{SSL_CIPHER} =~ /AES128/">\nRequire all denied\n</If>',
     ],
     ids=["SSLRequire", "expr", "cipher", "key_size", "rewrite", "if"],
 )
@@ -125,7 +125,7 @@ def test_rules_see_each_client_s_own_protocol_and_cipher(guarded, rule):
 
 
 def test_rules_by_address_see_the_client_s(guarded):
-    server = guarded(private="Require ip 127.0.0.7", workers=1)
+    server = guarded(private="Require ip 127.0.0.7", workers=1, modules=["authz_host"])
     sources = ["127.0.0.7", "127.0.0.1", "127.0.0.7", "127.0.0.8"]
     assert [ask(server, source=source) for source in sources] == [200, 403, 200, 403]
 
@@ -142,7 +142,9 @@ def test_strict_sni(guarded, version):
     server = guarded("SSLStrictSNIVHostCheck On\n" + tls_host("other.test"), workers=1)
     context = client_context(version)
     names = ["other.test", None, "other.test"]
-    turns = [ask(server, host="other.test", context=context, server_name=n) for n in names]
+    turns = [
+        ask(server, host="other.test", context=context, server_name=n) for n in names
+    ]
     assert turns == [200, 403, 200]
 
 
@@ -151,7 +153,11 @@ def test_a_host_cannot_be_reached_by_another_s_weaker_handshake(guarded):
     old, new = client_context(TLS_1_2), client_context(TLS_1_3)
     assert [
         ask(server, host="strict.test", context=context, server_name=name)
-        for context, name in [(new, "strict.test"), (old, "strict.test"), (old, "localhost")]
+        for context, name in [
+            (new, "strict.test"),
+            (old, "strict.test"),
+            (old, "localhost"),
+        ]
     ] == [200, None, 421]
 
 
@@ -228,6 +234,14 @@ def test_an_htaccess_that_the_configuration_gave_no_hint_of(
     assert ask(server, context=client_context(version)) in (None, 403)
 
 
+def test_satisfy_any_does_not_get_round_an_htaccess(guarded):
+    server = guarded(
+        private="AllowOverride All", modules=["access_compat"], direct=True
+    )
+    server.publish("private/.htaccess", "SSLVerifyClient require\nSatisfy any")
+    assert ask(server, context=client_context(TLS_1_3)) in (None, 403)
+
+
 def test_a_post_to_such_an_htaccess_runs_once_and_with_the_certificate(
     guarded, identity
 ):
@@ -260,7 +274,9 @@ def test_a_directory_that_wants_other_ciphers(guarded, where):
     private = rule if where == "configuration" else "AllowOverride AuthConfig"
     server = guarded(private=private, workers=1, direct=True)
     server.publish("private/.htaccess", rule)
-    weak, both = (client_context(TLS_1_2, ciphers=c) for c in ("AES128", "AES128:AES256"))
+    weak, both = (
+        client_context(TLS_1_2, ciphers=c) for c in ("AES128", "AES128:AES256")
+    )
     assert ask(server, context=weak) in (None, 403)
     assert ask(server, context=both) == 200
     assert ask(server, context=weak) in (None, 403)

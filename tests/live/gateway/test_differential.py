@@ -165,7 +165,9 @@ UNFINISHED = {
 @pytest.fixture
 def pair(twins):
     def start(config="", **options):
-        pair = twins(**{**SITE, "config": SITE["config"] + config + TLS_HOST}, **options)
+        pair = twins(
+            **{**SITE, "config": SITE["config"] + config + TLS_HOST}, **options
+        )
         gateway.publish_random(pair.ours, "file", 100_000)
         return pair
 
@@ -182,12 +184,18 @@ def split(chance, data):
 
 def damage(chance, data):
     at = chance.randrange(min(len(data), 120))
-    filler = chance.choice([b"", b"\r", b"\n", b"\r\n", b" ", b"\0", b":", b"9", b"\xff"])
+    filler = chance.choice(
+        [b"", b"\r", b"\n", b"\r\n", b" ", b"\0", b":", b"9", b"\xff"]
+    )
     return data[:at] + filler + data[at + chance.randint(0, 2) :]
 
 
 def test_requests_that_keep_the_connection(pair):
-    talks = {name: Talk([data, data, LAST], in_step=True) for name, data in KEPT.items()}
+    talks = {
+        name: Talk([data, data, LAST], in_step=True) for name, data in KEPT.items()
+    }
+    # Stock counts a blank line in %I each time that it peeks at it.
+    talks["post and blank line"] = replace(talks["post and blank line"], in_step=False)
     for name, outcome in pair().run(talks).items():
         assert len(outcome.log) == 3, name
 
@@ -319,12 +327,18 @@ def test_one_byte_at_a_time(pair):
 @pytest.mark.parametrize("tickets", ["On", "Off"])
 def test_every_kind_of_handshake(pair, tmp_path, version, tickets):
     """Each is made twice, and the second resumes the session of the first."""
-    vhosts = {"ecdsa.test": ["ecdsa"], "rsa.test": ["rsa"], "both.test": ["rsa", "ecdsa"]}
+    vhosts = {
+        "ecdsa.test": ["ecdsa"],
+        "rsa.test": ["rsa"],
+        "both.test": ["rsa", "ecdsa"],
+    }
     config = f"SSLSessionTickets {tickets}\nSSLOptions +StdEnvVars +ExportCertData\n"
     for name, keys in vhosts.items():
         files = [f"SSLCertificateFile {self_signed(tmp_path, name, k)}" for k in keys]
         lines = [f"ServerName {name}", "ServerAlias *." + name, "SSLEngine on", *files]
-        config += "\n".join(["<VirtualHost ${ADDRESS}:${TLS_PORT}>", *lines, "</VirtualHost>\n"])
+        config += "\n".join(
+            ["<VirtualHost ${ADDRESS}:${TLS_PORT}>", *lines, "</VirtualHost>\n"]
+        )
     servers = pair(config)
     handshakes = [
         ("ecdsa.test", "ecdsa.test", "DEFAULT"),
@@ -340,13 +354,16 @@ def test_every_kind_of_handshake(pair, tmp_path, version, tickets):
     ]
 
     def shake(server):
-        for name, host, ciphers in handshakes:
+        for n, (name, host, ciphers) in enumerate(handshakes):
             context, session = client_context(VERSIONS[version], ciphers=ciphers), None
             data = request_bytes("/env.php", {**SAFARI, "Host": host})
             talk = Talk([data, data.replace(b"keep-alive", b"close")])
             for turn in ("new", "resumed"):
                 client = server.connect(
-                    context=context, server_name=name, session=session
+                    context=context,
+                    server_name=name,
+                    session=session,
+                    source=f"127.2.{n}.{len(turn)}",
                 )
                 servers.play(server, f"{turn} {name} {host} {ciphers}", talk, client)
                 session = client.tls.session
@@ -396,8 +413,8 @@ def test_the_proxy_protocol(twins):
 
 
 def test_mod_remoteip_takes_each_request_s_own_header(twins):
-    config = "RemoteIPHeader X-Forwarded-For\nRemoteIPInternalProxy 127.0.0.1"
+    config = "RemoteIPHeader X-Forwarded-For\nRemoteIPInternalProxy 127.0.0.0/8"
     servers = twins(modules=["remoteip"], config=config)
     received = servers.run({"two": Talk([KEPT["claims"], LAST])})["two"].received
     assert received.count(b'REMOTE_ADDR":"192.0.2.1"') == 1
-    assert received.count(b'REMOTE_ADDR":"127.0.0.1"') == 1
+    assert received.count(b'REMOTE_ADDR":"127.2.0.1"') == 1

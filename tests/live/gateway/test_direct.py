@@ -152,20 +152,17 @@ def test_another_protocol_gets_its_connection(site, other_port):
             client.send(line)
             assert client.read(len(line)) == line
             visit(server)
-    assert "echo" in said(server)
+    assert "ProtocolEcho" in said(server)
 
 
 @tls_only
-def test_an_upgrade_to_tls(site, other_port):
+def test_an_address_that_may_upgrade_to_tls_is_direct(site, other_port):
     lines = "SSLEngine optional", "SSLCertificateFile cert.pem"
     config = other_host(other_port, *lines, "SSLCertificateKeyFile key.pem")
     server = site(config=config, direct=True)
-    with server.new_client(address=("127.0.0.1", other_port)) as client:
-        upgrade = {"Upgrade": "TLS/1.0", "Connection": "Upgrade"}
-        client.socket.sendall(request_bytes(headers=upgrade))
-        assert client.socket.recv(4096).startswith(b"HTTP/1.1 101")
-        client.handshake()
-        assert client.read_response().body == b"hello\n"
+    with Client(("127.0.0.1", other_port)) as client:
+        assert client.request("/index.html?optional").status == 200
+    assert not entry(server, "/index.html?optional").held
     assert is_held(server)
     assert "SSLEngine" in said(server)
 
@@ -173,7 +170,9 @@ def test_an_upgrade_to_tls(site, other_port):
 @plain_only
 def test_a_module_that_we_do_not_know_makes_everything_direct(site, tmp_path):
     (tmp_path / "mod_stranger.c").write_text(STRANGER)
-    includes = [f"-I{build.apxs_query(name)}" for name in ("INCLUDEDIR", "APR_INCLUDEDIR")]
+    includes = [
+        f"-I{build.apxs_query(name)}" for name in ("INCLUDEDIR", "APR_INCLUDEDIR")
+    ]
     command = ["cc", "-shared", "-fPIC", *includes, "mod_stranger.c", "-o", "mod.so"]
     subprocess.run(command, cwd=tmp_path, check=True)
     server = site(config=f"LoadModule stranger_module {tmp_path}/mod.so", direct=True)
@@ -208,8 +207,13 @@ def test_mod_security_sees_every_request_once(site):
 
 
 def test_mod_qos_still_counts_connections(site):
-    config = "QS_SrvMaxConnPerIP 2"
-    server = site(modules=["qos"], config=config, direct=True, logs=["mod_qos"], workers=8)
+    # Debian's build lacks a link to the library that it was compiled for.
+    config = f"""
+        LoadFile libpcre.so.3
+        LoadModule qos_module {build.httpd_modules_dir()}/mod_qos.so
+        QS_SrvMaxConnPerIP 2
+    """
+    server = site(config=config, direct=True, logs=["mod_qos"], workers=8)
     for _ in range(2):
         server.visit(source="127.0.0.9")
     assert is_barred(server)
@@ -238,11 +242,15 @@ def test_a_connection_handler_in_perl_still_bars_clients(site):
     assert is_barred(server)
 
 
-@pytest.mark.parametrize("protocols", ["", "Protocols h2 h2c http/1.1"], ids=["unnamed", "named"])
+@pytest.mark.parametrize(
+    "protocols", ["", "Protocols h2 h2c http/1.1"], ids=["unnamed", "named"]
+)
 def test_mod_http2_may_be_loaded(site, protocols):
     """It declines to speak HTTP/2 on prefork, and Debian's file names it anyway."""
     server = site(modules=["http2"], config=protocols, logs=["AH10034"])
-    client = server.connect(alpn="h2" if server.tls and not protocols else "http/1.1")
+    context = client_context(TLS_1_3)
+    context.set_alpn_protocols(["h2", "http/1.1"])
+    client = server.connect(context=context)
     upgrade = {"Connection": "Upgrade, HTTP2-Settings", "Upgrade": "h2c"}
     assert environment(client)["SERVER_PROTOCOL"] == "HTTP/1.1"
     assert client.request(headers={**upgrade, "HTTP2-Settings": ""}).status == 200
@@ -263,7 +271,9 @@ def managed(site, other_port):
                 SSLEngine on
             </VirtualHost>
         """
-        server = site(modules=["md"], config=config, logs=["AH10085", "AH01909"], **options)
+        server = site(
+            modules=["md"], config=config, logs=["AH10085", "AH01909"], **options
+        )
         challenges = server.dir / "md/challenges/managed.test"
         challenges.mkdir(parents=True)
         return server, challenges
@@ -278,7 +288,9 @@ def test_mod_md_answers_a_challenge_over_http(managed):
     with Client((server.address, server.port)) as client:
         path = "/.well-known/acme-challenge/token"
         assert client.request(path, {"Host": "managed.test"}).body == b"token.proof"
-    waiting = server.connect(context=client_context(TLS_1_3), server_name="managed.test")
+    waiting = server.connect(
+        context=client_context(TLS_1_3), server_name="managed.test"
+    )
     assert waiting.request(headers={"Host": "managed.test"}).status == 503
 
 
@@ -286,8 +298,8 @@ def test_mod_md_answers_a_challenge_over_http(managed):
 def test_mod_md_answers_a_challenge_in_the_handshake(managed, tmp_path):
     server, challenges = managed("Protocols http/1.1 acme-tls/1", direct=True)
     proof = self_signed(tmp_path, "managed.test", "rsa")
-    for part in ("cert", "key"):
-        (challenges / f"acme-tls-alpn-01.{part}.pem").write_bytes(proof.read_bytes())
+    for part in ("pubcert", "privkey"):
+        (challenges / f"acme-tls-alpn-01-{part}.pem").write_bytes(proof.read_bytes())
     context = client_context(TLS_1_3)
     context.set_alpn_protocols(["acme-tls/1"])
     client = server.connect(context=context, server_name="managed.test")

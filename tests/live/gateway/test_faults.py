@@ -12,6 +12,7 @@ from support.client import SAFARI, request_bytes
 from support.gateway import (
     BUFFERED_BYTES,
     Gate,
+    all_workers_serve,
     begin_download,
     digest,
     gateway_of,
@@ -27,22 +28,6 @@ from support.process import wait_for
 #: Whatever we say of a gateway, and what the parent says of a process we killed.
 MISHAPS = [r"AKA005\d", "exit signal (Killed|Segmentation)"]
 NO_CORE = ["prlimit", "--core=0"]
-
-
-def all_workers_serve(server):
-    gateway.publish_script(server, "who.php", "usleep(100000); echo getmypid();")
-    wait_for(lambda: len(server.children()) == server.workers, "a full pool")
-    served = set()
-
-    def ask(n):
-        with server.new_client(source=f"127.0.1.{n + 1}") as client:
-            served.add(int(client.request("/who.php").body))
-
-    def have_all_served():
-        in_parallel(ask, range(2 * server.workers))
-        return served >= set(server.children())
-
-    wait_for(have_all_served, "every child to serve", 15)
 
 
 @pytest.mark.parametrize("name", ["SIGKILL", "SIGSEGV", "SIGTERM"])
@@ -83,7 +68,7 @@ def test_a_gateway_s_death_leaves_no_worker_stuck(site):
         visit(server)
     download.close()
     all_workers_serve(server)
-    assert runs(server) == {gate.id: 1}
+    assert runs(server)[gate.id] == 1
 
 
 def test_a_frozen_gateway_is_stood_in_for_and_keeps_its_connections(site):

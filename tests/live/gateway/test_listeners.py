@@ -11,7 +11,6 @@ import pytest
 from support import gateway
 from support.client import Client
 from support.gateway import Gate, environment, visit
-from support.parallel import in_parallel
 from support.process import reserve_port, wait_for
 
 #: Two buckets, on any machine with more than one core.
@@ -25,7 +24,7 @@ def addresses(variables):
 
 def test_ipv6(site):
     config = "<Location /env.php>\nRequire ip ::1\n</Location>"
-    client = site(address="::1", config=config).connect()
+    client = site(address="::1", config=config, modules=["authz_host"]).connect()
     assert addresses(environment(client)) == ("::1", str(client.port), "::1")
 
 
@@ -33,7 +32,7 @@ def test_each_listen_line_leads_to_its_virtual_host(site):
     """The last takes IPv4 clients on an IPv6 socket, as a wildcard does."""
     with contextlib.ExitStack() as stack:
         ports = [stack.enter_context(reserve_port()).getsockname()[1] for _ in range(4)]
-        hosts = [(f"127.0.0.{n}", port) for n in (2, 3, 4) for port in ports]
+        hosts = [(f"127.0.77.{n}", port) for n in (2, 3, 4) for port in ports]
         config = "".join(f"Listen {address}:{port}\n" for address, port in hosts[:-1])
         config += "Listen [::ffff:{}]:{}\n".format(*hosts[-1])
         for n, (address, port) in enumerate(hosts):
@@ -71,11 +70,7 @@ def test_listener_buckets(site):
 def test_the_gateway_takes_none_of_max_request_workers(site):
     server = site(workers=2)
     assert server.gateways()
-    assert len(server.children()) == 2
-    clients = [server.connect(source=f"127.0.1.{n}") for n in range(1, 9)]
-    gateway.publish_script(server, "both.php", "usleep(200000); echo getmypid();")
-    pids = in_parallel(lambda client: client.request("/both.php").body, clients)
-    assert set(map(int, pids)) == set(server.children())
+    gateway.all_workers_serve(server)
 
 
 def test_max_connections_per_child_recycles_children(site):

@@ -2,7 +2,9 @@
 """No local user or script has a way to speak as the gateway."""
 
 import re
+import socket
 import subprocess
+import time
 from pathlib import Path
 
 from support import gateway
@@ -27,13 +29,25 @@ def test_there_is_nothing_to_connect_to_but_the_listen_lines(site):
     listening = {row[4] for row in sockets_of(server, "-l", "-t", "-u")}
     ports = {server.port, server.endpoint[1]}
     assert listening == {f"{server.address}:{port}" for port in ports}
-    channels = sockets_of(server, "-a", "-x")
-    assert channels
-    assert {(row[1], row[4]) for row in channels} == {("ESTAB", "*")}
+    # A child has one socket with a name, from which it never reads.
+    named = {
+        (row[0], row[4]) for row in sockets_of(server, "-a", "-x") if row[4] != "*"
+    }
+    assert {kind for kind, _ in named} == {"u_str"}
+    for _, name in named:
+        with socket.socket(socket.AF_UNIX) as doorbell:
+            doorbell.setblocking(False)
+            if doorbell.connect_ex(name.replace("@", "\0")) == 0:
+                doorbell.send(request_bytes("/post.php?posing"))
+    time.sleep(2.5)
+    gateway.visit(server)
+    assert not gateway.runs(server)
 
 
 def test_a_program_that_a_script_runs_inherits_no_socket(site):
-    server = site(modules=["cgi"], config="Options +ExecCGI\nAddHandler cgi-script .cgi")
+    server = site(
+        modules=["cgi"], config="Options +ExecCGI\nAddHandler cgi-script .cgi"
+    )
     publish_script(server, "run.php", 'system("ls -l /proc/self/fd/");')
     server.publish("run.cgi", "#!/bin/sh\necho; ls -l /proc/self/fd/", 0o755)
     client = server.connect()
@@ -77,7 +91,9 @@ def test_a_gateway_has_no_more_rights_than_a_child(site):
 
 def test_a_script_cannot_open_a_gateway_s_memory_or_descriptors(site):
     server = site()
-    code = 'echo json_encode([!@fopen("/proc/$id/mem", "r"), !@scandir("/proc/$id/fd")]);'
+    code = (
+        'echo json_encode([!@fopen("/proc/$id/mem", "r"), !@scandir("/proc/$id/fd")]);'
+    )
     publish_script(server, "look.php", code)
     client = server.visit()
     assert server.gateways()

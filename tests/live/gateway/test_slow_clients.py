@@ -111,7 +111,7 @@ def test_idle_time_counts_for_keep_alive_timeout_alone(site):
 
 
 def test_the_wait_for_a_worker_is_not_the_client_s_fault(site):
-    limits = "RequestReadTimeout header=1 body=1\nTimeout 1"
+    limits = "RequestReadTimeout header=1 body=1"
     server = site(workers=1, modules=["reqtimeout"], config=limits, keepalive_timeout=3)
     client = server.visit()
     with gateway.slow_script(server, server.connect()):

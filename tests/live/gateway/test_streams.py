@@ -17,8 +17,8 @@ from support.process import wait_for
 EXPECT = {**SAFARI, "Expect": "100-continue"}
 
 
-def echo_megabytes(client):
-    data = random.Random(2).randbytes(3_000_000)
+def echo_megabytes(client, size=3_000_000):
+    data = random.Random(2).randbytes(size)
     wire = client.encode(data)
     sender = threading.Thread(target=client.socket.sendall, args=[wire])
     sender.start()
@@ -149,12 +149,16 @@ def test_a_websocket(site, backend_url, tunnel):
     server = site(modules=["proxy", tunnel], config=config, keepalive_timeout=2)
     client = server.visit()
     upgrade = {"Connection": "keep-alive, Upgrade", "Upgrade": "websocket"}
-    client.send(request_bytes("/backend/websocket", upgrade) + b"early")
+    # mod_proxy_wstunnel overlooks what comes along with the request.
+    early, late = (b"", b"early") if "ws" in tunnel else (b"early", b"")
+    client.send(request_bytes("/backend/websocket", upgrade) + early)
     assert client.read_head().status == 101
+    client.send(late)
     assert client.read(5) == b"early"
     time.sleep(2.5)
     visit(server)
-    echo_megabytes(client)
+    # mod_proxy_wstunnel blocks as it writes, and so can deadlock with an echo.
+    echo_megabytes(client, 50_000 if "ws" in tunnel else 3_000_000)
     client.close()
     gateway.entry(server, "/backend/websocket")
 
@@ -187,8 +191,9 @@ def test_a_connect_tunnel(site, backend_url):
 
 @pytest.mark.parametrize("scheme", ["NTLM", "Negotiate"])
 def test_a_connection_that_authenticates_keeps_its_child(site, scheme):
-    server = site()
+    server = site(direct=True)
     client = server.visit()
+    assert gateway.entry(server, "/index.html").held
     with slow_script(server, server.connect()):
         token = {**SAFARI, "Authorization": f"{scheme} TlRMTVNTUAABAAAA"}
         child = client.request("/pid.php", token).body
