@@ -121,8 +121,11 @@ static enum aka_bottleneck lack_of(const struct aka_workers *workers,
                    ? AKA_BOTTLENECK_HTTP2
                    : AKA_BOTTLENECK_IDLE;
     }
-    /* Some of a full pool are always between two requests. */
-    return workers->occupied + aka_max(workers->capacity / 4, 1)
+    /* Some of a full pool are always between two requests. More spares are no
+     * answer to a queue that the whole pool could not take. */
+    return workers->occupied
+                       + aka_max(aka_max(workers->capacity / 4, 1),
+                                 workers->waiting)
                    < workers->capacity
                ? AKA_BOTTLENECK_STARTING
                : AKA_BOTTLENECK_NONE;

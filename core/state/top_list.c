@@ -9,12 +9,19 @@ uint64_t aka_top_key(const char *name)
     return aka_digest(AKA_DIGEST_START, name, strlen(name));
 }
 
+/* A busy server always has passers-by with one request, which must not push out
+ * those that have taken its time. */
+static int64_t weight(const struct aka_top_row *row)
+{
+    int64_t requests = (int64_t)row->running + row->waiting;
+
+    return requests > 1 ? requests : 0;
+}
+
 static bool is_heavier(const struct aka_top_row *a, const struct aka_top_row *b)
 {
-    int64_t more = (int64_t)a->running + a->waiting - b->running - b->waiting;
-
-    return more != 0
-               ? more > 0
+    return weight(a) != weight(b)
+               ? weight(a) > weight(b)
                : a->running_us + a->ended_us > b->running_us + b->ended_us;
 }
 

@@ -136,6 +136,7 @@ static void a_flood_of_new_names_does_not_hide_the_heaviest(void **unused)
     run(50, "/p%u", "b%u", AKA_SECOND, false);
     run(3, "/late", "c", AKA_MS, false);
     assert_int_equal(first(AKA_TOP_ADDRESSES, NOW_US)->running, 3);
+    assert_string_equal(top.lists[AKA_TOP_ADDRESSES].rows[1].name, "a");
     assert_int_equal(top.all.running, 53);
 }
 

@@ -70,9 +70,9 @@ struct aka_top_row {
 
 #define AKA_TOP_ROWS 32U
 
-/* The heaviest of all that were added: by the requests that run or wait, and
- * then by worker time. One that is light may have been dropped and come back,
- * and so be counted short. */
+/* The heaviest of all that were added: by the requests that run or wait, if
+ * more than one, and then by worker time. One that is light may have been
+ * dropped and come back, and so be counted short. */
 struct aka_top_list {
     uint32_t count;
     struct aka_top_row rows[AKA_TOP_ROWS];
