@@ -62,7 +62,7 @@ static void describe_server(pid_t pid)
         fprintf(stderr, "%s%u", i > 0 ? ", " : " port ", ports.numbers[i]);
     }
     fprintf(stderr, "%s  %s\n", ports.has_more ? ", ..." : "",
-            process_config(pid).text);
+            process_command_line(pid).text);
 }
 
 pid_t discover_server(void)

@@ -200,35 +200,22 @@ bool process_has_variant(pid_t pid, enum aka_variant *variant)
     return find_line(pid, "maps", "/libaka.so", line, PATH_MAX);
 }
 
-static size_t read_command_line(pid_t pid, struct config_name *name)
+struct aka_sentence process_command_line(pid_t pid)
 {
     FILE *file = fopen(proc_path(pid, "cmdline").text, "re");
+    struct aka_sentence line = {""};
     size_t length = 0;
 
     if (file) {
-        length = fread(name->text, 1, sizeof name->text - 1, file);
+        length = fread(line.text, 1, sizeof line.text - 1, file);
         fclose(file);
     }
-    return length;
-}
-
-struct config_name process_config(pid_t pid)
-{
-    struct holding holding = process_open_state(pid);
-    struct config_name name = {{0}};
-    size_t length;
-
-    if (holds_state(&holding)) {
-        aka_state_config_name(&holding.state, name.text);
-    }
-    holding_close(&holding);
-    length = *name.text ? strlen(name.text) : read_command_line(pid, &name);
     for (size_t i = 0; i < length; i++) {
-        if (name.text[i] < ' ' || name.text[i] > '~') {
-            name.text[i] = name.text[i] == '\0' ? ' ' : '?';
+        if (line.text[i] < ' ' || line.text[i] > '~') {
+            line.text[i] = line.text[i] == '\0' ? ' ' : '?';
         }
     }
-    return name;
+    return line;
 }
 
 bool process_is_httpd(pid_t pid)

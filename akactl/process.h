@@ -5,7 +5,8 @@
 
 #include <sys/types.h>
 
-#include "aka/report/snapshot.h"
+#include "aka/report/output.h"
+#include "aka/state/state.h"
 
 /* Of several regions in one process, the one with the lowest value counts. */
 enum finding {
@@ -42,14 +43,8 @@ static inline bool holds_state(const struct holding *holding)
 /* Whether the module or the shim is loaded, and if so, which. */
 bool process_has_variant(pid_t pid, enum aka_variant *variant);
 
-/* Printable ASCII. */
-struct config_name {
-    char text[AKA_CONFIG_NAME_SIZE];
-};
-
-/* The config file that httpd has read. Only the module knows that, so for any
- * other server it is the command line. */
-struct config_name process_config(pid_t pid);
+/* Its start, in printable ASCII. */
+struct aka_sentence process_command_line(pid_t pid);
 
 /* By its name, as the distributions and httpd's own build have it. */
 bool process_is_httpd(pid_t pid);

@@ -110,7 +110,8 @@ void aka_text_top(const struct aka_output *out,
                   const struct aka_text_style *style)
 {
     /* A narrow screen has better use for the last column. */
-    unsigned columns = AKA_TOP_COLUMNS - (style->columns < 100);
+    unsigned columns =
+        AKA_TOP_COLUMNS - (style->cuts_lines && style->columns < 100);
 
     put_verdict(out, snapshot, style);
     if (snapshot->variant == AKA_VARIANT_SHIM) {
@@ -180,7 +181,7 @@ void aka_text_status(const struct aka_output *out,
 void aka_render_text(const struct aka_output *out,
                      const struct aka_snapshot *snapshot)
 {
-    const struct aka_text_style style = {80, AKA_TOP_SHOWN};
+    const struct aka_text_style style = {80, AKA_TOP_SHOWN, false};
 
     aka_text_status(out, snapshot, &style);
     aka_text_top(out, snapshot, &style);

@@ -8,6 +8,7 @@
 struct aka_text_style {
     unsigned columns;
     unsigned top_rows; /* of each list */
+    bool cuts_lines;   /* as the screen does */
 };
 
 typedef void aka_text_fn(const struct aka_output *out,

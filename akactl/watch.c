@@ -18,7 +18,7 @@ static void count_lines(void *count, const char *text, size_t length)
 static void draw(aka_text_fn *text, const struct aka_snapshot *snapshot,
                  const char *footer)
 {
-    struct aka_text_style style = {terminal_style().columns, 0};
+    struct aka_text_style style = {terminal_style().columns, 0, true};
     unsigned used = 1;
     char *lines = NULL;
     size_t length;

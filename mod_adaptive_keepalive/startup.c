@@ -101,17 +101,6 @@ static void identify_mpm(void)
     aka_child.ops = ops[aka_child.mpm];
 }
 
-/* As mod_info has it, but past what -C put first. */
-static const char *config_name(void)
-{
-    for (const ap_directive_t *node = ap_conftree; node; node = node->next) {
-        if (node->filename && *node->filename == '/') {
-            return node->filename;
-        }
-    }
-    return "";
-}
-
 static void describe_server(void)
 {
     aka_state_next_generation(state);
@@ -122,7 +111,6 @@ static void describe_server(void)
                        aka_workers());
     aka_state_set_inactive(state, AKA_ACTIVE);
     aka_state_set_listening(state);
-    aka_state_set_config_name(state, config_name());
 }
 
 /* The state outlives the module, which the next configuration may not load.

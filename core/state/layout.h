@@ -31,7 +31,6 @@ struct aka_header {
     _Atomic uint32_t inactive;
     _Atomic uint32_t listening;
     _Atomic uint32_t capacity;
-    char config_name[AKA_CONFIG_NAME_SIZE]; /* trust no terminator */
     struct aka_gateway_state gateway;
     struct aka_history history;
     struct aka_top_state top;

@@ -1,9 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "state/layout.h"
 
-#include <stdio.h>
-#include <string.h>
-
 /* Far above any real server, and low enough that no size overflows. */
 #define VHOSTS_MAX 65536U
 #define GROUPS_MAX 1024U
@@ -132,17 +129,6 @@ enum aka_inactive aka_state_inactive(const struct aka_state *state)
 
     return reason <= AKA_INACTIVE_NO_WAIT ? (enum aka_inactive)reason
                                           : AKA_ACTIVE;
-}
-
-void aka_state_set_config_name(const struct aka_state *state, const char *name)
-{
-    snprintf(state->header->config_name, AKA_CONFIG_NAME_SIZE, "%s", name);
-}
-
-void aka_state_config_name(const struct aka_state *state, char *name)
-{
-    memcpy(name, state->header->config_name, AKA_CONFIG_NAME_SIZE - 1);
-    name[AKA_CONFIG_NAME_SIZE - 1] = '\0';
 }
 
 void aka_state_set_listening(const struct aka_state *state)

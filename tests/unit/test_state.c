@@ -66,7 +66,7 @@ static void the_layout_is_the_one_that_its_version_names(void **state)
     assert_int_equal(AKA_LAYOUT, 3);
     assert_int_equal(AKA_COUNTERS, 14);
     assert_int_equal(offsetof(struct aka_header, layout), 8);
-    assert_int_equal(sizeof(struct aka_header), 524352);
+    assert_int_equal(sizeof(struct aka_header), 524096);
     assert_int_equal(sizeof(struct aka_vhost), 320);
     assert_int_equal(sizeof(struct aka_learned), 9344);
     assert_int_equal(sizeof(struct aka_group_head), 320);

@@ -86,12 +86,6 @@ void aka_state_set_inactive(const struct aka_state *state,
                             enum aka_inactive reason);
 enum aka_inactive aka_state_inactive(const struct aka_state *state);
 
-/* The server's config file, for telling it from others. The second fills
- * AKA_CONFIG_NAME_SIZE bytes, and terminates them. */
-#define AKA_CONFIG_NAME_SIZE 256U
-void aka_state_set_config_name(const struct aka_state *state, const char *name);
-void aka_state_config_name(const struct aka_state *state, char *name);
-
 /* Not set in a process that has loaded the shim but is no server. */
 void aka_state_set_listening(const struct aka_state *state);
 bool aka_state_is_listening(const struct aka_state *state);
