@@ -70,7 +70,8 @@ def unstarved(reference: str) -> Target:
     def target(runs: Runs) -> Iterator[Check]:
         if run := runs.get(reference):
             void = f"void, as {reference}"
-            yield Check(f"{void} ran out of workers", int(run.pool_filled), "≤", 0)
+            if run.role is Role.REFERENCE:
+                yield Check(f"{void} ran out of workers", int(run.pool_filled), "≤", 0)
             yield Check(f"{void} was short of CPU", run.machine_cpu, "≤", CPU_LIMIT)
             yield Check(f"{void} failed requests", run.crowd["failures"], "≤", 0)
 

@@ -3,12 +3,15 @@
 
 import contextlib
 import ipaddress
+import os
+import signal
 import subprocess
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from bench import machine
 from bench.contenders import BASELINE, Contender, Role
 from bench.crowd import Json
 from bench.frontends import PROXIES, Place, Service, nginx, php_fpm
@@ -131,6 +134,7 @@ class Testbed:
                 front = self._start(stack, server, place, fpm)
             parents = [front.pid, *([fpm.pid] if fpm else [])]
             yield Endpoint(contender, front.at, parents, server, prefix, load)
+            _kill_children(parents)
 
     def _start(
         self,
@@ -158,6 +162,13 @@ DEBIAN_POOL = Testbed(workers=150, on_demand=True, php=True)
 def _threads(mpm: str, workers: int) -> int | None:
     # Event's limits are per child, so a small pool is at its best in one.
     return workers if mpm == "event" and workers <= 64 else None
+
+
+def _kill_children(parents: Sequence[int]) -> None:
+    """Hundreds of them, or a few in a hung script, would take seconds to stop."""
+    for pid in set(machine.family(parents)) - set(parents):
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGKILL)
 
 
 def _route_users(link: DelayedLink) -> str:

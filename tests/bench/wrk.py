@@ -8,7 +8,7 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from support.process import find_program
+from support.process import find_program, wait_for
 
 _CONNECTIONS = 16
 _WARMUP_S = 0.4
@@ -37,8 +37,14 @@ def _take_turns(
 def _finish(wrk: subprocess.Popen[str]) -> int:
     """The number of requests that failed."""
     wrk.send_signal(signal.SIGCONT)
-    wrk.send_signal(signal.SIGINT)
-    output = wrk.communicate(timeout=30)[0]
+
+    def has_ended() -> bool:
+        # Only one that reaches its main thread ends its sleep.
+        wrk.send_signal(signal.SIGINT)
+        return wrk.poll() is not None
+
+    wait_for(has_ended, "wrk to end")
+    output = wrk.communicate()[0]
     if "requests in" not in output:
         raise RuntimeError(f"wrk failed:\n{output}")
     errors = [
