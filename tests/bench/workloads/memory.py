@@ -98,7 +98,7 @@ BURST = _scene(
 
 def _growth(budget_mib: int, users: int, light_mb: int) -> Scenario:
     """A route turns heavy after ten seconds."""
-    light, heavy = (php(ms=500, mb=mb) for mb in (light_mb, 60))
+    light, heavy = (php(ms=1000, mb=mb) for mb in (light_mb, 60))
     return _scene(
         budget_mib,
         flood(users, heavy, 10, surge_ramp=0.5, warmup=10, duration=18),
