@@ -21,10 +21,11 @@ static bool is_owner(const struct inet_diag_sockid *id)
     const struct {
         struct nlmsghdr header;
         struct inet_diag_req_v2 body;
-    } request = {{.nlmsg_len = sizeof request,
-                  .nlmsg_type = SOCK_DIAG_BY_FAMILY,
-                  .nlmsg_flags = NLM_F_REQUEST},
-                 {.sdiag_family = AF_INET6, .sdiag_protocol = IPPROTO_TCP, .id = *id}};
+    } request = {
+        {.nlmsg_len = sizeof request,
+         .nlmsg_type = SOCK_DIAG_BY_FAMILY,
+         .nlmsg_flags = NLM_F_REQUEST},
+        {.sdiag_family = AF_INET6, .sdiag_protocol = IPPROTO_TCP, .id = *id}};
     struct {
         struct nlmsghdr header;
         struct inet_diag_msg body;
@@ -45,7 +46,8 @@ static bool is_owner(const struct inet_diag_sockid *id)
 bool aka_peer_is_self(const struct sockaddr *local, const struct sockaddr *peer)
 {
     /* What a connection to any of 127/8 comes from. */
-    static const struct aka_address loopback = {{[10] = 0xff, 0xff, 127, 0, 0, 1}};
+    static const struct aka_address loopback = {
+        {[10] = 0xff, 0xff, 127, 0, 0, 1}};
     struct inet_diag_sockid id = {
         .idiag_sport = port_of(peer),
         .idiag_dport = port_of(local),

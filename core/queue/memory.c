@@ -80,36 +80,6 @@ enum aka_hold aka_memory_admit_line(const struct aka_queue *queue,
                                                    : AKA_HOLD_PACE;
 }
 
-/* Requests that are merely slow look like those that wait for one in this line.
- * So the wait doubles with each escape that has not ended. It is far longer if
- * others get their turns, if none of the line came after its last start, as a
- * call would, or if memory would really run out. */
-bool aka_memory_is_stalled(const struct aka_queue *queue,
-                           const struct aka_line *line, aka_us now_us)
-{
-    const struct aka_route *route = line->route;
-    const struct aka_ticket *newest =
-        (struct aka_ticket *)line->tickets.previous;
-    aka_us patience_us = aka_route_patience_us(route)
-                         << aka_min(route->escapes, 16);
-    aka_us waited_us =
-        now_us - aka_max(aka_line_first(line)->arrived_us, route->started_us);
-    aka_us still_us = now_us - queue->moved_us;
-
-    if (route->cost.growth_kb >= queue->allowance.available_kb) {
-        return aka_min(waited_us, still_us) >= RELUCTANCE * patience_us;
-    }
-    if (route->escapes == 0
-        && aka_since(route->escaped_us, now_us) < PATIENCE_US) {
-        return true;
-    }
-    if (still_us >= PATIENCE_US && newest->arrived_us > route->started_us) {
-        return waited_us >= patience_us;
-    }
-    return waited_us >= RELUCTANCE * patience_us
-           && (queue->escapes == 0 || still_us >= PATIENCE_US);
-}
-
 /* What the next request would reuse anyway is spared, if the budget holds. */
 static void retire_fattest(const struct aka_queue *queue, bool is_over)
 {

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* What the parts of the queue share: queue.c has the lines, run.c follows the
- * requests that run, admit.c has the rules, and memory.c those for memory. */
+ * requests that run, admit.c has the rules, and memory.c and load.c those for
+ * memory and CPU. */
 #ifndef AKA_QUEUE_PRIVATE_H
 #define AKA_QUEUE_PRIVATE_H
 
@@ -12,8 +13,8 @@
 #define AKA_BUCKETS 4096U
 #define AKA_ADDRESS_BUCKETS (UINT16_MAX + 1)
 
-/* One CPU, in the unit that demand for them is counted in. */
-#define AKA_CPU 30U
+/* Even an old request is measured, and vouched for, this often. */
+#define MEASURE_MAX_US (PATIENCE_US / 2)
 
 /* A request that this gateway has started. */
 struct aka_run {
@@ -23,6 +24,7 @@ struct aka_run {
         published; /* what it put in the shared usage; 0 while it is brief */
     aka_us started_us;
     struct aka_cost cost; /* when it was last measured */
+    aka_us grown_us;      /* its age when it last grew */
     int64_t start_kb;
     bool wants_cpu;
     bool is_slow;
@@ -45,8 +47,10 @@ struct aka_survey {
     uint32_t heaviest; /* the most that one route has */
     uint32_t slow;
     uint32_t own;
-    uint32_t cpu;   /* that they want on average, in AKA_CPU parts */
-    uint32_t young; /* whose size is still in doubt */
+    uint32_t runnable;
+    uint32_t endless;  /* of those: for far longer than expected */
+    uint32_t starting; /* costly, and yet to be measured */
+    uint32_t young;    /* whose size is still in doubt */
     int64_t used_kb;
     int64_t swap_kb;
     int64_t expected_kb; /* that they are yet to take */
@@ -66,8 +70,7 @@ struct aka_queue {
 
     aka_us due_us;
     aka_us reviewed_us;
-    aka_us swept_us;
-    aka_us full_us; /* the CPUs last were */
+    aka_us full_us; /* starts last had to be paced */
 
     struct aka_allowance allowance;
     aka_us short_us; /* a request last did not fit */
@@ -106,19 +109,22 @@ void aka_runs_survey(struct aka_queue *queue, aka_us now_us);
 
 /* admit.c: why the first of a line cannot start, and if it can, its rank. The
  * lowest goes first. */
-enum aka_hold aka_admit(struct aka_queue *queue, const struct aka_line *line,
+enum aka_hold aka_admit(struct aka_queue *queue, struct aka_line *line,
                         struct aka_vacancy vacancy, aka_us now_us);
 int64_t aka_rank(const struct aka_queue *queue, const struct aka_line *line);
+
+/* load.c */
+void aka_load_review(struct aka_queue *queue, aka_us now_us);
+bool aka_load_holds(const struct aka_queue *queue,
+                    const struct aka_route *route, aka_us now_us);
+void aka_load_note_start(const struct aka_queue *queue, struct aka_route *route,
+                         aka_us now_us);
 
 /* memory.c */
 int64_t aka_child_size_kb(const struct aka_usage *usage);
 int64_t aka_child_reusable_kb(const struct aka_queue *queue, uint32_t slot);
 enum aka_hold aka_memory_admit_line(const struct aka_queue *queue,
                                     const struct aka_line *line, uint32_t slot);
-
-/* Whether a line that does not fit is to start one all the same. */
-bool aka_memory_is_stalled(const struct aka_queue *queue,
-                           const struct aka_line *line, aka_us now_us);
 void aka_memory_renew(struct aka_queue *queue, aka_us now_us);
 
 #endif

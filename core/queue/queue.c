@@ -5,9 +5,6 @@
 
 #include "queue/private.h"
 
-/* How often it looks for requests to refuse, and at the limits when idle. */
-#define SWEEP_US (250 * AKA_MS)
-
 struct aka_queue *aka_queue_create(const struct aka_queue_options *options)
 {
     struct aka_queue *queue =
@@ -106,10 +103,8 @@ static struct aka_ticket *candidate(struct aka_queue *queue,
 
     line->hold = hold == AKA_HOLD_NONE ? AKA_HOLD_WORKERS : hold;
     if (hold == AKA_HOLD_NONE) {
-        return aka_line_first(line);
-    }
-    if (hold == AKA_HOLD_MEMORY && aka_memory_is_stalled(queue, line, now_us)) {
-        return (struct aka_ticket *)line->tickets.previous;
+        return line->is_stalled ? (struct aka_ticket *)line->tickets.previous
+                                : aka_line_first(line);
     }
     /* Brief requests then come and go without a look at it. */
     if (!aka_route_is_brief(line->route)) {
@@ -153,13 +148,14 @@ void aka_queue_start(struct aka_queue *queue, struct aka_ticket *ticket,
     if (last) {
         aka_queue_finish(queue, last, now_us);
     }
-    ticket->is_escape = route->lines[ticket->line].hold == AKA_HOLD_MEMORY;
+    ticket->is_escape = route->lines[ticket->line].is_stalled;
     if (ticket->lacked_memory || ticket->is_escape) {
         queue->moved_us = now_us;
     }
     route->escapes += ticket->is_escape;
     queue->escapes += ticket->is_escape;
     route->started_us = now_us;
+    aka_load_note_start(queue, route, now_us);
     leave(queue, ticket);
     ticket->slot = slot;
     ticket->is_running = true;
@@ -229,16 +225,14 @@ void aka_queue_tick(struct aka_queue *queue, aka_us now_us)
     aka_us due_us = aka_runs_follow(queue, now_us);
 
     survey(queue, now_us);
+    aka_load_review(queue, now_us);
     if (now_us - queue->reviewed_us >= QUICK_US) {
         queue->reviewed_us = now_us;
         aka_memory_renew(queue, now_us);
-    }
-    queue->due_us = aka_clamp(queue->waiting ? now_us : due_us,
-                              now_us + BRIEF_US, now_us + SWEEP_US);
-    if (now_us - queue->swept_us >= SWEEP_US) {
-        queue->swept_us = now_us;
         sweep(queue, now_us);
     }
+    queue->due_us = aka_clamp(queue->waiting ? now_us : due_us,
+                              now_us + BRIEF_US, now_us + MEASURE_MAX_US / 2);
 }
 
 aka_us aka_queue_due_us(const struct aka_queue *queue)

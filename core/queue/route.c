@@ -6,9 +6,6 @@
 #include "learn/ewma.h"
 #include "queue/tuning.h"
 
-/* A route that nobody asks for loses half of its hits in this time. */
-#define HALF_LIFE_US (3600 * AKA_SECOND)
-
 /* FNV-1a from a secret start. */
 static uint64_t mix(uint64_t key, const void *bytes, size_t length)
 {
@@ -254,11 +251,13 @@ void aka_route_note_growth(struct aka_route *route, const struct aka_cost *cost,
 void aka_route_note_progress(struct aka_route *route,
                              const struct aka_cost *cost)
 {
-    aka_us cpu_us = cost->cpu_us * route->cost.time_us
-                    / aka_max(aka_max(cost->time_us, route->cost.time_us), 1);
+    struct aka_cost *usual = &route->cost;
+    aka_us whole_us = aka_max(aka_max(cost->time_us, usual->time_us), 1);
 
-    route->cost.cpu_us =
-        route->is_timed ? aka_max(route->cost.cpu_us, cpu_us) : cpu_us;
+    usual->cpu_us = aka_max(route->is_timed ? usual->cpu_us : 0,
+                            cost->cpu_us * usual->time_us / whole_us);
+    usual->work_us = aka_max(route->is_timed ? usual->work_us : 0,
+                             cost->work_us * usual->time_us / whole_us);
 }
 
 void aka_route_note_late(struct aka_route *route, int change, aka_us now_us)
@@ -284,6 +283,7 @@ void aka_route_note_finish(struct aka_route *route, const struct aka_cost *cost,
 
     usual->time_us = aka_ewma(usual->time_us, cost->time_us, alpha);
     usual->cpu_us = aka_ewma(usual->cpu_us, cost->cpu_us, alpha);
+    usual->work_us = aka_ewma(usual->work_us, cost->work_us, alpha);
     if (now_us - cost->time_us >= route->risen_us) {
         usual->growth_kb = aka_min(usual->growth_kb,
                                    aka_ewma(usual->growth_kb, most_kb, ALPHA));
@@ -315,8 +315,11 @@ bool aka_route_is_brief(const struct aka_route *route)
 
 bool aka_route_is_costly(const struct aka_route *route)
 {
-    return !route->is_trusted && route->cost.cpu_us >= BRIEF_US
-           && route->cost.cpu_us * COSTLY >= route->cost.time_us;
+    const struct aka_cost *cost = &route->cost;
+
+    return !route->is_trusted && cost->cpu_us >= BRIEF_US
+           && cost->work_us * COSTLY
+                  >= cost->work_us + cost->time_us - cost->cpu_us;
 }
 
 aka_us aka_route_patience_us(const struct aka_route *route)

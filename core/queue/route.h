@@ -24,6 +24,7 @@ struct aka_line {
     struct aka_link tickets;
     struct aka_route *route;
     enum aka_hold hold;
+    bool is_stalled; /* so that its newest may start in spite of a limit */
 };
 
 /* What the routes of one method and extension have in common. */
@@ -35,7 +36,8 @@ struct aka_kind {
 /* Of one request so far, or the average of a route's. */
 struct aka_cost {
     aka_us time_us;
-    aka_us cpu_us; /* of that: on a CPU or waiting for one, and not asleep */
+    aka_us cpu_us;  /* of that: on a CPU or waiting for one, and not asleep */
+    aka_us work_us; /* of that: on one, as far as our own load shows */
     int64_t growth_kb;
     aka_us growth_us;    /* how long it had slept when it last grew */
     int64_t reusable_kb; /* that its child had left from earlier requests */
@@ -45,7 +47,7 @@ struct aka_route {
     uint32_t tickets; /* that count toward it, and so keep it in the table */
     uint32_t brief;   /* of those: running, and not yet in the shared usages */
     uint32_t late;    /* running, and for far longer than expected */
-    uint32_t escapes; /* running, though they did not fit in memory */
+    uint32_t escapes; /* running, in spite of a limit */
     uint16_t bucket;  /* under which its workers are counted */
     uint8_t hits;
     bool is_trusted;
@@ -58,6 +60,7 @@ struct aka_route {
     aka_us asked_us;
     aka_us risen_us; /* its growth last did */
     aka_us started_us;
+    aka_us next_us; /* when the CPUs will be ready for another */
     aka_us finished_us;
     aka_us escaped_us; /* when an escape last ended well */
     struct aka_line lines[AKA_LINES];

@@ -6,19 +6,19 @@
 #include "learn/ewma.h"
 #include "queue/private.h"
 
-/* Even an old request is measured, and vouched for, this often. */
-#define MEASURE_MAX_US AKA_SECOND
-
 /* A run as the other gateways see it. It is one word, since a gateway may hear
  * of its end only after another has given that child the next. */
 union shared_run {
     uint64_t word;
     struct {
         unsigned expected_kb : 26;
-        unsigned cpu : 6;
+        unsigned : 0;
         unsigned route : 12;
         unsigned address : 12;
         unsigned is_running : 1;
+        unsigned is_runnable : 1;
+        unsigned is_endless : 1;
+        unsigned is_starting : 1;
         unsigned is_slow : 1;
         unsigned is_own : 1;
         unsigned is_young : 1;
@@ -39,27 +39,10 @@ static aka_us slept_us(const struct aka_cost *cost)
     return cost->time_us - cost->cpu_us;
 }
 
-/* A request that waits for a database now will want a CPU next, unless it has
- * slept for long. One that computes for far too long counts half, so that a few
- * endless loops do not stop their route. */
-static unsigned expected_cpu(const struct aka_run *run)
-{
-    const struct aka_route *route = run->ticket->route;
-    const struct aka_cost *usual = &route->cost;
-
-    if (run->cost.time_us >= aka_route_patience_us(route)) {
-        return run->wants_cpu * AKA_CPU / 2;
-    }
-    if (slept_us(&run->cost)
-        > aka_min(2 * slept_us(usual) + BRIEF_US, PATIENCE_US / 4)) {
-        return run->wants_cpu * AKA_CPU;
-    }
-    return (unsigned)(AKA_CPU * usual->cpu_us / aka_max(usual->time_us, 1));
-}
-
-/* A route of unknown size may sleep before it grows, so it is doubted longer.
- */
-static uint64_t describe(const struct aka_queue *queue, const struct aka_run *run, aka_us now_us)
+/* A request is doubted longer if its route is of unknown size, as it may sleep
+ * before it grows, and if it may only be waiting for a CPU. */
+static uint64_t describe(const struct aka_queue *queue,
+                         const struct aka_run *run, aka_us now_us)
 {
     const struct aka_route *route = run->ticket->route;
     aka_us age_us = now_us - run->started_us;
@@ -70,9 +53,14 @@ static uint64_t describe(const struct aka_queue *queue, const struct aka_run *ru
     shared.is_running = true;
     shared.is_slow = run->is_slow;
     shared.is_own = queue->options.host->is_own(run->ticket);
-    shared.cpu = expected_cpu(run);
+    shared.is_runnable = run->wants_cpu;
+    shared.is_endless =
+        run->wants_cpu && age_us >= aka_route_patience_us(route);
+    shared.is_starting = run->cost.time_us == 0 && aka_route_is_costly(route);
     if (!run->is_settled) {
-        shared.is_young = age_us < QUICK_US || !route->is_sized;
+        shared.is_young = !route->is_sized
+                          || age_us - run->grown_us
+                                 < QUICK_US * (run->wants_cpu ? RELUCTANCE : 1);
         shared.expected_kb = (unsigned)aka_clamp(
             route->cost.growth_kb - run->cost.reusable_kb - run->cost.growth_kb,
             0, (1 << 26) - 1);
@@ -161,11 +149,27 @@ void aka_queue_remove_child(struct aka_queue *queue, uint32_t slot)
     queue->is_stale = true;
 }
 
+/* If it has changed since the last look, that is taken to have been halfway. */
+static void add_time(const struct aka_queue *queue, struct aka_run *run,
+                     bool wanted_cpu, aka_us now_us)
+{
+    aka_us interval_us = now_us - run->started_us - run->cost.time_us;
+    aka_us cpu_us =
+        interval_us
+        * (run->wants_cpu + (run->cost.time_us ? wanted_cpu : run->wants_cpu))
+        / 2;
+    int64_t cpus = queue->allowance.cpus;
+
+    run->cost.time_us += interval_us;
+    run->cost.cpu_us += cpu_us;
+    run->cost.work_us += cpu_us * cpus / aka_max(queue->survey.runnable, cpus);
+}
+
 /* Returns whether it has grown. */
 static bool measure(struct aka_queue *queue, struct aka_run *run, aka_us now_us)
 {
     struct aka_cost *cost = &run->cost;
-    aka_us interval_us = now_us - run->started_us - cost->time_us;
+    bool wanted_cpu = run->wants_cpu;
     int64_t more_kb =
         measure_child(queue, run->ticket->slot, &run->wants_cpu, now_us)
         - run->start_kb - cost->growth_kb;
@@ -174,8 +178,8 @@ static bool measure(struct aka_queue *queue, struct aka_run *run, aka_us now_us)
         cost->growth_us = slept_us(cost);
     }
     cost->growth_kb += aka_max(more_kb, 0);
-    cost->time_us += interval_us;
-    cost->cpu_us += run->wants_cpu ? interval_us : 0;
+    add_time(queue, run, wanted_cpu, now_us);
+    run->grown_us = more_kb > 0 ? cost->time_us : run->grown_us;
     return more_kb > 0;
 }
 
@@ -187,7 +191,7 @@ static bool has_settled(const struct aka_run *run)
 
     return slept_us(&run->cost)
                > (route->is_sized ? 2 * route->cost.growth_us : PATIENCE_US / 2)
-           || run->cost.time_us >= aka_route_patience_us(route);
+           || run->cost.time_us - run->grown_us >= aka_route_patience_us(route);
 }
 
 /* The first request for a path belongs with the others, once there are any. */
@@ -275,16 +279,13 @@ void aka_run_learn(struct aka_queue *queue, struct aka_run *run, aka_us now_us)
 {
     const struct aka_ticket *ticket = run->ticket;
     aka_us time_us = now_us - run->started_us;
-    aka_us cpu_us =
-        run->cost.cpu_us + (run->wants_cpu ? time_us - run->cost.time_us : 0);
 
+    add_time(queue, run, run->wants_cpu, now_us);
     if (time_us >= BRIEF_US
         || now_us - queue->places[ticket->slot].measured_us >= MEASURE_MAX_US) {
         measure(queue, run, now_us);
         note_child_size(queue, run);
     }
-    run->cost.time_us = time_us;
-    run->cost.cpu_us = cpu_us;
     for (unsigned level = 0; level <= ticket->level; level++) {
         struct aka_route *route = aka_routes_at(&queue->routes, ticket, level);
 
@@ -324,7 +325,9 @@ static void survey_run(struct aka_survey *survey, union shared_run run,
     survey->running++;
     survey->slow += run.is_slow;
     survey->own += run.is_own;
-    survey->cpu += run.cpu;
+    survey->runnable += run.is_runnable;
+    survey->endless += run.is_endless;
+    survey->starting += run.is_starting;
     survey->expected_kb += run.expected_kb;
     if (run.is_young) {
         survey->young++;
@@ -338,7 +341,8 @@ void aka_runs_survey(struct aka_queue *queue, aka_us now_us)
     struct aka_survey *survey = &queue->survey;
 
     memset(survey, 0, sizeof *survey);
-    for (uint32_t slot = 0; slot < queue->options.slots + queue->options.seats; slot++) {
+    for (uint32_t slot = 0; slot < queue->options.slots + queue->options.seats;
+         slot++) {
         const struct aka_usage *usage = &queue->options.usages[slot];
         union shared_run run = {.word = AKA_LOAD(&usage->run)};
 

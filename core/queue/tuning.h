@@ -7,7 +7,7 @@
 
 /* A route or an address may hold this many workers for each that it leaves
  * free. Alone, it then has 14 of 16 or 136 of 150. Slow requests together may
- * hold twice as many, and a route whose requests may never end, half. */
+ * hold twice as many. */
 #define SHARE 10
 
 /* No share is less than one in this many workers. Else a route could be kept
@@ -27,6 +27,9 @@
 /* The weight of the old average in a route's costs. A route that has recovered
  * is believed after about ten requests. */
 #define ALPHA 0.75
+
+/* A route that nobody asks for loses half of its hits in this time. */
+#define HALF_LIFE_US (3600 * AKA_SECOND)
 
 /* So many routes of one extension that hang at once point to a backend that
  * they share, and that the others may share too. */
@@ -52,7 +55,7 @@
 
 /* A route is costly if its requests want a CPU for one part in this many of
  * their time. The others mostly wait for something else. */
-#define COSTLY 4
+#define COSTLY 8
 
 /* Requests that get nowhere for this long may be waiting for one that waits for
  * them. It is well under the 5 s that WordPress gives a call to itself. */

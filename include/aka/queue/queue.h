@@ -101,7 +101,7 @@ struct aka_queue_options {
     const struct aka_queue_host *host;
     struct aka_usage *usages; /* for each slot, and then each seat */
     uint32_t slots;
-    uint32_t seats; /* of gateways, whose own size counts too */
+    uint32_t seats;    /* of gateways, whose own size counts too */
     uint32_t workers;  /* MaxRequestWorkers */
     uint32_t gateways; /* that share them */
     uint64_t seed;     /* secret, and the same in every gateway */
