@@ -11,7 +11,7 @@ $(UNIT_TESTS): $(BUILD)/%: $(BUILD)/obj/%.o $(UNIT_SUPPORT) $(TESTABLE)
 	@mkdir -p $(@D)
 	$(LINK) -o $@ $(filter %.o,$^) $(TESTABLE) -lcmocka -lm -pthread
 
-$(UNIT_SIMULATIONS): $(call objects,tests/unit/sim/*.c)
+$(UNIT_SIMULATIONS): $(call objects,tests/unit/sim/*.c tests/unit/queue/*.c)
 
 # Files of the module and of the shim that threads share, each with fakes for
 # whatever it calls.

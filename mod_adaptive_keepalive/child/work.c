@@ -203,7 +203,8 @@ static bool take_frame(apr_pool_t *pool, uint32_t seat)
         return true;
     }
     memcpy(&frame, message.bytes.text, sizeof frame);
-    if (frame.type != AKA_FRAME_START && frame.type != AKA_FRAME_CHECK && frame.type != AKA_FRAME_RETIRE) {
+    if (frame.type != AKA_FRAME_START && frame.type != AKA_FRAME_CHECK
+        && frame.type != AKA_FRAME_RETIRE) {
         return true;
     }
     aka_slots_take(slots, (uint32_t)child.own->id);

@@ -31,10 +31,12 @@ void aka_gateways_weigh(uint32_t index, aka_us now_us)
     static aka_us weighed_us;
     int64_t sharing_kb;
 
-    if (aka_since(weighed_us, now_us) >= AKA_SECOND && !aka_gateways.forks_per_request) {
+    if (aka_since(weighed_us, now_us) >= AKA_SECOND
+        && !aka_gateways.forks_per_request) {
         weighed_us = now_us;
         if (aka_footprint_read_sharing("/proc", &sharing_kb)) {
-            AKA_STORE(&aka_gateways.usages[index].sharing_kb, (int32_t)sharing_kb);
+            AKA_STORE(&aka_gateways.usages[index].sharing_kb,
+                      (int32_t)sharing_kb);
         }
     }
 }

@@ -16,7 +16,7 @@ static struct shared {
     _Atomic aka_us over_us;
     _Atomic aka_us short_us;
     struct aka_usage usages[];
-} *shared;
+} * shared;
 
 static enum aka_memory_status status;
 
@@ -47,9 +47,11 @@ int aka_budget_share(apr_pool_t *pconf)
     const struct aka_slots *slots = &aka_gateways.slots;
     apr_shm_t *memory;
     /* APR puts a header of its own first. */
-    apr_status_t rv = apr_shm_create(
-        &memory, sizeof *shared + (slots->count + slots->seats + 1) * sizeof *shared->usages,
-        NULL, pconf);
+    apr_status_t rv = apr_shm_create(&memory,
+                                     sizeof *shared
+                                         + (slots->count + slots->seats + 1)
+                                               * sizeof *shared->usages,
+                                     NULL, pconf);
     char *base;
 
     if (rv != APR_SUCCESS) {
@@ -132,7 +134,8 @@ void aka_budget_report(struct aka_memory_report report)
                      "budget of %.1f MB",
                      MB(report.used_bytes), MB(report.budget_bytes));
     }
-    if (report.is_short && aka_elect(&shared->short_us, QUIET_US, aka_loop_now_us)) {
+    if (report.is_short
+        && aka_elect(&shared->short_us, QUIET_US, aka_loop_now_us)) {
         ap_log_error(APLOG_MARK, APLOG_NOTICE, 0, ap_server_conf,
                      "AKA0042: requests wait for memory, with %.0f MB of the "
                      "budget's %.0f MB in use",

@@ -244,7 +244,9 @@ bool aka_channels_tell(uint32_t slot, enum aka_frame_type type)
     if (!is_idle(slot) || !aka_slots_take(slots, slot)) {
         return false;
     }
-    if (aka_channel_say(by_slot[slot], &(struct aka_frame){.type = type}, NULL, 0, -1) != 0) {
+    if (aka_channel_say(by_slot[slot], &(struct aka_frame){.type = type}, NULL,
+                        0, -1)
+        != 0) {
         aka_channel_close(by_slot[slot]);
     }
     return true;
@@ -259,7 +261,8 @@ void aka_channels_check(void)
 
     for (uint32_t slot = aka_slots_free_count(slots) > 1 ? slots->count : 0;
          slot-- > 0;) {
-        if (slot % aka_gateways.buckets == bucket && aka_channels_tell(slot, AKA_FRAME_CHECK)) {
+        if (slot % aka_gateways.buckets == bucket
+            && aka_channels_tell(slot, AKA_FRAME_CHECK)) {
             return;
         }
     }

@@ -35,8 +35,8 @@ static bool is_own(struct aka_ticket *ticket)
 
     if (held->sender == AKA_SENDER_UNKNOWN) {
         held->sender = aka_peer_is_self(&held->local.any, &held->peer.any)
-                ? AKA_SENDER_SELF
-                : AKA_SENDER_OTHER;
+                           ? AKA_SENDER_SELF
+                           : AKA_SENDER_OTHER;
     }
     return held->sender == AKA_SENDER_SELF;
 }
@@ -62,7 +62,8 @@ static void refuse(struct aka_ticket *ticket, enum aka_refusal_cause cause)
 static void trust_status_pages(const ap_directive_t *node)
 {
     for (; node; node = node->next) {
-        if (node->parent && !ap_cstr_casecmp(node->parent->directive, "<Location")
+        if (node->parent
+            && !ap_cstr_casecmp(node->parent->directive, "<Location")
             && !ap_cstr_casecmp(node->directive, "SetHandler")
             && (ap_strcasestr(node->args, "adaptive-keepalive-status")
                 || ap_strcasestr(node->args, "server-status"))) {
@@ -119,14 +120,14 @@ void aka_dispatch_add(struct aka_held *held, bool is_again)
 
     aka_address_from(&address, &held->peer.any);
     aka_link_before(is_again ? waiting.next : &waiting, &held->link);
-    aka_queue_add(queue, &held->ticket,
-                  &(struct aka_request){
-                      .server = (uintptr_t)held->entrance,
-                      .method = aka_span_in(head->method, bytes),
-                      .host = aka_span_in(head->host, bytes),
-                      .target = aka_span_in(head->target, bytes),
-                      .address = &address},
-                  held->queued_us);
+    aka_queue_add(
+        queue, &held->ticket,
+        &(struct aka_request){.server = (uintptr_t)held->entrance,
+                              .method = aka_span_in(head->method, bytes),
+                              .host = aka_span_in(head->host, bytes),
+                              .target = aka_span_in(head->target, bytes),
+                              .address = &address},
+        held->queued_us);
 }
 
 void aka_dispatch_attend(struct aka_held *held)

@@ -127,7 +127,11 @@ struct aka_held {
     struct aka_output out;
     struct aka_turn turn;
     struct aka_ticket ticket;
-    enum { AKA_SENDER_UNKNOWN, AKA_SENDER_OTHER, AKA_SENDER_SELF } sender;
+    enum {
+        AKA_SENDER_UNKNOWN,
+        AKA_SENDER_OTHER,
+        AKA_SENDER_SELF
+    } sender;
 
     bool is_deferred; /* it has more to do than one turn allows */
     bool expects_proxy;

@@ -284,11 +284,11 @@ void aka_held_finish(struct aka_held *held, const struct aka_frame *end)
 void aka_held_refuse(struct aka_held *held)
 {
     char head[128];
-    int length = apr_snprintf(
-        head, sizeof head,
-        "HTTP/1.1 503 Service Unavailable\r\nRetry-After: %d\r\n"
-        "Content-Length: 0\r\nConnection: close\r\n\r\n",
-        (int)aka_max(ap_server_conf->timeout / AKA_SECOND, 1));
+    int length =
+        apr_snprintf(head, sizeof head,
+                     "HTTP/1.1 503 Service Unavailable\r\nRetry-After: %d\r\n"
+                     "Content-Length: 0\r\nConnection: close\r\n\r\n",
+                     (int)aka_max(ap_server_conf->timeout / AKA_SECOND, 1));
 
     aka_unlink(&held->link);
     aka_held_finish(held, NULL);

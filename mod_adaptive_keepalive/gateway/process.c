@@ -64,8 +64,9 @@ static uint32_t raise_descriptor_limit(void)
     return (uint32_t)limit.rlim_cur;
 }
 
-/* Each child has a channel and a footprint, and may be passing a file. There is no point in a
- * gateway that holds fewer connections than the children could. */
+/* Each child has a channel and a footprint, and may be passing a file. There is
+ * no point in a gateway that holds fewer connections than the children could.
+ */
 static bool budget_descriptors(uint32_t limit)
 {
     int64_t left =

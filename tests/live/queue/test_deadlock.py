@@ -1,0 +1,56 @@
+# SPDX-License-Identifier: Apache-2.0
+"""Requests that wait for one another get through wherever they would on stock."""
+
+import pytest
+
+from support.work import assert_answered
+
+#: A call from there looks like any client's, as one through a balancer does.
+ELSEWHERE = "127.6.0.1"
+
+
+def call_itself(site, callers, inner_path, mb=0, **options):
+    call = {"call": site.server.url(inner_path), "inner": f"tag=inner&mb={mb}&ms=50"}
+    assert_answered(site.burst(callers, "/page", mb=mb, ms=300, **call, **options))
+
+
+@pytest.mark.parametrize(
+    ("inner_path", "source"), [("/inner", "0"), ("/page", "0"), ("/inner", ELSEWHERE)]
+)
+def test_callers_that_take_all_but_one_worker(start, inner_path, source):
+    site = start(workers=16)
+    for _ in range(2):
+        call_itself(site, 15, inner_path, **{"from": source})
+
+
+def test_calls_that_cannot_be_told_from_a_flood_on_their_route(start):
+    call_itself(start(workers=16), 15, "/page", **{"from": ELSEWHERE})
+
+
+def test_more_callers_than_workers(start):
+    call_itself(start(workers=8), 24, "/page")
+
+
+@pytest.mark.parametrize(
+    ("inner_path", "source"), [("/inner", "0"), ("/page", "0"), ("/inner", ELSEWHERE)]
+)
+def test_callers_that_take_all_the_memory(start, inner_path, source):
+    site = start(workers=40, memory="160M", logs=["AKA0041"])
+    call_itself(site, 17, inner_path, mb=10, **{"from": source})
+
+
+def test_requests_that_wait_for_one_lock_hold_nobody_else_back(start):
+    site = start(workers=24, memory="200M")
+    site.send("/page", lock=1, gate="store")
+    session = site.burst(15, "/ajax", gate="store", mb=1)
+    site.await_started("/ajax", 15)
+    site.get("/other", mb=40)
+    site.open_gates()
+    assert_answered(session)
+
+
+def test_requests_that_fill_the_budget_and_wait_for_a_later_one(start):
+    site = start(workers=16, memory="100M", logs=["AKA0041"])
+    waiters = site.burst(3, "/wait", tag="all", meet=4, mb=25)
+    site.await_started("all", 3)
+    assert_answered([site.send("/wait", tag="all", mb=25), *waiters])
