@@ -221,7 +221,8 @@ static bool is_in_place(const struct aka_held *held,
 
     return frame->type != AKA_FRAME_JOIN && turn->wait == AKA_WAIT_FOR_NOTHING
            && frame->taken - turn->taken <= turn->in_flight
-           && held->out.files <= AKA_FILES_MAX
+           && (frame->type != AKA_FRAME_FILE
+               || held->out.files <= AKA_FILES_MAX)
            && held->out.piece_bytes <= 2 * AKA_OUTPUT_MAX;
 }
 
