@@ -109,6 +109,8 @@ static int pre_handshake(conn_rec *c, SSL *ssl, int is_proxy)
     (void)is_proxy;
     if (opening && opening->c == c && SSL_up_ref(ssl)) {
         opening->ssl = ssl;
+        /* Or a read stops at a key update, and no event tells of the rest. */
+        SSL_set_mode(ssl, SSL_MODE_AUTO_RETRY);
         apr_pool_cleanup_register(c->pool, ssl, release, apr_pool_cleanup_null);
     }
     return OK;
