@@ -45,6 +45,7 @@ struct aka_exchange {
         int64_t logged_bytes; /* of those left to the gateway */
         bool is_relayed;      /* the gateway may have some still to send */
         bool has_waited;
+        bool is_tunnel; /* which leaves it to the filters to flush */
         apr_status_t failure;
     } out;
 };
@@ -128,7 +129,8 @@ void aka_child_output_start(struct aka_exchange *exchange);
 void aka_child_output_fail(struct aka_exchange *exchange,
                            const struct aka_frame *abort);
 
-/* Leaves the rest of a plain connection's output to httpd's core. */
+/* For a tunnel. A plain connection's output is left to httpd's core from here
+ * on, and under TLS none is kept back. */
 void aka_child_output_stop(struct aka_exchange *exchange);
 
 /* standin.c: what mod_ssl sees in the place of the client's TLS. */

@@ -289,7 +289,7 @@ static apr_status_t output_filter(ap_filter_t *f, apr_bucket_brigade *bb)
         f->c->aborted |= exchange->out.failure != APR_SUCCESS;
         apr_bucket_delete(b);
     }
-    if (exchange->out.gathered >= WRITE_MIN) {
+    if (exchange->out.gathered >= WRITE_MIN || exchange->out.is_tunnel) {
         flush(exchange, false);
         f->c->aborted |= exchange->out.failure != APR_SUCCESS;
     }
@@ -306,6 +306,7 @@ void aka_child_output_start(struct aka_exchange *exchange)
 
 void aka_child_output_stop(struct aka_exchange *exchange)
 {
+    exchange->out.is_tunnel = true;
     if (exchange->socket < 0 || !exchange->out.filter) {
         return;
     }
