@@ -15,6 +15,7 @@
 
 #include "common/child.h"
 #include "common/hooks.h"
+#include "common/sites.h"
 
 static struct aka_exchange *current;
 
@@ -59,6 +60,7 @@ apr_status_t aka_exchange_send(struct aka_exchange *exchange,
     if (aka_work_is_disowned()) {
         return APR_EPIPE;
     }
+    frame->site = exchange->site;
     frame->taken = exchange->in.taken;
     while ((error = aka_channel_send(exchange->channel, frame, parts, count,
                                      descriptor))
@@ -214,6 +216,7 @@ static void open_exchange(struct aka_exchange *exchange, apr_pool_t *pool,
     ap_update_child_status(c->sbh, SERVER_BUSY_READ, NULL);
     exchange->c = c;
     exchange->apr_socket = socket;
+    exchange->site = aka_site_of(c->base_server)->index;
     aka_memo_read(exchange->c, (struct aka_word){rest.text, start->memo_bytes});
     aka_child_input_start(exchange, rest.text + start->memo_bytes,
                           rest.length - start->memo_bytes);

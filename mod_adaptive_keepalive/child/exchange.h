@@ -19,6 +19,7 @@ struct aka_exchange {
     struct aka_standin *standin;
 
     /* Of the request under way. */
+    uint32_t site;
     bool is_over; /* its response has ended */
     bool was_let_go;
     unsigned traits;

@@ -95,7 +95,7 @@ static bool serve_one(struct aka_exchange *exchange, struct aka_frame *end)
     r = ap_read_request(c);
     if (r) {
         end->end.responses++;
-        end->end.site = aka_site_of(r->server)->index;
+        exchange->site = aka_site_of(r->server)->index;
         end->end.timeout_us = keep_alive_us(c, r->server);
     }
     if (r && r->status == HTTP_OK) {

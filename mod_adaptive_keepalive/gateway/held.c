@@ -262,7 +262,6 @@ void aka_held_finish(struct aka_held *held, const struct aka_frame *end)
     }
     held->keepalives = end->end.keepalives;
     held->keep_alive_us = end->end.timeout_us;
-    held->site = aka_site_at(end->end.site);
     aka_connection_respond(
         &held->core,
         &(struct aka_response){

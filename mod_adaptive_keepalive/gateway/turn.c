@@ -237,6 +237,7 @@ bool aka_turn_take(struct aka_held *held, const struct aka_frame *frame,
         aka_close(&descriptor);
         return false;
     }
+    held->site = aka_site_at(frame->site);
     drop_input(held, (uint32_t)(frame->taken - turn->taken));
     turn->wants_input |= frame->type == AKA_FRAME_MORE && held->tls;
     turn->has_output |=

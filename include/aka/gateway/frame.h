@@ -64,7 +64,9 @@ enum aka_frame_end {
 struct aka_frame {
     enum aka_frame_type type;
 
-    /* From a child: the bytes of input that it has taken in this exchange. */
+    /* From a child: the server of its latest request, and the bytes of input
+     * that it has taken in this exchange. */
+    uint32_t site;
     uint64_t taken;
 
     union {
@@ -84,8 +86,7 @@ struct aka_frame {
             uint32_t keepalives;
             uint32_t memo_bytes;
             uint32_t responses;
-            uint32_t site;   /* of the last */
-            uint32_t traits; /* likewise */
+            uint32_t traits; /* of the last */
             aka_us timeout_us;
         } end;
         struct {
