@@ -151,6 +151,17 @@ static apr_status_t insert_network_bucket(conn_rec *c, apr_bucket_brigade *bb,
     return APR_SUCCESS;
 }
 
+bool aka_exchange_go_direct(const conn_rec *c, const char *reason)
+{
+    const struct aka_site *site = aka_site_of(c->base_server);
+
+    if (atomic_exchange(&aka_gateways.slots.needs_direct[site->index], 1)) {
+        return false;
+    }
+    aka_site_report(site, reason);
+    return true;
+}
+
 /* Returns false if no request may be read. */
 static bool connect_held(struct aka_exchange *exchange)
 {
@@ -171,8 +182,9 @@ static bool connect_held(struct aka_exchange *exchange)
     if (!aka_standin_attach(exchange)) {
         ap_log_cerror(APLOG_MARK, APLOG_ERR, 0, c,
                       "AKA0055: cannot repeat the client's TLS handshake, so "
-                      "its request is not run; AdaptiveKeepAliveShare Off "
-                      "avoids the need");
+                      "its request is not run, and connections to this address "
+                      "go direct until the next restart");
+        aka_exchange_go_direct(c, "a TLS handshake could not be repeated");
         return false;
     }
     return true;

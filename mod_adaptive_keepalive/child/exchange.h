@@ -88,6 +88,9 @@ apr_status_t aka_exchange_receive(struct aka_exchange *exchange,
                                   apr_interval_time_t timeout_us,
                                   struct aka_frame *frame);
 
+/* Makes later connections to its address direct. False if they are already. */
+bool aka_exchange_go_direct(const conn_rec *c, const char *reason);
+
 /* For mod_logio. */
 void aka_exchange_log_bytes(const struct aka_exchange *exchange,
                             apr_off_t bytes_in, apr_off_t bytes_out);

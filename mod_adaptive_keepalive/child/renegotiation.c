@@ -10,8 +10,6 @@
 #include <http_request.h>
 #include <util_filter.h>
 
-#include "common/sites.h"
-
 static ap_filter_rec_t *filter_handle;
 
 static bool was_refused(const request_rec *r)
@@ -21,11 +19,9 @@ static bool was_refused(const request_rec *r)
 
 static void go_direct(const request_rec *r)
 {
-    const struct aka_site *site = aka_site_of(r->connection->base_server);
-
     r->connection->keepalive = AP_CONN_CLOSE;
-    if (!atomic_exchange(&aka_gateways.slots.needs_direct[site->index], 1)) {
-        aka_site_report(site, "a request has needed a TLS renegotiation");
+    if (aka_exchange_go_direct(r->connection,
+                               "a request has needed a TLS renegotiation")) {
         ap_log_rerror(APLOG_MARK, APLOG_NOTICE, 0, r,
                       "AKA0054: %s needs a TLS renegotiation, so connections "
                       "to this address go direct until the next restart",

@@ -21,6 +21,11 @@
 
 #define RECORD_BYTES 16384U
 
+/* Curves that OpenSSL's client does not offer unasked, and some that it does.
+ */
+#define RARE_CURVES                                                            \
+    "brainpoolP256r1:brainpoolP384r1:brainpoolP512r1:P-256:P-384:P-521:X25519"
+
 struct aka_standin {
     apr_pool_t *pool; /* NULL while it is unused */
     const server_rec *base_server;
@@ -29,7 +34,8 @@ struct aka_standin {
     struct aka_handshake handshake;
 
     struct aka_ssl *server;
-    SSL *client; /* until it is made */
+    SSL *client;        /* until it is made */
+    bool is_second_try; /* with any signature, and rare curves */
     size_t put_bytes;
     size_t record_overhead;
     uint64_t last_use;
@@ -75,8 +81,9 @@ static const char *signatures_for(int key_type)
 }
 
 /* A client that offers only what the real one has agreed on. */
-static SSL *make_client(const struct aka_handshake *wanted)
+static SSL *make_client(const struct aka_standin *standin)
 {
+    const struct aka_handshake *wanted = &standin->handshake;
     static SSL_CTX *context;
     const unsigned char id[] = {wanted->cipher >> 8, wanted->cipher & 0xff};
     const char *signatures = signatures_for(wanted->key_type);
@@ -98,9 +105,12 @@ static SSL *make_client(const struct aka_handshake *wanted)
     }
     else {
         SSL_set_ciphersuites(ssl, SSL_CIPHER_get_name(cipher));
-        if (signatures && !wanted->is_resumed) {
+        if (signatures && !wanted->is_resumed && !standin->is_second_try) {
             SSL_set1_sigalgs_list(ssl, signatures);
         }
+    }
+    if (standin->is_second_try) {
+        SSL_set1_curves_list(ssl, RARE_CURVES);
     }
     if (wanted->server_name[0]) {
         SSL_set_tlsext_host_name(ssl, wanted->server_name);
@@ -141,7 +151,7 @@ static bool shake_hands(struct aka_standin *standin,
     bool is_done;
 
     standin->server = aka_ssl_open(c, &wire, standin);
-    standin->client = make_client(&start->handshake);
+    standin->client = make_client(standin);
     is_done = standin->server && standin->client
               && (!*session || SSL_set_session(standin->client, *session))
               && run_handshake(standin);
@@ -169,7 +179,7 @@ static bool is_faithful(const struct aka_standin *standin)
 }
 
 static bool make(struct aka_standin *standin,
-                 const struct aka_exchange *exchange)
+                 const struct aka_exchange *exchange, bool is_second_try)
 {
     const struct aka_start *start = &exchange->start;
     apr_bucket_alloc_t *buckets = exchange->c->bucket_alloc;
@@ -182,7 +192,8 @@ static bool make(struct aka_standin *standin,
     *standin = (struct aka_standin){.base_server = exchange->c->base_server,
                                     .vhosts = exchange->c->vhost_lookup_data,
                                     .port = exchange->c->local_addr->port,
-                                    .handshake = start->handshake};
+                                    .handshake = start->handshake,
+                                    .is_second_try = is_second_try};
     apr_pool_create(&standin->pool, lasting_pool);
     is_made = shake_hands(standin, start, buckets, &session)
               && (!start->handshake.is_resumed
@@ -222,7 +233,9 @@ static struct aka_standin *find(const struct aka_exchange *exchange)
             stalest = &standins[i];
         }
     }
-    return make(stalest, exchange) ? stalest : NULL;
+    return make(stalest, exchange, false) || make(stalest, exchange, true)
+               ? stalest
+               : NULL;
 }
 
 bool aka_standin_attach(struct aka_exchange *exchange)

@@ -202,6 +202,9 @@ static const char *reason_for(const server_rec *s, const struct findings *found)
     if (!aka_ssl_is_usable()) {
         return "mod_ssl has another libssl than this module";
     }
+    if (!found->of_tls && aka_ssl_verifies(s)) {
+        return "it asks for client certificates (OpenSSL's VerifyMode)";
+    }
     if (!found->of_tls && found->trusts_clients && found->lets_htaccess_ask) {
         return "it has SSLCACertificateFile or Path, and an .htaccess file may "
                "ask for client certificates";

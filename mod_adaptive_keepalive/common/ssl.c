@@ -58,10 +58,9 @@ static apr_status_t output_filter(ap_filter_t *f, apr_bucket_brigade *bb)
 
 static int init_server(server_rec *s, apr_pool_t *p, int is_proxy, SSL_CTX *ctx)
 {
-    (void)ctx;
     if (!is_proxy) {
         apr_hash_set(served, apr_pmemdup(p, &s, sizeof(void *)), sizeof(void *),
-                     s);
+                     ctx);
     }
     return OK;
 }
@@ -69,6 +68,12 @@ static int init_server(server_rec *s, apr_pool_t *p, int is_proxy, SSL_CTX *ctx)
 bool aka_ssl_serves(const server_rec *s)
 {
     return apr_hash_get(served, &s, sizeof(void *)) != NULL;
+}
+
+bool aka_ssl_verifies(const server_rec *s)
+{
+    return SSL_CTX_get_verify_mode(apr_hash_get(served, &s, sizeof(void *)))
+           != SSL_VERIFY_NONE;
 }
 
 module *aka_ssl_module(void)

@@ -31,6 +31,10 @@ bool aka_ssl_serves(const server_rec *s);
  */
 bool aka_ssl_is_usable(void);
 
+/* Whether OpenSSL asks a served server's clients for certificates, whoever has
+ * told it to. */
+bool aka_ssl_verifies(const server_rec *s);
+
 module *aka_ssl_module(void);
 
 /* It lives in the connection's pool. NULL if mod_ssl refuses. */
