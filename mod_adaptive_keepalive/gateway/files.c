@@ -23,6 +23,9 @@ struct aka_file {
         uint64_t device;
         uint64_t inode;
         uint64_t flags;
+        /* On a network's file system an open file can lose its number. */
+        int64_t changed_s;
+        int64_t changed_ns;
     } key;
     int fd;
     uint32_t users;
@@ -55,7 +58,8 @@ struct aka_file *aka_file_open(int fd)
         close(fd);
         return NULL;
     }
-    wanted = (struct aka_file){{status.st_dev, status.st_ino, (unsigned)flags},
+    wanted = (struct aka_file){{status.st_dev, status.st_ino, (unsigned)flags,
+                                status.st_ctim.tv_sec, status.st_ctim.tv_nsec},
                                .fd = fd};
     file = apr_hash_get(files, &wanted.key, sizeof wanted.key);
     if (file) {
