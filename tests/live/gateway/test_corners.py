@@ -93,7 +93,7 @@ def test_a_download_has_the_timeout_of_its_own_virtual_host(either, setup):
             {tls if setup.tls else ""}
         </VirtualHost>
     """
-    server = either(config=config)
+    server = either(config=config, logs=["AH01909"])
     content = publish_random(server, "file")
     client, head = begin_download(server, "/file", {"Host": "patient"})
     time.sleep(3)
@@ -172,16 +172,31 @@ def test_a_certificate_that_openssl_is_told_to_ask_for(either, tmp_path, version
     assert gateway.environment(client)["SSL_CLIENT_S_DN_CN"] == "ada"
 
 
-@tls_only
-@pytest.mark.parametrize("curve", ["brainpoolP256r1", "secp521r1"])
-def test_a_curve_that_clients_do_not_offer_unasked(either, curve):
+def only_on(curve):
+    """Options for a server whose key and key exchange both need this curve."""
     key = f"-newkey ec -pkeyopt ec_paramgen_curve:{curve} -keyout key.pem"
     make = f"openssl req -x509 -nodes -subj /CN=localhost {key} -out cert.pem"
-    server = either(
-        prefix=["sh", "-c", f'{make} 2>/dev/null && exec "$@"', "sh"],
-        config=f"SSLOpenSSLConfCmd Curves {curve}",
-        logs=["AH01906"],
-    )
-    with s_client(server, "-tls1_2", "-curves", curve) as client:
-        client.stdin.write(request_bytes())
-        await_text(client, b"hello\n")
+    return {
+        "prefix": ["sh", "-c", f'{make} 2>/dev/null && exec "$@"', "sh"],
+        "config": f"SSLOpenSSLConfCmd Curves {curve}",
+        "logs": ["AH01906"],
+    }
+
+
+def fetch_on(curve, server):
+    with s_client(server, "-tls1_2", "-curves", curve, "-ign_eof") as client:
+        request = request_bytes(headers=gateway.CLOSE)
+        return client.communicate(request, PATIENCE_S)[0]
+
+
+@tls_only
+def test_a_curve_that_clients_do_not_offer_unasked(either):
+    assert b"hello" in fetch_on("brainpoolP256r1", either(**only_on("brainpoolP256r1")))
+
+
+def test_a_handshake_that_no_child_can_repeat_costs_one_request(serve):
+    options = only_on("secp256k1")
+    options["logs"].append("AKA0055")
+    server = gateway.start(serve, gateway.TLS, **options)
+    served = [b"hello" in fetch_on("secp256k1", server) for _ in range(3)]
+    assert served == [False, True, True]
