@@ -44,6 +44,14 @@ static void the_parts_fill_the_memory_and_do_not_overlap(void **state)
     assert_int_equal(aka_slots_free_count(&slots), COUNT);
 }
 
+static uint32_t claim(const uint64_t *usable)
+{
+    uint32_t slot = aka_slots_find(&slots, usable);
+
+    return slot != AKA_NO_SLOT && aka_slots_take(&slots, slot) ? slot
+                                                               : AKA_NO_SLOT;
+}
+
 static void the_lowest_slot_that_is_free_and_usable_is_claimed(void **state)
 {
     const uint64_t usable[] = {~aka_slot_bit(2), UINT64_MAX, UINT64_MAX};
@@ -55,10 +63,10 @@ static void the_lowest_slot_that_is_free_and_usable_is_claimed(void **state)
         aka_slots_set_free(&slots, order[i]);
     }
     for (size_t i = 0; i < AKA_COUNT_OF(order); i++) {
-        assert_int_equal(aka_slots_claim(&slots, usable), order[i]);
+        assert_int_equal(claim(usable), order[i]);
         assert_false(aka_slots_take(&slots, order[i]));
     }
-    assert_int_equal(aka_slots_claim(&slots, usable), AKA_NO_SLOT);
+    assert_int_equal(claim(usable), AKA_NO_SLOT);
     assert_true(aka_slots_take(&slots, 2));
     assert_int_equal(aka_slots_free_count(&slots), 0);
 }
@@ -67,7 +75,7 @@ static void the_lowest_slot_that_is_free_and_usable_is_claimed(void **state)
 static void *claim_and_free(void *clashes)
 {
     for (int i = 0; i < ROUNDS; i++) {
-        uint32_t slot = aka_slots_claim(&slots, all);
+        uint32_t slot = claim(all);
 
         if (slot != AKA_NO_SLOT) {
             *(int *)clashes += atomic_exchange(&slots.slots[slot].pid, 1);
