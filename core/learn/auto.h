@@ -5,9 +5,7 @@
 #define AKA_AUTO_H
 
 #include "aka/learn/histogram.h"
-
-/* The timeout until something is learned. */
-#define AKA_CAUTIOUS_US (500 * AKA_MS)
+#include "learn/tuning.h"
 
 /* How an idle wait ended. */
 enum aka_outcome {
@@ -22,24 +20,16 @@ struct aka_auto {
     _Atomic aka_us timeout_us;
     _Atomic aka_us updated_us;
     _Atomic uint64_t added; /* weight, since the last update */
-    _Atomic uint64_t fresh; /* the same, had every wait its full weight */
     struct aka_histogram ended[AKA_OUTCOMES];
-    _Atomic uint32_t yields[AKA_BINS];
 };
 
 aka_us aka_auto_timeout_us(const struct aka_auto *waits, aka_us floor_us,
                            aka_us ceiling_us);
 
-/* Adds a wait, and updates the estimates when due. `samples` belongs to the
- * connection, starts at 0, and limits how much that one can teach. */
+/* Adds a wait, and updates the timeout when due. `earlier_us` is the sum of the
+ * connection's gaps so far, which limits how much that one can teach. */
 void aka_auto_record(struct aka_auto *waits, enum aka_outcome outcome,
-                     aka_us waited_us, uint32_t *samples, aka_us floor_us,
+                     aka_us waited_us, aka_us earlier_us, aka_us floor_us,
                      aka_us ceiling_us, aka_us now_us);
-
-/* The reuses to expect per 1000 s of keeping a connection of this age. */
-uint32_t aka_auto_yield(const struct aka_auto *waits, aka_us idle_us);
-
-/* Orders the connections that could be closed: the lowest goes first. */
-uint64_t aka_auto_rank(const struct aka_auto *waits, aka_us idle_us);
 
 #endif

@@ -1,28 +1,19 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "aka/runtime/connection.h"
 
-#include "runtime/announce.h"
+#include "policy/announce.h"
 #include "state/layout.h"
-
-/* In a group that is always short, no wait outlasts the timeout, and nothing
- * would show that it had become too short. So one wait in this many is a scout
- * and is left twice as long. */
-#define SCOUT_EVERY 16U
 
 void aka_connection_open(struct aka_connection *connection,
                          const struct aka_group *group, int fd,
                          const struct sockaddr *peer,
                          const struct aka_settings *settings, uint32_t vhost)
 {
-    *connection = (struct aka_connection){.group = group,
-                                          .fd = fd,
-                                          .settings = settings,
-                                          .vhost = vhost,
-                                          .last_gap_us = AKA_NEVER};
+    *connection = (struct aka_connection){
+        .group = group, .fd = fd, .settings = settings, .vhost = vhost};
     if (peer) {
         aka_address_from(&connection->peer, peer);
     }
-    connection->peer_key = aka_peer_key(&connection->peer);
     connection->client = aka_classify(settings, 0, &connection->peer);
 }
 
@@ -42,8 +33,6 @@ void aka_connection_set_local(struct aka_connection *connection,
 void aka_connection_admit(struct aka_connection *connection, aka_us now_us)
 {
     connection->opened_us = now_us;
-    aka_peer_note_arrival(&connection->group->state->header->peers,
-                          connection->peer_key, now_us);
     aka_pressure_served(&connection->group->head->pressure, now_us);
 }
 
@@ -66,10 +55,20 @@ void aka_connection_enter(struct aka_connection *connection,
     aka_worker_set_state(connection->worker, shown[state]);
 }
 
+/* Returns whether that changed the worker's record. */
+static bool set_tenure(const struct aka_connection *connection,
+                       enum aka_tenure tenure)
+{
+    struct aka_record *record = aka_record_of(connection->worker);
+
+    return record && AKA_LOAD(&record->tenure) != tenure
+           && atomic_exchange(&record->tenure, tenure) != tenure;
+}
+
 void aka_connection_bind(struct aka_connection *connection,
                          const struct aka_worker *worker)
 {
-    aka_announce_release(connection);
+    set_tenure(connection, AKA_TENURE_NONE);
     connection->worker = worker;
     aka_connection_enter(connection, connection->state);
 }
@@ -82,16 +81,11 @@ void aka_connection_count(const struct aka_connection *connection,
 
 /* Browsers open connections ahead of need. Those count as no slower than the
  * slowest handshake. */
-static aka_us setup_us(const struct aka_connection *connection, aka_us now_us)
-{
-    return aka_clamp(now_us - connection->opened_us, 0, AKA_SECOND);
-}
-
 void aka_connection_set_up(struct aka_connection *connection, aka_us now_us)
 {
-    connection->setup_us = setup_us(connection, now_us);
-    aka_pressure_note_cost(&connection->group->head->pressure, AKA_COST_SETUP,
-                           connection->setup_us, now_us);
+    connection->setup_us = aka_min(now_us - connection->opened_us, AKA_SECOND);
+    aka_announce_note_setup(&connection->group->head->pressure,
+                            connection->setup_us, now_us);
 }
 
 static bool is_closable(const struct aka_connection *connection)
@@ -120,7 +114,8 @@ bool aka_connection_should_leave(const struct aka_connection *connection,
 {
     return connection->plan == AKA_PLAN_ANNOUNCE
            || (connection->settings->policy == AKA_POLICY_AUTO
-               && aka_group_is_short(connection->group, now_us));
+               && aka_pressure_is_short(&connection->group->head->pressure,
+                                        now_us));
 }
 
 /* A connection that may be reclaimed usually lives far longer than it is sure
@@ -134,34 +129,71 @@ aka_us aka_connection_advertised_us(const struct aka_connection *connection,
     case AKA_PLAN_EXPIRE:
         return connection->timeout_us / AKA_SECOND * AKA_SECOND;
     case AKA_PLAN_ON_DEMAND:
-        return aka_group_was_short(connection->group, now_us) ? 0 : AKA_NEVER;
+        return aka_since(AKA_LOAD(&connection->group->head->pressure.short_us),
+                         now_us)
+                       < AKA_WARY_US
+                   ? 0
+                   : AKA_NEVER;
     default:
         return AKA_NEVER;
     }
 }
 
-static enum aka_plan choose_plan(struct aka_connection *connection,
+/* Joining the count before taking it means that two at once cannot both take
+ * the last place. */
+static bool should_announce(const struct aka_connection *connection,
+                            aka_us now_us)
+{
+    struct aka_pressure *pressure = &connection->group->head->pressure;
+    const struct aka_candidate candidate = {
+        .waits = connection->responses,
+        .waited_us = connection->gaps_us,
+        .kept_us = now_us - connection->answered_us,
+        .setup_us = connection->setup_us,
+        .ceiling_us = connection->ceiling_us,
+    };
+    enum aka_tenure tenure = is_closable(connection)
+                                 ? AKA_TENURE_NONE
+                                 : aka_announce_tenure(&candidate);
+    bool is_new = set_tenure(connection, tenure);
+    struct aka_load load;
+
+    if (aka_announce_is_due(pressure, &candidate)) {
+        return true;
+    }
+    if (tenure == AKA_TENURE_NONE
+        || (!is_new && !AKA_LOAD(&pressure->lacks_room))) {
+        return false;
+    }
+    load = aka_load_of(connection->group, 0, now_us);
+    return !aka_announce_has_place(pressure, &load, &candidate);
+}
+
+static enum aka_plan choose_plan(const struct aka_connection *connection,
                                  const struct aka_response *response,
                                  aka_us now_us)
 {
     bool is_auto = connection->settings->policy == AKA_POLICY_AUTO;
-    enum aka_plan plan = is_auto ? AKA_PLAN_ON_DEMAND : AKA_PLAN_EXPIRE;
 
-    if (!response->keeps_alive || response->place == AKA_PLACE_GATEWAY) {
+    if (!response->keeps_alive || !aka_connection_is_ours(connection)
+        || response->place == AKA_PLACE_GATEWAY) {
         return AKA_PLAN_STOCK;
     }
-    if (!aka_connection_is_ours(connection) || !is_closable(connection)
-        || connection->sure_us >= connection->ceiling_us) {
-        plan = AKA_PLAN_STOCK;
+    if (is_auto
+        && (response->place == AKA_PLACE_WORKER
+                ? should_announce(connection, now_us)
+                : response->place == AKA_PLACE_FULL
+                      && !is_closable(connection))) {
+        return AKA_PLAN_ANNOUNCE;
     }
-    return is_auto && aka_connection_is_ours(connection)
-                   && aka_announce_is_due(connection, is_closable(connection),
-                                          response->place, now_us)
-               ? AKA_PLAN_ANNOUNCE
-               : plan;
+    if (!is_closable(connection)
+        || connection->timeout_us >= connection->ceiling_us) {
+        return AKA_PLAN_STOCK;
+    }
+    return is_auto ? AKA_PLAN_ON_DEMAND : AKA_PLAN_EXPIRE;
 }
 
-/* Returns the request's number. */
+/* Returns its number. */
 static uint64_t count_response(struct aka_connection *connection,
                                enum aka_place place)
 {
@@ -188,16 +220,16 @@ static uint64_t count_response(struct aka_connection *connection,
 }
 
 /* The number is scrambled, so that pages of a regular length cannot keep the
- * scouts off their last object. */
-static bool is_scout(const struct aka_connection *connection, uint64_t number)
+ * longer waits off their last object. */
+static aka_us extra_us(const struct aka_connection *connection, uint64_t number)
 {
     const uint64_t golden_ratio = UINT64_C(0x9e3779b97f4a7c15);
-    const struct aka_learned *learned =
-        &connection->group->state->learned[connection->vhost];
 
     return connection->plan == AKA_PLAN_ON_DEMAND
-           && number * golden_ratio < UINT64_MAX / SCOUT_EVERY
-           && AKA_LOAD(&learned->waits.timeout_us) != 0;
+                   && number * golden_ratio < UINT64_MAX / AKA_LONGER_EVERY
+               ? aka_max(connection->timeout_us,
+                         AKA_CAUTIOUS_US - connection->timeout_us)
+               : 0;
 }
 
 static void classify(struct aka_connection *connection,
@@ -224,22 +256,20 @@ enum aka_plan aka_connection_respond(struct aka_connection *connection,
     classify(connection, response);
     connection->ceiling_us = response->ceiling_us;
     connection->timeout_us = learned_us(connection, response->ceiling_us);
-    connection->sure_us = connection->timeout_us;
+    if (connection->responses == 0) {
+        connection->answered_us = now_us;
+    }
     connection->plan = choose_plan(connection, response, now_us);
-
-    if (connection->plan == AKA_PLAN_STOCK && response->keeps_alive) {
-        connection->sure_us = response->ceiling_us;
-    }
-    else {
-        aka_announce_release(connection);
-    }
     if (connection->plan == AKA_PLAN_ANNOUNCE || !response->keeps_alive) {
-        connection->sure_us = 0;
+        connection->timeout_us = 0;
+        set_tenure(connection, AKA_TENURE_NONE);
     }
-    if (!aka_connection_is_off(connection)
-        && is_scout(connection, count_response(connection, response->place))) {
-        connection->timeout_us = aka_clamp(
-            2 * connection->timeout_us, AKA_CAUTIOUS_US, response->ceiling_us);
+    else if (connection->plan == AKA_PLAN_STOCK) {
+        connection->timeout_us = response->ceiling_us;
+    }
+    if (!aka_connection_is_off(connection)) {
+        connection->extra_us =
+            extra_us(connection, count_response(connection, response->place));
     }
     connection->responses += connection->responses < UINT32_MAX;
     aka_connection_enter(connection, AKA_RESPONDING);
@@ -266,7 +296,8 @@ aka_us aka_connection_due_us(const struct aka_connection *connection)
             && connection->plan != AKA_PLAN_ON_DEMAND)) {
         return AKA_NEVER;
     }
-    return connection->idle_since_us + connection->timeout_us;
+    return connection->idle_since_us + connection->timeout_us
+           + connection->extra_us;
 }
 
 /* Under `auto` it takes a shortage as well, at some time after the timeout. */
@@ -286,11 +317,11 @@ static bool would_have_closed(const struct aka_connection *connection,
 static void count_gap(struct aka_connection *connection, aka_us now_us)
 {
     const struct aka_state *state = connection->group->state;
+    aka_us gap_us = now_us - connection->idle_since_us;
 
-    connection->last_gap_us = now_us - connection->idle_since_us;
+    connection->gaps_us += aka_max(gap_us, 0);
     aka_connection_count(connection, AKA_COUNT_GAPS, 1);
-    aka_histogram_add(&state->learned[connection->vhost].gaps,
-                      connection->last_gap_us, 1);
+    aka_histogram_add(&state->learned[connection->vhost].gaps, gap_us, 1);
     if (connection->settings->mode == AKA_MODE_OBSERVE
         && is_closable(connection) && would_have_closed(connection, now_us)) {
         aka_connection_count(connection, AKA_COUNT_WOULD_RECONNECT, 1);
@@ -320,7 +351,7 @@ static void count_ending(struct aka_connection *connection,
 }
 
 static void learn(struct aka_connection *connection, enum aka_ending ending,
-                  aka_us held_us, aka_us now_us)
+                  aka_us now_us)
 {
     static const enum aka_outcome outcomes[] = {
         [AKA_END_REQUEST] = AKA_REUSED,
@@ -330,15 +361,11 @@ static void learn(struct aka_connection *connection, enum aka_ending ending,
     };
     const struct aka_group *group = connection->group;
 
-    aka_pressure_note_cost(&group->head->pressure, AKA_COST_IDLE, held_us,
-                           now_us);
-    aka_peer_note_wait(&group->state->header->peers, connection->peer_key,
-                       held_us, now_us);
     /* The timeout is learned from the clients that it applies to. */
     if (is_closable(connection)) {
         aka_vhost_record(group->state, connection->vhost, connection->settings,
                          outcomes[ending], now_us - connection->idle_since_us,
-                         &connection->samples, now_us);
+                         connection->gaps_us, now_us);
     }
 }
 
@@ -351,8 +378,10 @@ void aka_connection_settle(struct aka_connection *connection,
         return;
     }
     if (connection->state == AKA_IDLE && !aka_connection_is_off(connection)) {
+        aka_announce_note_idle(&connection->group->head->pressure, held_us,
+                               now_us);
+        learn(connection, ending, now_us);
         count_ending(connection, ending, held_us, now_us);
-        learn(connection, ending, held_us, now_us);
     }
     aka_connection_enter(connection,
                          ending == AKA_END_REQUEST ? AKA_READING : AKA_CLOSING);

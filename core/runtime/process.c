@@ -7,8 +7,9 @@
 #include "aka/os/clock.h"
 #include "aka/os/socket.h"
 #include "aka/os/wake.h"
-#include "runtime/demand.h"
+#include "policy/announce.h"
 #include "state/layout.h"
+#include "state/watch.h"
 
 /* Every record is checked for a dead owner about this often, within a limit on
  * the checks, each a system call, that one request has to pay for. */
@@ -27,7 +28,6 @@ void aka_process_start(struct aka_process *process,
     process->group =
         aka_group_join(&process->state, atomic_load(&process->listeners.key),
                        options->capacity, getpid(), aka_now_us());
-    process->group.lists_free = options->lists_free;
     process->can_be_woken = aka_listeners_fd(&process->listeners) >= 0
                             && !options->changes_user && aka_wake_install();
 }
@@ -92,11 +92,8 @@ void aka_process_tick(const struct aka_process *process,
     if (load.offers > 0) {
         aka_watch_appoint(group, aka_wake, now_us);
     }
-    aka_pressure_update(
-        pressure, &load,
-        aka_vhost_reported_us(&process->state,
-                              connection ? connection->vhost : 0),
-        elapsed_us, now_us);
+    aka_pressure_measure(pressure, load.waiting, now_us);
+    aka_announce_steer(pressure, &load, elapsed_us, now_us);
     aka_history_record(&process->state,
                        &(struct aka_look){.backlog = load.waiting}, now_us);
 }

@@ -7,16 +7,9 @@
 #include "aka/os/clock.h"
 #include "aka/runtime/delivery.h"
 #include "aka/os/wake.h"
-#include "runtime/demand.h"
+#include "policy/reclaim.h"
 #include "state/layout.h"
-
-/* Where every worker watches for itself, they look less often. */
-#define UNWOKEN_LOOK_PERIOD_US (5 * AKA_MS)
-
-/* An offer outlasts a slice of the wait by this much, and is renewed at least
- * as often as the second says. */
-#define OFFER_GRACE_US AKA_SECOND
-#define OFFER_MAX_US (3600 * AKA_SECOND)
+#include "state/watch.h"
 
 /* One poll: the server's descriptors, and then the listeners' set. */
 struct round {
@@ -25,17 +18,22 @@ struct round {
     aka_us until_us;
 };
 
+/* Returns whether the offer had been picked. */
+static bool withdraw(const struct aka_worker *worker, aka_us now_us)
+{
+    unsigned offer = aka_offer_withdraw(worker);
+
+    if (offer != 0
+        && (aka_watch_leave(worker) || offer & AKA_OFFER_APPOINTED)) {
+        aka_watch_appoint(worker->group, aka_wake, now_us);
+    }
+    return offer & AKA_OFFER_PICKED;
+}
+
 void aka_wait_leave(const struct aka_connection *connection, aka_us now_us)
 {
-    const struct aka_worker *worker = connection->worker;
-    bool was_appointed;
-
-    if (aka_offer_picked(worker) != AKA_OFFER_NONE) {
-        aka_pressure_declined(&worker->group->head->pressure);
-    }
-    if (aka_offer_withdraw(worker, &was_appointed) != AKA_OFFER_NONE
-        && (aka_watch_leave(worker) || was_appointed)) {
-        aka_watch_appoint(worker->group, aka_wake, now_us);
+    if (withdraw(connection->worker, now_us)) {
+        aka_reclaim_declined(&connection->group->head->pressure);
     }
 }
 
@@ -55,7 +53,7 @@ static enum aka_wake find_work(const struct aka_wait *wait, bool *is_due)
     if (aka_connection_due_us(connection) > wait->now_us) {
         return AKA_WAKE_TIMEOUT;
     }
-    is_picked = aka_offer_picked(connection->worker) != AKA_OFFER_NONE;
+    is_picked = aka_offer_is_picked(connection->worker);
     if (!is_picked && connection->plan != AKA_PLAN_EXPIRE
         && !is_stopping(wait->process)) {
         *is_due = *is_due || aka_delivery_confirm(connection, wait->now_us);
@@ -66,33 +64,53 @@ static enum aka_wake find_work(const struct aka_wait *wait, bool *is_due)
         return AKA_WAKE_TIMEOUT;
     }
     /* The newcomer is as good as served, so the pick is not declined. */
-    aka_offer_accept(connection->worker);
-    aka_wait_leave(connection, wait->now_us);
+    withdraw(connection->worker, wait->now_us);
     return is_picked ? AKA_WAKE_RECLAIMED : AKA_WAKE_EXPIRED;
+}
+
+/* Picks an offer for each newcomer that needs one, and returns whether any is
+ * waiting. */
+static bool make_room(const struct aka_process *process, aka_us now_us)
+{
+    const struct aka_group *group = &process->group;
+    struct aka_pressure *pressure = &group->head->pressure;
+    struct aka_load load =
+        aka_load_of(group, aka_listeners_backlog(&process->listeners), now_us);
+
+    for (uint32_t need = aka_reclaim_need(pressure, &load, now_us); need > 0;
+         need--) {
+        /* Noted before the worker is woken, as it may be back at once. */
+        aka_reclaim_picked(pressure, now_us);
+        if (!aka_offer_pick(group, aka_wake)) {
+            aka_reclaim_declined(pressure);
+            break;
+        }
+    }
+    return load.waiting > 0;
 }
 
 /* A watcher's turn: it looks at the queue, and adds to the round what should
  * wake it for the next look. While newcomers wait, the listeners stay
- * readable, so it goes by the clock. */
+ * readable, so it goes by the clock: more slowly, where every worker has to
+ * watch for itself. */
 static void watch(const struct aka_wait *wait, struct round *round)
 {
     const struct aka_process *process = wait->process;
-    aka_us period_us =
-        process->can_be_woken ? AKA_LOOK_PERIOD_US : UNWOKEN_LOOK_PERIOD_US;
-    enum aka_post post =
-        process->can_be_woken
-            ? aka_watch_take(wait->connection->worker, wait->now_us)
-            : AKA_POST_KEPT;
+    aka_us period_us = AKA_TICK_US / 4;
 
-    if (post == AKA_POST_NONE) {
-        return;
+    if (process->can_be_woken) {
+        enum aka_lease lease =
+            aka_watch_take(wait->connection->worker, wait->now_us);
+
+        if (lease == AKA_LEASE_NONE) {
+            return;
+        }
+        if (lease == AKA_LEASE_RENEWED) {
+            aka_watch_appoint(&process->group, aka_wake, wait->now_us);
+        }
+        period_us = AKA_LOOK_PERIOD_US;
     }
-    if (post == AKA_POST_RENEWED) {
-        aka_watch_appoint(&process->group, aka_wake, wait->now_us);
-    }
-    if (!aka_demand_meet(&process->group,
-                         aka_listeners_backlog(&process->listeners), aka_wake,
-                         wait->now_us)) {
+    if (!make_room(process, wait->now_us)) {
         round->fds[round->count++] =
             (struct pollfd){aka_listeners_fd(&process->listeners), POLLIN, 0};
         period_us = AKA_WATCH_PERIOD_US;
@@ -121,19 +139,13 @@ static int poll_on_offer(struct aka_wait *wait, struct round *round)
     int ready = 0;
     int error;
 
-    round->until_us = aka_min(round->until_us, wait->now_us + OFFER_MAX_US);
-    aka_offer_make(wait->connection->worker,
-                   &(struct aka_offer_terms){
-                       .kind = AKA_OFFER_CLOSE,
-                       .expires_us = round->until_us + OFFER_GRACE_US,
-                       .vhost = wait->connection->vhost,
-                       .idle_since_us = wait->connection->idle_since_us});
+    aka_offer_make(wait->connection->worker, wait->connection->idle_since_us);
     if (can_be_woken) {
         aka_sleep_begin(&sleep, wait->mask);
         aka_offer_sleep(wait->connection->worker, sleep.thread);
     }
     watch(wait, round);
-    if (aka_offer_picked(wait->connection->worker) == AKA_OFFER_NONE) {
+    if (!aka_offer_is_picked(wait->connection->worker)) {
         ready =
             poll_round(wait, round, can_be_woken ? &sleep.mask : wait->mask);
     }

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "state/census.h"
 
+#include "policy/announce.h"
 #include "state/layout.h"
 #include "state/offer.h"
 
@@ -15,75 +16,61 @@ static void add(struct aka_census *census, unsigned count, uint32_t amount)
         (int64_t)census->counts[count] + amount, AKA_CENSUS_MAX);
 }
 
-static void add_record(struct aka_census *census, const struct aka_group *group,
-                       const struct aka_record *record, uint64_t claim,
-                       aka_us now_us)
+static void add_record(struct aka_census *census,
+                       const struct aka_record *record)
 {
     unsigned state = AKA_LOAD(&record->state) % AKA_WORKER_STATES;
-    enum aka_offer offer = aka_offer_of(group, record, now_us);
+    unsigned tenure = atomic_load(&record->tenure);
 
-    /* A child from before a restart will accept nobody. */
-    if (state < AKA_WORKER_FREE || aka_claim_is_current(group, claim)) {
-        add(census, state, AKA_LOAD(&record->threads));
-    }
-    if (offer != AKA_OFFER_NONE) {
-        add(census,
-            offer == AKA_OFFER_ROOM ? AKA_CENSUS_WITH_ROOM : AKA_CENSUS_OFFERS,
-            1);
-    }
-    else if (atomic_load(&record->is_protected) || state == AKA_WORKER_SILENT) {
-        add(census, AKA_CENSUS_PINNED, 1);
-    }
+    add(census, state, AKA_LOAD(&record->threads));
+    add(census, AKA_CENSUS_OFFERS, aka_offer_is_open(record));
+    add(census, AKA_CENSUS_PROTECTED,
+        tenure != AKA_TENURE_NONE || state == AKA_WORKER_SILENT);
+    add(census, AKA_CENSUS_PAUSING, tenure == AKA_TENURE_PAUSING);
+    add(census, AKA_CENSUS_WITH_ROOM, AKA_LOAD(&record->has_room) != 0);
     add(census, AKA_CENSUS_QUEUED, AKA_LOAD(&record->queued));
 }
 
-static void add_group(struct aka_census *census, const struct aka_group *group,
-                      aka_us now_us)
+static void add_group(struct aka_census *census, const struct aka_group *group)
 {
-    uint32_t used = aka_group_used(group);
-
-    for (uint32_t i = 0; i < used; i++) {
-        uint64_t claim = AKA_LOAD(&group->records[i].claim);
-
-        if (claim != 0) {
-            add_record(census, group, &group->records[i], claim, now_us);
+    for (uint32_t i = 0, used = aka_group_used(group); i < used; i++) {
+        if (AKA_LOAD(&group->records[i].claim) != 0) {
+            add_record(census, &group->records[i]);
         }
     }
 }
 
-struct aka_census aka_census_take(const struct aka_group *group, aka_us now_us)
+static struct aka_census take(const struct aka_group *group)
 {
     struct aka_census census = {{0}};
 
-    add_group(&census, group, now_us);
+    add_group(&census, group);
     return census;
 }
 
-struct aka_census aka_census_of_server(const struct aka_state *state,
-                                       aka_us now_us)
+struct aka_census aka_census_of_server(const struct aka_state *state)
 {
     struct aka_census census = {{0}};
 
     for (uint32_t i = 0; i < state->shape.groups; i++) {
         struct aka_group group = aka_group_at(state, i);
 
-        add_group(&census, &group, now_us);
+        add_group(&census, &group);
     }
     return census;
 }
 
-struct aka_census aka_census_recent(const struct aka_group *group,
-                                    aka_us now_us)
+static struct aka_census recent(const struct aka_group *group, aka_us now_us)
 {
     struct aka_census_cache *cache = &group->head->census;
     aka_us used = aka_group_used(group);
     struct aka_census census = {{0}};
 
     if (used < CACHED_FROM) {
-        return aka_census_take(group, now_us);
+        return take(group);
     }
     if (aka_elect(&cache->taken_us, used * VALID_US_PER_RECORD, now_us)) {
-        census = aka_census_take(group, now_us);
+        census = take(group);
         for (unsigned i = 0; i < AKA_CENSUS_COUNTS; i++) {
             AKA_STORE(&cache->counts[i], census.counts[i]);
         }
@@ -103,4 +90,21 @@ uint32_t aka_census_occupied(const struct aka_census *census)
         occupied += census->counts[state];
     }
     return (uint32_t)aka_min(occupied, AKA_CENSUS_MAX);
+}
+
+struct aka_load aka_load_of(const struct aka_group *group, uint32_t backlog,
+                            aka_us now_us)
+{
+    struct aka_census census = recent(group, now_us);
+
+    return (struct aka_load){
+        .capacity = group->capacity,
+        .occupied = aka_census_occupied(&census),
+        .serving = census.counts[AKA_WORKER_SERVING],
+        .offers = census.counts[AKA_CENSUS_OFFERS],
+        .protected = census.counts[AKA_CENSUS_PROTECTED],
+        .pausing = census.counts[AKA_CENSUS_PAUSING],
+        .with_room = census.counts[AKA_CENSUS_WITH_ROOM],
+        .waiting = backlog + census.counts[AKA_CENSUS_QUEUED],
+    };
 }

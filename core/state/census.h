@@ -5,6 +5,7 @@
 #define AKA_CENSUS_H
 
 #include "aka/state/worker.h"
+#include "policy/pressure.h"
 
 /* No count is larger, whatever the records hold. */
 #define AKA_CENSUS_MAX (1U << 24)
@@ -12,8 +13,9 @@
 /* The first counts are by enum aka_worker_state. */
 enum aka_census_count {
     AKA_CENSUS_OFFERS = AKA_WORKER_STATES, /* would close */
-    AKA_CENSUS_WITH_ROOM,                  /* event children */
-    AKA_CENSUS_PINNED, /* by a protected client, or a silent one */
+    AKA_CENSUS_PROTECTED, /* kept by a protected client, or a silent one */
+    AKA_CENSUS_PAUSING,
+    AKA_CENSUS_WITH_ROOM,
     AKA_CENSUS_QUEUED,
     AKA_CENSUS_COUNTS
 };
@@ -28,14 +30,12 @@ struct aka_census_cache {
     _Atomic uint32_t counts[AKA_CENSUS_COUNTS];
 };
 
-/* These two read every record in use, and write nothing. */
-struct aka_census aka_census_take(const struct aka_group *group, aka_us now_us);
-struct aka_census aka_census_of_server(const struct aka_state *state,
-                                       aka_us now_us);
+/* Reads every record in use, and writes nothing. */
+struct aka_census aka_census_of_server(const struct aka_state *state);
 
 /* For decisions. In a large group it may be some milliseconds old. */
-struct aka_census aka_census_recent(const struct aka_group *group,
-                                    aka_us now_us);
+struct aka_load aka_load_of(const struct aka_group *group, uint32_t backlog,
+                            aka_us now_us);
 
 /* The workers that have a connection. */
 uint32_t aka_census_occupied(const struct aka_census *census);

@@ -10,7 +10,6 @@
 #include "state/gateway_report.h"
 #include "state/history.h"
 #include "state/memory.h"
-#include "state/peers.h"
 #include "state/top.h"
 #include "state/vhost.h"
 
@@ -34,7 +33,6 @@ struct aka_header {
     struct aka_gateway_state gateway;
     struct aka_history history;
     struct aka_top_state top;
-    struct aka_peers peers;
     struct aka_memory_state memory;
 };
 
@@ -42,16 +40,15 @@ struct aka_header {
 struct aka_record {
     _Alignas(64) _Atomic uint64_t claim; /* generation and pid; 0: vacant */
     _Atomic uint8_t state;               /* enum aka_worker_state */
-    _Atomic uint8_t is_protected;        /* kept alive for a protected client */
+    _Atomic uint8_t tenure;              /* enum aka_tenure */
+    _Atomic uint8_t has_room;            /* for more connections, on event */
     _Atomic uint32_t threads; /* in that state: 1, but for a whole process */
     _Atomic uint32_t queued;
 
     /* See state/offer.h. */
     _Atomic uint32_t offer;
     _Atomic int32_t thread; /* to wake */
-    _Atomic aka_us expires_us;
-    _Atomic aka_us idle_since_us; /* of the connection that would be closed */
-    _Atomic uint32_t vhost;       /* of the same */
+    _Atomic aka_us idle_since_us;
 };
 
 /* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding) */
@@ -62,8 +59,6 @@ struct aka_group_head {
     _Atomic uint32_t last_released;
     _Atomic uint32_t sweep_cursor;
     _Atomic uint32_t pick_cursor;
-    _Atomic uint32_t last_picked;
-    _Atomic int32_t stalled_pid; /* has not answered when it was picked */
     _Atomic uint64_t watchers[AKA_WATCHERS];
     struct aka_census_cache census;
     struct aka_pressure pressure;
@@ -81,13 +76,6 @@ static inline uint32_t aka_group_used(const struct aka_group *group)
 static inline int32_t aka_claim_pid(uint64_t claim)
 {
     return (int32_t)(uint32_t)claim;
-}
-
-/* Whether it was made since the last restart. */
-static inline bool aka_claim_is_current(const struct aka_group *group,
-                                        uint64_t claim)
-{
-    return claim >> 32 == AKA_LOAD(&group->state->header->generation);
 }
 
 /* NULL unless the worker has a record, and it is still the worker's. */

@@ -1,79 +1,43 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* What an idle worker would do for a newcomer, and how it is asked to.
- *
- * Up to two workers with an offer, in different processes, also watch the
- * listeners. When newcomers wait there, a watcher picks offers and wakes their
- * workers. The second is for when the first is stopped or swapped out. */
+/* A worker whose connection is past its timeout offers to close it for a
+ * newcomer. One that watches the listeners picks the offer, and wakes it. */
 #ifndef AKA_OFFER_H
 #define AKA_OFFER_H
 
 #include "aka/state/worker.h"
 
-/* A watcher renews its post this often, and loses it half as long after. */
-#define AKA_WATCH_PERIOD_US AKA_SECOND
-
-enum aka_offer {
-    AKA_OFFER_NONE,
-    AKA_OFFER_CLOSE, /* an idle connection, which frees the worker */
-    AKA_OFFER_ROOM   /* an event child, which accepts without being asked */
+/* The bits of a record's `offer`. */
+enum aka_offer_flag {
+    AKA_OFFER_MADE = 1 << 0,
+    AKA_OFFER_PICKED = 1 << 1,
+    AKA_OFFER_ASLEEP = 1 << 2,
+    AKA_OFFER_WOKEN = 1 << 3,
+    AKA_OFFER_APPOINTED = 1 << 4 /* to watch, which it has not tried yet */
 };
 
-struct aka_offer_terms {
-    enum aka_offer kind;
-    aka_us expires_us;
-    uint32_t vhost;       /* to close: the connection's */
-    aka_us idle_since_us; /* the same */
-};
+typedef void aka_wake_fn(int32_t thread);
 
 /* Makes or renews an offer. One that has been picked stays picked. */
-void aka_offer_make(const struct aka_worker *worker,
-                    const struct aka_offer_terms *terms);
+void aka_offer_make(const struct aka_worker *worker, aka_us idle_since_us);
 
-/* Returns the offer that there was, picked or not, and whether the worker had
- * been called to a post that it will not take now. */
-enum aka_offer aka_offer_withdraw(const struct aka_worker *worker,
-                                  bool *was_appointed);
+/* Returns the flags that it had. */
+unsigned aka_offer_withdraw(const struct aka_worker *worker);
 
-/* The worker's offer if it has been picked, or else AKA_OFFER_NONE. */
-enum aka_offer aka_offer_picked(const struct aka_worker *worker);
+bool aka_offer_is_picked(const struct aka_worker *worker);
 
-/* Marks a pick as dealt with, just before the offer is withdrawn. */
-void aka_offer_accept(const struct aka_worker *worker);
-
-/* A record's offer if it still stands, or else AKA_OFFER_NONE. */
-enum aka_offer aka_offer_of(const struct aka_group *group,
-                            const struct aka_record *record, aka_us now_us);
+/* Whether a record has an offer that nobody has picked. */
+bool aka_offer_is_open(const struct aka_record *record);
 
 /* Between these two, `thread` is woken when it has to look at its offer, and
  * only once. The second returns whether anyone has set out to wake it. */
 void aka_offer_sleep(const struct aka_worker *worker, int32_t thread);
 bool aka_offer_awake(const struct aka_worker *worker);
 
-typedef void aka_wake_fn(int32_t thread);
+/* Sets `flags` on an offer if it is open, and wakes its worker if need be. */
+bool aka_offer_call(struct aka_record *record, unsigned flags,
+                    aka_wake_fn *wake);
 
-/* Picks the offer that costs least, and wakes its worker. False if there is
- * none. `is_overdue`: the last one picked has had time to answer. */
-bool aka_offer_pick(const struct aka_group *group, bool is_overdue,
-                    aka_wake_fn *wake, aka_us now_us);
-
-enum aka_post {
-    AKA_POST_NONE,
-    AKA_POST_KEPT,
-    AKA_POST_RENEWED /* or taken just now */
-};
-
-/* Keeps the worker's post as a watcher, or takes one that is vacant. */
-enum aka_post aka_watch_take(const struct aka_worker *worker, aka_us now_us);
-
-/* Returns whether it had one. */
-bool aka_watch_leave(const struct aka_worker *worker);
-
-/* Wakes a worker to take a post, if one is vacant. */
-void aka_watch_appoint(const struct aka_group *group, aka_wake_fn *wake,
-                       aka_us now_us);
-
-/* Wakes the watchers, for demand that no listener shows. */
-void aka_watch_alert(const struct aka_group *group, aka_wake_fn *wake,
-                     aka_us now_us);
+/* Picks the connection that has been idle longest. False if there is none. */
+bool aka_offer_pick(const struct aka_group *group, aka_wake_fn *wake);
 
 #endif

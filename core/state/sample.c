@@ -106,7 +106,7 @@ count_workers(const struct aka_state *state,
               const struct aka_gateway_report *gateway,
               const struct aka_look *look, aka_us now_us)
 {
-    struct aka_census census = aka_census_of_server(state, now_us);
+    struct aka_census census = aka_census_of_server(state);
     struct aka_workers workers = {
         .capacity = bounded(AKA_LOAD(&state->header->capacity)),
         .occupied = aka_census_occupied(&census),

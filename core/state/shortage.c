@@ -59,6 +59,7 @@ static void add_cause(struct aka_shortage *shortage,
                       const struct aka_sample *sample, aka_us weight_us)
 {
     struct aka_cpu_use *cpu = &shortage->cpu;
+    enum aka_bottleneck before = longest_seen(shortage);
     int64_t part = FADE_US / weight_us;
 
     for (unsigned i = 0; i < AKA_BOTTLENECKS; i++) {
@@ -70,7 +71,10 @@ static void add_cause(struct aka_shortage *shortage,
     cpu->busy_us -= cpu->busy_us / part;
     shortage->seen_us[sample->bottleneck] += weight_us;
     shortage->latest = sample->bottleneck;
-    if (sample->bottleneck == longest_seen(shortage)) {
+    /* Requests that began together end together, and then few are seen. */
+    if (sample->bottleneck == longest_seen(shortage)
+        && (sample->bottleneck != before
+            || 2 * sample->culprit.running > shortage->culprit.running)) {
         shortage->culprit = sample->culprit;
     }
 }

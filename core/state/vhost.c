@@ -158,13 +158,13 @@ aka_us aka_vhost_reported_us(const struct aka_state *state, uint32_t vhost)
 void aka_vhost_record(const struct aka_state *state, uint32_t vhost,
                       const struct aka_settings *settings,
                       enum aka_outcome outcome, aka_us waited_us,
-                      uint32_t *samples, aka_us now_us)
+                      aka_us earlier_us, aka_us now_us)
 {
     struct aka_learned *learned = &state->learned[vhost];
     aka_us ceiling_us = shared_duration_us(&state->vhosts[vhost].ceiling_us);
 
     if (settings->policy == AKA_POLICY_AUTO) {
-        aka_auto_record(&learned->waits, outcome, waited_us, samples,
+        aka_auto_record(&learned->waits, outcome, waited_us, earlier_us,
                         settings->floor_us, ceiling_us, now_us);
     }
     else if (outcome != AKA_ABANDONED) {

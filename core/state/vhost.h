@@ -56,6 +56,6 @@ aka_us aka_vhost_reported_us(const struct aka_state *state, uint32_t vhost);
 void aka_vhost_record(const struct aka_state *state, uint32_t vhost,
                       const struct aka_settings *settings,
                       enum aka_outcome outcome, aka_us waited_us,
-                      uint32_t *samples, aka_us now_us);
+                      aka_us earlier_us, aka_us now_us);
 
 #endif

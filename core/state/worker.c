@@ -5,7 +5,8 @@ static void clear(struct aka_record *record)
 {
     AKA_STORE(&record->offer, 0);
     AKA_STORE(&record->threads, 0);
-    AKA_STORE(&record->is_protected, 0);
+    AKA_STORE(&record->tenure, 0);
+    AKA_STORE(&record->has_room, 0);
     AKA_STORE(&record->queued, 0);
 }
 
@@ -85,7 +86,7 @@ void aka_worker_set_state(const struct aka_worker *worker,
     AKA_STORE(&record->state, (uint8_t)state);
     /* Under mpm_itk, a connection's process may die with these set. */
     if (state == AKA_WORKER_FREE) {
-        AKA_STORE(&record->is_protected, 0);
+        AKA_STORE(&record->tenure, 0);
         AKA_STORE(&record->offer, 0);
     }
 }
@@ -101,6 +102,13 @@ void aka_worker_set_queued(const struct aka_worker *worker, uint32_t count)
 {
     if (aka_record_of(worker)) {
         AKA_STORE(&worker->record->queued, count);
+    }
+}
+
+void aka_worker_set_room(const struct aka_worker *worker, bool has_room)
+{
+    if (aka_record_of(worker)) {
+        AKA_STORE(&worker->record->has_room, has_room);
     }
 }
 

@@ -92,11 +92,10 @@ void aka_child_find_listeners(void)
     }
 }
 
-void aka_child_join(bool lists_free)
+void aka_child_join(void)
 {
     const struct aka_process_options options = {
         .capacity = aka_workers() / aka_buckets(),
-        .lists_free = lists_free,
         .changes_user = ap_find_linked_module(AKA_ITK_MODULE)
                         || ap_find_linked_module("mod_ruid2.c"),
         .ppoll = ppoll,

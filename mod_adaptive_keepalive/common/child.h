@@ -54,7 +54,7 @@ bool aka_child_watch_queue(apr_pool_t *pconf, int fd,
 void aka_child_find_listeners(void);
 
 /* Joins the shared state. See struct aka_process_options. */
-void aka_child_join(bool lists_free);
+void aka_child_join(void);
 
 bool aka_child_is_stopping(void);
 

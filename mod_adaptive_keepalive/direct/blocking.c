@@ -14,18 +14,14 @@ static bool start_worker(apr_pool_t *pchild, server_rec *s)
     (void)pchild;
     (void)s;
     aka_child_find_listeners();
-    aka_child_join(false);
+    aka_child_join();
     aka_linger_start(&aka_child.lingers, aka_child.threads);
     return true;
 }
 
 static bool start_prefork(apr_pool_t *pchild, server_rec *s)
 {
-    (void)pchild;
-    (void)s;
-    aka_child_find_listeners();
-    aka_child_join(true);
-    aka_linger_start(&aka_child.lingers, 1);
+    start_worker(pchild, s);
     aka_worker_take(&aka_child.worker, &aka_child.process.group,
                     AKA_WORKER_FREE);
     return true;

@@ -14,11 +14,11 @@ void aka_limit_start(void);
 void aka_limit_count(struct aka_conn *conn, bool is_open);
 void aka_limit_count_thread(struct aka_conn *conn, bool has_thread);
 
-/* Brings the child's record up to date. Call once in AKA_ROOM_PERIOD_US. */
-void aka_limit_renew(aka_us now_us);
+/* Brings the child's record up to date, as nothing tells it of a stop. */
+void aka_limit_renew(void);
 
-/* The connections that it has to shed, and the threads that may do so. */
-uint32_t aka_limit_demand(void);
+/* Whether it has to shed connections, and the threads that may do so. */
+bool aka_limit_must_shed(void);
 uint32_t aka_limit_spare_threads(void);
 
 /* reaper.c: one thread in each child. */

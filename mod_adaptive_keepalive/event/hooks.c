@@ -22,7 +22,7 @@ static void close_connection(struct aka_conn *conn)
 
 static bool start(apr_pool_t *pchild, server_rec *s)
 {
-    aka_child_join(false);
+    aka_child_join();
     return aka_reaper_start(pchild, s);
 }
 

@@ -7,7 +7,7 @@
 
 #include <util_cfgtree.h>
 
-#include "aka/runtime/demand.h"
+#include "aka/runtime/event.h"
 
 #define DEFAULT_WORKER_FACTOR 2
 
@@ -33,12 +33,11 @@ static bool has_room(void)
     return aka_buckets() == 1 && aka_event_has_room(&now);
 }
 
-static void offer_room(aka_us now_us)
+static void show_room(void)
 {
     AKA_STORE(&child.has_room, has_room());
-    aka_worker_offer_room(&aka_child.worker,
-                          AKA_LOAD(&child.has_room) && !aka_child_is_stopping(),
-                          now_us);
+    aka_worker_set_room(&aka_child.worker,
+                        AKA_LOAD(&child.has_room) && !aka_child_is_stopping());
 }
 
 /* Again if another thread's count may have been written before ours. */
@@ -52,10 +51,10 @@ static void show_threads(void)
     } while (busy != atomic_load(&child.busy_threads));
 }
 
-void aka_limit_renew(aka_us now_us)
+void aka_limit_renew(void)
 {
     show_threads();
-    offer_room(now_us);
+    show_room();
 }
 
 static bool count(_Atomic uint32_t *counter, bool *is_counted, bool should_be)
@@ -66,7 +65,7 @@ static bool count(_Atomic uint32_t *counter, bool *is_counted, bool should_be)
     *is_counted = should_be;
     atomic_fetch_add(counter, should_be ? 1 : UINT32_MAX);
     if (has_room() != AKA_LOAD(&child.has_room)) {
-        offer_room(aka_now_us());
+        show_room();
     }
     return true;
 }
@@ -83,14 +82,11 @@ void aka_limit_count_thread(struct aka_conn *conn, bool has_thread)
     }
 }
 
-uint32_t aka_limit_demand(void)
+bool aka_limit_must_shed(void)
 {
     struct aka_event_load now = load();
-    struct aka_signs signs = {.excess = aka_event_excess(&now)};
 
-    return signs.excess == 0
-               ? 0
-               : aka_demand(&aka_child.process.group, signs, aka_now_us());
+    return aka_event_must_shed(&aka_child.process.group, &now);
 }
 
 uint32_t aka_limit_spare_threads(void)
@@ -117,5 +113,5 @@ void aka_limit_start(void)
     child.factor = worker_factor();
     aka_worker_take(&aka_child.worker, &aka_child.process.group,
                     AKA_WORKER_SERVING);
-    aka_limit_renew(aka_now_us());
+    aka_limit_renew();
 }

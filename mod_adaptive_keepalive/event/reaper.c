@@ -54,7 +54,7 @@ static bool reap_all(aka_us now_us)
         struct aka_connection *next =
             aka_idle_expire(&reaper.idle, aka_delivery_confirm, now_us);
 
-        if (!next && aka_limit_demand() > 0) {
+        if (!next && aka_limit_must_shed()) {
             next = aka_idle_pick(&reaper.idle, aka_delivery_confirm, now_us);
         }
         if (!next) {
@@ -63,14 +63,14 @@ static bool reap_all(aka_us now_us)
         reap(aka_conn_around(next), now_us);
     }
     return aka_idle_next_due_us(&reaper.idle) > now_us
-           && !(aka_idle_can_reclaim(&reaper.idle) && aka_limit_demand() > 0);
+           && !(aka_idle_can_reclaim(&reaper.idle) && aka_limit_must_shed());
 }
 
 static aka_us run_reaper(aka_us now_us)
 {
-    aka_limit_renew(now_us);
+    aka_limit_renew();
     return reap_all(now_us) ? aka_min(aka_idle_next_due_us(&reaper.idle),
-                                      now_us + AKA_ROOM_PERIOD_US)
+                                      now_us + AKA_SECOND)
                             : now_us + RETRY_US;
 }
 
@@ -78,7 +78,7 @@ enum aka_place aka_reaper_place(void)
 {
     aka_us now_us;
 
-    if (aka_limit_demand() == 0) {
+    if (!aka_limit_must_shed()) {
         return AKA_PLACE_ANY;
     }
     now_us = aka_now_us();
@@ -86,7 +86,7 @@ enum aka_place aka_reaper_place(void)
     aka_thread_unlock(&reaper.thread, reap_all(now_us)
                                           ? aka_idle_next_due_us(&reaper.idle)
                                           : now_us + RETRY_US);
-    return aka_limit_demand() == 0 ? AKA_PLACE_ANY : AKA_PLACE_FULL;
+    return aka_limit_must_shed() ? AKA_PLACE_FULL : AKA_PLACE_ANY;
 }
 
 void aka_reaper_give(struct aka_conn *conn)

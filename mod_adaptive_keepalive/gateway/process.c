@@ -120,7 +120,7 @@ static int set_up(int door)
         return AKA_NO_PRIVILEGES;
     }
     aka_hooks_child_init_only(aka_gateway.pool, AKA_SSL_MODULE);
-    aka_child_join(true);
+    aka_child_join();
 
     aka_accept_start();
     return aka_loop_start(limit) && aka_dispatch_start() && aka_files_start()

@@ -46,29 +46,24 @@ static inline void damage(const struct aka_state *state, struct input *input)
     struct aka_vhost *vhost = &state->vhosts[state->shape.vhosts - 1];
     struct aka_learned *learned = &state->learned[state->shape.vhosts - 1];
     struct aka_group group = aka_group_at(state, 0);
-    void *const landmarks[] = {
-        header,
-        state->vhosts,
-        vhost,
-        &vhost->mode,
-        &learned->waits,
-        &learned->knee,
-        group.head,
-        &group.head->pressure,
-        &group.head->census,
-        group.records,
-        &learned->gaps,
-        &header->history.last,
-        &header->gateway.rows,
-        &header->gateway.waiting,
-        &header->gateway.reasons,
-        &header->top,
-        state->running,
-        &group.head->stall,
-        &header->memory,
-        (void *)learned->waits.yields,
-        &header->peers.entries[aka_peer_key(&(struct aka_address){0})
-                               % AKA_PEER_ENTRIES]};
+    void *const landmarks[] = {header,
+                               state->vhosts,
+                               vhost,
+                               &vhost->mode,
+                               &learned->waits,
+                               &learned->knee,
+                               group.head,
+                               &group.head->pressure,
+                               &group.head->census,
+                               group.records,
+                               &learned->gaps,
+                               &header->history.last,
+                               &header->gateway.rows,
+                               &header->gateway.waiting,
+                               &header->gateway.reasons,
+                               &header->top,
+                               state->running,
+                               &header->memory};
     char *end = (char *)header + aka_state_bytes(state->shape);
     char *start = landmarks[take(input, 1) % AKA_COUNT_OF(landmarks)];
     size_t offset = 4 * take(input, 1);

@@ -4,7 +4,9 @@
 #include "damage.h"
 
 #include "aka/runtime/idle.h"
-#include "runtime/demand.h"
+#include "policy/announce.h"
+#include "policy/reclaim.h"
+#include "state/watch.h"
 
 #define CEILING_US (5 * AKA_SECOND)
 #define CHILDREN 3U
@@ -53,7 +55,6 @@ static void admit(struct server *server, struct input *input)
         .group = aka_group_join(&server->state, key, capacity,
                                 1 + (int32_t)(child - server->children),
                                 server->now_us)};
-    child->group.lists_free = capacity % 2;
     aka_worker_take(&child->worker, &child->group, AKA_WORKER_SERVING);
     REQUIRE(!child->worker.record
             || child->worker.record
@@ -91,8 +92,6 @@ static void serve(struct server *server, struct input *input)
         == AKA_PLAN_ANNOUNCE) {
         return;
     }
-    REQUIRE(connection->sure_us >= server->settings.floor_us);
-    REQUIRE(connection->sure_us <= CEILING_US);
     REQUIRE(connection->timeout_us >= server->settings.floor_us);
     REQUIRE(connection->timeout_us <= CEILING_US);
     REQUIRE(aka_client_is_closable(connection->client, server->settings.policy)
@@ -111,7 +110,8 @@ static void idle(struct server *server, struct input *input)
     if (aka_idle_expire(&child->set, confirm, server->now_us)
         || aka_idle_can_reclaim(&child->set)) {
         REQUIRE(connection->plan != AKA_PLAN_STOCK);
-        REQUIRE(server->now_us >= connection->started_us + connection->sure_us);
+        REQUIRE(server->now_us
+                >= connection->started_us + connection->timeout_us);
     }
 }
 
@@ -126,31 +126,28 @@ static void tick(struct server *server, struct input *input)
     aka_history_record(&server->state, &(struct aka_look){.backlog = 1},
                        server->now_us);
     aka_watch_appoint(group, wake_nobody, server->now_us);
-    aka_pressure_update(&group->head->pressure, &load,
-                        aka_vhost_reported_us(&server->state, 0), AKA_TICK_US,
-                        server->now_us);
+    aka_pressure_measure(&group->head->pressure, load.waiting, server->now_us);
+    aka_announce_steer(&group->head->pressure, &load, AKA_TICK_US,
+                       server->now_us);
 }
 
 static void watch(struct server *server, struct input *input)
 {
     const struct child *child = server->child;
-    const struct aka_offer_terms terms = {
-        .kind = (enum aka_offer)(take(input, 1) % (AKA_OFFER_ROOM + 1)),
-        .expires_us = server->now_us + AKA_SECOND};
-    uint32_t backlog = (uint32_t)take(input, 1);
+    struct aka_pressure *pressure = &child->group.head->pressure;
+    struct aka_load load =
+        aka_load_of(&child->group, (uint32_t)take(input, 1), server->now_us);
 
     server->now_us += AKA_LOOK_PERIOD_US;
-    aka_offer_make(&child->worker, &terms);
+    aka_offer_make(&child->worker, server->now_us);
     aka_offer_sleep(&child->worker, 1);
     aka_watch_take(&child->worker, server->now_us);
     aka_watch_alert(&child->group, wake_nobody, server->now_us);
-    REQUIRE(aka_demand(&child->group, (struct aka_signs){backlog, 0},
-                       server->now_us)
-            <= backlog + AKA_CENSUS_MAX);
-    REQUIRE(aka_demand_meet(&child->group, backlog, wake_nobody, server->now_us)
-            || backlog == 0);
+    REQUIRE(aka_reclaim_need(pressure, &load, server->now_us) <= load.waiting);
+    if (aka_offer_pick(&child->group, wake_nobody)) {
+        aka_reclaim_picked(pressure, server->now_us);
+    }
     aka_offer_awake(&child->worker);
-    aka_offer_accept(&child->worker);
 }
 
 static void review_memory(struct server *server, struct input *input)
@@ -168,7 +165,7 @@ static void leave(struct server *server, struct input *input)
     struct child *child = server->child;
 
     end_wait(server, input);
-    aka_offer_withdraw(&child->worker, &(bool){false});
+    aka_offer_withdraw(&child->worker);
     aka_watch_leave(&child->worker);
     aka_worker_release(&child->worker);
     admit(server, input);

@@ -4,14 +4,11 @@
 
 #include <string.h>
 
-#include "state/offer.h"
+#include "policy/announce.h"
 
 #define WORKERS 16U
 
-/* Of those, with a stock timeout of five seconds. */
 #define PROTECTED_LIMIT 14U
-
-#define BUSY_HOST 200
 
 static struct unit_server server;
 static struct aka_pressure *pressure;
@@ -49,18 +46,11 @@ static bool closes(unsigned which, unsigned traits, aka_us at_ms)
     return closes_in(AKA_PLACE_WORKER, which, traits, at_ms);
 }
 
-static void note_brief_waits(unsigned which, unsigned count)
-{
-    for (unsigned i = 0; i < count; i++) {
-        aka_peer_note_wait(&server.state.header->peers,
-                           connections[which].peer_key, 0, UNIT_AT(0));
-    }
-}
-
 static void connect_never_idle(unsigned which)
 {
-    connect_from(which, BUSY_HOST);
-    note_brief_waits(which, 500);
+    connect_from(which, (uint8_t)which);
+    connections[which].responses = AKA_RESTLESS_WAITS;
+    connections[which].answered_us = UNIT_AT(0);
 }
 
 static void protected_connections_cannot_fill_the_group(void **state)
@@ -78,26 +68,13 @@ static void protected_connections_cannot_fill_the_group(void **state)
     assert_false(closes(PROTECTED_LIMIT, UNIT_SCRIPT, 100));
 }
 
-static void nor_take_the_last_worker_unless_another_is_on_offer(void **state)
-{
-    (void)state;
-    for (unsigned i = 1; i < WORKERS; i++) {
-        assert_false(closes(i, i % 2 ? AKA_TRAIT_STOCK : UNIT_BROWSER, 0));
-    }
-    assert_true(closes(0, UNIT_SCRIPT, 0));
-    aka_offer_make(&workers[2],
-                   &(struct aka_offer_terms){.kind = AKA_OFFER_CLOSE,
-                                             .expires_us = UNIT_AT(1000)});
-    assert_false(closes(0, UNIT_SCRIPT, 100));
-}
-
 static void a_form_counts_as_protected_until_the_next_request(void **state)
 {
     (void)state;
     closes(0, UNIT_BROWSER & ~AKA_TRAIT_SAFE_METHOD, 0);
-    assert_true(workers[0].record->is_protected);
+    assert_int_not_equal(workers[0].record->tenure, AKA_TENURE_NONE);
     closes(0, UNIT_BROWSER, 100);
-    assert_false(workers[0].record->is_protected);
+    assert_int_equal(workers[0].record->tenure, AKA_TENURE_NONE);
 }
 
 static void pressure_reaches_all_but_authenticated_connections(void **state)
@@ -118,58 +95,6 @@ static void a_close_is_not_worth_it_after_a_very_short_gap(void **state)
     assert_true(closes(0, UNIT_BROWSER, 100));
 }
 
-static void nor_in_a_burst_which_still_has_to_keep_the_limit(void **state)
-{
-    (void)state;
-    pressure->announce_ppm = AKA_PPM;
-    for (unsigned i = 0; i <= PROTECTED_LIMIT; i++) {
-        connect_from(i, BUSY_HOST);
-        note_brief_waits(i, 4);
-        assert_int_equal(closes(i, UNIT_SCRIPT, 0), i == PROTECTED_LIMIT);
-    }
-}
-
-static void one_that_keeps_coming_back_is_kept_to_see_its_pace(void **state)
-{
-    unsigned closed = 0;
-
-    (void)state;
-    pressure->announce_ppm = AKA_PPM;
-    do {
-        connect_from(0, BUSY_HOST);
-    } while (closes(0, UNIT_SCRIPT, 0) && ++closed < 1000);
-    assert_in_range(closed, 10, 30);
-}
-
-static bool closes_on_a_slow_client(unsigned arrivals, aka_us setup_ms,
-                                    aka_us wait_ms)
-{
-    for (unsigned i = 0; i < arrivals; i++) {
-        connect_from(0, BUSY_HOST);
-        aka_peer_note_wait(&server.state.header->peers, connections[0].peer_key,
-                           wait_ms * AKA_MS, UNIT_AT(0));
-    }
-    aka_connection_set_up(&connections[0], UNIT_AT(setup_ms));
-    return closes(0, UNIT_SCRIPT, setup_ms);
-}
-
-static void and_stays_if_its_waits_are_as_long_as_a_handshake(void **state)
-{
-    (void)state;
-    pressure->announce_ppm = AKA_PPM;
-    assert_true(closes_on_a_slow_client(5, 100, 100));
-    assert_false(closes_on_a_slow_client(25, 100, 100));
-}
-
-/* A client that is short of CPU, and busy with its other handshakes. */
-static void or_as_a_few_however_slow_those_are(void **state)
-{
-    (void)state;
-    pressure->announce_ppm = AKA_PPM;
-    assert_false(closes_on_a_slow_client(25, 400, 1000));
-    assert_true(closes_on_a_slow_client(25, 100, 1000));
-}
-
 static void those_that_never_idle_may_have_every_worker(void **state)
 {
     (void)state;
@@ -180,39 +105,19 @@ static void those_that_never_idle_may_have_every_worker(void **state)
     }
 }
 
-static void but_one_is_rotated_for_each_newcomer_who_waits_long(void **state)
-{
-    const struct aka_load load = {
-        .capacity = WORKERS, .occupied = WORKERS, .waiting = 2};
-    unsigned rotated = 0;
-
-    (void)state;
-    for (unsigned i = 0; i < WORKERS; i++) {
-        connect_never_idle(i);
-    }
-    aka_pressure_update(pressure, &load, AKA_CAUTIOUS_US, AKA_TICK_US,
-                        UNIT_AT(0));
-    aka_pressure_update(pressure, &load, AKA_CAUTIOUS_US, AKA_TICK_US,
-                        UNIT_AT(100));
-    assert_false(closes(0, UNIT_SCRIPT, 100));
-    aka_pressure_update(pressure, &load, AKA_CAUTIOUS_US, AKA_TICK_US,
-                        UNIT_AT(400));
-    for (unsigned i = 1; i < WORKERS; i++) {
-        rotated += closes(i, UNIT_SCRIPT, 400);
-    }
-    assert_int_equal(rotated, 2);
-}
-
-static void and_only_after_it_has_had_a_turn(void **state)
+static void but_each_has_only_a_turn_while_others_wait(void **state)
 {
     (void)state;
     connect_never_idle(0);
-    pressure->rotations = 1;
-    assert_false(closes(0, UNIT_SCRIPT, 10));
-    assert_true(closes(0, UNIT_SCRIPT, 60));
+    connect_never_idle(1);
+    pressure->delay_us = AKA_SECOND;
+    assert_false(closes(0, UNIT_SCRIPT, 100));
+    assert_true(closes(0, UNIT_SCRIPT, 500));
+    pressure->is_flooded = true;
+    assert_false(closes(1, UNIT_SCRIPT, 500));
 }
 
-static void a_balancer_is_kept_off_the_last_worker_however_busy(void **state)
+static void a_balancer_gets_half_the_workers_however_busy(void **state)
 {
     const struct aka_response response = {.settings = &server.settings,
                                           .traits = AKA_TRAIT_PROXIED,
@@ -224,7 +129,7 @@ static void a_balancer_is_kept_off_the_last_worker_however_busy(void **state)
         connect_never_idle(i);
         assert_int_equal(
             aka_connection_respond(&connections[i], &response, UNIT_AT(0)),
-            i + 1 < WORKERS ? AKA_PLAN_STOCK : AKA_PLAN_ANNOUNCE);
+            i < WORKERS / 2 ? AKA_PLAN_STOCK : AKA_PLAN_ANNOUNCE);
     }
 }
 
@@ -243,18 +148,12 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         TEST(protected_connections_cannot_fill_the_group),
-        TEST(nor_take_the_last_worker_unless_another_is_on_offer),
         TEST(a_form_counts_as_protected_until_the_next_request),
         TEST(pressure_reaches_all_but_authenticated_connections),
         TEST(a_close_is_not_worth_it_after_a_very_short_gap),
-        TEST(nor_in_a_burst_which_still_has_to_keep_the_limit),
-        TEST(one_that_keeps_coming_back_is_kept_to_see_its_pace),
-        TEST(and_stays_if_its_waits_are_as_long_as_a_handshake),
-        TEST(or_as_a_few_however_slow_those_are),
         TEST(those_that_never_idle_may_have_every_worker),
-        TEST(but_one_is_rotated_for_each_newcomer_who_waits_long),
-        TEST(and_only_after_it_has_had_a_turn),
-        TEST(a_balancer_is_kept_off_the_last_worker_however_busy),
+        TEST(but_each_has_only_a_turn_while_others_wait),
+        TEST(a_balancer_gets_half_the_workers_however_busy),
         TEST(a_full_event_child_closes_on_those_it_cannot_reclaim),
     };
 

@@ -24,8 +24,8 @@ static int forget(void **state)
 static void record(enum aka_outcome outcome, double waited_ms)
 {
     now_us += 5 * AKA_MS;
-    aka_auto_record(&waits, outcome, (aka_us)(waited_ms * AKA_MS),
-                    &(uint32_t){0}, FLOOR_US, CEILING_US, now_us);
+    aka_auto_record(&waits, outcome, (aka_us)(waited_ms * AKA_MS), 0, FLOOR_US,
+                    CEILING_US, now_us);
 }
 
 static aka_us timeout_ms(void)
@@ -107,15 +107,6 @@ static void cuts_in_mid_burst_make_it_look_further(void **state)
     assert_true(timeout_ms() > 600);
 }
 
-static void one_about_to_return_yields_more_than_one_just_gone(void **state)
-{
-    (void)state;
-    browse(500, 60);
-    assert_true(aka_auto_yield(&waits, 1900 * AKA_MS)
-                > 2 * aka_auto_yield(&waits, 400 * AKA_MS));
-    assert_int_equal(aka_auto_yield(&waits, 4500 * AKA_MS), 0);
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -128,8 +119,6 @@ int main(void)
         cmocka_unit_test_setup(traffic_with_no_valley_still_gets_a_timeout,
                                forget),
         cmocka_unit_test_setup(cuts_in_mid_burst_make_it_look_further, forget),
-        cmocka_unit_test_setup(
-            one_about_to_return_yields_more_than_one_just_gone, forget),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

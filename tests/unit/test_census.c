@@ -2,8 +2,6 @@
 /* Counting what the workers' records say. */
 #include "unit.h"
 
-#include "runtime/demand.h"
-
 #define WORKERS 1000U
 
 static struct unit_server server;
@@ -12,7 +10,6 @@ static int start(void **state)
 {
     (void)state;
     unit_start(&server, WORKERS, AKA_SETTING_POLICY, "auto");
-    server.group.lists_free = true;
     return 0;
 }
 
@@ -28,11 +25,6 @@ static struct aka_worker add(unsigned count, enum aka_worker_state state)
     return worker;
 }
 
-static uint32_t counted(unsigned what, aka_us at_ms)
-{
-    return aka_census_recent(&server.group, UNIT_AT(at_ms)).counts[what];
-}
-
 static struct aka_load load(void)
 {
     return aka_load_of(&server.group, 0, UNIT_AT(0));
@@ -43,7 +35,8 @@ static void each_state_is_counted_and_six_are_occupied(void **state)
     (void)state;
     for (unsigned each = 0; each < AKA_WORKER_STATES; each++) {
         add(each + 1, each);
-        assert_int_equal(counted(each, 0), each + 1);
+        assert_int_equal(aka_census_of_server(&server.state).counts[each],
+                         each + 1);
     }
     assert_int_equal(load().occupied, 1 + 2 + 3 + 4 + 5 + 6);
 }
@@ -59,29 +52,12 @@ static void a_record_may_stand_for_a_process(void **state)
     assert_int_equal(aka_load_of(&server.group, 2, UNIT_AT(0)).waiting, 5);
 }
 
-static void a_silent_worker_is_pinned_while_it_offers_nothing(void **state)
-{
-    struct aka_worker silent = add(1, AKA_WORKER_SILENT);
-
-    (void)state;
-    aka_offer_make(&silent,
-                   &(struct aka_offer_terms){.kind = AKA_OFFER_CLOSE,
-                                             .expires_us = UNIT_AT(10)});
-    assert_int_equal(counted(AKA_CENSUS_OFFERS, 0), 1);
-    assert_int_equal(counted(AKA_CENSUS_PINNED, 0), 0);
-    assert_int_equal(counted(AKA_CENSUS_OFFERS, 10), 0);
-    assert_int_equal(counted(AKA_CENSUS_PINNED, 10), 1);
-}
-
-static void children_from_before_a_restart_are_not_free(void **state)
+static void a_silent_connection_counts_as_protected(void **state)
 {
     (void)state;
-    add(2, AKA_WORKER_FREE);
-    add(3, AKA_WORKER_IDLE);
-    assert_int_equal(load().free, 2);
-    aka_state_next_generation(&server.state);
-    assert_int_equal(load().free, 0);
-    assert_int_equal(load().occupied, 3);
+    add(1, AKA_WORKER_SILENT);
+    add(1, AKA_WORKER_IDLE);
+    assert_int_equal(load().protected, 1);
 }
 
 static void forged_counts_are_bounded(void **state)
@@ -102,10 +78,13 @@ static void a_large_group_is_counted_again_within_milliseconds(void **state)
     struct aka_worker last = add(WORKERS, AKA_WORKER_IDLE);
 
     (void)state;
-    assert_int_equal(counted(AKA_WORKER_IDLE, 0), WORKERS);
+    assert_int_equal(aka_load_of(&server.group, 0, UNIT_AT(0)).occupied,
+                     WORKERS);
     aka_worker_release(&last);
-    assert_int_equal(counted(AKA_WORKER_IDLE, 1), WORKERS);
-    assert_int_equal(counted(AKA_WORKER_IDLE, 5), WORKERS - 1);
+    assert_int_equal(aka_load_of(&server.group, 0, UNIT_AT(1)).occupied,
+                     WORKERS);
+    assert_int_equal(aka_load_of(&server.group, 0, UNIT_AT(5)).occupied,
+                     WORKERS - 1);
 }
 
 #define TEST(name) cmocka_unit_test_setup(name, start)
@@ -115,8 +94,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         TEST(each_state_is_counted_and_six_are_occupied),
         TEST(a_record_may_stand_for_a_process),
-        TEST(a_silent_worker_is_pinned_while_it_offers_nothing),
-        TEST(children_from_before_a_restart_are_not_free),
+        TEST(a_silent_connection_counts_as_protected),
         TEST(forged_counts_are_bounded),
         TEST(a_large_group_is_counted_again_within_milliseconds),
     };

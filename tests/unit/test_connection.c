@@ -137,7 +137,7 @@ static void the_header_names_no_time_that_may_not_be_kept(void **state)
     respond(1, UNIT_SCRIPT);
     assert_int_equal(aka_connection_advertised_us(connections, UNIT_AT(0)),
                      AKA_NEVER);
-    aka_pressure_note_shortage(&group.head->pressure, UNIT_AT(0));
+    group.head->pressure.short_us = UNIT_AT(0);
     assert_int_equal(aka_connection_advertised_us(connections, UNIT_AT(0)), 0);
     assert_int_equal(aka_connection_advertised_us(connections, UNIT_AT(60000)),
                      AKA_NEVER);
@@ -162,8 +162,7 @@ static void observe_changes_nothing_and_estimates(void **state)
     assert_int_equal(connections[0].plan, AKA_PLAN_STOCK);
     assert_int_equal(counted(AKA_COUNT_WOULD_RECONNECT), 0);
 
-    aka_pressure_note_shortage(&group.head->pressure,
-                               UNIT_EPOCH_US + 1900 * AKA_MS);
+    group.head->pressure.short_us = UNIT_AT(1900);
     wait_for(0, AKA_END_REQUEST, AKA_SECOND, 2 * AKA_SECOND);
     wait_for(1, AKA_END_REQUEST, 1800 * AKA_MS, 2 * AKA_SECOND);
     assert_int_equal(counted(AKA_COUNT_WOULD_RECONNECT), 1);

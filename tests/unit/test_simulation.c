@@ -245,6 +245,32 @@ protected_clients_are_never_cut_and_never_starve_others(void **state)
     }
 }
 
+/* Its workers run requests, so a close would only send a visitor to the end of
+ * the queue. */
+static void a_page_in_a_flood_is_no_slower_than_on_stock(void **state)
+{
+    const struct sim_kind scraper = {.round_trip_ms = 1,
+                                     .think_ms = 1,
+                                     .objects = 1,
+                                     .traits = UNIT_BROWSER,
+                                     .hangs_up = true,
+                                     .script_ms = 1000};
+    const enum sim_server servers[] = {SIM_MODULE, SIM_STOCK};
+    double page_ms[2];
+
+    (void)state;
+    FOR_EACH_SEED(seed)
+    {
+        for (size_t i = 0; i < AKA_COUNT_OF(servers); i++) {
+            sim_start(servers[i], "auto", 16, seed);
+            sim_add_users(&scraper, 48);
+            sim_add_users(&sim_near, 2);
+            page_ms[i] = sim_run(120).page_ms;
+        }
+        assert_true(page_ms[0] <= 1.05 * page_ms[1]);
+    }
+}
+
 static void knee_finds_the_same_foot_from_above_and_below(void **state)
 {
     const char *const policies[] = {"knee", "knee start=50ms"};
@@ -279,6 +305,7 @@ int main(void)
         cmocka_unit_test(a_few_paced_clients_do_not_steer_it),
         cmocka_unit_test(
             protected_clients_are_never_cut_and_never_starve_others),
+        cmocka_unit_test(a_page_in_a_flood_is_no_slower_than_on_stock),
         cmocka_unit_test(knee_finds_the_same_foot_from_above_and_below),
     };
 

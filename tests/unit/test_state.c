@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "aka/state/region.h"
-#include "state/offer.h"
+#include "state/watch.h"
 
 #define RECORDS 150U
 #define THREADS 4U
@@ -66,9 +66,9 @@ static void the_layout_is_the_one_that_its_version_names(void **state)
     assert_int_equal(AKA_LAYOUT, 3);
     assert_int_equal(AKA_COUNTERS, 14);
     assert_int_equal(offsetof(struct aka_header, layout), 8);
-    assert_int_equal(sizeof(struct aka_header), 524096);
+    assert_int_equal(sizeof(struct aka_header), 261952);
     assert_int_equal(sizeof(struct aka_vhost), 320);
-    assert_int_equal(sizeof(struct aka_learned), 9344);
+    assert_int_equal(sizeof(struct aka_learned), 8768);
     assert_int_equal(sizeof(struct aka_group_head), 320);
     assert_int_equal(sizeof(struct aka_record), 64);
 }
@@ -108,7 +108,7 @@ static struct aka_worker take(const struct aka_group *from)
 
 static uint32_t occupied(void)
 {
-    struct aka_census census = aka_census_take(&group, UNIT_EPOCH_US);
+    struct aka_census census = aka_census_of_server(&shared);
 
     return aka_census_occupied(&census);
 }
@@ -143,13 +143,6 @@ static void records_run_out_and_come_back_clean(void **state)
     assert_int_equal(group.records[77].queued, 0);
 }
 
-static void offer(const struct aka_worker *worker, aka_us now_us)
-{
-    aka_offer_make(
-        worker, &(struct aka_offer_terms){.kind = AKA_OFFER_CLOSE,
-                                          .expires_us = now_us + AKA_SECOND});
-}
-
 static void a_sweep_frees_what_the_dead_left_and_nothing_else(void **state)
 {
     struct aka_group of_living = join(1, 2);
@@ -159,11 +152,11 @@ static void a_sweep_frees_what_the_dead_left_and_nothing_else(void **state)
     struct aka_census census;
 
     (void)state;
-    offer(&living, UNIT_EPOCH_US);
-    offer(&dead, UNIT_EPOCH_US);
+    aka_offer_make(&living, UNIT_EPOCH_US);
+    aka_offer_make(&dead, UNIT_EPOCH_US);
     aka_worker_set_queued(&dead, 3);
     aka_group_sweep(&group, RECORDS, is_alive);
-    census = aka_census_take(&group, UNIT_EPOCH_US);
+    census = aka_census_of_server(&shared);
     assert_int_equal(occupied(), 1);
     assert_int_equal(census.counts[AKA_CENSUS_OFFERS], 1);
     assert_non_null(aka_record_of(&living));
@@ -207,13 +200,13 @@ static void *serve(void *argument)
         aka_connection_bind(&connection, &worker);
         aka_connection_respond(&connection, &response, now_us);
         aka_connection_wait(&connection, now_us);
-        offer(&worker, now_us);
+        aka_offer_make(&worker, now_us);
         aka_offer_sleep(&worker, pid);
-        if (aka_watch_take(&worker, now_us) != AKA_POST_NONE) {
-            aka_offer_pick(&own, false, wake_nobody, now_us);
+        if (aka_watch_take(&worker, now_us) != AKA_LEASE_NONE) {
+            aka_offer_pick(&own, wake_nobody);
         }
         aka_offer_awake(&worker);
-        aka_offer_withdraw(&worker, &(bool){false});
+        aka_offer_withdraw(&worker);
         aka_watch_leave(&worker);
         aka_group_sweep(&own, 1, is_alive);
         aka_history_record(&shared, &(struct aka_look){0}, now_us);

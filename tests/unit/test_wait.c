@@ -93,7 +93,6 @@ static int stop(void **state)
 static struct waiter *prepare(unsigned traits, aka_us idle_ms)
 {
     const struct aka_process_options options = {.capacity = WAITERS,
-                                                .lists_free = true,
                                                 .changes_user = changes_user,
                                                 .ppoll = watched_ppoll,
                                                 .is_stopping =
@@ -155,17 +154,17 @@ static struct waiter *launch(struct waiter *waiter)
     return waiter;
 }
 
-static enum aka_offer offer_of(const struct waiter *waiter)
+static bool has_offer(const struct waiter *waiter)
 {
-    return aka_offer_of(&server.group, waiter->worker.record, aka_now_us());
+    return aka_offer_is_open(waiter->worker.record);
 }
 
 static bool is_watcher(const struct waiter *waiter)
 {
     for (unsigned i = 0; i < AKA_WATCHERS; i++) {
-        uint64_t post = server.group.head->watchers[i];
+        uint64_t lease = server.group.head->watchers[i];
 
-        if (post != 0 && (uint8_t)post == waiter - waiters) {
+        if (lease != 0 && (uint8_t)lease == waiter - waiters) {
             return true;
         }
     }
@@ -178,7 +177,7 @@ static struct waiter *launch_offering(aka_us idle_ms)
     struct waiter *waiter = prepare(UNIT_BROWSER, idle_ms);
 
     launch(waiter);
-    UNIT_AWAIT(offer_of(waiter) != AKA_OFFER_NONE && waiter->is_polling);
+    UNIT_AWAIT(has_offer(waiter) && waiter->is_polling);
     return waiter;
 }
 
@@ -187,7 +186,7 @@ static void expect(const struct waiter *waiter, enum aka_wake wake)
     UNIT_AWAIT(waiter->wake != UNDECIDED);
     assert_int_equal(waiter->wake, wake);
     assert_false(waiter->was_interrupted);
-    assert_int_equal(offer_of(waiter), AKA_OFFER_NONE);
+    assert_false(has_offer(waiter));
 }
 
 static void ask(const struct waiter *waiter)
@@ -310,7 +309,7 @@ static void watchers_that_leave_hand_over(void **state)
     expect(&waiters[2], AKA_WAKE_RECLAIMED);
 }
 
-/* The third is appointed, and has its request before it can take the post. */
+/* The third is appointed, and has its request before it can take the lease. */
 static void an_appointment_is_passed_on(void **state)
 {
     struct waiter *last;

@@ -22,10 +22,10 @@ enum aka_trait {
     AKA_TRAIT_OPAQUE = 1 << 3,
     AKA_TRAIT_PROXIED = 1 << 4,
     AKA_TRAIT_STOCK = 1 << 5,
-    AKA_TRAIT_LANGUAGE = 1 << 6, /* Accept-Language names one */
-    AKA_TRAIT_PAGE = 1 << 7,     /* it loads a page, or was made by one */
+    AKA_TRAIT_LANGUAGE = 1 << 6,  /* Accept-Language names one */
+    AKA_TRAIT_PAGE = 1 << 7,      /* it loads a page, or was made by one */
     AKA_TRAIT_EXTENSION = 1 << 8, /* an X- header, perhaps a proxy's */
-    AKA_TRAIT_SAME_HOST = 1 << 9 /* it came from the address that it came to */
+    AKA_TRAIT_SAME_HOST = 1 << 9  /* it came from the address that it came to */
 };
 
 /* These hold for the rest of a connection once one request has shown them. */

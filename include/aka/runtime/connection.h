@@ -61,7 +61,6 @@ struct aka_connection {
     int fd;
     enum aka_connection_state state;
     struct aka_address peer;
-    uint64_t peer_key;
     aka_us opened_us;
     aka_us setup_us; /* until its first request was read */
 
@@ -71,17 +70,17 @@ struct aka_connection {
     unsigned traits;
     enum aka_client client;
     enum aka_plan plan;
-    aka_us timeout_us; /* the idle time after which it may be reclaimed */
-    aka_us sure_us;    /* the idle time that it is sure to get */
+    aka_us timeout_us; /* the idle time that it is sure to get */
+    aka_us extra_us;   /* what it gets on top, to be learned from */
     aka_us ceiling_us;
     uint32_t responses; /* stops at its maximum */
-    uint32_t samples;   /* that it has taught */
+    aka_us answered_us; /* first */
+    aka_us gaps_us;     /* their sum */
     bool was_protected;
 
     /* The wait, while it is silent or idle. */
     aka_us started_us;
     aka_us idle_since_us; /* later, if the response was still on its way */
-    aka_us last_gap_us;
 
     /* Its place in a set; see aka/idle.h. */
     struct aka_idle_list *list;
@@ -191,7 +190,7 @@ aka_connection_plan(const struct aka_connection *connection)
 static inline aka_us
 aka_connection_sure_us(const struct aka_connection *connection)
 {
-    return connection->sure_us;
+    return connection->timeout_us;
 }
 
 /* Of the wait under way, or the last one. */

@@ -15,9 +15,8 @@ typedef int aka_ppoll_fn(struct pollfd *fds, nfds_t count,
 
 /* What its owner knows of a process that is about to serve. */
 struct aka_process_options {
-    uint32_t capacity; /* of its group; 0 if not known */
-    bool lists_free;   /* every worker has a record, also with no connection */
-    bool changes_user; /* so its workers cannot signal each other */
+    uint32_t capacity;         /* of its group; 0 if not known */
+    bool changes_user;         /* so its workers cannot signal each other */
     aka_ppoll_fn *ppoll;       /* libc's, which the shim cannot call by name */
     bool (*is_stopping)(void); /* or NULL */
 };

@@ -76,7 +76,7 @@ bool aka_state_exists(const struct aka_state *state);
 bool aka_state_fits(const struct aka_state *state, struct aka_shape need);
 uint32_t aka_state_vhost_room(const struct aka_state *state);
 
-/* Voids what the children of the last configuration have on offer. */
+/* Tells the records of the last configuration's children from new ones. */
 void aka_state_next_generation(const struct aka_state *state);
 
 /* What reports tell of the server. `capacity` is in workers, or 0. */

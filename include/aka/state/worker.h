@@ -2,8 +2,7 @@
 /* A worker's record in the shared state: what it is doing, and what it offers
  * to newcomers. Connections themselves stay private to their process.
  *
- * A record names its process and that process's generation, so what a dead or
- * outdated one leaves is void. An offer expires as well. */
+ * A record names its process, so that what a dead one leaves can be swept. */
 #ifndef AKA_WORKER_H
 #define AKA_WORKER_H
 
@@ -17,18 +16,12 @@ struct aka_group {
     struct aka_group_head *head;
     struct aka_record *records;
     uint32_t capacity; /* the most workers that it can have; 0 if not known */
-    bool lists_free;   /* a worker with no connection has a record too */
     uint64_t claim;    /* this process's mark on its records */
 };
 
 /* `key` is the same in all processes that have the same listeners. */
 struct aka_group aka_group_join(const struct aka_state *state, uint64_t key,
                                 uint32_t capacity, int32_t pid, aka_us now_us);
-
-/* Whether a newcomer has had to wait in the last few seconds, and whether one
- * has in the last minute. */
-bool aka_group_is_short(const struct aka_group *group, aka_us now_us);
-bool aka_group_was_short(const struct aka_group *group, aka_us now_us);
 
 enum aka_worker_state {
     AKA_WORKER_SERVING,
@@ -37,7 +30,7 @@ enum aka_worker_state {
     AKA_WORKER_IDLE,
     AKA_WORKER_IDLE_HTTP2, /* its connection has no stream under way */
     AKA_WORKER_CLOSING,
-    AKA_WORKER_FREE,      /* a prefork child that is ready to accept */
+    AKA_WORKER_FREE, /* a prefork child that is ready to accept */
     AKA_WORKER_STATES
 };
 
@@ -57,14 +50,11 @@ void aka_worker_release(struct aka_worker *worker);
 void aka_worker_set_state(const struct aka_worker *worker,
                           enum aka_worker_state state);
 
-/* For a record that stands for a process: its threads that are serving, and
- * the connections that it has accepted but given to no thread yet. */
+/* For a record that stands for a process: its threads that are serving, the
+ * connections that it has accepted but given to no thread yet, and whether it
+ * could accept many more. */
 void aka_worker_set_threads(const struct aka_worker *worker, uint32_t count);
 void aka_worker_set_queued(const struct aka_worker *worker, uint32_t count);
-
-/* An event child with room to spare says so, and renews it within this time. */
-#define AKA_ROOM_PERIOD_US AKA_SECOND
-void aka_worker_offer_room(const struct aka_worker *worker, bool has_room,
-                           aka_us now_us);
+void aka_worker_set_room(const struct aka_worker *worker, bool has_room);
 
 #endif

@@ -78,7 +78,9 @@ def test_conditional_requests(site):
     client, response = begin_download(server, "/file", {"If-None-Match": tag})
     assert (response.status, client.request().body) == (304, b"hello\n")
     for condition, expected in [(tag, content[5:]), ('"stale"', content)]:
-        response = download(server, "/file", Range="bytes=5-", **{"If-Range": condition})
+        response = download(
+            server, "/file", Range="bytes=5-", **{"If-Range": condition}
+        )
         assert digest(response.body) == digest(expected)
 
 
@@ -99,7 +101,9 @@ def test_x_sendfile(site):
     config = "XSendFile On\nXSendFilePath ${DOCROOT}"
     server = site(workers=1, modules=["xsendfile"], config=config)
     content = publish_random(server, "file")
-    gateway.publish_script(server, "send.php", 'header("X-Sendfile: " . realpath($id));')
+    gateway.publish_script(
+        server, "send.php", 'header("X-Sendfile: " . realpath($id));'
+    )
     assert digest(download(server, "/send.php?file").body) == digest(content)
     part = download(server, "/send.php?file", Range="bytes=1000-")
     assert digest(part.body) == digest(content[1000:])

@@ -88,13 +88,17 @@ def test_whatever_a_restart_finds_is_finished(site):
         client.close()
     assert digest(download.read_body(head)) == digest(content)
     download.close()
-    assert runs(server) == dict.fromkeys([gate.id, "queued", "partial", "idle", "silent"], 1)
+    assert runs(server) == dict.fromkeys(
+        [gate.id, "queued", "partial", "idle", "silent"], 1
+    )
     await_end(old)
     visit(server)
 
 
 def test_downloads_do_not_hold_up_the_new_configuration(site):
-    server = site(modules=["headers"], config=EDITION.format("first"), keepalive_timeout=2)
+    server = site(
+        modules=["headers"], config=EDITION.format("first"), keepalive_timeout=2
+    )
     content = publish_random(server, "file")
     downloads = []
     for name in ("second", "third"):

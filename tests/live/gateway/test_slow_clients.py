@@ -217,8 +217,8 @@ def test_a_client_that_never_reads_is_dropped_at_the_timeout(site):
     publish_random(server, "page", BUFFERED_BYTES)
     paths = ["/file", "/generate.php?page", "/generate.php?file"]
     clients = [begin_download(server, path)[0] for path in paths]
-    visit(server)
     time.sleep(3)
+    visit(server)
     received = [client.read_to_end() for client in clients]
     assert all(len(part) < BUFFERED_BYTES for part in received)
     assert content.startswith(received[0])

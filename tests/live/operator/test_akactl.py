@@ -171,7 +171,8 @@ def test_help_and_version():
 
 
 def test_a_module_that_a_restart_dropped_is_not_shown_as_working(serve):
-    server = serve(Setup("prefork", gateway=True))
+    # With the module gone, nothing tells the parent whose the gateways were.
+    server = serve(Setup("prefork", gateway=True), logs=["AH00167"])
     assert server.state()["active"]
     server.host = "stock"
     server.graceful()

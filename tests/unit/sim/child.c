@@ -11,8 +11,6 @@ void sim_child_start(void)
 {
     struct sim_child *child = &sim.children[sim.current];
     const struct aka_process_options options = {.capacity = sim.child_count,
-                                                .lists_free =
-                                                    sim.server != SIM_SHIM,
                                                 .ppoll = sim_ppoll};
 
     child->process.state = sim.state;

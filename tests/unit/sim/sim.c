@@ -31,7 +31,7 @@ void sim_start(enum sim_server server, const char *policy, uint32_t children,
     memset(&sim, 0, sizeof sim);
     sim.server = server;
     sim.settings = unit_settings(AKA_SETTING_POLICY, policy);
-    sim.settings.mode = server == SIM_ORACLE ? AKA_MODE_OFF : AKA_MODE_ON;
+    sim.settings.mode = server >= SIM_STOCK ? AKA_MODE_OFF : AKA_MODE_ON;
     sim.state = unit_state(children, &sim.settings, SIM_CEILING_US);
     sim.child_count = children;
     sim.seed = seed;

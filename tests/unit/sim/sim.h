@@ -37,7 +37,8 @@ struct sim_kind {
 
 enum sim_server {
     SIM_MODULE,
-    SIM_SHIM,  /* cannot announce a close */
+    SIM_SHIM, /* cannot announce a close */
+    SIM_STOCK,
     SIM_ORACLE /* no policy: users close after their last object */
 };
 

@@ -154,12 +154,12 @@ uint64_t counted(enum aka_counter counter)
 
 uint32_t queued(void)
 {
-    return aka_census_of_server(&state, aka_now_us()).counts[AKA_CENSUS_QUEUED];
+    return aka_census_of_server(&state).counts[AKA_CENSUS_QUEUED];
 }
 
 uint32_t tracked(void)
 {
-    struct aka_census census = aka_census_of_server(&state, aka_now_us());
+    struct aka_census census = aka_census_of_server(&state);
 
     return aka_census_occupied(&census) + census.counts[AKA_CENSUS_QUEUED];
 }

@@ -1,0 +1,130 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "policy/announce.h"
+
+#include "learn/ewma.h"
+
+static aka_us read_mean_us(const _Atomic aka_us *mean_us)
+{
+    return aka_clamp(AKA_LOAD(mean_us), 0, AKA_DURATION_MAX);
+}
+
+static void add_to_mean(_Atomic aka_us *mean_us, aka_us sample_us)
+{
+    AKA_STORE(mean_us,
+              aka_ewma(read_mean_us(mean_us), sample_us, AKA_COST_ALPHA));
+}
+
+void aka_announce_note_setup(struct aka_pressure *pressure, aka_us setup_us,
+                             aka_us now_us)
+{
+    if (aka_pressure_is_short(pressure, now_us)) {
+        add_to_mean(&pressure->setup_us, setup_us);
+    }
+}
+
+void aka_announce_note_idle(struct aka_pressure *pressure, aka_us idle_us,
+                            aka_us now_us)
+{
+    if (idle_us >= AKA_CAUTIOUS_US) {
+        AKA_STORE(&pressure->paused_us, now_us);
+    }
+    if (aka_pressure_is_short(pressure, now_us)) {
+        add_to_mean(&pressure->idle_us, idle_us);
+    }
+}
+
+/* A close trades an idle wait for a handshake, and when the CPU is what is
+ * short, more handshakes make each slower. Where workers run requests rather
+ * than idle, it frees next to nothing. And a group well below its size waits
+ * for forks: closes would leave httpd no reason to make them. */
+static bool closing_pays(const struct aka_pressure *pressure,
+                         const struct aka_load *load)
+{
+    return read_mean_us(&pressure->setup_us) <= read_mean_us(&pressure->idle_us)
+           && !AKA_LOAD(&pressure->is_flooded)
+           && (load->waiting == 0
+               || (int64_t)load->capacity - load->occupied
+                      <= 2 * aka_few_of(load));
+}
+
+/* The share of responses that close is the integral of the queue's excess. */
+void aka_announce_steer(struct aka_pressure *pressure,
+                        const struct aka_load *load, aka_us elapsed_us,
+                        aka_us now_us)
+{
+    int64_t few = aka_few_of(load);
+    int64_t spare =
+        (int64_t)load->capacity - load->occupied + load->offers - load->waiting;
+    int64_t excess = aka_min(load->waiting - few, load->capacity);
+    int64_t share_ppm = AKA_LOAD(&pressure->announce_ppm);
+
+    AKA_STORE(&pressure->is_flooded, load->serving > load->capacity / 2);
+    /* Clients that never pause can look as if they did, while they are busy
+     * with the handshakes that closes cause. */
+    AKA_STORE(&pressure->lacks_room,
+              spare < few && aka_pressure_is_short(pressure, now_us)
+                  && aka_since(AKA_LOAD(&pressure->paused_us), now_us)
+                         < AKA_WARY_US);
+    if (!closing_pays(pressure, load) || spare > load->capacity / 2) {
+        excess = -(int64_t)load->capacity;
+    }
+    share_ppm += (int64_t)(AKA_ANNOUNCE_GAIN * (double)excess / (double)few
+                           * (double)elapsed_us * AKA_PPM / AKA_SECOND);
+    AKA_STORE(&pressure->announce_ppm,
+              (uint32_t)aka_clamp(share_ppm, 0, AKA_ANNOUNCE_MAX_PPM));
+}
+
+/* Its waits are too brief to be worth what a new connection would take. */
+static bool is_in_burst(const struct aka_candidate *candidate)
+{
+    return candidate->waited_us
+           < candidate->waits * aka_max(AKA_BRIEF_US, candidate->setup_us / 2);
+}
+
+bool aka_announce_is_due(struct aka_pressure *pressure,
+                         const struct aka_candidate *candidate)
+{
+    uint32_t share_ppm = AKA_LOAD(&pressure->announce_ppm);
+
+    if (is_in_burst(candidate)) {
+        return AKA_LOAD(&pressure->delay_us) > AKA_TURN_US / 2
+               && candidate->kept_us > (AKA_LOAD(&pressure->is_flooded)
+                                            ? AKA_FLOOD_TURN_US
+                                            : AKA_TURN_US);
+    }
+    /* Spaced evenly: a run of closes would put its clients all in the queue
+     * at once. */
+    return share_ppm > 0
+           && AKA_ADD(&pressure->dither_ppm, share_ppm) % AKA_PPM < share_ppm;
+}
+
+static bool is_for_balancer(const struct aka_candidate *candidate)
+{
+    return candidate->ceiling_us > AKA_BALANCER_CEILING_US;
+}
+
+/* One that never pauses needs no limit, since it can be told to go any time. */
+enum aka_tenure aka_announce_tenure(const struct aka_candidate *candidate)
+{
+    if (!is_in_burst(candidate)) {
+        return AKA_TENURE_PAUSING;
+    }
+    return candidate->waits < AKA_RESTLESS_WAITS || is_for_balancer(candidate)
+               ? AKA_TENURE_BURST
+               : AKA_TENURE_NONE;
+}
+
+/* The few that stay while room is lacking let a newcomer show its pace, and a
+ * visitor in a flood finish its page. */
+bool aka_announce_has_place(const struct aka_pressure *pressure,
+                            const struct aka_load *load,
+                            const struct aka_candidate *candidate)
+{
+    int64_t few = aka_few_of(load);
+    int64_t limit =
+        is_for_balancer(candidate) ? load->capacity / 2 : load->capacity - few;
+
+    return load->protected <= limit
+           && (load->pausing <= few || is_in_burst(candidate)
+               || !AKA_LOAD(&pressure->lacks_room));
+}
