@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: Apache-2.0
-# Tests against real servers. docs/promises.md says what each is there to show.
+# Tests against real servers. docs/development.md says what each suite shows.
 
 # These tests mostly wait, so far more of them than cores can run at once.
 TEST_JOBS ?= 12
