@@ -50,8 +50,8 @@ static inline bool aka_list_is_empty(const struct aka_link *list)
 
 /* For a struct whose first member is its `link`. The body may remove `item`. */
 #define AKA_EACH(type, item, list)                                             \
-    for (struct type *item = (struct type *)(list)->next,                      \
-                     *item##_next = (struct type *)(item)->link.next;          \
+    for (struct type * (item) = (struct type *)(list)->next,                   \
+                       *item##_next = (struct type *)(item)->link.next;        \
          &(item)->link != (list);                                              \
          (item) = item##_next, item##_next = (struct type *)(item)->link.next)
 

@@ -49,7 +49,7 @@ void aka_memo_read(conn_rec *c, struct aka_word memo)
     c->log_id = texts[2];
     /* Access rules go by these, and a tenant's code may have written them. */
     if (!aka_gateways.forks_per_request) {
-        c->double_reverse = (signed char)aka_clamp(memo.text[0] - '1', -1, 1);
+        c->double_reverse = (int)aka_clamp(memo.text[0] - '1', -1, 1);
         c->remote_host = texts[0];
         c->remote_logname = texts[1];
     }

@@ -30,12 +30,12 @@ struct aka_standin {
     apr_pool_t *pool; /* NULL while it is unused */
     const server_rec *base_server;
     const void *vhosts;
-    apr_port_t port;
     struct aka_handshake handshake;
+    apr_port_t port;
+    bool is_second_try; /* with any signature, and rare curves */
 
     struct aka_ssl *server;
-    SSL *client;        /* until it is made */
-    bool is_second_try; /* with any signature, and rare curves */
+    SSL *client; /* until it is made */
     size_t put_bytes;
     size_t record_overhead;
     uint64_t last_use;

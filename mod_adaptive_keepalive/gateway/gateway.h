@@ -17,10 +17,10 @@
 /* Its limits. docs/gateway.md says what happens at each. */
 
 /* Output for one connection: nearly all generated pages are smaller. */
-#define AKA_OUTPUT_MAX (512 * 1024)
+#define AKA_OUTPUT_MAX (512L * 1024)
 
 /* Input, and again output, for all connections together. */
-#define AKA_BUFFERS_MAX (64 * 1024 * 1024)
+#define AKA_BUFFERS_MAX (64L * 1024 * 1024)
 
 /* Past that, the input that each may still have: an ordinary request's. */
 #define AKA_INPUT_MIN 4096U
@@ -29,7 +29,7 @@
 #define AKA_FILES_MAX 4U
 
 /* What one connection may read or write before the others have their turn. */
-#define AKA_TURN_BYTES (256 * 1024)
+#define AKA_TURN_BYTES (256L * 1024)
 
 /* Children that wait for a download's end, and those that were given a request
  * before it was whole, may each be one in this many of the pool. */

@@ -9,7 +9,7 @@
 static char scratch[AKA_FRAME_DATA_MAX];
 
 /* A record and its frame. mod_ssl keeps what it has not used yet. */
-#define RECORD_READ_BYTES (17 * 1024)
+#define RECORD_READ_BYTES (17UL * 1024)
 
 static struct aka_word receive(struct aka_held *held, size_t most)
 {

@@ -70,7 +70,7 @@ static uint32_t raise_descriptor_limit(void)
 static bool budget_descriptors(uint32_t limit)
 {
     int64_t left =
-        (int64_t)limit - DESCRIPTORS_SPARE - 3 * aka_gateways.workers;
+        (int64_t)limit - DESCRIPTORS_SPARE - 3L * aka_gateways.workers;
 
     for (int fd = 0; fd <= aka_gateways.demand; fd++) {
         left -= fcntl(fd, F_GETFD) >= 0;

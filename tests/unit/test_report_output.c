@@ -5,7 +5,6 @@
 #include <string.h>
 
 #include "aka/report/output.h"
-#include "aka/report/output.h"
 
 static void append(void *buffer, const char *text, size_t length)
 {

@@ -73,9 +73,9 @@ struct aka_connection {
     aka_us timeout_us; /* the idle time that it is sure to get */
     aka_us extra_us;   /* what it gets on top, to be learned from */
     aka_us ceiling_us;
-    uint32_t responses; /* stops at its maximum */
     aka_us answered_us; /* first */
     aka_us gaps_us;     /* their sum */
+    uint32_t responses; /* stops at its maximum */
     bool was_protected;
 
     /* The wait, while it is silent or idle. */

@@ -9,7 +9,7 @@
 #include "fatal.h"
 #include "loop.h"
 
-#define RECEIVING_US (5 * SECOND_US)
+#define RECEIVING_US (5L * SECOND_US)
 
 struct page {
     int64_t begun_us;
