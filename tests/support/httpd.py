@@ -361,9 +361,16 @@ class Httpd:
 
 
 def _is_gateway(pid: int) -> bool:
+    """A fork has its parent's name at first. It takes its own before it sleeps."""
+
+    def has_slept() -> bool:
+        status = Path(f"/proc/{pid}/status").read_text()
+        return "\nvoluntary_ctxt_switches:\t0\n" not in status
+
     try:
+        wait_for(has_slept, f"process {pid} to start")
         return Path(f"/proc/{pid}/comm").read_text() == "aka-gateway\n"
-    except OSError:
+    except (FileNotFoundError, ProcessLookupError):
         return False
 
 
