@@ -66,11 +66,14 @@ def restart_into(server, build_dir, version, answered):
         uploader.send(b"whole")
         assert uploader.read_response().body == b"whole"
     wait_for(lambda: not any(map(gateway.is_running, old)), "the old processes to go")
+    # On worker, an old child that is still starting its threads serves for a second
+    # more, and a new one waits as long for its place in the scoreboard.
+    wait_for(lambda: server.state()["requests_total"], "the new code to answer")
 
     # The other layout is refused, by the module and by akactl.
     state = server.state()
     assert state["version"] == version
-    assert 0 < state["requests_total"] <= len(answered) - before + 4 * USERS
+    assert state["requests_total"] <= len(answered) - before + 4 * USERS
     assert "AKA0002" in server.error_log().rpartition("Doing graceful")[2]
     command = [old_build / "akactl", "status", str(server.pid)]
     refusal = subprocess.run(command, capture_output=True, text=True, check=False)

@@ -125,13 +125,6 @@ def test_a_tenant_s_process_has_no_listener(serve_itk):
     assert listeners.isdisjoint(descriptors(tenant).values())
 
 
-@module
-def test_the_status_says_why_children_do_not_share(serve_itk):
-    state = serve_itk().state()
-    assert state["sharing"] == "impossible"
-    assert "itk" in state["sharing_reason"]
-
-
 @pytest.mark.parametrize(("setup", "order"), SHIM)
 def test_the_shim_stays_stock_and_says_why(serve_itk):
     server = serve_itk(policy=pinned("100ms"))

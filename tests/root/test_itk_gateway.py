@@ -1,0 +1,100 @@
+# SPDX-License-Identifier: Apache-2.0
+"""Behind the gateway, mpm_itk forks for each request and becomes its tenant."""
+
+import subprocess
+
+import pytest
+
+from support import faults, gateway
+from support.client import SAFARI
+from support.setups import GATEWAY
+
+ORDERS = [["mpm_itk", "adaptive_keepalive"], ["adaptive_keepalive", "mpm_itk"]]
+
+#: Not the server's own user, and in a range that Debian reserves.
+FIRST, SECOND = 65001, 65002
+CONFIG = f"""
+AssignUserID #{FIRST} #{FIRST}
+<Location /second.php>
+    AssignUserID #{SECOND} #{SECOND}
+</Location>
+"""
+
+
+@pytest.fixture(
+    params=list(zip(GATEWAY, ORDERS, strict=True)),
+    ids=["plain-itk_first", "tls-itk_last"],
+)
+def site(request, serve):
+    setup, modules = request.param
+
+    def start(**options):
+        server = gateway.start(serve, setup, modules=modules, config=CONFIG, **options)
+        for name in ("first.php", "second.php"):
+            gateway.publish_script(server, name, 'system("id -u");')
+        return server
+
+    return start
+
+
+def tenant_of(client, path):
+    return int(client.request(path, SAFARI).body)
+
+
+def test_more_clients_than_workers_keep_their_connections(site):
+    server = site()
+    clients = [server.visit(SAFARI) for _ in range(3 * server.workers)]
+    assert {tenant_of(client, "/first.php") for client in clients} == {FIRST}
+    assert all(entry.held for entry in gateway.entries(server))
+
+
+def test_each_request_of_a_connection_runs_as_its_own_tenant(site):
+    client = site().connect()
+    paths = ["/first.php", "/second.php"] * 3
+    assert [tenant_of(client, path) for path in paths] == [FIRST, SECOND] * 3
+
+
+def test_a_request_has_its_client_s_address_and_tls(site):
+    server = site()
+    stranger = server.connect(source="127.0.1.1")
+    variables = gateway.environment(stranger)
+    assert (variables["REMOTE_ADDR"], "HTTPS" in variables) == ("127.0.1.1", server.tls)
+
+
+def test_forms_run_once_through_a_graceful_restart(site):
+    server = site()
+    with gateway.steady_users(server) as forms:
+        gateway.visit(server)
+        server.graceful()
+        gateway.visit(server)
+    assert gateway.runs(server) == dict.fromkeys(forms, 1)
+
+
+def test_slow_downloads_hold_no_worker(site):
+    server = site()
+    content = gateway.publish_random(server, "file")
+    downloads = [
+        gateway.begin_download(server, "/file") for _ in range(server.workers + 1)
+    ]
+    gateway.visit(server)
+    assert all(client.read_body(head) == content for client, head in downloads)
+
+
+def test_a_tenant_has_no_channel_or_client_but_its_own(site):
+    server = site()
+    other = server.visit(SAFARI)
+    with gateway.slow_script(server, server.connect()) as tenant:
+        listing = subprocess.check_output(["ss", "-Hxp"], text=True).splitlines()
+        kinds = [row.split()[0] for row in listing if f"pid={tenant}," in row]
+        assert kinds.count("u_seq") == 1
+        assert not gateway.holders(server, other, [tenant])
+
+
+def test_a_tenant_s_crash_fails_only_its_own_request(site):
+    server = site(logs=["child died with signal 9"])
+    victim, other = server.connect(), server.visit(SAFARI)
+    with gateway.Gate(server) as gate:
+        faults.kill(gate.enter(victim))
+    assert tenant_of(other, "/first.php") == FIRST
+    assert gateway.runs(server) == {gate.id: 1}
+    gateway.all_workers_serve(server)
