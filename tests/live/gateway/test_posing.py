@@ -66,6 +66,19 @@ def test_a_child_has_no_other_client_s_connection(site):
         assert not any(gateway.holders(server, client, [child]) for client in idle)
 
 
+def test_no_child_has_a_gateway_s_end_of_a_channel(site):
+    """With it, a script could hand requests to the other children."""
+    server = site()
+    gateway.all_workers_serve(server)
+    channels = {f"socket:[{row[5]}]" for row in sockets_of(server, "-x")}
+
+    def ends_in(pids):
+        return channels & {name for pid in pids for name in descriptors(pid).values()}
+
+    assert ends_in(server.gateways())
+    assert not ends_in(server.gateways()) & ends_in(server.children())
+
+
 def test_a_client_cannot_claim_an_address_or_tls(site):
     server = site()
     claims = {"HTTPS": "on", "X-Forwarded-Proto": "https", "Remote-Addr": "192.0.2.1"}
