@@ -35,6 +35,7 @@ def summarise(results: Mapping[str, Rounds]) -> Report:
         for name, runs in rounds.items():
             label = f"{audience}, {name}"
             report.table.append([label, *_cells(runs)])
+            report.warnings += [f"{label}, {c}" for run in runs for c in run.clues]
             report.conditions += _conditions(label, contender(name).role, runs)
         report.checks += _targets(audience, rounds)
     return report

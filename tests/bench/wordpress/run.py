@@ -34,6 +34,7 @@ FallbackResource /index.php
 """
 _FOR_BROWSERS = r"""
 Listen ${ADDRESS}:443 https
+GlobalLog visits.log "%a port %{remote}p at %{%T}t: %r, %>s %X"
 SSLSessionCache shmcb:ssl-cache(512000)
 <VirtualHost *:443>
     ServerName ${ADDRESS}
@@ -72,6 +73,8 @@ class Run:
     #: Whether httpd said that it had reached MaxRequestWorkers.
     ran_out: bool
     state: Json | None
+    #: For each visitor with a failed page, where that may have gone wrong.
+    clues: list[str]
 
 
 def blog_httpd(
@@ -123,7 +126,8 @@ def run(
         cpu = machine.CpuMeter()
         time.sleep(audience.duration_s)
         busy = cpu.busy_share()
-        pages = [page for future in browsing for page in future.result()]
+        visits = [future.result() for future in browsing]
+    pages = [page for visit in visits for page in visit]
     stored = collections.Counter(blog.take_comments())
     return Run(
         pages,
@@ -132,7 +136,18 @@ def run(
         busy,
         "AH00161" in server.error_log(),
         state(server),
+        [
+            _clues(server, visitor)
+            for visitor, visit in zip(group, visits, strict=True)
+            if not all(page.whole for page in visit)
+        ],
     )
+
+
+def _clues(server: Httpd, visitor: Visitor) -> str:
+    log = (server.dir / "visits.log").read_text() + server.error_log()
+    lines = [line for line in log.splitlines() if visitor.address in line]
+    return "\n".join([f"{visitor.browser}: {visitor.last_step}", *lines])
 
 
 def _fill_opcode_cache(server: Httpd, blog: Blog) -> None:

@@ -36,7 +36,8 @@ function act({ path, comment }) {
 addEventListener("load", () => setTimeout(async () => {
   let click = await report(measure());
   while (!click) {
-    click = await report(null);
+    // Firefox now and then drops a poll that has been quiet for some seconds.
+    click = await report(null).catch(() => null);
   }
   act(click);
 }));

@@ -13,6 +13,7 @@ import queue
 import ssl
 import subprocess
 import threading
+import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -51,14 +52,17 @@ class Visitor:
         self._prefix, self._blog = prefix, blog
         self._process = contextlib.ExitStack()
         self._reports: queue.Queue[dict[str, Any]] = queue.Queue()
-        self._clicks: queue.Queue[dict[str, str]] = queue.Queue()
+        self._click: dict[str, str] = {}
+        self._has_click = threading.Event()
         #: False on an error page, which has no script to go on with.
         self.on_site = False
+        #: What passed last between its page and the collector.
+        self.last_step = ""
 
     def arrive(self) -> None:
         """Start the browser anew, and wait for its first page."""
         self.leave()
-        self._reports, self._clicks = queue.Queue(), queue.Queue()
+        self._reports = queue.Queue()
         self._process.enter_context(
             browsers.browse(
                 self.browser,
@@ -75,20 +79,26 @@ class Visitor:
         self._process.close()
 
     def follow_link(self, path: str) -> Page:
-        self._clicks.put({"path": path})
+        self._click = {"path": path}
+        self._has_click.set()
         return self._await_page(None)
 
     def send_form(self, comment: str) -> Page:
-        self._clicks.put({"comment": comment})
+        self._click = {"comment": comment}
+        self._has_click.set()
         return self._await_page(comment)
 
     def next_click(self, report: dict[str, Any] | None) -> dict[str, str] | None:
-        """Called by the collector. None tells the page to ask again."""
+        """Called by the collector. None tells the page to ask again.
+
+        A click stands until the next page reports, as a browser may drop a poll.
+        """
         if report:
+            self._has_click.clear()
             self._reports.put(report)
-        with contextlib.suppress(queue.Empty):
-            return self._clicks.get(timeout=_POLL_S)
-        return None
+        click = self._click if not report and self._has_click.wait(_POLL_S) else None
+        self.last_step = f"reported {report}, told {click} at {time.strftime('%T')}"
+        return click
 
     def _await_page(self, comment: str | None) -> Page:
         try:
