@@ -3,6 +3,7 @@
 
 import re
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -19,12 +20,15 @@ from support.installed import (
 MAKE = ("make", "CC=musl-gcc", "BUILD=build/musl", "CFLAGS=-O2 -Werror")
 
 
-def openssl_flags(directory):
-    """The machine's OpenSSL, without the glibc that lies beside it."""
+def library_flags(directory):
+    """The machine's OpenSSL and kernel headers, without the glibc beside them."""
     triplet = run("gcc", "-print-multiarch").strip()
     headers = directory / "include/openssl"
     for source in ("/usr/include/openssl", f"/usr/include/{triplet}/openssl"):
         shutil.copytree(source, headers, dirs_exist_ok=True)
+    for name in ("linux", "asm-generic", f"{triplet}/asm"):
+        source = Path("/usr/include", name)
+        (headers.parent / source.name).symlink_to(source)
     for name in ("libssl.so", "libcrypto.so"):
         (directory / name).symlink_to(f"/usr/lib/{triplet}/{name}")
     return f"CPPFLAGS=-isystem {headers.parent}", f"LDFLAGS=-L{directory}"
@@ -34,7 +38,7 @@ def openssl_flags(directory):
 def installed(clone):
     with public_directory() as root:
         places = (f"prefix={root}", f"moduledir={root}/modules", "modsdir=")
-        run(*MAKE, JOBS, "all", "install", *places, *openssl_flags(root), cwd=clone)
+        run(*MAKE, JOBS, "all", "install", *places, *library_flags(root), cwd=clone)
         yield root
 
 
