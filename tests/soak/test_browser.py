@@ -141,7 +141,7 @@ def test_a_page_of_many_objects_and_a_form(serve, browser, setup):
 @pytest.mark.parametrize("browser", BROWSERS)
 def test_which_browsers_are_known_as_such(serve, browser, tls):
     # Browsers treat the rest of loopback as secure, and send it more headers.
-    address = "127.0.0.1" if tls else "::ffff:127.0.0.1"
+    address = "127.0.0.1" if tls else "::ffff:7f00:1"
     config = (
         'CustomLog classes "%{aka-class}n %{Sec-Fetch-Site}i" "expr=-n %{QUERY_STRING}"'
     )

@@ -111,7 +111,7 @@ def test_private_addresses_are_protected_by_default(link, serve_afar, setup):
         [*link.server_prefix, ip, "route", "add", balancer, "dev", "server"],
     ):
         subprocess.run(command, check=True)
-    server = serve_afar(setup, workers=4)
+    server = serve_afar(setup, workers=4, protect=None)
 
     protected, browser = server.visit(source=balancer), server.visit()
     time.sleep(1.1)
