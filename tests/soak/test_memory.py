@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: Apache-2.0
-"""A million requests, or a million connections, leave a child's memory flat."""
+"""A million requests, or a million connections, leave the memory flat."""
 
 import re
 import socket
@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from support.client import CHROME, SCRIPT, request_bytes
+from support.gateway import PLAIN
 from support.setups import Setup
 
 WARM_UP, MILLION = 50_000, 1_000_000
@@ -21,7 +22,7 @@ BROWSER_GET, SCRIPT_GET = (request_bytes("/none", who) for who in (CHROME, SCRIP
 
 # The module's code is the same on prefork and worker, and so is the shim's.
 pytestmark = pytest.mark.parametrize(
-    "setup", [Setup("prefork"), Setup("event"), Setup("worker", "shim")]
+    "setup", [PLAIN, Setup("prefork"), Setup("event"), Setup("worker", "shim")]
 )
 
 
@@ -32,9 +33,9 @@ def server(serve, setup):
 
 
 def footprint(server):
-    """Private memory in KB, and open descriptors, by child."""
+    """Private memory in KB, and open descriptors, by process."""
     found = {}
-    for child in server.children():
+    for child in server.children() + server.gateways():
         status = Path(f"/proc/{child}/status").read_text()
         descriptors = len(list(Path(f"/proc/{child}/fd").iterdir()))
         found[child] = int(re.search(r"RssAnon:\s+(\d+)", status)[1]), descriptors

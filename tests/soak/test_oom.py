@@ -56,7 +56,10 @@ def surge_in_guest(host, limit):
     ab = Path(find_program("ab"))
     # Started here only so that it writes its files.
     with Server(
-        Setup("prefork", host), workers=150, on_demand=True, **PHP_OPTIONS
+        Setup("prefork", host, gateway=host == "module"),
+        workers=150,
+        on_demand=True,
+        **PHP_OPTIONS,
     ) as server:
         publish_pages(server)
         server.stop()
