@@ -187,7 +187,7 @@ def connections(settings: Settings, progress: Progress) -> Report:
     )
     if held < size:
         report.findings.append(
-            f"the limit met was {full[0]:,} descriptors a process, in {len(full)}."
+            f"the limit met was {full[0]:,} descriptors a process."
             if full
             else "no process was near its limit on descriptors."
         )
