@@ -130,8 +130,8 @@ def test_a_healthy_rush(open_site):
     with open_site(GATEWAY) as site:
         site.browse(40, pause_s=0.8)
         time.sleep(4)
-        state = site.server.state()
+        state, metrics = site.server.state(), report(site.server, "prometheus")
     assert state["verdict"] in ("enough", "coping"), state["finding"]
     assert state["advice"] == "Nothing needs to change."
     assert not re.search("AKA0010|AKA0060", site.server.error_log())
-    assert not fired_alerts(report(site.server, "prometheus"), site.server.dir)
+    assert not fired_alerts(metrics, site.server.dir, serving=True)

@@ -67,10 +67,16 @@ def text_of(command: str, server: Httpd) -> str:
     return " ".join(result.stdout.split())
 
 
-def fired_alerts(metrics: str, directory: Path) -> set[str]:
-    """The shipped alerts that promtool fires if a scrape stays as it is."""
+def fired_alerts(metrics: str, directory: Path, *, serving: bool = False) -> set[str]:
+    """The shipped alerts that promtool fires if a scrape stays as it is.
+
+    With `serving`, the count of requests alone goes on rising.
+    """
     samples = re.findall(r"^(aka_(?!gap).*) (.*)", metrics, re.M)
-    series = [{"series": name, "values": f"{value}x20"} for name, value in samples]
+    series = []
+    for name, value in samples:
+        rise = int(serving and name.startswith("aka_requests_total"))
+        series.append({"series": name, "values": f"{value}+{rise}x20"})
     query = {"expr": 'ALERTS{alertstate="firing"}', "eval_time": "16m"}
     test = {"interval": "1m", "input_series": series, "promql_expr_test": [query]}
     cases = directory / "alerts.yml"
