@@ -34,7 +34,8 @@ static struct {
     const conn_rec *own;                   /* prefork's, while we have it */
     struct sigaction graceful;             /* prefork's */
     pid_t parent;
-    int connections_left; /* of MaxConnectionsPerChild; 0 for any number */
+    int connections_left;  /* of MaxConnectionsPerChild; 0 for any number */
+    int64_t requests_left; /* the most that those could bring on stock */
     bool is_free;
     bool is_retiring;
     bool is_fork;
@@ -172,6 +173,10 @@ static void run_exchange(apr_pool_t *pool, const struct aka_message *message)
            sizeof start);
     if (start.keepalives == 0 && child.connections_left > 0) {
         child.is_retiring |= --child.connections_left == 0;
+    }
+    /* A child may get many requests, and few that are a connection's first. */
+    if (child.requests_left > 0) {
+        child.is_retiring |= --child.requests_left == 0;
     }
     aka_worker_set_state(&aka_child.worker, AKA_WORKER_SERVING);
     if (!aka_exchange_run(pool, child.own, *channel, &start,
@@ -329,6 +334,10 @@ static void child_init(apr_pool_t *pchild, server_rec *s)
     child.parent = getppid();
     /* prefork would count the rings of the doorbell. */
     child.connections_left = ap_max_requests_per_child;
+    if (s->keep_alive_max > 0) {
+        child.requests_left =
+            child.connections_left * ((int64_t)s->keep_alive_max + 1);
+    }
     ap_max_requests_per_child = 0;
     sigaction(AP_SIG_GRACEFUL, &graceful, &child.graceful);
     pthread_atfork(NULL, NULL, after_fork);

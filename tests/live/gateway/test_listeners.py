@@ -84,12 +84,12 @@ def test_max_connections_per_child_recycles_children(site):
     assert idle.request().status == 200
 
 
-def test_one_lasting_connection_does_not_keep_a_child_for_ever(site):
+def test_a_child_runs_no_more_requests_than_it_could_on_stock(site):
     config = "MaxConnectionsPerChild 2\nMaxKeepAliveRequests 5"
     server, pids = site(config=config), Counter()
-    for _ in range(6):
-        with server.new_client() as client:
-            pids.update(client.request("/pid.php").body for _ in range(6))
+    # All the first requests come first, so that the last child gets none of them.
+    for client in [server.visit() for _ in range(12)]:
+        pids.update(client.request("/pid.php").body for _ in range(5))
     assert max(pids.values()) <= 2 * 6
 
 
