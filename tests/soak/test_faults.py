@@ -13,7 +13,7 @@ from support import build, faults
 from support.httpd import MPMS
 from support.pressure import room_made
 from support.process import reserve_port
-from support.setups import SAMPLE, Setup
+from support.setups import GATEWAY, SAMPLE, Setup
 
 WARM_UP_S, SAMPLE_S, RECOVERY_S = 7, 12, 15
 ROUNDS = 8
@@ -64,7 +64,10 @@ def assert_recovers(server, fault):
     median_ms = statistics.median(before), statistics.median(after)
     assert median_ms[1] < TOLERANCE * median_ms[0]
     assert len(after) > len(before) / TOLERANCE**2
-    assert room_made(server) > made
+    if server.setup.gateway:
+        assert room_made(server) == 0
+    else:
+        assert room_made(server) > made
 
 
 def killer(server):
@@ -78,13 +81,13 @@ def killer(server):
     return kill_some
 
 
-@pytest.mark.parametrize("setup", SAMPLE)
+@pytest.mark.parametrize("setup", SAMPLE + GATEWAY)
 def test_children_killed_at_random(serve_busy, setup):
     server = serve_busy(setup, logs=[faults.KILLED])
     assert_recovers(server, killer(server))
 
 
-@pytest.mark.parametrize("setup", SAMPLE)
+@pytest.mark.parametrize("setup", SAMPLE + GATEWAY)
 def test_graceful_restarts(serve_busy, setup):
     server = serve_busy(setup)
     assert_recovers(server, lambda _: server.graceful())
@@ -113,7 +116,7 @@ def test_graceful_restarts_with_other_settings_and_vhosts(serve_busy, mpm):
     assert_recovers(server, reconfigure)
 
 
-@pytest.mark.parametrize("setup", SAMPLE)
+@pytest.mark.parametrize("setup", SAMPLE + GATEWAY)
 def test_children_that_retire(serve_busy, setup):
     server = serve_busy(setup)
     original = server.config

@@ -6,7 +6,7 @@ import random
 import pytest
 
 from support import real_clients
-from support.setups import EVERY
+from support.setups import EVERY, GATEWAY
 
 ADVERTISED_S = 5
 # Closest together where the learned timeout falls.
@@ -26,7 +26,7 @@ def programs(tmp_path_factory, backend_url, java_net_http):
     }
 
 
-@pytest.mark.parametrize("setup", EVERY)
+@pytest.mark.parametrize("setup", EVERY + GATEWAY)
 def test_libraries_see_no_failure(serve, programs, setup):
     server = serve(setup, **real_clients.server_options(ADVERTISED_S))
     pauses_ms = random.Random(1).sample(PAUSES_MS, len(PAUSES_MS))
