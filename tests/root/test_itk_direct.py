@@ -9,14 +9,11 @@ import pytest
 
 from support import faults
 from support.client import SCRIPT, request_bytes
+from support.itk import ORDERS, TENANT
 from support.pressure import assert_makes_room, overfill
 from support.process import descriptors, wait_for
 from support.setups import CEILING_S, LARGE_BODY, Setup, pinned
 
-ORDERS = {
-    "itk_first": ["mpm_itk", "adaptive_keepalive"],
-    "itk_last": ["adaptive_keepalive", "mpm_itk"],
-}
 PLAIN = Setup("prefork")
 TLS = replace(PLAIN, tls=True)
 MODULE = [(setup, order) for setup in (PLAIN, TLS) for order in ORDERS]
@@ -24,9 +21,6 @@ SHIM = [(replace(setup, host="shim"), "itk_first") for setup in (PLAIN, TLS)]
 
 module = pytest.mark.parametrize(("setup", "order"), MODULE)
 both_hosts = pytest.mark.parametrize(("setup", "order"), MODULE + SHIM)
-
-#: Not the server's own user, and in a range that Debian reserves.
-TENANT = 65001
 
 
 @pytest.fixture

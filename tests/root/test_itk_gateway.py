@@ -7,22 +7,19 @@ import pytest
 
 from support import faults, gateway
 from support.client import SAFARI
+from support.itk import ORDERS, OTHER_TENANT, TENANT
 from support.setups import GATEWAY
 
-ORDERS = [["mpm_itk", "adaptive_keepalive"], ["adaptive_keepalive", "mpm_itk"]]
-
-#: Not the server's own user, and in a range that Debian reserves.
-FIRST, SECOND = 65001, 65002
 CONFIG = f"""
-AssignUserID #{FIRST} #{FIRST}
+AssignUserID #{TENANT} #{TENANT}
 <Location /second.php>
-    AssignUserID #{SECOND} #{SECOND}
+    AssignUserID #{OTHER_TENANT} #{OTHER_TENANT}
 </Location>
 """
 
 
 @pytest.fixture(
-    params=list(zip(GATEWAY, ORDERS, strict=True)),
+    params=list(zip(GATEWAY, ORDERS.values(), strict=True)),
     ids=["plain-itk_first", "tls-itk_last"],
 )
 def site(request, serve):
@@ -44,14 +41,14 @@ def tenant_of(client, path):
 def test_more_clients_than_workers_keep_their_connections(site):
     server = site()
     clients = [server.visit(SAFARI) for _ in range(3 * server.workers)]
-    assert {tenant_of(client, "/first.php") for client in clients} == {FIRST}
+    assert {tenant_of(client, "/first.php") for client in clients} == {TENANT}
     assert all(entry.held for entry in gateway.entries(server))
 
 
 def test_each_request_of_a_connection_runs_as_its_own_tenant(site):
     client = site().connect()
     paths = ["/first.php", "/second.php"] * 3
-    assert [tenant_of(client, path) for path in paths] == [FIRST, SECOND] * 3
+    assert [tenant_of(client, path) for path in paths] == [TENANT, OTHER_TENANT] * 3
 
 
 def test_a_request_has_its_client_s_address_and_tls(site):
@@ -95,6 +92,6 @@ def test_a_tenant_s_crash_fails_only_its_own_request(site):
     victim, other = server.connect(), server.visit(SAFARI)
     with gateway.Gate(server) as gate:
         faults.kill(gate.enter(victim))
-    assert tenant_of(other, "/first.php") == FIRST
+    assert tenant_of(other, "/first.php") == TENANT
     assert gateway.runs(server) == {gate.id: 1}
     gateway.all_workers_serve(server)

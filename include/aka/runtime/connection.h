@@ -73,8 +73,8 @@ struct aka_connection {
     aka_us timeout_us; /* the idle time that it is sure to get */
     aka_us extra_us;   /* what it gets on top, to be learned from */
     aka_us ceiling_us;
-    aka_us answered_us; /* first */
-    aka_us gaps_us;     /* their sum */
+    aka_us answered_us; /* its first response */
+    aka_us gaps_us;     /* the sum of the waits between responses */
     uint32_t responses; /* stops at its maximum */
     bool was_protected;
 

@@ -79,14 +79,10 @@ class Visitor:
         self._process.close()
 
     def follow_link(self, path: str) -> Page:
-        self._click = {"path": path}
-        self._has_click.set()
-        return self._await_page(None)
+        return self._act({"path": path})
 
     def send_form(self, comment: str) -> Page:
-        self._click = {"comment": comment}
-        self._has_click.set()
-        return self._await_page(comment)
+        return self._act({"comment": comment})
 
     def next_click(self, report: dict[str, Any] | None) -> dict[str, str] | None:
         """Called by the collector. None tells the page to ask again.
@@ -99,6 +95,11 @@ class Visitor:
         click = self._click if not report and self._has_click.wait(_POLL_S) else None
         self.last_step = f"reported {report}, told {click} at {time.strftime('%T')}"
         return click
+
+    def _act(self, click: dict[str, str]) -> Page:
+        self._click = click
+        self._has_click.set()
+        return self._await_page(click.get("comment"))
 
     def _await_page(self, comment: str | None) -> Page:
         try:

@@ -13,10 +13,13 @@ from support.gateway import environment, publish_script
 from support.process import descriptors
 
 
+def open_in(pids):
+    return {name for pid in pids for name in descriptors(pid).values()}
+
+
 def sockets_of(server, *options):
     """What ss says of the sockets that the server's processes have open."""
-    pids = [server.pid, *server.gateways(), *server.children()]
-    names = {name for pid in pids for name in descriptors(pid).values()}
+    names = open_in([server.pid, *server.gateways(), *server.children()])
     listing = subprocess.check_output(["ss", "-Hne", *options], text=True)
     rows = [line.split() for line in listing.splitlines()]
     inode = 5 if "-x" in options else 6
@@ -71,12 +74,9 @@ def test_no_child_has_a_gateway_s_end_of_a_channel(site):
     server = site()
     gateway.all_workers_serve(server)
     channels = {f"socket:[{row[5]}]" for row in sockets_of(server, "-x")}
-
-    def ends_in(pids):
-        return channels & {name for pid in pids for name in descriptors(pid).values()}
-
-    assert ends_in(server.gateways())
-    assert not ends_in(server.gateways()) & ends_in(server.children())
+    gateway_ends = channels & open_in(server.gateways())
+    assert gateway_ends
+    assert not gateway_ends & open_in(server.children())
 
 
 def test_a_client_cannot_claim_an_address_or_tls(site):
