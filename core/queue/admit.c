@@ -43,8 +43,8 @@ static bool route_has_its_share(const struct aka_queue *queue,
 static int64_t address_held(const struct aka_queue *queue,
                             const struct aka_line *line)
 {
-    return queue->survey
-        .by_address[aka_line_first(line)->address % AKA_BUCKETS];
+    return aka_tally_of(&queue->survey.by_address,
+                        aka_line_first(line)->address);
 }
 
 /* Requests that are merely slow look like those that wait for one in this line.
@@ -155,6 +155,6 @@ int64_t aka_rank(const struct aka_queue *queue, const struct aka_line *line)
         return -1;
     }
     return weight(queue,
-                  queue->survey.by_route[line->route->bucket % AKA_BUCKETS])
+                  aka_tally_of(&queue->survey.by_route, line->route->key))
            + weight(queue, address_held(queue, line));
 }

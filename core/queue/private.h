@@ -6,12 +6,12 @@
 #define AKA_QUEUE_PRIVATE_H
 
 #include "queue/route.h"
+#include "queue/tally.h"
 #include "queue/tuning.h"
 
-/* Routes and addresses are counted by hash, so that a flood of them needs no
- * room. Two that collide have one share between them. */
-#define AKA_BUCKETS 4096U
-#define AKA_ADDRESS_BUCKETS (UINT16_MAX + 1)
+/* Tickets are counted by a hash of their address, so that a flood of addresses
+ * needs no room. A collision can cost a request only its place in line. */
+#define AKA_ADDRESS_BUCKETS 65536U
 
 /* Even an old request is measured, and vouched for, this often. */
 #define MEASURE_MAX_US (PATIENCE_US / 2)
@@ -41,8 +41,8 @@ struct aka_place {
 
 /* The requests of all gateways, but for the brief ones. */
 struct aka_survey {
-    uint16_t by_route[AKA_BUCKETS];
-    uint16_t by_address[AKA_BUCKETS];
+    struct aka_tally by_route;
+    struct aka_tally by_address;
     uint32_t running;
     uint32_t heaviest; /* the most that one route has */
     uint32_t slow;
@@ -93,7 +93,7 @@ static inline struct aka_ticket *aka_line_first(const struct aka_line *line)
 static inline int64_t aka_route_held(const struct aka_queue *queue,
                                      const struct aka_route *route)
 {
-    return queue->survey.by_route[route->bucket % AKA_BUCKETS]
+    return aka_tally_of(&queue->survey.by_route, route->key)
            + (int64_t)route->brief * queue->options.gateways;
 }
 

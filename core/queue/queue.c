@@ -10,20 +10,29 @@ struct aka_queue *aka_queue_create(const struct aka_queue_options *options)
     struct aka_queue *queue =
         calloc(1, sizeof *queue + options->slots * sizeof *queue->places);
 
-    if (queue) {
-        queue->options = *options;
-        queue->allowance = (struct aka_allowance){AKA_MEMORY_MAX_KB,
-                                                  AKA_MEMORY_MAX_KB, 1, NULL};
-        aka_list_init(&queue->lines);
-        aka_list_init(&queue->parked);
-        aka_list_init(&queue->runs);
-        aka_routes_init(&queue->routes, options->seed);
+    if (!queue) {
+        return NULL;
     }
+    queue->survey.by_route = aka_tally_create(options->slots);
+    queue->survey.by_address = aka_tally_create(options->slots);
+    if (!queue->survey.by_route.entries || !queue->survey.by_address.entries) {
+        aka_queue_destroy(queue);
+        return NULL;
+    }
+    queue->options = *options;
+    queue->allowance =
+        (struct aka_allowance){AKA_MEMORY_MAX_KB, AKA_MEMORY_MAX_KB, 1, NULL};
+    aka_list_init(&queue->lines);
+    aka_list_init(&queue->parked);
+    aka_list_init(&queue->runs);
+    aka_routes_init(&queue->routes, options->seed);
     return queue;
 }
 
 void aka_queue_destroy(struct aka_queue *queue)
 {
+    free(queue->survey.by_route.entries);
+    free(queue->survey.by_address.entries);
     free(queue);
 }
 
@@ -66,7 +75,8 @@ void aka_queue_add(struct aka_queue *queue, struct aka_ticket *ticket,
 
     *ticket = (struct aka_ticket){.arrived_us = now_us};
     aka_routes_assign(&queue->routes, ticket, request, now_us);
-    kind = ++queue->tickets_by_address[ticket->address] > BROWSER_REQUESTS
+    kind = ++queue->tickets_by_address[ticket->address % AKA_ADDRESS_BUCKETS]
+                   > BROWSER_REQUESTS
                ? AKA_LINE_MANY
                : AKA_LINE_FEW;
     if (!aka_route_is_brief(ticket->route)) {
@@ -183,7 +193,7 @@ void aka_queue_remove(struct aka_queue *queue, struct aka_ticket *ticket)
     else {
         leave(queue, ticket);
     }
-    queue->tickets_by_address[ticket->address]--;
+    queue->tickets_by_address[ticket->address % AKA_ADDRESS_BUCKETS]--;
     queue->escapes -= ticket->is_escape;
     ticket->route->escapes -= ticket->is_escape;
     ticket->route->tickets--;

@@ -81,14 +81,14 @@ static struct aka_word extension_of(struct aka_word path)
 }
 
 /* An IPv6 client has a /64 to itself. */
-static uint16_t address_key(uint64_t seed, const struct aka_address *address)
+static uint32_t address_key(uint64_t seed, const struct aka_address *address)
 {
     static const uint8_t mapped[12] = {[10] = 0xff, [11] = 0xff};
     bool is_v4 = memcmp(address->bytes, mapped, sizeof mapped) == 0;
     uint64_t half;
 
     memcpy(&half, address->bytes + (is_v4 ? sizeof half : 0), sizeof half);
-    return (uint16_t)mix_number(mix_number(seed, half), is_v4);
+    return (uint32_t)mix_number(mix_number(seed, half), is_v4);
 }
 
 static uint32_t first_way(uint64_t key)
@@ -113,11 +113,33 @@ static unsigned hits_at(const struct aka_route *route, aka_us now_us)
            >> aka_clamp((now_us - route->asked_us) / HALF_LIFE_US, 0, 8);
 }
 
-static void init_route(struct aka_route *route, uint64_t key,
-                       struct aka_kind *kind)
+static struct aka_kind *find_or_add_kind(struct aka_routes *routes,
+                                         uint64_t key)
 {
-    *route = (struct aka_route){
-        .bucket = (uint16_t)key, .kind = kind, .cost.time_us = QUICK_US};
+    struct aka_kind *kind = routes->kinds;
+
+    for (size_t i = 0; i < AKA_COUNT_OF(routes->kinds); i++) {
+        if (routes->kinds[i].key == key) {
+            return &routes->kinds[i];
+        }
+    }
+    while (kind->routes > 0) {
+        kind++;
+    }
+    *kind = (struct aka_kind){.key = key};
+    return kind;
+}
+
+static void init_route(struct aka_routes *routes, struct aka_route *route,
+                       uint64_t key, uint64_t kind_key)
+{
+    if (route->kind) {
+        route->kind->routes--;
+    }
+    *route = (struct aka_route){.key = (uint32_t)key,
+                                .kind = find_or_add_kind(routes, kind_key),
+                                .cost.time_us = QUICK_US};
+    route->kind->routes++;
     for (size_t i = 0; i < AKA_LINES; i++) {
         aka_list_init(&route->lines[i].tickets);
         route->lines[i].route = route;
@@ -127,13 +149,13 @@ static void init_route(struct aka_route *route, uint64_t key,
 void aka_routes_init(struct aka_routes *routes, uint64_t seed)
 {
     routes->seed = seed;
-    init_route(&routes->unknown, seed, routes->kinds);
+    init_route(routes, &routes->unknown, seed, seed);
 }
 
 /* It replaces the route least asked for, and of equals the latest. So new paths
  * replace each other, and if that one is in use, nothing. */
 static struct aka_route *insert(struct aka_routes *routes, uint64_t key,
-                                struct aka_kind *kind, aka_us now_us)
+                                uint64_t kind_key, aka_us now_us)
 {
     struct aka_route *ways = &routes->routes[first_way(key)];
     struct aka_route *least = ways;
@@ -149,7 +171,7 @@ static struct aka_route *insert(struct aka_routes *routes, uint64_t key,
         return NULL;
     }
     routes->keys[least - routes->routes] = key;
-    init_route(least, key, kind);
+    init_route(routes, least, key, kind_key);
     least->hits = 1;
     least->asked_us = now_us;
     return least;
@@ -178,8 +200,7 @@ static void take(struct aka_ticket *ticket, struct aka_route *route,
 static void assign_new(struct aka_routes *routes, struct aka_ticket *ticket,
                        bool is_trusted_path, aka_us now_us)
 {
-    struct aka_kind *kind =
-        &routes->kinds[ticket->keys[AKA_ROUTE_LEVELS - 1] % AKA_KINDS];
+    uint64_t kind_key = ticket->keys[AKA_ROUTE_LEVELS - 1];
     struct aka_route *like = NULL;
     unsigned level = 1;
 
@@ -190,7 +211,7 @@ static void assign_new(struct aka_routes *routes, struct aka_ticket *ticket,
     take(ticket, like ? like : &routes->unknown, level, now_us);
     while (level-- > 0) {
         struct aka_route *route =
-            insert(routes, ticket->keys[level], kind, now_us);
+            insert(routes, ticket->keys[level], kind_key, now_us);
 
         if (route && level == 0 && is_trusted_path) {
             route->is_trusted = route->is_timed = route->is_sized = true;

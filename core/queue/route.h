@@ -8,7 +8,6 @@
 
 #define AKA_ROUTES 2048U
 #define AKA_ROUTE_WAYS 8U
-#define AKA_KINDS 256U
 #define AKA_TRUSTED_MAX 16U
 
 enum aka_line_kind {
@@ -29,6 +28,8 @@ struct aka_line {
 
 /* What the routes of one method and extension have in common. */
 struct aka_kind {
+    uint64_t key;
+    uint32_t routes; /* 0 if it is unused */
     uint32_t late_routes;
     aka_us outage_us; /* when those last became too many */
 };
@@ -48,7 +49,7 @@ struct aka_route {
     uint32_t brief;   /* of those: running, and not yet in the shared usages */
     uint32_t late;    /* running, and for far longer than expected */
     uint32_t escapes; /* running, in spite of a limit */
-    uint16_t bucket;  /* under which its workers are counted */
+    uint32_t key;     /* under which its workers are counted */
     uint8_t hits;
     bool is_trusted;
     bool is_timed; /* one of its requests has finished */
@@ -70,8 +71,8 @@ struct aka_routes {
     uint64_t seed;
     uint64_t keys[AKA_ROUTES];
     struct aka_route routes[AKA_ROUTES];
-    struct aka_route unknown; /* for requests like none before */
-    struct aka_kind kinds[AKA_KINDS];
+    struct aka_route unknown;              /* for requests like none before */
+    struct aka_kind kinds[AKA_ROUTES + 1]; /* enough for one each */
     const char *trusted[AKA_TRUSTED_MAX];
     uint32_t trusted_count;
 };

@@ -1,21 +1,18 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* Follows the requests that run: measures them, teaches their routes, and tells
  * the other gateways. A brief request ends before any of that is needed. */
-#include <string.h>
-
 #include "learn/ewma.h"
 #include "queue/private.h"
 
-/* A run as the other gateways see it. It is one word, since a gateway may hear
- * of its end only after another has given that child the next. */
+/* A run as the other gateways see it. It is one word, and has a stamp, since a
+ * gateway may hear of its end only after another has given that child the next.
+ */
 union shared_run {
     uint64_t word;
     struct {
-        unsigned expected_kb : 26;
-        unsigned : 0;
-        unsigned route : 12;
-        unsigned address : 12;
+        unsigned stamp : 31;
         unsigned is_running : 1;
+        unsigned expected_kb : 26;
         unsigned is_runnable : 1;
         unsigned is_endless : 1;
         unsigned is_starting : 1;
@@ -25,8 +22,7 @@ union shared_run {
     };
 };
 
-_Static_assert(sizeof(union shared_run) == 8 && AKA_BUCKETS == 1 << 12,
-               "a run fits one word");
+_Static_assert(sizeof(union shared_run) == 8, "a run fits one word");
 
 static struct aka_usage *usage_of(const struct aka_queue *queue,
                                   const struct aka_run *run)
@@ -48,8 +44,7 @@ static uint64_t describe(const struct aka_queue *queue,
     aka_us age_us = now_us - run->started_us;
     union shared_run shared = {0};
 
-    shared.route = route->bucket % AKA_BUCKETS;
-    shared.address = run->ticket->address % AKA_BUCKETS;
+    shared.stamp = (unsigned)(run->started_us & INT32_MAX);
     shared.is_running = true;
     shared.is_slow = run->is_slow;
     shared.is_own = queue->options.host->is_own(run->ticket);
@@ -84,8 +79,10 @@ static void publish(struct aka_queue *queue, struct aka_run *run, aka_us now_us)
         stop_being_brief(queue, run);
         AKA_STORE(&usage->run, word);
     }
-    else {
-        atomic_compare_exchange_strong(&usage->run, &run->published, word);
+    if (run->published == 0
+        || atomic_compare_exchange_strong(&usage->run, &run->published, word)) {
+        AKA_STORE(&usage->route, run->ticket->route->key);
+        AKA_STORE(&usage->address, run->ticket->address);
     }
     run->published = word;
     queue->is_stale = true;
@@ -315,13 +312,13 @@ void aka_run_end(struct aka_queue *queue, struct aka_run *run)
     run->ticket = NULL;
 }
 
-static void survey_run(struct aka_survey *survey, union shared_run run,
-                       int64_t grown_kb)
+static void survey_run(struct aka_survey *survey, const struct aka_usage *usage,
+                       union shared_run run, int64_t grown_kb)
 {
-    survey->by_route[run.route]++;
-    survey->by_address[run.address]++;
-    survey->heaviest =
-        (uint32_t)aka_max(survey->heaviest, survey->by_route[run.route]);
+    uint32_t held = aka_tally_add(&survey->by_route, AKA_LOAD(&usage->route));
+
+    aka_tally_add(&survey->by_address, AKA_LOAD(&usage->address));
+    survey->heaviest = (uint32_t)aka_max(survey->heaviest, held);
     survey->running++;
     survey->slow += run.is_slow;
     survey->own += run.is_own;
@@ -340,7 +337,10 @@ void aka_runs_survey(struct aka_queue *queue, aka_us now_us)
 {
     struct aka_survey *survey = &queue->survey;
 
-    memset(survey, 0, sizeof *survey);
+    *survey = (struct aka_survey){.by_route = survey->by_route,
+                                  .by_address = survey->by_address};
+    aka_tally_clear(&survey->by_route);
+    aka_tally_clear(&survey->by_address);
     for (uint32_t slot = 0; slot < queue->options.slots + queue->options.seats;
          slot++) {
         const struct aka_usage *usage = &queue->options.usages[slot];
@@ -351,7 +351,7 @@ void aka_runs_survey(struct aka_queue *queue, aka_us now_us)
         if (run.is_running && slot < queue->options.slots
             && aka_since(AKA_LOAD(&usage->run_us), now_us)
                    < 2 * MEASURE_MAX_US) {
-            survey_run(survey, run, aka_child_reusable_kb(queue, slot));
+            survey_run(survey, usage, run, aka_child_reusable_kb(queue, slot));
         }
     }
     queue->is_stale = false;

@@ -2,6 +2,8 @@
 /* The queue in floods, outages and shortages, on a simulated pool. */
 #include "unit.h"
 
+#include <stdio.h>
+
 #include "queue/site.h"
 
 #define START(...) site_start((struct site_options){__VA_ARGS__})
@@ -73,18 +75,39 @@ static void a_stuck_route_leaves_room_for_pages_never_seen(void **state)
     }
 }
 
-static void health_checks_pass_while_every_page_hangs(void **state)
+/* Asks for `count` paths, each `times` in a row, and wants a prompt answer. */
+static void ask_for_each(struct flow *flow, const char *stem, int count,
+                         int times)
+{
+    static char path[32];
+
+    flow->path = path;
+    for (int i = 0; i < count * times; i++) {
+        snprintf(path, sizeof path, "%s%d", stem, i / times);
+        site_burst(flow, 1);
+        site_run(2 + flow->script.sleep_ms);
+        assert_int_equal(flow->open, 0);
+    }
+}
+
+static void no_route_is_mistaken_for_a_stuck_one(void **state)
+{
+    (void)state;
+    START(.workers = 16, .is_behind_proxy = true);
+    FLOW(store, .path = "/cart.php", .script = {.sleep_ms = SITE_FOR_EVER},
+         .clients = 40);
+    FLOW(pages, .path = "");
+    site_run(5000);
+    ask_for_each(&pages, "/page-", 20000, 2);
+}
+
+static void hang_every_page(void)
 {
     static const char *const paths[] = {
         "/a", "/b", "/c", "/d", "/e", "/f", "/g", "/h", "/i", "/j",
         "/k", "/l", "/m", "/n", "/o", "/p", "/q", "/r", "/s", "/t"};
-    struct flow pages[AKA_COUNT_OF(paths)];
+    static struct flow pages[AKA_COUNT_OF(paths)];
 
-    (void)state;
-    START(.workers = 16);
-    aka_queue_trust(site_queue(), "/status");
-    FLOW(health, .path = "/healthz", .period_ms = 500);
-    FLOW(status, .path = "/status");
     for (size_t i = 0; i < AKA_COUNT_OF(paths); i++) {
         pages[i] = (struct flow){.path = paths[i], .script = {.sleep_ms = 40}};
         site_add(&pages[i]);
@@ -96,10 +119,33 @@ static void health_checks_pass_while_every_page_hangs(void **state)
         site_burst(&pages[i], 1);
         site_run(70);
     }
+}
+
+static void health_checks_pass_while_every_page_hangs(void **state)
+{
+    (void)state;
+    START(.workers = 16);
+    aka_queue_trust(site_queue(), "/status");
+    FLOW(health, .path = "/healthz", .period_ms = 500);
+    FLOW(status, .path = "/status");
+    hang_every_page();
     site_burst(&status, 1);
     site_run(5000);
     assert_served_within(&health, 10);
     assert_served_within(&status, 10);
+}
+
+static void files_of_any_extension_pass_while_every_page_hangs(void **state)
+{
+    (void)state;
+    for (char stem[] = "/file.a"; stem[6] <= 'z'; stem[6]++) {
+        START(.workers = 16);
+        FLOW(files, .path = "");
+        ask_for_each(&files, stem, 50, 3);
+        hang_every_page();
+        site_run(1000);
+        ask_for_each(&files, stem, 50, 1);
+    }
 }
 
 static void one_address_does_not_delay_the_others_on_its_route(void **state)
@@ -412,7 +458,9 @@ int main(void)
     const struct CMUnitTest tests[] = {
         SCENE(visitors_get_through_a_flood),
         SCENE(a_stuck_route_leaves_room_for_pages_never_seen),
+        SCENE(no_route_is_mistaken_for_a_stuck_one),
         SCENE(health_checks_pass_while_every_page_hangs),
+        SCENE(files_of_any_extension_pass_while_every_page_hangs),
         SCENE(one_address_does_not_delay_the_others_on_its_route),
         SCENE(one_address_on_many_routes_leaves_room),
         SCENE(a_route_alone_has_most_of_the_pool),

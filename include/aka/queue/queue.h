@@ -47,8 +47,8 @@ struct aka_ticket {
     aka_us arrived_us;
     aka_us gone_us; /* when its client left, or 0 */
     uint32_t slot;
-    uint16_t address;
-    uint8_t level; /* of `route` */
+    uint32_t address; /* its key */
+    uint8_t level;    /* of `route` */
     uint8_t line;
     bool is_running;
     bool is_safe; /* a GET or a HEAD */
@@ -59,7 +59,9 @@ struct aka_ticket {
 /* What all gateways know of one child, in memory that they share with it. */
 struct aka_usage {
     _Alignas(64) _Atomic uint64_t run; /* its request, unless that is brief */
-    _Atomic aka_us run_us;       /* when its gateway last vouched for that */
+    _Atomic aka_us run_us;  /* when its gateway last vouched for that */
+    _Atomic uint32_t route; /* the keys of that request */
+    _Atomic uint32_t address;
     _Atomic uint32_t private_kb; /* 0 if there is no child */
     _Atomic uint32_t swap_kb;
     _Atomic uint32_t peak_kb;
