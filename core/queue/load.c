@@ -46,6 +46,13 @@ bool aka_load_holds(const struct aka_queue *queue,
                                     : runnable >= most_runnable(queue);
 }
 
+bool aka_load_is_limit(const struct aka_queue *queue,
+                       const struct aka_route *route)
+{
+    return aka_route_is_costly(route)
+           && queue->survey.runnable > queue->allowance.cpus;
+}
+
 /* As fast as the CPUs work them off if just enough are runnable, and half
  * as fast again if none is. A steeper rule would swing. */
 void aka_load_note_start(const struct aka_queue *queue, struct aka_route *route,

@@ -117,6 +117,10 @@ int64_t aka_rank(const struct aka_queue *queue, const struct aka_line *line);
 void aka_load_review(struct aka_queue *queue, aka_us now_us);
 bool aka_load_holds(const struct aka_queue *queue,
                     const struct aka_route *route, aka_us now_us);
+
+/* Whether another worker would get no more of the route's requests done. */
+bool aka_load_is_limit(const struct aka_queue *queue,
+                       const struct aka_route *route);
 void aka_load_note_start(const struct aka_queue *queue, struct aka_route *route,
                          aka_us now_us);
 

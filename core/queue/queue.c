@@ -255,6 +255,18 @@ uint32_t aka_queue_waiting(const struct aka_queue *queue)
     return queue->waiting;
 }
 
+/* The rules for workers are asked first, but are not always the reason. */
+static enum aka_hold reason_of(const struct aka_queue *queue,
+                               const struct aka_line *line)
+{
+    bool lacks_worker = line->hold == AKA_HOLD_WORKERS
+                        || line->hold == AKA_HOLD_ROUTE
+                        || line->hold == AKA_HOLD_SLOW;
+
+    return lacks_worker && aka_load_is_limit(queue, line->route) ? AKA_HOLD_CPU
+                                                                 : line->hold;
+}
+
 void aka_queue_visit(const struct aka_queue *queue,
                      void (*visitor)(const struct aka_queue_entry *entry,
                                      void *context),
@@ -267,7 +279,7 @@ void aka_queue_visit(const struct aka_queue *queue,
             AKA_EACH (aka_ticket, ticket, &line->tickets) {
                 visitor(
                     &(struct aka_queue_entry){.ticket = ticket,
-                                              .hold = line->hold,
+                                              .hold = reason_of(queue, line),
                                               .since_us = ticket->arrived_us},
                     context);
             }
@@ -282,8 +294,7 @@ void aka_queue_visit(const struct aka_queue *queue,
                                           .slot = run->ticket->slot,
                                           .memory_bytes =
                                               (uint64_t)aka_child_size_kb(usage)
-                                              * 1024,
-                                          .wants_cpu = run->wants_cpu},
+                                              * 1024},
                 context);
     }
 }

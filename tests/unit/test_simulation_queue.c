@@ -230,6 +230,33 @@ static void full_cpus_admit_no_more_than_keep_them_full(void **state)
     }
 }
 
+static void count_hold(const struct aka_queue_entry *entry, void *counts)
+{
+    ((int *)counts)[entry->hold]++;
+}
+
+static void full_cpus_are_the_reason_in_a_full_pool_too(void **state)
+{
+    static const struct {
+        struct script script;
+        enum aka_hold reason;
+    } cases[] = {{{.cpu_ms = 200}, AKA_HOLD_CPU},
+                 {{.sleep_ms = 400}, AKA_HOLD_ROUTE}};
+
+    (void)state;
+    for (size_t i = 0; i < AKA_COUNT_OF(cases); i++) {
+        int counts[AKA_HOLDS] = {0};
+
+        START(.workers = 3, .cpus = 1);
+        FLOW(flood, .path = "/x.php", .script = cases[i].script, .clients = 12);
+        for (int look = 0; look < 100; look++) {
+            site_run(37);
+            aka_queue_visit(site_queue(), count_hold, counts);
+        }
+        assert_in_range(counts[cases[i].reason], 850, 1000);
+    }
+}
+
 static void those_that_sleep_or_differ_pass_a_flood_of_computing(void **state)
 {
     (void)state;
@@ -465,6 +492,7 @@ int main(void)
         SCENE(one_address_on_many_routes_leaves_room),
         SCENE(a_route_alone_has_most_of_the_pool),
         SCENE(full_cpus_admit_no_more_than_keep_them_full),
+        SCENE(full_cpus_are_the_reason_in_a_full_pool_too),
         SCENE(those_that_sleep_or_differ_pass_a_flood_of_computing),
         SCENE(streams_are_not_charged_for_pages),
         SCENE(one_huge_request_holds_nobody_back),

@@ -162,7 +162,6 @@ struct aka_queue_entry {
     /* Of one that runs, as last measured. */
     uint32_t slot;
     uint64_t memory_bytes; /* all of its child's */
-    bool wants_cpu;
 };
 
 /* Visits each request that waits or runs. The visitor must change nothing. */
