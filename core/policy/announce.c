@@ -22,6 +22,13 @@ void aka_announce_note_setup(struct aka_pressure *pressure, aka_us setup_us,
     }
 }
 
+/* A client that never pauses can seem to for this long, while it is busy with
+ * the handshakes that closes cause on its other connections. */
+static aka_us busy_us(const struct aka_pressure *pressure)
+{
+    return AKA_BUSY_SETUPS * read_mean_us(&pressure->setup_us);
+}
+
 void aka_announce_note_idle(struct aka_pressure *pressure, aka_us idle_us,
                             aka_us now_us)
 {
@@ -59,12 +66,11 @@ void aka_announce_steer(struct aka_pressure *pressure,
     int64_t share_ppm = AKA_LOAD(&pressure->announce_ppm);
 
     AKA_STORE(&pressure->is_flooded, load->serving > load->capacity / 2);
-    /* Clients that never pause can look as if they did, while they are busy
-     * with the handshakes that closes cause. */
     AKA_STORE(&pressure->lacks_room,
               spare < few && aka_pressure_is_short(pressure, now_us)
                   && aka_since(AKA_LOAD(&pressure->paused_us), now_us)
-                         < AKA_WARY_US);
+                         < AKA_WARY_US
+                  && read_mean_us(&pressure->idle_us) >= busy_us(pressure));
     if (!closing_pays(pressure, load) || spare > load->capacity / 2) {
         excess = -(int64_t)load->capacity;
     }
@@ -75,22 +81,38 @@ void aka_announce_steer(struct aka_pressure *pressure,
 }
 
 /* Its waits are too brief to be worth what a new connection would take. */
-static bool is_in_burst(const struct aka_candidate *candidate)
+static bool is_in_burst(const struct aka_pressure *pressure,
+                        const struct aka_candidate *candidate)
 {
-    return candidate->waited_us
-           < candidate->waits * aka_max(AKA_BRIEF_US, candidate->setup_us / 2);
+    aka_us brief_us = aka_max(AKA_BRIEF_US, candidate->setup_us / 2);
+
+    if (candidate->waits >= AKA_RESTLESS_WAITS) {
+        brief_us = aka_max(brief_us, busy_us(pressure));
+    }
+    return candidate->waited_us < candidate->waits * brief_us;
+}
+
+/* No more turns end in the time of one than there are clients who wait. */
+static bool turn_is_over(struct aka_pressure *pressure,
+                         const struct aka_candidate *candidate, aka_us now_us)
+{
+    aka_us turn_us =
+        AKA_LOAD(&pressure->is_flooded) ? AKA_FLOOD_TURN_US : AKA_TURN_US;
+
+    return AKA_LOAD(&pressure->delay_us) > AKA_TURN_US / 2
+           && candidate->kept_us > turn_us
+           && aka_elect(&pressure->turned_us,
+                        AKA_TURN_US / aka_max(AKA_LOAD(&pressure->waiting), 1),
+                        now_us);
 }
 
 bool aka_announce_is_due(struct aka_pressure *pressure,
-                         const struct aka_candidate *candidate)
+                         const struct aka_candidate *candidate, aka_us now_us)
 {
     uint32_t share_ppm = AKA_LOAD(&pressure->announce_ppm);
 
-    if (is_in_burst(candidate)) {
-        return AKA_LOAD(&pressure->delay_us) > AKA_TURN_US / 2
-               && candidate->kept_us > (AKA_LOAD(&pressure->is_flooded)
-                                            ? AKA_FLOOD_TURN_US
-                                            : AKA_TURN_US);
+    if (is_in_burst(pressure, candidate)) {
+        return turn_is_over(pressure, candidate, now_us);
     }
     /* Spaced evenly: a run of closes would put its clients all in the queue
      * at once. */
@@ -104,9 +126,10 @@ static bool is_for_balancer(const struct aka_candidate *candidate)
 }
 
 /* One that never pauses needs no limit, since it can be told to go any time. */
-enum aka_tenure aka_announce_tenure(const struct aka_candidate *candidate)
+enum aka_tenure aka_announce_tenure(const struct aka_pressure *pressure,
+                                    const struct aka_candidate *candidate)
 {
-    if (!is_in_burst(candidate)) {
+    if (!is_in_burst(pressure, candidate)) {
         return AKA_TENURE_PAUSING;
     }
     return candidate->waits < AKA_RESTLESS_WAITS || is_for_balancer(candidate)
@@ -125,6 +148,6 @@ bool aka_announce_has_place(const struct aka_pressure *pressure,
         is_for_balancer(candidate) ? load->capacity / 2 : load->capacity - few;
 
     return load->protected <= limit
-           && (load->pausing <= few || is_in_burst(candidate)
+           && (load->pausing <= few || is_in_burst(pressure, candidate)
                || !AKA_LOAD(&pressure->lacks_room));
 }

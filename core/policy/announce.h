@@ -36,11 +36,12 @@ void aka_announce_steer(struct aka_pressure *pressure,
 
 /* Whether it is to make way for those in the queue, whoever its client is. */
 bool aka_announce_is_due(struct aka_pressure *pressure,
-                         const struct aka_candidate *candidate);
+                         const struct aka_candidate *candidate, aka_us now_us);
 
 /* For a protected connection. The second says whether it may stay, by a `load`
  * that counts it already. */
-enum aka_tenure aka_announce_tenure(const struct aka_candidate *candidate);
+enum aka_tenure aka_announce_tenure(const struct aka_pressure *pressure,
+                                    const struct aka_candidate *candidate);
 bool aka_announce_has_place(const struct aka_pressure *pressure,
                             const struct aka_load *load,
                             const struct aka_candidate *candidate);

@@ -52,6 +52,7 @@ struct aka_pressure {
     _Atomic aka_us setup_us; /* means, in this shortage */
     _Atomic aka_us idle_us;
     _Atomic aka_us paused_us; /* when a long wait last ended */
+    _Atomic aka_us turned_us; /* and a turn */
 };
 
 /* Notes that a connection has left the queue for a worker. */

@@ -39,6 +39,10 @@
  * browser has fewer in almost any page. */
 #define AKA_RESTLESS_WAITS 32U
 
+/* While a client shakes hands on many connections at once, its others wait for
+ * up to this many times as long as one of those takes. */
+#define AKA_BUSY_SETUPS 3
+
 /* How long a client in a burst keeps its worker while others wait long. In a
  * flood the queue is slow to pass, so it has time for any page. */
 #define AKA_TURN_US (400 * AKA_MS)

@@ -154,11 +154,11 @@ static bool should_announce(const struct aka_connection *connection,
     };
     enum aka_tenure tenure = is_closable(connection)
                                  ? AKA_TENURE_NONE
-                                 : aka_announce_tenure(&candidate);
+                                 : aka_announce_tenure(pressure, &candidate);
     bool is_new = set_tenure(connection, tenure);
     struct aka_load load;
 
-    if (aka_announce_is_due(pressure, &candidate)) {
+    if (aka_announce_is_due(pressure, &candidate, now_us)) {
         return true;
     }
     if (tenure == AKA_TENURE_NONE

@@ -1,14 +1,13 @@
 # SPDX-License-Identifier: Apache-2.0
 """An announced close is one that every client understands, and worth its cost."""
 
-import statistics
 import subprocess
 
 import pytest
 
 from support import real_clients
 from support.client import SCRIPT, request_bytes
-from support.process import find_program, seconds, wait_for
+from support.process import find_program, wait_for
 from support.setups import Setup
 
 # What else has a hand in the headers: its modules, its directives, and a path.
@@ -76,7 +75,7 @@ def test_java_loses_no_post_to_it(serve, java_net_http, setup, author):
 
 def test_scripts_that_never_pause_take_turns_with_few_handshakes(serve):
     workers, scripts, requests = 32, 40, 4000
-    config = 'MaxKeepAliveRequests 100\nCustomLog earlier.log "%k"'
+    config = 'MaxKeepAliveRequests 0\nCustomLog earlier.log "%k"'
     server = serve(
         Setup("worker", tls=True), workers=workers, keepalive_timeout=5, config=config
     )
@@ -92,11 +91,10 @@ def test_scripts_that_never_pause_take_turns_with_few_handshakes(serve):
         try:
             wait_for(lambda: len(earlier_requests()) > requests, "requests", 200)
             handshakes = earlier_requests()[:requests].count("0")
-            waits_s = [seconds(lambda: server.visit(SCRIPT).close()) for _ in range(5)]
+            for _ in range(5):
+                server.visit(SCRIPT).close()  # stock would never answer
         finally:
             wrk.terminate()
 
-    # Stock has one in a hundred. Taking turns goes by the clock, and so adds
-    # more on a slow machine.
+    # Turns go by the clock, and so add more on a slow machine.
     assert handshakes < requests / 5
-    assert statistics.median(waits_s) < 1

@@ -114,7 +114,44 @@ static void but_each_has_only_a_turn_while_others_wait(void **state)
     assert_false(closes(0, UNIT_SCRIPT, 100));
     assert_true(closes(0, UNIT_SCRIPT, 500));
     pressure->is_flooded = true;
-    assert_false(closes(1, UNIT_SCRIPT, 500));
+    assert_false(closes(1, UNIT_SCRIPT, 1000));
+}
+
+static void only_as_many_turns_end_as_there_are_clients_who_wait(void **state)
+{
+    unsigned ended = 0;
+
+    (void)state;
+    pressure->delay_us = AKA_SECOND;
+    pressure->waiting = 4;
+    for (unsigned i = 0; i < WORKERS; i++) {
+        connect_never_idle(i);
+        ended += closes(i, UNIT_SCRIPT, 1000 + 25 * i);
+    }
+    assert_int_equal(ended, 4);
+}
+
+static void a_client_that_is_busy_with_handshakes_is_not_pausing(void **state)
+{
+    const struct aka_candidate candidate = {.waits = AKA_RESTLESS_WAITS,
+                                            .waited_us = AKA_RESTLESS_WAITS
+                                                         * (250 * AKA_MS)};
+    const struct aka_load full = {.capacity = WORKERS, .occupied = WORKERS};
+
+    (void)state;
+    pressure->short_us = pressure->paused_us = UNIT_AT(0);
+    pressure->idle_us = 250 * AKA_MS;
+    pressure->setup_us = 5 * AKA_MS;
+    aka_announce_steer(pressure, &full, AKA_TICK_US, UNIT_AT(0));
+    assert_true(pressure->lacks_room);
+    assert_int_equal(aka_announce_tenure(pressure, &candidate),
+                     AKA_TENURE_PAUSING);
+
+    pressure->setup_us = 150 * AKA_MS;
+    aka_announce_steer(pressure, &full, AKA_TICK_US, UNIT_AT(0));
+    assert_false(pressure->lacks_room);
+    assert_int_equal(aka_announce_tenure(pressure, &candidate),
+                     AKA_TENURE_NONE);
 }
 
 static void a_balancer_gets_half_the_workers_however_busy(void **state)
@@ -153,6 +190,8 @@ int main(void)
         TEST(a_close_is_not_worth_it_after_a_very_short_gap),
         TEST(those_that_never_idle_may_have_every_worker),
         TEST(but_each_has_only_a_turn_while_others_wait),
+        TEST(only_as_many_turns_end_as_there_are_clients_who_wait),
+        TEST(a_client_that_is_busy_with_handshakes_is_not_pausing),
         TEST(a_balancer_gets_half_the_workers_however_busy),
         TEST(a_full_event_child_closes_on_those_it_cannot_reclaim),
     };

@@ -113,7 +113,7 @@ static void announcements_are_spread_evenly(void **state)
     pressure.announce_ppm = AKA_PPM / 4;
     for (int i = 0; i < 100; i++) {
         assert_int_equal(
-            aka_announce_is_due(&pressure, &(struct aka_candidate){0}),
+            aka_announce_is_due(&pressure, &(struct aka_candidate){0}, 0),
             i % 4 == 0);
     }
 }
