@@ -183,6 +183,28 @@ static void one_address_on_many_routes_leaves_room(void **state)
     assert_served_within(&pages, 350);
 }
 
+static void a_proxy_has_every_worker_for_quick_pages(void **state)
+{
+    static const char *const paths[] = {"/a", "/b", "/c", "/d"};
+    struct flow pages[AKA_COUNT_OF(paths)];
+    int answered = 0;
+
+    (void)state;
+    START(.workers = 32, .is_behind_proxy = true);
+    for (size_t i = 0; i < AKA_COUNT_OF(paths); i++) {
+        pages[i] = (struct flow){
+            .path = paths[i], .script = {.sleep_ms = 49}, .clients = 20};
+        site_add(&pages[i]);
+    }
+    site_run(2000);
+    site_measure_afresh();
+    site_run(10000);
+    for (size_t i = 0; i < AKA_COUNT_OF(paths); i++) {
+        answered += pages[i].answered;
+    }
+    assert_in_range(answered, 31 * 200, INT32_MAX);
+}
+
 static int throughput(struct site_options options, struct script script,
                       int clients)
 {
@@ -490,6 +512,7 @@ int main(void)
         SCENE(files_of_any_extension_pass_while_every_page_hangs),
         SCENE(one_address_does_not_delay_the_others_on_its_route),
         SCENE(one_address_on_many_routes_leaves_room),
+        SCENE(a_proxy_has_every_worker_for_quick_pages),
         SCENE(a_route_alone_has_most_of_the_pool),
         SCENE(full_cpus_admit_no_more_than_keep_them_full),
         SCENE(full_cpus_are_the_reason_in_a_full_pool_too),

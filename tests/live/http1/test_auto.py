@@ -8,6 +8,7 @@ import pytest
 
 from support.client import CHROME, PROXIED, SAFARI, SCRIPT
 from support.parallel import in_parallel
+from support.process import wait_for
 from support.servers import EVENT_DRIVEN, POOLED
 
 WORKERS = 4
@@ -42,7 +43,9 @@ def test_browsers_make_way_only_when_a_newcomer_waits(start, connect, name):
 
     # A stock server would outlast the newcomer's patience.
     visit(connect(server))
-    assert 0 < sum(not browser.is_open() for browser in browsers) < WORKERS
+    # WEBrick frees the worker first, and closes its connection after.
+    wait_for(lambda: not all(browser.is_open() for browser in browsers), "a close")
+    assert any(browser.is_open() for browser in browsers)
 
     newcomers = [connect(server) for _ in range(2 * WORKERS)]
     in_parallel(visit, newcomers)

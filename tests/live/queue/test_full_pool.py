@@ -14,7 +14,7 @@ PROXY = "127.8.0.1"
 
 def visit(site, **options):
     """A page and its files, on one connection."""
-    client = site.send("/page", ms=50, **options)
+    client = site.send("/page", **options)
     assert client.read_response().status == 200
     for n in range(8):
         assert client.request(f"/index.html?{n}").status == 200
@@ -100,10 +100,11 @@ def test_behind_a_proxy_one_stuck_route_is_no_stuck_site(start):
 
 
 def test_behind_a_proxy_the_site_has_nearly_all_workers(start):
+    """Even if its pages count as slow, as they do once a few have hung."""
     site = start()
-    for path in pages(site, 15):
+    for path in pages(site, 16):
         site.send(path, source=PROXY, gate="store", tag="page")
-    site.await_started("page", 15)
+    site.await_started("page", 14)
 
 
 def test_an_address_that_asks_for_much_goes_behind_others_on_its_route(start):
