@@ -2,6 +2,7 @@
 """An announced close is one that every client understands, and worth its cost."""
 
 import subprocess
+import time
 
 import pytest
 
@@ -85,16 +86,18 @@ def test_scripts_that_never_pause_take_turns_with_few_handshakes(serve):
         return (server.dir / "earlier.log").read_text().split()
 
     url = server.url("/index.html", tls=True)
+    started = time.monotonic()
     with subprocess.Popen(
         [find_program("wrk"), "-t1", f"-c{scripts}", "-d300s", "--timeout=60s", url]
     ) as wrk:
         try:
             wait_for(lambda: len(earlier_requests()) > requests, "requests", 200)
             handshakes = earlier_requests()[:requests].count("0")
+            turns = (scripts - workers) * (time.monotonic() - started) / 0.4
             for _ in range(5):
                 server.visit(SCRIPT).close()  # stock would never answer
         finally:
             wrk.terminate()
 
-    # Turns go by the clock, and so add more on a slow machine.
-    assert handshakes < requests / 5
+    # Turns go by the clock, and so a slow machine has more of them.
+    assert handshakes - turns < requests / 5

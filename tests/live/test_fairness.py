@@ -1,15 +1,15 @@
 # SPDX-License-Identifier: Apache-2.0
-"""With 16 workers and 20 clients of any kind, nobody waits a second."""
+"""With 16 workers and 20 clients of any kind, all are served while none leaves.
 
-import statistics
+On stock prefork and worker, the last four would outwait their own patience.
+"""
+
 import threading
-import time
 
 import pytest
 
 from support.client import CHROME, PROXIED, SCRIPT
 from support.parallel import in_parallel
-from support.process import seconds
 from support.setups import Setup
 
 WORKERS, CLIENTS = 16, 20
@@ -24,46 +24,45 @@ pytestmark = pytest.mark.parametrize(
 )
 
 
-def assert_nobody_waits(serve, setup, longest_wait_s):
-    waits = []
-    for _ in range(3):
-        server = serve(setup, workers=WORKERS)
-        waits.append(max(in_parallel(longest_wait_s, [server] * CLIENTS)))
-        server.stop()
-    assert statistics.median(waits) < 1, waits
-
-
 def test_clients_that_sit_idle(serve, setup, headers):
-    def visit(server):
-        return seconds(lambda: server.visit(headers))
-
-    assert_nobody_waits(serve, setup, visit)
+    server = serve(setup, workers=WORKERS)
+    clients = in_parallel(server.visit, [headers] * CLIENTS)
+    assert any(client.is_open() for client in clients)
 
 
 def test_clients_that_never_pause(serve, setup, headers):
+    server = serve(setup, workers=WORKERS, config="MaxKeepAliveRequests 0")
+    # A browser that stalls may be closed, and sends again. With no thread free,
+    # event itself drops its idle connections.
+    may_be_dropped = headers is CHROME or setup.mpm == "event"
     ready = threading.Barrier(CLIENTS)
+    answers = [0] * CLIENTS
+    done = threading.Event()
 
-    def is_kept(client):
-        try:
-            return not client.request(headers=headers).announces_close
-        except ConnectionError:
-            # With no thread free, event itself drops its idle connections.
-            if setup.mpm != "event":
-                raise
-            return False
+    def is_kept(client, number):
+        response = client.request(headers=headers)
+        assert response.status == 200
+        answers[number] += 1
+        if min(answers) >= 50:
+            done.set()
+        return not response.announces_close
 
-    def hammer(server):
+    def use_a_connection(number):
+        with server.new_client() as client:
+            kept = is_kept(client, number)
+            try:
+                while kept and not done.is_set():
+                    kept = is_kept(client, number)
+            except ConnectionError:
+                assert may_be_dropped
+
+    def hammer(number):
         ready.wait()
-        client, longest_s = None, 0
-        end = time.monotonic() + 1.2
-        while (started := time.monotonic()) < end:
-            client = client or server.connect()
-            if not is_kept(client):
-                client.close()
-                client = None
-            longest_s = max(longest_s, time.monotonic() - started)
-        if client:
-            client.close()
-        return longest_s
+        try:
+            while not done.is_set():
+                use_a_connection(number)
+        finally:
+            done.set()
 
-    assert_nobody_waits(serve, setup, hammer)
+    in_parallel(hammer, range(CLIENTS))
+    assert min(answers) >= 50

@@ -16,7 +16,7 @@ from support.process import wait_for
 from support.setups import Setup
 
 CLOSE = {**CHROME, "Connection": "close"}
-SPIN = "<?php for ($end = hrtime(true) + $_GET['ms'] * 1e6; hrtime(true) < $end;);"
+SPIN = "<?php while (!file_exists(__DIR__ . '/stop'));"
 ONE_CPU = ["taskset", "-c", str(min(os.sched_getaffinity(0)))]
 
 
@@ -108,7 +108,8 @@ def test_observe_mode_says_so_under_event_too(serve):
         return select.select([client.socket], [], [], 2)[0]
 
     # One at a time: with every thread busy, event drops its idle connections.
-    assert not all(is_answered() for _ in range(40))
+    # A slow answer alone does not show that it has reached its limit.
+    wait_for(lambda: not is_answered() and server.state()["queue_length"], "a queue")
     assert verdict(server) == ("idle_connections", "turn_on")
 
 
@@ -199,13 +200,14 @@ def test_quick_requests_call_for_more_workers_if_there_is_cpu(serve_php):
 
 def test_spinning_requests_that_never_finish_call_for_cpu(serve_php):
     server = serve_php(workers=4, prefix=ONE_CPU, mode="Observe")
-    ask(server, 4, "/spin.php?ms=5000")
+    ask(server, 4, "/spin.php")
     wait_for(lambda: server.state()["workers_serving"] == 4, "the scripts")
     ask(server, 2)
     await_long_wait(server)
     assert verdict(server) == ("cpu", "more_cpu")
     assert server.state()["verdict"] == "more_cpu"
     assert "Turning it on would not help" in text_of("advise", server)
+    server.publish("stop", "")
 
 
 def test_a_pool_that_is_slow_to_grow_calls_for_spares(serve_php):
