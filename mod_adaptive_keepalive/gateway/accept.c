@@ -12,6 +12,10 @@
 /* At once. Each may bring a handshake, which the others have to wait for. */
 #define ACCEPTS_MAX 16
 
+/* With fewer than one in this many of its descriptors left, a gateway is nearly
+ * full. The rest are for files, and for newcomers once no gateway has room. */
+#define SPARE_DESCRIPTOR_SHARE 8
+
 struct listener {
     struct aka_source source;
     int fd;
@@ -79,12 +83,26 @@ static void set_open(bool is_wanted)
     is_open = is_wanted;
 }
 
+static bool has_room(uint32_t seat)
+{
+    return !AKA_LOAD(&slots->head->seats[seat].is_nearly_full)
+           && aka_gateway_silence_us(seat, aka_loop_now_us) <= STALL_US;
+}
+
+bool aka_accept_lacks_room(void)
+{
+    for (uint32_t seat = 0; seat < slots->seats; seat++) {
+        if (has_room(seat)) {
+            return false;
+        }
+    }
+    return true;
+}
+
 static bool is_needed(void)
 {
     for (uint32_t seat = 0; seat + 1 < slots->seats; seat++) {
-        if (seat == aka_gateway.seat
-            || AKA_LOAD(&slots->head->seats[seat].is_full)
-            || aka_gateway_silence_us(seat, aka_loop_now_us) > STALL_US) {
+        if (seat == aka_gateway.seat || !has_room(seat)) {
             return true;
         }
     }
@@ -93,17 +111,21 @@ static bool is_needed(void)
 
 void aka_accept_review(void)
 {
-    _Atomic uint32_t *shown = &slots->head->seats[aka_gateway.seat].is_full;
-    bool is_full =
-        aka_gateway_spare_descriptors() <= 0 || aka_loop_now_us < rest_until_us;
+    _Atomic uint32_t *shown =
+        &slots->head->seats[aka_gateway.seat].is_nearly_full;
+    int64_t spare =
+        aka_loop_now_us < rest_until_us ? 0 : aka_gateway_spare_descriptors();
+    bool is_nearly_full =
+        spare <= aka_gateway.descriptors_max / SPARE_DESCRIPTOR_SHARE;
 
-    if (is_full != AKA_LOAD(shown)) {
-        AKA_STORE(shown, is_full);
+    if (is_nearly_full != AKA_LOAD(shown)) {
+        AKA_STORE(shown, is_nearly_full);
         aka_gateways_ring();
     }
     /* A restart before the first child has come would leave it with none. */
     has_had_child |= aka_channels_count() > 0;
-    set_open(has_had_child && !is_full && is_needed());
+    set_open(has_had_child && spare > 0
+             && (is_nearly_full ? aka_accept_lacks_room() : is_needed()));
 }
 
 bool aka_accept_is_open(void)

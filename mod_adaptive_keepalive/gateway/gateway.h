@@ -196,6 +196,9 @@ void aka_accept_start(void);
 /* Opens or shuts them, as descriptors and the other gateways require. */
 void aka_accept_review(void);
 bool aka_accept_is_open(void);
+
+/* Whether every gateway is nearly out of descriptors, or stalled. */
+bool aka_accept_lacks_room(void);
 void aka_accept_stop(void);
 
 /* held.c: a connection's states. */

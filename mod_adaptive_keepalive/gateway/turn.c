@@ -10,9 +10,6 @@
 
 #include "common/ssl.h"
 
-/* From this share of the descriptors on, responses announce a close. */
-#define SPARE_DESCRIPTOR_SHARE 8
-
 /* Connections whose children wait only for the log's sake, oldest first. */
 static struct aka_link patient = AKA_EMPTY_LIST(patient);
 static uint32_t patient_count;
@@ -55,8 +52,7 @@ static struct aka_start start_for(const struct aka_held *held)
         .proxy_bytes = held->in.proxy.length,
         .is_direct = held->is_direct,
         .is_late = held->is_late,
-        .must_close = aka_gateway_spare_descriptors()
-                      < aka_gateway.descriptors_max / SPARE_DESCRIPTOR_SHARE,
+        .must_close = aka_accept_lacks_room(),
         .reading_us =
             held->in.began_us ? held->queued_us - held->in.began_us : 0,
         .credit_bytes = aka_output_credit(held),

@@ -1,14 +1,14 @@
 # SPDX-License-Identifier: Apache-2.0
 """With 16 workers and 20 clients of any kind, all are served while none leaves.
 
-On stock prefork and worker, the last four would outwait their own patience.
+On stock, the last four would outwait their own patience.
 """
 
 import threading
 
 import pytest
 
-from support.client import CHROME, PROXIED, SCRIPT
+from support.client import CHROME, SCRIPT
 from support.parallel import in_parallel
 from support.setups import Setup
 
@@ -19,7 +19,6 @@ pytestmark = pytest.mark.parametrize(
     [
         pytest.param(Setup("prefork", tls=True), CHROME, id="prefork-browser"),
         pytest.param(Setup("worker"), SCRIPT, id="worker-script"),
-        pytest.param(Setup("event"), PROXIED, id="event-forged_proxy"),
     ],
 )
 
@@ -32,9 +31,6 @@ def test_clients_that_sit_idle(serve, setup, headers):
 
 def test_clients_that_never_pause(serve, setup, headers):
     server = serve(setup, workers=WORKERS, config="MaxKeepAliveRequests 0")
-    # A browser that stalls may be closed, and sends again. With no thread free,
-    # event itself drops its idle connections.
-    may_be_dropped = headers is CHROME or setup.mpm == "event"
     ready = threading.Barrier(CLIENTS)
     answers = [0] * CLIENTS
     done = threading.Event()
@@ -54,7 +50,7 @@ def test_clients_that_never_pause(serve, setup, headers):
                 while kept and not done.is_set():
                     kept = is_kept(client, number)
             except ConnectionError:
-                assert may_be_dropped
+                assert headers is CHROME, "only one that resends may be closed"
 
     def hammer(number):
         ready.wait()

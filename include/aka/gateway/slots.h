@@ -23,7 +23,7 @@ enum aka_phase {
 struct aka_seat {
     _Alignas(64) _Atomic aka_us beat_us; /* the gateway's last sign of life */
     _Atomic uint32_t queued;
-    _Atomic uint32_t is_full;
+    _Atomic uint32_t is_nearly_full;
 };
 
 struct aka_slot {

@@ -152,6 +152,16 @@ def test_more_clients_than_descriptors_are_all_served(site):
     assert runs(server) == {f"form{n}": 1 for n in range(0, 300, 2)}
 
 
+def test_the_standby_s_descriptors_are_used_before_closes_are_announced(site):
+    server = site(prefix=["prlimit", "--nofile=128"])
+    kept = []
+    while not (client := server.connect()).request().announces_close:
+        kept.append(client)
+    assert 128 < len(kept) < 2 * 128
+    assert all(client.is_open() for client in kept)
+    visit(server)
+
+
 def gateways_kb(server):
     return sum(map(private_kb, server.gateways()))
 
