@@ -136,8 +136,8 @@ static struct aka_look look_twice(pid_t server, const struct aka_state *state)
     return look;
 }
 
-/* The server measures itself, unless nothing in it moves. The shim never
- * measures the CPU. */
+/* The server measures itself, unless nothing in it moves. Event can stop
+ * accepting while it has threads free. The shim never measures the CPU. */
 static void take(struct aka_snapshot *snapshot, pid_t server,
                  const struct aka_state *state)
 {
@@ -145,7 +145,7 @@ static void take(struct aka_snapshot *snapshot, pid_t server,
     struct aka_look look = {.backlog = aka_ports_of(server).backlog};
 
     aka_snapshot_take(snapshot, state, AKA_VARIANT_MODULE, &look, aka_now_us());
-    if (workers->is_stalled
+    if (workers->is_stalled || (look.backlog > 0 && !workers->is_queueing)
         || (snapshot->variant == AKA_VARIANT_SHIM
             && workers->delay_us >= AKA_SEVERE_US)) {
         look = look_twice(server, state);

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from support.httpd import Httpd
+from support.process import thread_states, wait_for
 
 #: The parent's remark on a child that we killed, and on nothing else.
 KILLED = r"exit signal Killed"
@@ -25,6 +26,7 @@ def stopped(pid: int) -> Iterator[None]:
     """Keep a process from running, as a debugger or heavy swapping does."""
     os.kill(pid, signal.SIGSTOP)
     try:
+        wait_for(lambda: set(thread_states(pid)) == {"T"}, "every thread to stop")
         yield
     finally:
         os.kill(pid, signal.SIGCONT)

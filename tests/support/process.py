@@ -106,8 +106,7 @@ class ProcessGroup:
     def sleeping_threads(self) -> int:
         """How many threads the descendants have, or 0 unless all of them sleep."""
         try:
-            tasks = [Path(f"/proc/{pid}/task") for pid in _descendants(self.pid)]
-            states = [_state(thread) for task in tasks for thread in task.iterdir()]
+            states = [s for pid in _descendants(self.pid) for s in thread_states(pid)]
         except OSError:
             return 0
         return len(states) if set(states) == {"S"} else 0
@@ -130,6 +129,10 @@ def children_of(parent: int) -> list[int]:
     lists = Path(f"/proc/{parent}/task").glob("*/children")
     pids = [pid for path in lists for pid in path.read_text().split()]
     return [int(pid) for pid in pids if _is_alive(pid)]
+
+
+def thread_states(pid: int) -> list[str]:
+    return [_state(thread) for thread in Path(f"/proc/{pid}/task").iterdir()]
 
 
 def _descendants(parent: int) -> list[int]:

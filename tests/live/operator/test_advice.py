@@ -9,6 +9,7 @@ import time
 import pytest
 
 from live.operator.tools import SHIPPED_CONFIG, STATUS_MODULES, akactl, report, text_of
+from support import faults
 from support.client import CHROME, PROXIED, request_bytes
 from support.http2 import Http2Client
 from support.php_pages import PHP_OPTIONS, publish_pages, surge
@@ -108,9 +109,19 @@ def test_observe_mode_says_so_under_event_too(serve):
         return select.select([client.socket], [], [], 2)[0]
 
     # One at a time: with every thread busy, event drops its idle connections.
-    # A slow answer alone does not show that it has reached its limit.
-    wait_for(lambda: not is_answered() and server.state()["queue_length"], "a queue")
+    assert not all(is_answered() for _ in range(40))
     assert verdict(server) == ("idle_connections", "turn_on")
+
+
+def test_a_queue_that_stands_beside_free_threads_is_seen_at_once(serve):
+    server = serve(Setup("event"), workers=4, threads=4)
+    server.visit()
+    (child,) = server.children()
+    with faults.stopped(child):
+        ask(server, 1)
+        state = server.state()
+    assert state["workers_short"]
+    assert state["queue_delay_ms"] >= 500
 
 
 def test_a_shortage_that_nobody_watched_is_remembered(serve):
