@@ -7,6 +7,7 @@
 #include "state/shared_text.h"
 
 #define CUT_MARK "..."
+#define UNREAD "(unread)"
 #define NETWORK_BYTES 8
 
 struct name {
@@ -124,8 +125,11 @@ void aka_top_name(struct aka_top_names *names, struct aka_word method,
     struct name client = {names->of[AKA_TOP_ADDRESSES], 0};
     struct aka_word path = take_until(&target, '?');
 
+    if (method.length == 0) {
+        append(&route, UNREAD, strlen(UNREAD));
+    }
     append(&route, method.text, method.length);
-    append(&route, " ", 1);
+    append(&route, " ", method.length > 0);
     append_host(&route, host);
     append_path(&route, take_until(&path, ';'));
     append_query(&route, target);

@@ -106,6 +106,16 @@ static void a_route_has_no_value_and_no_control_character(void **unused)
     }
 }
 
+static void a_request_that_is_still_unread_has_a_name(void **unused)
+{
+    struct aka_word nothing = {NULL, 0};
+    struct aka_top_names names;
+
+    (void)unused;
+    aka_top_name(&names, nothing, nothing, nothing, "");
+    assert_string_equal(names.of[AKA_TOP_ROUTES], "(unread)");
+}
+
 static void a_long_route_is_cut_and_marked(void **unused)
 {
     char target[400] = "/";
@@ -246,6 +256,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         TEST(a_route_has_no_value_and_no_control_character),
+        TEST(a_request_that_is_still_unread_has_a_name),
         TEST(a_long_route_is_cut_and_marked),
         TEST(an_ipv6_address_is_its_network),
         TEST(a_flood_of_new_names_does_not_hide_the_heaviest),
