@@ -28,11 +28,13 @@ from support.process import wait_for
 #: Whatever we say of a gateway, and what the parent says of a process we killed.
 MISHAPS = [r"AKA005\d", "exit signal (Killed|Segmentation)"]
 NO_CORE = ["prlimit", "--core=0"]
+#: So that a sanitized build dies, and frees memory, as any other does.
+PLAIN_ASAN = {"ASAN_OPTIONS": "detect_leaks=0:handle_segv=0:quarantine_size_mb=0"}
 
 
 @pytest.mark.parametrize("name", ["SIGKILL", "SIGSEGV", "SIGTERM"])
 def test_a_dead_gateway_is_replaced(site, name):
-    server = site(logs=MISHAPS, prefix=NO_CORE)
+    server = site(logs=MISHAPS, prefix=NO_CORE, env=PLAIN_ASAN)
     count = len(server.gateways())
     for _ in range(2):
         victim = gateway_of(server, server.visit())
@@ -167,7 +169,7 @@ def gateways_kb(server):
 
 
 def test_unread_responses_are_bounded_in_all_and_none_is_lost(site):
-    server = site(workers=8)
+    server = site(workers=8, env=PLAIN_ASAN)
     content = publish_random(server, "page", BUFFERED_BYTES)
     clients = [server.connect(slow_reader=True) for _ in range(500)]
     for client in clients:

@@ -182,7 +182,9 @@ def test_a_module_that_a_restart_dropped_is_not_shown_as_working(serve):
 
 
 def test_it_waits_for_a_restart_that_loads_the_module(serve):
-    server = serve(Setup("prefork", "stock"), workers=1)
+    runtime = build.sanitizer_runtime(build.built("mod_adaptive_keepalive.so"))
+    env = {"LD_PRELOAD": " ".join(runtime), "ASAN_OPTIONS": "detect_leaks=0"}
+    server = serve(Setup("prefork", "stock"), workers=1, env=env)
     command = [build.built("akactl"), "status", "--json", str(server.pid)]
     with subprocess.Popen(command, stdout=subprocess.PIPE) as status:
         time.sleep(0.3)
