@@ -30,6 +30,27 @@ static int64_t growth_kb(const struct aka_queue *queue,
                     : line->route->cost.growth_kb;
 }
 
+/* The slot of the idle child that is most worth retiring, or `slots`. What the
+ * next request would reuse anyway is spared, if the budget holds. */
+static uint32_t fattest_idle(const struct aka_queue *queue, bool is_over)
+{
+    int64_t most_kb = 2 * SMALL_KB;
+    uint32_t fattest = queue->options.slots;
+
+    for (uint32_t slot = 0; slot < queue->options.slots; slot++) {
+        int64_t fat_kb = aka_child_reusable_kb(queue, slot);
+
+        if (fat_kb > most_kb && AKA_LOAD(&queue->options.usages[slot].run) == 0
+            && (is_over || slot != queue->offered_slot)) {
+            most_kb = fat_kb;
+            fattest = slot;
+        }
+    }
+    return fattest;
+}
+
+/* One that is too large runs all the same, once nothing can make room for it.
+ */
 static bool fits(const struct aka_queue *queue, const struct aka_route *route,
                  int64_t need_kb)
 {
@@ -37,13 +58,15 @@ static bool fits(const struct aka_queue *queue, const struct aka_route *route,
     int64_t most_kb = queue->allowance.budget_kb;
     bool is_small = route->cost.growth_kb < SMALL_KB;
 
-    if (survey->running == 0 || (is_small && aka_route_is_quick(route))) {
+    if (is_small && aka_route_is_quick(route)) {
         return true;
     }
     if (is_small || aka_route_held(queue, route) == 0) {
         most_kb += most_kb / SLACK;
     }
-    return survey->used_kb + survey->expected_kb + need_kb <= most_kb;
+    return survey->used_kb + survey->expected_kb + need_kb <= most_kb
+           || (survey->running == 0
+               && fattest_idle(queue, false) == queue->options.slots);
 }
 
 /* Any route can turn heavy. So no more requests are in doubt at once than would
@@ -80,26 +103,6 @@ enum aka_hold aka_memory_admit_line(const struct aka_queue *queue,
                                                    : AKA_HOLD_PACE;
 }
 
-/* What the next request would reuse anyway is spared, if the budget holds. */
-static void retire_fattest(const struct aka_queue *queue, bool is_over)
-{
-    int64_t most_kb = 2 * SMALL_KB;
-    uint32_t fattest = queue->options.slots;
-
-    for (uint32_t slot = 0; slot < queue->options.slots; slot++) {
-        int64_t fat_kb = aka_child_reusable_kb(queue, slot);
-
-        if (fat_kb > most_kb && AKA_LOAD(&queue->options.usages[slot].run) == 0
-            && (is_over || slot != queue->offered_slot)) {
-            most_kb = fat_kb;
-            fattest = slot;
-        }
-    }
-    if (fattest < queue->options.slots) {
-        queue->options.host->retire(fattest);
-    }
-}
-
 void aka_memory_renew(struct aka_queue *queue, aka_us now_us)
 {
     const struct aka_survey *survey = &queue->survey;
@@ -112,7 +115,11 @@ void aka_memory_renew(struct aka_queue *queue, aka_us now_us)
     }
     is_over = survey->used_kb > queue->allowance.budget_kb;
     if (is_over || aka_since(queue->short_us, now_us) < QUICK_US) {
-        retire_fattest(queue, is_over);
+        uint32_t slot = fattest_idle(queue, is_over);
+
+        if (slot < queue->options.slots) {
+            queue->options.host->retire(slot);
+        }
     }
 }
 

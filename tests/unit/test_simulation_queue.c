@@ -402,6 +402,26 @@ static void fat_children_retire_only_when_memory_is_wanted(void **state)
     assert_in_range(site_peak_mb(), 0, 400);
 }
 
+static void idle_fat_children_make_room_before_a_thin_one_grows(void **state)
+{
+    (void)state;
+    START(.workers = 12, .budget_mb = 400);
+    FLOW(light, .path = "/light.html", .script = {.sleep_ms = 8000});
+    FLOW(fat, .path = "/fat.php",
+         .script = {
+             .cpu_ms = 30, .mb = 60, .sleep_ms = 5000, .keeps_memory = true});
+    site_burst(&light, 1);
+    site_run(1);
+    site_burst(&fat, 6);
+    site_run(10000);
+    assert_int_equal(fat.most_running, 6);
+    site_measure_afresh();
+    site_burst(&fat, 1);
+    site_run(500);
+    assert_int_equal(fat.running, 1);
+    assert_in_range(site_peak_mb(), 0, 400);
+}
+
 static void a_large_request_gets_its_turn_among_small_ones(void **state)
 {
     (void)state;
@@ -522,6 +542,7 @@ int main(void)
         SCENE(a_burst_stays_within_the_budget),
         SCENE(a_route_that_turns_heavy_stays_near_the_budget),
         SCENE(fat_children_retire_only_when_memory_is_wanted),
+        SCENE(idle_fat_children_make_room_before_a_thin_one_grows),
         SCENE(a_large_request_gets_its_turn_among_small_ones),
         SCENE(a_site_that_calls_itself_does_not_deadlock),
         SCENE(stale_gets_are_dropped_and_the_rest_time_out),
