@@ -218,12 +218,7 @@ print(poller.poll(600), time.monotonic() - started > 0.59)
 
 def test_the_shim_changes_nothing_in_another_program():
     shim = build.built(SHIM)
-    env = {
-        **os.environ,
-        "LD_PRELOAD": " ".join([*build.sanitizer_runtime(shim), str(shim)]),
-        "ASAN_OPTIONS": "detect_leaks=0",
-        "AKA_POLICY": pinned("100ms"),
-    }
+    env = {**os.environ, **build.loading_env(shim, shim), "AKA_POLICY": pinned("100ms")}
     command = [sys.executable, "-c", OTHER_PROGRAM]
     result = subprocess.run(command, env=env, capture_output=True, check=True)
     assert (result.stdout, result.stderr) == (b"[] True\n", b"")

@@ -47,3 +47,13 @@ def sanitizer_runtime(library: Path) -> tuple[str, ...]:
     """What must be preloaded first for a plain program to load this library."""
     listing = subprocess.check_output(["ldd", library], text=True)
     return tuple(re.findall(r"=> (\S*asan[^/\s]*\.so[.\d]*) ", listing))
+
+
+def loading_env(library: Path, *preloads: Path) -> dict[str, str]:
+    """The variables with which a plain program can load it, sanitized or not."""
+    runtime = sanitizer_runtime(library)
+    env = {"LD_PRELOAD": " ".join([*runtime, *map(str, preloads)])}
+    if runtime:
+        # The leaks would be the program's own.
+        env["ASAN_OPTIONS"] = "detect_leaks=0"
+    return env

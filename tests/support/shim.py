@@ -12,11 +12,7 @@ from support import build
 
 def preloading(library: Path, env: Mapping[str, str]) -> list[str]:
     """The words to put before a command. A sanitized build works too."""
-    runtime = build.sanitizer_runtime(library)
-    variables = {"LD_PRELOAD": " ".join([*runtime, str(library)]), **env}
-    if runtime:
-        # The leaks would be the program's own: the shim allocates nothing.
-        variables.setdefault("ASAN_OPTIONS", "detect_leaks=0")
+    variables = {**build.loading_env(library, library), **env}
     return ["env", *(f"{name}={value}" for name, value in variables.items())]
 
 

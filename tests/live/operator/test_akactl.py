@@ -85,8 +85,7 @@ def test_an_inactive_shim_says_why(serve, mpm, env, reason):
 
 def test_a_shim_in_another_program_says_how_to_turn_it_on():
     shim = build.built("libaka.so")
-    preload = " ".join([*build.sanitizer_runtime(shim), str(shim)])
-    with idler(env={"LD_PRELOAD": preload}) as pid:
+    with idler(env=build.loading_env(shim, shim)) as pid:
         state = json.loads(akactl("status", "--json", pid).stdout)
     assert not state["active"]
     assert "AKA_SERVER=http1" in state["reason"]
@@ -182,8 +181,7 @@ def test_a_module_that_a_restart_dropped_is_not_shown_as_working(serve):
 
 
 def test_it_waits_for_a_restart_that_loads_the_module(serve):
-    runtime = build.sanitizer_runtime(build.built("mod_adaptive_keepalive.so"))
-    env = {"LD_PRELOAD": " ".join(runtime), "ASAN_OPTIONS": "detect_leaks=0"}
+    env = build.loading_env(build.built("mod_adaptive_keepalive.so"))
     server = serve(Setup("prefork", "stock"), workers=1, env=env)
     command = [build.built("akactl"), "status", "--json", str(server.pid)]
     with subprocess.Popen(command, stdout=subprocess.PIPE) as status:
