@@ -128,8 +128,10 @@ void aka_top_name(struct aka_top_names *names, struct aka_word method,
     if (method.length == 0) {
         append(&route, UNREAD, strlen(UNREAD));
     }
-    append(&route, method.text, method.length);
-    append(&route, " ", method.length > 0);
+    else {
+        append(&route, method.text, method.length);
+        append(&route, " ", 1);
+    }
     append_host(&route, host);
     append_path(&route, take_until(&path, ';'));
     append_query(&route, target);
