@@ -9,6 +9,7 @@
  * first timeout may well be tens of seconds; a floor or a bin is far less. */
 #define SHORT_UNLIKELY_S 10
 #define START_UNLIKELY_S 100
+#define MAX_UNLIKELY_S 5000
 
 /* The number in the value that seems to lack its unit, or 0. */
 static double find_bare_number(enum aka_setting which, struct aka_word value)
@@ -16,10 +17,12 @@ static double find_bare_number(enum aka_setting which, struct aka_word value)
     struct aka_word word;
     double number;
 
-    if (which == AKA_SETTING_MIN) {
-        return aka_word_number(value, &number) && number >= SHORT_UNLIKELY_S
-                   ? number
-                   : 0;
+    if (which == AKA_SETTING_MIN || which == AKA_SETTING_MAX) {
+        int unlikely_s =
+            which == AKA_SETTING_MIN ? SHORT_UNLIKELY_S : MAX_UNLIKELY_S;
+
+        return aka_word_number(value, &number) && number >= unlikely_s ? number
+                                                                       : 0;
     }
     while (which == AKA_SETTING_POLICY && aka_word_next(&value, &word)) {
         bool is_bin = aka_word_strip(&word, "bin=");
@@ -39,7 +42,7 @@ enum aka_mistake aka_settings_check(enum aka_setting which, const char *name,
 {
     struct aka_word word = aka_word_trimmed(value);
     double bare = find_bare_number(which, word);
-    aka_us floor_us;
+    aka_us given_us;
 
     if (bare > 0) {
         (void)snprintf(line, size,
@@ -49,14 +52,24 @@ enum aka_mistake aka_settings_check(enum aka_setting which, const char *name,
         return AKA_MISTAKE_NO_UNIT;
     }
     if (which == AKA_SETTING_MIN && ceiling_us > 0
-        && aka_word_duration(word, &floor_us) && floor_us >= ceiling_us) {
+        && aka_word_duration(word, &given_us) && given_us >= ceiling_us) {
         (void)snprintf(line, size,
                        "%s: %g seconds is not below KeepAliveTimeout (%g "
                        "seconds), so no connection is closed early. Write a "
                        "shorter time, such as 200ms",
-                       name, (double)floor_us / AKA_SECOND,
+                       name, (double)given_us / AKA_SECOND,
                        (double)ceiling_us / AKA_SECOND);
         return AKA_MISTAKE_MIN_TOO_LONG;
+    }
+    if (which == AKA_SETTING_MAX && aka_word_duration(word, &given_us)
+        && given_us < ceiling_us) {
+        (void)snprintf(line, size,
+                       "%s: %g seconds is below KeepAliveTimeout (%g seconds), "
+                       "which applies instead. To close idle connections "
+                       "sooner, lower KeepAliveTimeout too",
+                       name, (double)given_us / AKA_SECOND,
+                       (double)ceiling_us / AKA_SECOND);
+        return AKA_MISTAKE_MAX_TOO_SHORT;
     }
     return AKA_MISTAKE_NONE;
 }

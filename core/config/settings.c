@@ -8,6 +8,7 @@
 
 #define WINDOW_MIN 10
 #define WINDOW_MAX 100000
+#define MAX_DEFAULT_US (120 * AKA_SECOND)
 
 #define DURATION "a duration from 1ms to 24h, such as 400ms, 0.5s or 2min"
 #define POLICY                                                                 \
@@ -78,6 +79,12 @@ static const char *parse_floor(struct aka_settings *settings,
                                struct aka_word *word)
 {
     return aka_word_duration(*word, &settings->floor_us) ? NULL : DURATION;
+}
+
+static const char *parse_max(struct aka_settings *settings,
+                             struct aka_word *word)
+{
+    return aka_word_duration(*word, &settings->max_us) ? NULL : DURATION;
 }
 
 static const char *parse_share(struct aka_settings *settings,
@@ -263,6 +270,7 @@ bool aka_settings_parse(struct aka_settings *settings, enum aka_setting which,
         [AKA_SETTING_SERVER] = parse_server,
         [AKA_SETTING_SHARE] = parse_share,
         [AKA_SETTING_MEMORY] = parse_memory,
+        [AKA_SETTING_MAX] = parse_max,
     };
     struct aka_settings draft = *settings;
     struct aka_word word = aka_word_trimmed(value);
@@ -296,12 +304,23 @@ void aka_settings_inherit(struct aka_settings *settings,
     if (!is_given(settings, AKA_SETTING_MIN)) {
         settings->floor_us = base->floor_us;
     }
+    if (!is_given(settings, AKA_SETTING_MAX)) {
+        settings->max_us = base->max_us;
+    }
     if (!is_given(settings, AKA_SETTING_PROTECT)) {
         settings->protect = base->protect;
     }
     settings->share = base->share;
     settings->memory = base->memory;
     settings->given |= base->given;
+}
+
+aka_us aka_settings_max_us(const struct aka_settings *settings,
+                           aka_us ceiling_us)
+{
+    aka_us max_us = settings->max_us > 0 ? settings->max_us : MAX_DEFAULT_US;
+
+    return ceiling_us > 0 ? aka_max(max_us, ceiling_us) : 0;
 }
 
 bool aka_settings_protects_none(const struct aka_settings *settings)

@@ -125,15 +125,20 @@ static aka_us longest_timeout_us(const server_rec *server)
 static void warn_of_mistakes(apr_pool_t *pconf, const server_rec *log)
 {
     static const char *const codes[] = {[AKA_MISTAKE_NO_UNIT] = "AKA0020",
-                                        [AKA_MISTAKE_MIN_TOO_LONG] = "AKA0021"};
+                                        [AKA_MISTAKE_MIN_TOO_LONG] = "AKA0021",
+                                        [AKA_MISTAKE_MAX_TOO_SHORT] =
+                                            "AKA0023"};
     const apr_array_header_t *list = written_in(pconf);
 
     for (int i = 0; i < list->nelts; i++) {
         const struct written *each = &APR_ARRAY_IDX(list, i, struct written);
         char line[MESSAGE_SIZE];
-        enum aka_mistake mistake = aka_settings_check(
-            each->which, each->directive->directive, each->value,
-            longest_timeout_us(each->server), line, sizeof line);
+        aka_us ceiling_us = each->which == AKA_SETTING_MAX
+                                ? each->server->keep_alive_timeout
+                                : longest_timeout_us(each->server);
+        enum aka_mistake mistake =
+            aka_settings_check(each->which, each->directive->directive,
+                               each->value, ceiling_us, line, sizeof line);
 
         if (mistake != AKA_MISTAKE_NONE) {
             ap_log_error(APLOG_MARK, APLOG_WARNING | (log ? 0 : APLOG_STARTUP),
@@ -177,6 +182,8 @@ const command_rec aka_directives[] = {
               "auto, or knee and its options"),
     DIRECTIVE("AdaptiveKeepAliveMin", set_value, AKA_SETTING_MIN,
               "The shortest timeout that may be learned"),
+    DIRECTIVE("AdaptiveKeepAliveMax", set_value, AKA_SETTING_MAX,
+              "The longest that the gateway may keep an idle connection"),
     DIRECTIVE("AdaptiveKeepAliveProtect", set_value, AKA_SETTING_PROTECT,
               "Peers never closed early: addresses, ranges, private or none"),
     DIRECTIVE("AdaptiveKeepAliveShare", set_global_value, AKA_SETTING_SHARE,

@@ -17,6 +17,7 @@ static void check_usable(const struct aka_settings *settings)
     const struct aka_budget *memory = &settings->memory;
 
     REQUIRE(is_duration(settings->floor_us) && is_duration(knee->bin_us));
+    REQUIRE(settings->max_us == 0 || is_duration(settings->max_us));
     REQUIRE(knee->start_us == 0 || is_duration(knee->start_us));
     REQUIRE(knee->window >= 10 && knee->window <= 100000);
     REQUIRE(knee->target > 0 && knee->target < 1);

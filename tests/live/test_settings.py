@@ -20,6 +20,7 @@ POLICY = ("AdaptiveKeepAlivePolicy", "AKA_POLICY")
 MIN = ("AdaptiveKeepAliveMin", "AKA_MIN")
 PROTECT = ("AdaptiveKeepAliveProtect", "AKA_PROTECT")
 SHARE, MEMORY = "AdaptiveKeepAliveShare", "AdaptiveKeepAliveMemory"
+MAX = "AdaptiveKeepAliveMax"
 BAD = [
     (*MODE, "Maybe", "Maybe", "observe"),
     (*POLICY, "elbow", "elbow", "knee"),
@@ -78,7 +79,7 @@ def test_a_bad_variable_is_reported_once_and_leaves_the_server_stock(
 
 
 @pytest.mark.parametrize(
-    "directive", [MODE[0], POLICY[0], MIN[0], PROTECT[0], SHARE, MEMORY]
+    "directive", [MODE[0], POLICY[0], MIN[0], PROTECT[0], SHARE, MEMORY, MAX]
 )
 def test_a_directive_needs_a_value(directive):
     result = Httpd(tls=False, config=directive).configtest()
@@ -98,6 +99,15 @@ def test_sharing_and_memory_are_set_for_the_whole_server(directive):
     assert "cannot occur within <VirtualHost>" in result.stderr
 
 
+@pytest.mark.parametrize("place", [str, in_vhost])
+def test_the_maximum_is_a_duration(place):
+    good = Httpd(tls=False, config=place(f"{MAX} 5")).configtest()
+    bad = Httpd(tls=False, config=place(f"{MAX} 2m")).configtest()
+    assert good.stderr == "Syntax OK\n"
+    assert bad.returncode == 1
+    assert re.search(f"{MAX}: bad value '2m'.* 2min", bad.stderr)
+
+
 def test_a_size_needs_its_unit():
     result = Httpd(tls=False, config=f"{MEMORY} 700").configtest()
     assert result.returncode == 1
@@ -112,6 +122,8 @@ def test_a_size_needs_its_unit():
         (f"{POLICY[0]} knee bin=50", "AKA0020: .* Write 50ms"),
         (f"{MIN[0]} 3s\nKeepAliveTimeout 2", r"AKA0021: .*Timeout \(2 seconds\)"),
         (in_vhost(f"{MIN[0]} 3s\nKeepAliveTimeout 2"), "AKA0021: "),
+        (f"{MAX} 2s", r"AKA0023: .*Timeout \(5 seconds\)"),
+        (in_vhost(f"{MAX} 2s"), r"AKA0023: .*Timeout \(5 seconds\)"),
     ],
 )
 def test_the_config_test_warns_of_a_likely_mistake(config, warning):

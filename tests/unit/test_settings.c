@@ -122,6 +122,7 @@ static void bad_values_are_refused_and_change_nothing(void **state)
                                  "none private",
                                  "10.0.0.1 bad",
                                  "1.2.3.4:80"},
+        [AKA_SETTING_MAX] = {"", "0", "off", "2m", "25h", "-5"},
         [AKA_SETTING_SERVER] = {"", "nginx"},
         [AKA_SETTING_SHARE] = {"", "yes", "auto", "on off"},
         [AKA_SETTING_MEMORY] = {"", "700", "0", "0M", "700K", "700B", "1,5G",
@@ -323,6 +324,10 @@ static void likely_mistakes_are_found_and_sound_values_pass(void **state)
         {"200 ms", 5, AKA_SETTING_MIN, AKA_MISTAKE_NONE},
         {"2", 5, AKA_SETTING_MIN, AKA_MISTAKE_NONE},
         {"2min", 0, AKA_SETTING_MIN, AKA_MISTAKE_NONE},
+        {"4s", 5, AKA_SETTING_MAX, AKA_MISTAKE_MAX_TOO_SHORT},
+        {"5", 5, AKA_SETTING_MAX, AKA_MISTAKE_NONE},
+        {"3600", 5, AKA_SETTING_MAX, AKA_MISTAKE_NONE},
+        {"60000", 5, AKA_SETTING_MAX, AKA_MISTAKE_NO_UNIT},
         {"knee bin=50", 5, AKA_SETTING_POLICY, AKA_MISTAKE_NO_UNIT},
         {"knee start=400", 5, AKA_SETTING_POLICY, AKA_MISTAKE_NO_UNIT},
         {"knee start=15 window=500", 5, AKA_SETTING_POLICY, AKA_MISTAKE_NONE},
@@ -362,6 +367,25 @@ static void a_vhost_inherits_what_it_does_not_set(void **state)
     assert_int_equal(vhost.memory.bytes, 1 << 30);
 }
 
+static void the_maximum_is_never_below_the_stock_timeout(void **state)
+{
+    struct aka_settings unset = unit_settings(AKA_SETTING_MODE, "on");
+    struct aka_settings set = unit_settings(AKA_SETTING_MAX, "30 seconds");
+
+    (void)state;
+    assert_int_equal(aka_settings_max_us(&unset, 5 * AKA_SECOND),
+                     120 * AKA_SECOND);
+    assert_int_equal(aka_settings_max_us(&unset, 300 * AKA_SECOND),
+                     300 * AKA_SECOND);
+    assert_int_equal(aka_settings_max_us(&set, 5 * AKA_SECOND),
+                     30 * AKA_SECOND);
+    assert_int_equal(aka_settings_max_us(&set, 60 * AKA_SECOND),
+                     60 * AKA_SECOND);
+    assert_int_equal(aka_settings_max_us(&set, 0), 0);
+    aka_settings_inherit(&unset, &set);
+    assert_int_equal(unset.max_us, 30 * AKA_SECOND);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -378,6 +402,7 @@ int main(void)
         cmocka_unit_test(a_budget_is_a_word_a_size_or_a_percentage),
         cmocka_unit_test(likely_mistakes_are_found_and_sound_values_pass),
         cmocka_unit_test(a_vhost_inherits_what_it_does_not_set),
+        cmocka_unit_test(the_maximum_is_never_below_the_stock_timeout),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -29,6 +29,7 @@ enum aka_setting {
     AKA_SETTING_SERVER,
     AKA_SETTING_SHARE,
     AKA_SETTING_MEMORY,
+    AKA_SETTING_MAX,
     AKA_SETTINGS
 };
 
@@ -69,6 +70,7 @@ struct aka_settings {
     enum aka_policy policy;
     enum aka_server server;
     aka_us floor_us;
+    aka_us max_us; /* 0 if it is not set; see aka_settings_max_us() */
     struct aka_knee_params knee;
     struct aka_protect protect;
     bool share;
@@ -99,6 +101,12 @@ bool aka_settings_parse(struct aka_settings *settings, enum aka_setting which,
 void aka_settings_inherit(struct aka_settings *settings,
                           const struct aka_settings *base);
 
+/* The longest that the gateway may keep an idle connection. It is never less
+ * than `ceiling_us`, which is KeepAliveTimeout, or 0 with KeepAlive Off. In
+ * that case it is 0 too. */
+aka_us aka_settings_max_us(const struct aka_settings *settings,
+                           aka_us ceiling_us);
+
 bool aka_settings_protects(const struct aka_settings *settings,
                            const struct aka_address *peer);
 
@@ -116,8 +124,9 @@ void aka_refusal_format(const struct aka_refusal *refusal, const char *name,
 /* A value that is allowed, but is probably not what was meant. */
 enum aka_mistake {
     AKA_MISTAKE_NONE,
-    AKA_MISTAKE_NO_UNIT,     /* milliseconds, written as a bare number */
-    AKA_MISTAKE_MIN_TOO_LONG /* it leaves nothing to adapt */
+    AKA_MISTAKE_NO_UNIT,      /* milliseconds, written as a bare number */
+    AKA_MISTAKE_MIN_TOO_LONG, /* it leaves nothing to adapt */
+    AKA_MISTAKE_MAX_TOO_SHORT /* KeepAliveTimeout applies in its place */
 };
 
 /* Looks over a value that aka_settings_parse() took. For a mistake it writes
