@@ -245,10 +245,12 @@ struct aka_sentence aka_describe_setup(const struct aka_snapshot *snapshot,
                                        uint32_t index)
 {
     const struct aka_direct_reasons *direct = &snapshot->direct;
+    const char *http2 = snapshot->http2.explanation;
 
     if (index == 0) {
-        return aka_sentence("%s %s", aka_gateway_of(snapshot)->reason,
-                            aka_budget_of(snapshot)->reason);
+        return aka_sentence("%s %s%s%s", aka_gateway_of(snapshot)->reason,
+                            aka_budget_of(snapshot)->reason, *http2 ? " " : "",
+                            http2);
     }
     if (index <= direct->count) {
         const char *server = direct->items[index - 1].server;

@@ -189,6 +189,11 @@ void aka_render_json(const struct aka_output *out,
     put_string(out, "  ", "sharing_reason", aka_gateway_of(snapshot)->reason);
     put_string(out, "  ", "memory", aka_budget_of(snapshot)->state);
     put_string(out, "  ", "memory_reason", aka_budget_of(snapshot)->reason);
+    put_string(out, "  ", "http2",
+               snapshot->http2.is_on          ? "on"
+               : *snapshot->http2.explanation ? "off"
+                                              : "unknown");
+    put_string(out, "  ", "http2_reason", snapshot->http2.explanation);
     put_gateway(out, snapshot);
     put_advice(out, snapshot);
     put_string(out, "  ", "shortage_bottleneck",

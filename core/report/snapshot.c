@@ -167,6 +167,7 @@ void aka_snapshot_take(struct aka_snapshot *snapshot,
         snapshot->history.gateway.status = AKA_GATEWAY_OFF;
     }
     aka_gateway_report_read_direct(state, &snapshot->direct);
+    snapshot->http2 = aka_gateway_report_read_http2(state);
     aka_top_read(state, &snapshot->top, now_us);
     for (uint32_t i = 0; i < state->shape.vhosts; i++) {
         if (i == 0 || AKA_LOAD(&state->vhosts[i].in_use)) {

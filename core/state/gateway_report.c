@@ -19,6 +19,27 @@ void aka_gateway_report_status(const struct aka_state *state,
     AKA_STORE(&state->header->gateway.status, status);
 }
 
+void aka_gateway_report_http2(const struct aka_state *state, bool is_on,
+                              const char *explanation)
+{
+    struct aka_gateway_state *shared = &state->header->gateway;
+
+    AKA_STORE(&shared->has_http2, is_on);
+    aka_text_store(shared->http2_explanation, explanation, AKA_ADVICE_SIZE);
+}
+
+struct aka_http2_report
+aka_gateway_report_read_http2(const struct aka_state *state)
+{
+    const struct aka_gateway_state *shared = &state->header->gateway;
+    struct aka_http2_report report = {.is_on =
+                                          AKA_LOAD(&shared->has_http2) != 0};
+
+    aka_text_load(report.explanation, shared->http2_explanation,
+                  AKA_ADVICE_SIZE);
+    return report;
+}
+
 void aka_gateway_report_restart(const struct aka_state *state)
 {
     AKA_ADD(&state->header->gateway.restarts, 1);

@@ -36,6 +36,8 @@ struct aka_shared_reason {
 struct aka_gateway_state {
     _Atomic uint32_t status;
     _Atomic uint32_t restarts;
+    _Atomic uint32_t has_http2;
+    _Atomic char http2_explanation[AKA_ADVICE_SIZE];
     _Atomic uint32_t reason_count; /* may be more than are listed */
     struct aka_shared_reason reasons[AKA_DIRECT_REASONS];
     struct aka_gateway_row rows[AKA_GATEWAY_ROWS];

@@ -36,7 +36,8 @@ struct aka_standing {
 const struct aka_standing *aka_gateway_of(const struct aka_snapshot *snapshot);
 const struct aka_standing *aka_budget_of(const struct aka_snapshot *snapshot);
 
-/* Both of those, and then what goes direct and why. Empty past the last. */
+/* Both of those and HTTP/2, then what goes direct and why. Empty past the last.
+ */
 struct aka_sentence aka_describe_setup(const struct aka_snapshot *snapshot,
                                        uint32_t index);
 

@@ -40,6 +40,7 @@ struct aka_snapshot {
     aka_us age_us;
     struct aka_history_report history;
     struct aka_direct_reasons direct;
+    struct aka_http2_report http2;
     struct aka_top top;
     uint32_t vhosts_hidden;
     uint32_t vhost_count; /* the main server, then the others by name */

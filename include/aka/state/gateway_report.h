@@ -30,6 +30,14 @@ void aka_gateway_report_clear_direct(const struct aka_state *state);
 void aka_gateway_report_direct(const struct aka_state *state,
                                const char *server, const char *reason);
 
+#define AKA_ADVICE_SIZE 256U
+
+/* Whether clients can use HTTP/2. The parent calls it for each configuration.
+ * `explanation` is whole sentences that say why, and what to do if it is off.
+ */
+void aka_gateway_report_http2(const struct aka_state *state, bool is_on,
+                              const char *explanation);
+
 /* A gateway has died, and is being replaced. */
 void aka_gateway_report_restart(const struct aka_state *state);
 
@@ -76,7 +84,14 @@ struct aka_direct_reasons {
     } items[AKA_DIRECT_REASONS];
 };
 
+struct aka_http2_report {
+    bool is_on;
+    char explanation[AKA_ADVICE_SIZE]; /* empty if it is not known */
+};
+
 /* These write nothing to the state. */
+struct aka_http2_report
+aka_gateway_report_read_http2(const struct aka_state *state);
 struct aka_gateway_report aka_gateway_report_read(const struct aka_state *state,
                                                   aka_us now_us);
 void aka_gateway_report_read_direct(const struct aka_state *state,

@@ -9,7 +9,7 @@
 #include "aka/config/settings.h"
 
 /* Raise it with any change to a shared struct or to the counter table. */
-#define AKA_LAYOUT 3U
+#define AKA_LAYOUT 4U
 
 enum aka_variant {
     AKA_VARIANT_MODULE,
