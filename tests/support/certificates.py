@@ -8,7 +8,11 @@ from pathlib import Path
 TLS_1_2, TLS_1_3 = ssl.TLSVersion.TLSv1_2, ssl.TLSVersion.TLSv1_3
 VERSIONS = {"tls1.2": TLS_1_2, "tls1.3": TLS_1_3}
 
-_KEYS = {"ecdsa": "ec -pkeyopt ec_paramgen_curve:P-256", "rsa": "rsa:2048"}
+_KEYS = {
+    "ecdsa": "ec -pkeyopt ec_paramgen_curve:P-256",
+    "rsa": "rsa:2048",
+    "rsa4096": "rsa:4096",
+}
 
 
 def self_signed(directory: Path, name: str, key: str = "ecdsa") -> Path:

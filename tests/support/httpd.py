@@ -70,6 +70,8 @@ class Httpd:
     env: Mapping[str, str] = field(default_factory=dict)
     #: Must be readable by "nobody". By default, docroot holds only index.html.
     document_root: Path | None = None
+    #: A file with a key and its certificate. By default, new ones are made.
+    identity: Path | None = None
     address: str = "127.0.0.1"
     #: A command that execs its arguments, such as `ip netns exec NAME`.
     prefix: Sequence[str] = ()
@@ -205,7 +207,10 @@ class Httpd:
         self.port: int = stack.enter_context(reserve_port()).getsockname()[1]
         self.tls_port: int = stack.enter_context(reserve_port()).getsockname()[1]
         self.docroot = self.document_root or self._make_docroot()
-        if self.tls:
+        if self.identity:
+            shutil.copy(self.identity, self.certificate)
+            shutil.copy(self.identity, self.dir / "key.pem")
+        elif self.tls:
             self._make_certificate()
         self._install()
         self._write_config()
