@@ -163,17 +163,20 @@ static void record_peaks(struct aka_point *points, int64_t step,
     atomic_store(&point->step, (uint32_t)step);
 }
 
-static void record_queue(const struct aka_state *state, uint32_t backlog,
-                         aka_us now_us)
+aka_us aka_history_note_backlog(const struct aka_state *state, uint32_t backlog,
+                                aka_us now_us)
 {
     struct aka_history *history = &state->header->history;
     uint32_t admitted = aka_history_admitted(state);
+    aka_us since_us = AKA_LOAD(&history->standing_us);
 
-    if (AKA_LOAD(&history->standing_us) == 0
-        || AKA_LOAD(&history->standing_at) != admitted) {
-        AKA_STORE(&history->standing_us, backlog > 0 ? now_us : 0);
-        AKA_STORE(&history->standing_at, admitted);
+    if (backlog > 0 && since_us > 0
+        && AKA_LOAD(&history->standing_at) == admitted) {
+        return aka_since(since_us, now_us);
     }
+    AKA_STORE(&history->standing_us, backlog > 0 ? now_us : 0);
+    AKA_STORE(&history->standing_at, admitted);
+    return 0;
 }
 
 void aka_history_record(const struct aka_state *state,
@@ -194,7 +197,8 @@ void aka_history_record(const struct aka_state *state,
     if (aka_shortage_is_severe(&shortage)) {
         store_shortage(&history->last_severe, &shortage);
     }
-    record_queue(state, sample.gateway.processes ? 0 : look->backlog, now_us);
+    aka_history_note_backlog(
+        state, sample.gateway.processes ? 0 : look->backlog, now_us);
     for (unsigned scale = 0; scale < AKA_SCALES; scale++) {
         record_peaks(history->points[scale], step_at(scale, now_us), &sample);
     }

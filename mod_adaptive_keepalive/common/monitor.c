@@ -34,20 +34,31 @@ void aka_monitor_tick(int newest_fd, aka_us now_us)
     }
 }
 
-/* The parent runs this about every ten seconds. */
+/* The parent runs this about every ten seconds. It is root, and scripts can
+ * write the state. So it reads only process ids and a count of connections, and
+ * leaves samples and reports to the children and the gateways. */
 static int monitor(apr_pool_t *p, server_rec *s)
 {
+    static _Atomic aka_us warned_us;
     const struct aka_state *state = aka_module_state();
+    aka_us now_us = aka_now_us();
+    uint32_t backlog;
+    aka_us standing_us;
 
     (void)p;
-    (void)s;
-    if (state && aka_child.is_wanted) {
-        struct aka_look look = {.backlog = aka_ports_of(getpid()).backlog};
-        aka_us now_us = aka_now_us();
-
-        aka_process_sweep(state);
-        aka_history_record(state, &look, now_us);
-        aka_monitor_tick(0, now_us);
+    if (!state || !aka_child.is_wanted) {
+        return DECLINED;
+    }
+    aka_process_sweep(state);
+    backlog = aka_ports_of(getpid()).backlog;
+    standing_us = aka_history_note_backlog(state, backlog, now_us);
+    if (standing_us >= AKA_SEVERE_US
+        && aka_elect(&warned_us, AKA_WARN_PERIOD_US, now_us)) {
+        ap_log_error(APLOG_MARK, APLOG_WARNING, 0, s,
+                     "AKA0010: No connection has been accepted for %d s, and "
+                     "%u are waiting. Run akactl top to see what holds the "
+                     "workers.",
+                     (int)(standing_us / AKA_SECOND), backlog);
     }
     return DECLINED;
 }

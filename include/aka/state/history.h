@@ -19,6 +19,11 @@ struct aka_look {
 void aka_history_record(const struct aka_state *state,
                         const struct aka_look *look, aka_us now_us);
 
+/* Notes the length of the listeners' queues, and returns for how long they have
+ * stood with nobody admitted. It takes no sample, and so is safe for root. */
+aka_us aka_history_note_backlog(const struct aka_state *state, uint32_t backlog,
+                                aka_us now_us);
+
 /* The connections that have left the listeners' queues, wrapping. */
 uint32_t aka_history_admitted(const struct aka_state *state);
 

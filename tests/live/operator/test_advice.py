@@ -3,6 +3,7 @@
 
 import json
 import os
+import re
 import select
 import time
 
@@ -188,11 +189,22 @@ def test_the_queue_is_read_while_no_request_finishes(serve, setup):
     assert state["queue_length"] >= 3  # event may accept one more
     assert state["queue_delay_ms"] >= 500
     assert state["bottleneck"] == "slow_clients"
-    if setup.mpm == "prefork":
-        # Only the parent can have written this.
-        wait_for(lambda: "AKA0010" in server.error_log(), "the parent's looks", 60)
     for client in holders:
         client.close()
+
+
+def test_the_root_parent_logs_a_stall_and_no_text_from_shared_memory(serve):
+    server = serve(Setup("prefork"), workers=2)
+    for _ in range(2):
+        server.connect().send(
+            b"POST /echo/from-a-child HTTP/1.1\r\nHost: h\r\nContent-Length: 9\r\n\r\n"
+        )
+    wait_for(lambda: server.state()["workers_serving"] == 2, "the uploads")
+    ask(server, 4)
+    line = rf"\[pid {server.pid}\b.*AKA0010: .* 4 are waiting"
+    wait_for(lambda: re.search(line, server.error_log()), "the parent's looks", 60)
+    assert "from-a-child" in json.dumps(server.state())
+    assert "from-a-child" not in server.error_log()
 
 
 def test_quick_requests_call_for_more_workers_if_there_is_cpu(serve_php):
