@@ -68,6 +68,13 @@ static const char style[] =
     "td[colspan]{display:none}"
     ".top tr td:nth-of-type(n){width:auto;padding:0;border:0}}\n";
 
+static const char hidden_clients[] =
+    "Visitors' paths and addresses are hidden, because a proxy on this host "
+    "would make anyone a local client. Run akactl top to see them. To show "
+    "them "
+    "here, require a login, or if there is no such proxy, add \"SetEnv "
+    "adaptive-keepalive-show-clients\" to this location.";
+
 static void put_highlights(const struct aka_output *out, const char *kind,
                            struct aka_highlights list)
 {
@@ -208,7 +215,11 @@ static void put_overview(const struct aka_output *out,
                  "them</h2>\n");
     put_verdict(out, snapshot);
     put_highlights(out, "flow", aka_flow_of(snapshot));
-    for (unsigned kind = 0; kind < AKA_TOP_KINDS; kind++) {
+    if (snapshot->hides_clients) {
+        put_paragraph(out, "remark", hidden_clients);
+    }
+    for (unsigned kind = 0; !snapshot->hides_clients && kind < AKA_TOP_KINDS;
+         kind++) {
         put_top(out, &snapshot->top, kind);
     }
     for (uint32_t i = 0; *aka_describe_setup(snapshot, i).text; i++) {
@@ -285,13 +296,15 @@ void aka_render_index(const struct aka_output *out,
     aka_put(out, "</table>\n</section>\n</body>\n</html>\n");
 }
 
+/* "apachectl status" stops reading at the scoreboard, and reports a failure if
+ * the whole page took its browser more than one write. So this stays short. */
 void aka_render_section(const struct aka_output *out,
                         const struct aka_snapshot *snapshot)
 {
-    aka_put(out, "<hr />\n<h2>Adaptive keep-alive</h2>\n");
-    put_verdict(out, snapshot);
-    put_highlights(out, "flow", aka_flow_of(snapshot));
-    for (unsigned kind = 0; kind < AKA_TOP_KINDS; kind++) {
-        put_top(out, &snapshot->top, kind);
-    }
+    struct aka_advice advice = aka_advice_of(snapshot);
+
+    aka_put(out, "<p>Adaptive keep-alive: ");
+    aka_put_html(out, *advice.remedy.text ? advice.remedy.text
+                                          : advice.finding.text);
+    aka_put(out, "</p>\n");
 }

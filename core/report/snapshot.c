@@ -180,6 +180,14 @@ void aka_snapshot_take(struct aka_snapshot *snapshot,
     show_busiest(snapshot);
 }
 
+void aka_snapshot_hide_clients(struct aka_snapshot *snapshot)
+{
+    snapshot->hides_clients = true;
+    memset(snapshot->top.lists, 0, sizeof snapshot->top.lists);
+    snapshot->history.last.culprit = (struct aka_culprit){0};
+    snapshot->history.telling.culprit = (struct aka_culprit){0};
+}
+
 uint32_t aka_day_peak(const struct aka_snapshot *snapshot, enum aka_peak peak)
 {
     int64_t highest = 0;

@@ -17,6 +17,7 @@
 #include "aka/report/formats.h"
 
 #define HANDLER "adaptive-keepalive-status"
+#define SHOW_CLIENTS "adaptive-keepalive-show-clients"
 
 struct format {
     const char *parameter;
@@ -63,6 +64,26 @@ static void write_to_client(void *request, const char *text, size_t length)
     ap_rwrite(text, (int)length, request);
 }
 
+/* As "Require local" has it. */
+static bool is_local(const request_rec *r)
+{
+    static const struct aka_range loopback = {{{[10] = 0xff, 0xff, 127}}, 104};
+    struct aka_address address = {0};
+
+    aka_address_from(&address, (const struct sockaddr *)&r->useragent_addr->sa);
+    return apr_sockaddr_equal(r->useragent_addr, r->connection->local_addr)
+           || aka_address_is_localhost(&address)
+           || aka_range_contains(&loopback, &address);
+}
+
+/* Behind a proxy on this host that adds no header, everybody is local. So being
+ * local alone does not give the right to see visitors' addresses and paths. */
+static bool may_see_clients(const request_rec *r)
+{
+    return !is_local(r) || r->user
+           || apr_table_get(r->subprocess_env, SHOW_CLIENTS);
+}
+
 static struct aka_snapshot *take_snapshot(request_rec *r)
 {
     const struct aka_state *state = aka_module_state();
@@ -71,6 +92,9 @@ static struct aka_snapshot *take_snapshot(request_rec *r)
     struct aka_look look = {.backlog = aka_ports_of(getpid()).backlog};
 
     aka_snapshot_take(snapshot, state, AKA_VARIANT_MODULE, &look, aka_now_us());
+    if (!may_see_clients(r)) {
+        aka_snapshot_hide_clients(snapshot);
+    }
     return snapshot;
 }
 

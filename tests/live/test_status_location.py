@@ -1,14 +1,18 @@
 # SPDX-License-Identifier: Apache-2.0
 """Who gets the status page from conf/adaptive_keepalive.conf as it is shipped."""
 
+import base64
+import hashlib
 import json
+import subprocess
 
 import pytest
 
 from live.operator.tools import SHIPPED_CONFIG, STATUS, STATUS_MODULES
 from support import front_proxies
 from support.client import SCRIPT, Client
-from support.setups import GATEWAY
+from support.process import find_program, wait_for
+from support.setups import GATEWAY, Setup
 
 DENIED = "AH01630"
 
@@ -119,3 +123,69 @@ def test_it_is_not_served_through_a_proxy_on_this_host(start, proxy):
     with proxy.before(start()) as front, Client(front) as user:
         assert user.request().status == 200
         assert user.request(STATUS).status == 403
+
+
+SERVER_STATUS = "<Location /server-status>\nSetHandler server-status\n</Location>"
+VIEWS = [STATUS, f"{STATUS}?json", f"{STATUS}?prometheus", f"{STATUS}?vhosts"]
+
+
+def shows_visitor(text):
+    return b"private-page" in text or b"127.7.7" in text
+
+
+def visit_private_page(server):
+    fetch(server, "/private-page", source="127.7.7.7")
+    wait_for(lambda: server.state()["top"]["routes"], "the request to be noted")
+
+
+def test_a_proxy_that_adds_no_header_is_shown_no_visitor(start):
+    server = start(f"ExtendedStatus Off\n{SERVER_STATUS}", modules=["status"])
+    visit_private_page(server)
+    with front_proxies.Nginx("bare").before(server) as front:
+        for path in (*VIEWS, "/server-status"):
+            with Client(front) as user:
+                response = user.request(path)
+            assert response.status == 200
+            assert not shows_visitor(response.body)
+    assert shows_visitor(json.dumps(server.state()).encode())
+
+
+@pytest.mark.parametrize(
+    ("access", "headers"),
+    [
+        ("SetEnv adaptive-keepalive-show-clients", {}),
+        ("Require ip 192.0.2.1", {"X-Client": "192.0.2.1"}),
+        (
+            "AuthType Basic\nAuthName status\nAuthUserFile users\nRequire valid-user",
+            {"Authorization": f"Basic {base64.b64encode(b'me:word').decode()}"},
+        ),
+    ],
+    ids=["variable", "address", "login"],
+)
+def test_whoever_the_operator_has_named_sees_visitors(start, access, headers):
+    server = start(
+        f"RemoteIPHeader X-Client\n<Location /own>\n"
+        f"SetHandler adaptive-keepalive-status\n{access}\n</Location>",
+        modules=["remoteip", "auth_basic", "authn_core", "authn_file", "authz_user"],
+    )
+    digest = base64.b64encode(hashlib.sha1(b"word").digest()).decode()
+    server.publish("../users", f"me:{{SHA}}{digest}\n")
+    visit_private_page(server)
+    assert shows_visitor(fetch(server, "/own", headers).body)
+
+
+def test_the_page_of_apachectl_status_grows_by_one_line(serve):
+    """apachectl stops reading early, so lynx fails if it needs a second write."""
+
+    def dump(setup):
+        server = serve(setup, workers=4, modules=["status"], config=SERVER_STATUS)
+        for number in range(10):
+            fetch(server, f"/{'long' * 10}-{'x' * number}")
+        lynx = [find_program("lynx"), "-dump", server.url("/server-status")]
+        return subprocess.check_output(lynx, env={})
+
+    ours = dump(GATEWAY[0])
+    section = ours[ours.index(b"Adaptive keep-alive") :]
+    assert len(section) < 80
+    assert len(dump(Setup("prefork", "stock"))) < 4096
+    assert len(ours) < 4096

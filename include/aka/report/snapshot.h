@@ -36,6 +36,7 @@ struct aka_snapshot {
     enum aka_model model;
     enum aka_inactive inactive;
     bool stateless; /* the host is loaded, but has no shared state */
+    bool hides_clients;
     aka_us taken_us;
     aka_us age_us;
     struct aka_history_report history;
@@ -56,6 +57,9 @@ size_t aka_snapshot_bytes(const struct aka_state *state);
 void aka_snapshot_take(struct aka_snapshot *snapshot,
                        const struct aka_state *state, enum aka_variant variant,
                        const struct aka_look *look, aka_us now_us);
+
+/* Removes all that visitors have sent, and their addresses. */
+void aka_snapshot_hide_clients(struct aka_snapshot *snapshot);
 
 uint32_t aka_day_peak(const struct aka_snapshot *snapshot, enum aka_peak peak);
 

@@ -102,10 +102,9 @@ def test_every_format_has_every_counter(server):
         assert all(key in vhost for vhost in state["vhosts"])
 
 
-def test_mod_status_has_the_verdict_and_the_lists(server):
+def test_mod_status_has_the_verdict(server):
     section = get(server.url("/server-status")).partition("Adaptive keep-alive")[2]
     assert server.state()["advice"] in section
-    assert "GET localhost/index.html" in section
 
 
 def test_the_manual_names_exactly_the_metrics(server):

@@ -12,7 +12,7 @@ from pathlib import Path
 from live.operator.tools import (
     AWKWARD_NAME,
     AWKWARD_VHOST,
-    SHIPPED_CONFIG,
+    SHOW_CLIENTS,
     STATUS,
     STATUS_MODULES,
     report,
@@ -81,7 +81,7 @@ def test_the_page_is_legible_when_quiet_and_busy_and_wide_and_narrow(serve, tmp_
         Setup("worker"),
         policy=pinned("1s"),
         modules=STATUS_MODULES,
-        config=SHIPPED_CONFIG + AWKWARD_VHOST,
+        config=SHOW_CLIENTS + AWKWARD_VHOST,
     )
     server.publish("quiet.html", report(server))
     clients = [server.visit(PROXIED) for _ in range(4)]

@@ -8,7 +8,7 @@ import signal
 import pytest
 
 from live.operator.tools import (
-    SHIPPED_CONFIG,
+    SHOW_CLIENTS,
     STATUS_MODULES,
     akactl,
     get,
@@ -90,8 +90,7 @@ def test_a_path_stays_text_and_is_cut(serve):
     server = serve(
         Setup("worker"),
         modules=["status", *STATUS_MODULES],
-        config=f"{SHIPPED_CONFIG}\n"
-        "<Location /s>\nSetHandler server-status\n</Location>",
+        config=f"{SHOW_CLIENTS}\n<Location /s>\nSetHandler server-status\n</Location>",
         logs=["AH10244"],
     )
     path = b"/<script>\"'\\%s%n\xc2\x9b2J?<b>=secret&secret"

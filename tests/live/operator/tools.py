@@ -16,7 +16,8 @@ from support.process import find_program, wait_for
 #: The file that operators copy, so that the tests cover it too.
 SHIPPED_CONFIG = (build.ROOT / "conf/adaptive_keepalive.conf").read_text()
 ALERTS = build.ROOT / "conf/prometheus-alerts.yml"
-STATUS_MODULES = ("authz_host",)
+STATUS_MODULES = ("authz_host", "env")
+SHOW_CLIENTS = SHIPPED_CONFIG.replace("#SetEnv", "SetEnv")
 STATUS = "/adaptive-keepalive-status"
 
 #: Breaks out of an HTML element, a JSON string or a label, if it can.
