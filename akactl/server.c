@@ -181,8 +181,7 @@ struct aka_snapshot *server_snapshot(pid_t pid, const char *vhost)
     holding_close(&holding);
     if (vhost && !aka_snapshot_show_only(snapshot, vhost)) {
         free(snapshot);
-        fail("no virtual host '%s' learns apart; --json lists those that do",
-             vhost);
+        fail("there is no virtual host '%s'; --json lists them all", vhost);
     }
     return snapshot;
 }

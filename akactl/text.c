@@ -145,11 +145,21 @@ static void put_vhosts(const struct aka_output *out,
         if (!vhost->is_shown || aka_is_inactive(snapshot)) {
             continue;
         }
-        aka_putf(out, "\n%s %s%smode %s, policy %s\n",
-                 i == 0 ? "Server" : "Virtual host", vhost->name,
-                 *vhost->name ? ": " : "", aka_mode_name(vhost->mode),
-                 aka_policy_name(vhost->policy));
-        put_wrapped(out, aka_explain(snapshot, vhost).text, 0, style->columns);
+        aka_putf(out, "\n%s %s", i == 0 ? "Server" : "Virtual host",
+                 vhost->name);
+        if (vhost->learns_apart) {
+            aka_putf(out, "%smode %s, policy %s\n", *vhost->name ? ": " : "",
+                     aka_mode_name(vhost->mode),
+                     aka_policy_name(vhost->policy));
+            put_wrapped(out, aka_explain(snapshot, vhost).text, 0,
+                        style->columns);
+        }
+        else {
+            aka_put(out, "\n");
+        }
+        if (snapshot->variant == AKA_VARIANT_MODULE) {
+            put_highlights(out, aka_usage_of(vhost), style);
+        }
         if (aka_vhost_is_active(snapshot, vhost)) {
             put_highlights(out, aka_highlights_of(snapshot, vhost), style);
         }

@@ -78,6 +78,32 @@ bool aka_word_next(struct aka_word *list, struct aka_word *word)
     return word->length > 0;
 }
 
+struct aka_word aka_word_until(struct aka_word *rest, char end)
+{
+    const char *found =
+        rest->length > 0 ? memchr(rest->text, end, rest->length) : NULL;
+    struct aka_word word = {rest->text, found ? (size_t)(found - rest->text)
+                                              : rest->length};
+
+    *rest = found ? (struct aka_word){found + 1, rest->length - word.length - 1}
+                  : (struct aka_word){NULL, 0};
+    return word;
+}
+
+struct aka_word aka_target_path(struct aka_word *target)
+{
+    struct aka_word path = aka_word_until(target, '?');
+
+    if (path.length == 0 || path.text[0] == '/') {
+        return path;
+    }
+    for (unsigned slashes = 0; slashes < 3; slashes++) {
+        aka_word_until(&path, '/');
+    }
+    return path.text ? (struct aka_word){path.text - 1, path.length + 1}
+                     : (struct aka_word){"/", 1};
+}
+
 bool aka_word_strip(struct aka_word *word, const char *lower)
 {
     if (!aka_word_starts(*word, lower)) {

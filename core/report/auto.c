@@ -31,11 +31,11 @@ static void put_word(const struct aka_output *out, uint32_t vhost,
     aka_putf(out, ": %s\n", value);
 }
 
+/* `index` counts the virtual hosts that learn apart. */
 static void put_vhost(const struct aka_output *out,
-                      const struct aka_snapshot *snapshot, uint32_t index)
+                      const struct aka_snapshot *snapshot,
+                      const struct aka_vhost_report *vhost, uint32_t index)
 {
-    const struct aka_vhost_report *vhost = &snapshot->vhosts[index];
-
     put_word(out, index, "name", vhost->name);
     put_word(out, index, "mode", aka_mode_name(vhost->mode));
     put_word(out, index, "policy", aka_policy_name(vhost->policy));
@@ -57,10 +57,13 @@ static void put_vhost(const struct aka_output *out,
 void aka_render_auto(const struct aka_output *out,
                      const struct aka_snapshot *snapshot)
 {
-    for (uint32_t i = 0; i < snapshot->vhost_count; i++) {
-        if (snapshot->vhosts[i].is_shown) {
-            put_vhost(out, snapshot, i);
+    for (uint32_t i = 0, index = 0; i < snapshot->vhost_count; i++) {
+        const struct aka_vhost_report *vhost = &snapshot->vhosts[i];
+
+        if (vhost->learns_apart && vhost->is_shown) {
+            put_vhost(out, snapshot, vhost, index);
         }
+        index += vhost->learns_apart;
     }
     put_word(out, 0, "vhosts_hidden",
              aka_decimal(snapshot->vhosts_hidden, 1).text);

@@ -124,6 +124,25 @@ static void add_share(struct aka_highlights *list, const char *label,
         aka_percent(part, whole).text, of_what);
 }
 
+struct aka_highlights aka_usage_of(const struct aka_vhost_report *vhost)
+{
+    const uint64_t *usage = vhost->usage;
+    uint64_t requests =
+        usage[AKA_USAGE_REQUESTS] > 0 ? usage[AKA_USAGE_REQUESTS] : 1;
+    struct aka_highlights list = {0};
+
+    add(&list, "Requests", aka_grouped(usage[AKA_USAGE_REQUESTS]),
+        "run, and %s refused by the queue",
+        aka_grouped(usage[AKA_USAGE_REFUSED]).text);
+    add(&list, "Worker time", aka_duration(usage[AKA_USAGE_WORKER_US]),
+        "%s a request",
+        aka_duration(usage[AKA_USAGE_WORKER_US] / requests).text);
+    add(&list, "Time queued", aka_duration(usage[AKA_USAGE_WAITED_US]),
+        "%s a request",
+        aka_duration(usage[AKA_USAGE_WAITED_US] / requests).text);
+    return list;
+}
+
 struct aka_highlights aka_highlights_of(const struct aka_snapshot *snapshot,
                                         const struct aka_vhost_report *vhost)
 {

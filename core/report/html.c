@@ -114,10 +114,18 @@ static void put_vhost(const struct aka_output *out,
     aka_putf(out, "<section class=\"%s\">\n<header><h2>",
              is_main ? "main" : "vhost");
     aka_put_html(out, vhost->name);
-    aka_putf(out, "</h2><p>%s, mode %s, policy %s</p></header>\n",
-             is_main ? "main server" : "virtual host",
-             aka_mode_name(vhost->mode), aka_policy_name(vhost->policy));
-    put_paragraph(out, "remark", aka_explain(snapshot, vhost).text);
+    aka_putf(out, "</h2><p>%s", is_main ? "main server" : "virtual host");
+    if (vhost->learns_apart) {
+        aka_putf(out, ", mode %s, policy %s", aka_mode_name(vhost->mode),
+                 aka_policy_name(vhost->policy));
+    }
+    aka_put(out, "</p></header>\n");
+    if (snapshot->variant == AKA_VARIANT_MODULE) {
+        put_highlights(out, "figures", aka_usage_of(vhost));
+    }
+    if (vhost->learns_apart) {
+        put_paragraph(out, "remark", aka_explain(snapshot, vhost).text);
+    }
     if (aka_vhost_is_active(snapshot, vhost)) {
         put_highlights(out, "figures", aka_highlights_of(snapshot, vhost));
         aka_put(out, "<figure><h3>Gaps between requests</h3>\n");
@@ -281,8 +289,10 @@ void aka_render_index(const struct aka_output *out,
                       const struct aka_snapshot *snapshot)
 {
     open_page(out, snapshot);
-    aka_put(out,
-            "<section>\n<h2>Virtual hosts and their requests</h2>\n<table>\n");
+    aka_put(out, "<section>\n<h2>Virtual hosts</h2>\n<table "
+                 "class=\"top\"><thead><tr><th></th>"
+                 "<td>requests</td><td>worker time</td><td>time queued</td>"
+                 "<td>refused</td></tr></thead><tbody>\n");
     for (uint32_t i = 0; i < snapshot->vhost_count; i++) {
         const struct aka_vhost_report *vhost = &snapshot->vhosts[i];
 
@@ -290,10 +300,14 @@ void aka_render_index(const struct aka_output *out,
         aka_put_query(out, vhost->name);
         aka_put(out, "\">");
         aka_put_html(out, vhost->name);
-        aka_putf(out, "</a></th><td>%s</td></tr>\n",
-                 aka_grouped(vhost->counters[AKA_COUNT_REQUESTS]).text);
+        aka_putf(out,
+                 "</a></th><td>%s</td><td>%s</td><td>%s</td><td>%s</td></tr>\n",
+                 aka_grouped(vhost->usage[AKA_USAGE_REQUESTS]).text,
+                 aka_duration(vhost->usage[AKA_USAGE_WORKER_US]).text,
+                 aka_duration(vhost->usage[AKA_USAGE_WAITED_US]).text,
+                 aka_grouped(vhost->usage[AKA_USAGE_REFUSED]).text);
     }
-    aka_put(out, "</table>\n</section>\n</body>\n</html>\n");
+    aka_put(out, "</tbody></table>\n</section>\n</body>\n</html>\n");
 }
 
 /* "apachectl status" stops reading at the scoreboard, and reports a failure if

@@ -178,9 +178,31 @@ static void put_gateway(const struct aka_output *out,
     aka_put(out, "]},\n");
 }
 
+static void put_usage(const struct aka_output *out,
+                      const struct aka_snapshot *snapshot)
+{
+    aka_put(out, "  \"usage\": [");
+    for (uint32_t i = 0; i < snapshot->vhost_count; i++) {
+        aka_putf(out, "%s\n    {\"name\": ", i > 0 ? "," : "");
+        aka_put_quoted(out, snapshot->vhosts[i].name);
+        for (unsigned usage = 0; usage < AKA_USAGES; usage++) {
+            const struct aka_metric *metric = &aka_usage_metrics[usage];
+
+            aka_putf(out, ", \"%s\": %s", metric->key,
+                     aka_metric_exact(metric, snapshot->vhosts[i].usage[usage],
+                                      AKA_MS)
+                         .text);
+        }
+        aka_put(out, "}");
+    }
+    aka_put(out, "],\n");
+}
+
 void aka_render_json(const struct aka_output *out,
                      const struct aka_snapshot *snapshot)
 {
+    const char *separator = "";
+
     aka_put(out, "{\n");
     put_string(out, "  ", "version", AKA_VERSION);
     put_string(out, "  ", "host", aka_variant_name(snapshot->variant));
@@ -201,12 +223,16 @@ void aka_render_json(const struct aka_output *out,
     put_top(out, &snapshot->top);
     aka_put(out, ",\n");
     put_day(out, snapshot);
+    put_usage(out, snapshot);
     put_vhost(out, "  ", snapshot, snapshot->vhosts);
     aka_put(out, ",\n  \"vhosts\": [");
     for (uint32_t i = 1; i < snapshot->vhost_count; i++) {
-        aka_put(out, i > 1 ? ",\n    {\n" : "\n    {\n");
-        put_vhost(out, "      ", snapshot, &snapshot->vhosts[i]);
-        aka_put(out, "\n    }");
+        if (snapshot->vhosts[i].learns_apart) {
+            aka_putf(out, "%s\n    {\n", separator);
+            put_vhost(out, "      ", snapshot, &snapshot->vhosts[i]);
+            aka_put(out, "\n    }");
+            separator = ",";
+        }
     }
-    aka_put(out, snapshot->vhost_count > 1 ? "\n  ]\n}\n" : "]\n}\n");
+    aka_put(out, *separator ? "\n  ]\n}\n" : "]\n}\n");
 }

@@ -92,6 +92,9 @@ const struct aka_metric aka_metrics[] = {GAUGE_TABLE(GAUGE)
                                              AKA_COUNTER_TABLE(COUNTER)};
 const size_t aka_metric_count = AKA_COUNT_OF(aka_metrics);
 
+const struct aka_metric aka_usage_metrics[AKA_USAGES] = {
+    AKA_USAGE_TABLE(COUNTER)};
+
 uint64_t aka_metric_value(const struct aka_snapshot *snapshot,
                           const struct aka_vhost_report *vhost, size_t index)
 {

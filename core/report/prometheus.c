@@ -35,13 +35,25 @@ static void put_sample(const struct aka_output *out, const char *name,
     aka_putf(out, "%s%s %s\n", labels, labelled ? "}" : "", value.text);
 }
 
+/* The next virtual host that learns apart, or the count of all. */
+static uint32_t next_learner(const struct aka_snapshot *snapshot,
+                             uint32_t index)
+{
+    do {
+        index++;
+    } while (index < snapshot->vhost_count
+             && !snapshot->vhosts[index].learns_apart);
+    return index;
+}
+
 static void put_info(const struct aka_output *out,
                      const struct aka_snapshot *snapshot)
 {
     char labels[192];
 
     put_family(out, "info", "gauge", "The version and the settings");
-    for (uint32_t i = 0; i < snapshot->vhost_count; i++) {
+    for (uint32_t i = 0; i < snapshot->vhost_count;
+         i = next_learner(snapshot, i)) {
         snprintf(labels, sizeof labels,
                  "version=\"%s\",host=\"%s\",model=\"%s\",mode=\"%s\","
                  "policy=\"%s\",sharing=\"%s\",memory=\"%s\",gateway=\"%s\"",
@@ -82,12 +94,26 @@ static void put_metric(const struct aka_output *out,
              metric->unit == AKA_UNIT_DURATION ? "_seconds" : "");
     put_family(out, name, metric->is_counter ? "counter" : "gauge",
                metric->help);
-    for (uint32_t i = 0; i < vhosts; i++) {
+    for (uint32_t i = 0; i < vhosts; i = next_learner(snapshot, i)) {
         uint64_t value =
             aka_metric_value(snapshot, &snapshot->vhosts[i], index);
 
         put_sample(out, name, snapshot, i, "",
                    aka_metric_exact(metric, value, AKA_SECOND));
+    }
+}
+
+static void put_usage(const struct aka_output *out,
+                      const struct aka_snapshot *snapshot,
+                      enum aka_usage_counter usage)
+{
+    const struct aka_metric *metric = &aka_usage_metrics[usage];
+
+    put_family(out, metric->key, "counter", metric->help);
+    for (uint32_t i = 0; i < snapshot->vhost_count; i++) {
+        put_sample(out, metric->key, snapshot, i, "",
+                   aka_metric_exact(metric, snapshot->vhosts[i].usage[usage],
+                                    AKA_SECOND));
     }
 }
 
@@ -139,9 +165,13 @@ void aka_render_prometheus(const struct aka_output *out,
     for (size_t i = 0; i < aka_metric_count; i++) {
         put_metric(out, snapshot, i);
     }
+    for (unsigned usage = 0; usage < AKA_USAGES; usage++) {
+        put_usage(out, snapshot, usage);
+    }
     put_family(out, "gap_seconds", "histogram",
                "Time from a response to the next request on its connection");
-    for (uint32_t i = 0; i < snapshot->vhost_count; i++) {
+    for (uint32_t i = 0; i < snapshot->vhost_count;
+         i = next_learner(snapshot, i)) {
         put_gaps(out, snapshot, i);
     }
 }

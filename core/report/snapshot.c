@@ -42,8 +42,6 @@ static void make_names_unique(struct aka_snapshot *snapshot)
 static void copy_settings(struct aka_vhost_report *vhost,
                           const struct aka_vhost *shared)
 {
-    aka_text_load(vhost->name, (const _Atomic char *)shared->name,
-                  AKA_NAME_SIZE);
     vhost->mode = known_or(AKA_LOAD(&shared->mode), AKA_MODE_OFF, AKA_MODE_OFF);
     vhost->policy =
         known_or(AKA_LOAD(&shared->policy), AKA_POLICY_KNEE, AKA_POLICY_AUTO);
@@ -71,8 +69,19 @@ static void add_vhost(struct aka_snapshot *snapshot,
                       const struct aka_state *state, uint32_t place)
 {
     struct aka_vhost_report *vhost = &snapshot->vhosts[snapshot->vhost_count++];
+    const struct aka_vhost *shared = &state->vhosts[place];
 
-    copy_settings(vhost, &state->vhosts[place]);
+    aka_text_load(vhost->name, (const _Atomic char *)shared->name,
+                  AKA_NAME_SIZE);
+    for (unsigned i = 0; i < AKA_USAGES; i++) {
+        vhost->usage[i] = AKA_LOAD(&shared->usage[i]);
+    }
+    vhost->learns_apart = place == 0 || AKA_LOAD(&shared->learns_apart);
+    if (!vhost->learns_apart) {
+        vhost->mode = AKA_MODE_OFF;
+        return;
+    }
+    copy_settings(vhost, shared);
     vhost->timeout_us = bounded_us(aka_vhost_reported_us(state, place));
     vhost->learned = vhost->policy == AKA_POLICY_KNEE
                      && vhost->timeout_us < vhost->ceiling_us;
@@ -112,8 +121,8 @@ static void show_busiest(struct aka_snapshot *snapshot)
 
             if (!each->is_shown
                 && (!busiest
-                    || each->counters[AKA_COUNT_REQUESTS]
-                           > busiest->counters[AKA_COUNT_REQUESTS])) {
+                    || each->usage[AKA_USAGE_REQUESTS]
+                           > busiest->usage[AKA_USAGE_REQUESTS])) {
                 busiest = each;
             }
         }
@@ -127,14 +136,17 @@ static void show_busiest(struct aka_snapshot *snapshot)
 bool aka_snapshot_show_only(struct aka_snapshot *snapshot, const char *name)
 {
     size_t length = strlen(name);
+    int end = ':';
 
+    for (uint32_t i = 0; i < snapshot->vhost_count; i++) {
+        end = strcasecmp(snapshot->vhosts[i].name, name) == 0 ? '\0' : end;
+    }
     snapshot->vhosts_hidden = 0;
     for (uint32_t i = 0; i < snapshot->vhost_count; i++) {
         struct aka_vhost_report *vhost = &snapshot->vhosts[i];
 
-        vhost->is_shown =
-            strncasecmp(vhost->name, name, length) == 0
-            && (vhost->name[length] == '\0' || vhost->name[length] == ':');
+        vhost->is_shown = strncasecmp(vhost->name, name, length) == 0
+                          && vhost->name[length] == end;
         snapshot->vhosts_hidden += !vhost->is_shown;
     }
     return snapshot->vhosts_hidden < snapshot->vhost_count;
@@ -158,6 +170,7 @@ void aka_snapshot_take(struct aka_snapshot *snapshot,
         snapshot->stateless = true;
         snapshot->vhost_count = 1;
         snapshot->vhosts[0].mode = AKA_MODE_OFF;
+        snapshot->vhosts[0].learns_apart = true;
         snapshot->vhosts[0].is_shown = true;
         return;
     }

@@ -33,19 +33,6 @@ static void finish(const struct name *name)
     }
 }
 
-/* Takes what comes before `end` off the front of `rest`, and `end` itself. */
-static struct aka_word take_until(struct aka_word *rest, char end)
-{
-    const char *found =
-        rest->length > 0 ? memchr(rest->text, end, rest->length) : NULL;
-    struct aka_word word = {rest->text, found ? (size_t)(found - rest->text)
-                                              : rest->length};
-
-    *rest = found ? (struct aka_word){found + 1, rest->length - word.length - 1}
-                  : (struct aka_word){NULL, 0};
-    return word;
-}
-
 /* Without its port, or the brackets of an IPv6 address. */
 static void append_host(struct name *name, struct aka_word host)
 {
@@ -68,15 +55,8 @@ static bool is_number(struct aka_word word)
 
 static void append_path(struct name *name, struct aka_word path)
 {
-    /* A whole URL may have a password in it. */
-    if (path.length > 0 && path.text[0] != '/') {
-        for (unsigned i = 0; i < 3; i++) {
-            take_until(&path, '/');
-        }
-        append(name, "/", 1);
-    }
     while (path.length > 0) {
-        struct aka_word part = take_until(&path, '/');
+        struct aka_word part = aka_word_until(&path, '/');
 
         if (is_number(part)) {
             part = (struct aka_word){"N", 1};
@@ -89,8 +69,8 @@ static void append_path(struct name *name, struct aka_word path)
 static void append_query(struct name *name, struct aka_word query)
 {
     for (const char *separator = "?"; query.length > 0;) {
-        struct aka_word pair = take_until(&query, '&');
-        struct aka_word key = take_until(&pair, '=');
+        struct aka_word pair = aka_word_until(&query, '&');
+        struct aka_word key = aka_word_until(&pair, '=');
 
         if (pair.text) {
             append(name, separator, 1);
@@ -123,7 +103,7 @@ void aka_top_name(struct aka_top_names *names, struct aka_word method,
 {
     struct name route = {names->of[AKA_TOP_ROUTES], 0};
     struct name client = {names->of[AKA_TOP_ADDRESSES], 0};
-    struct aka_word path = take_until(&target, '?');
+    struct aka_word path = aka_target_path(&target);
 
     if (method.length == 0) {
         append(&route, UNREAD, strlen(UNREAD));
@@ -133,7 +113,7 @@ void aka_top_name(struct aka_top_names *names, struct aka_word method,
         append(&route, " ", 1);
     }
     append_host(&route, host);
-    append_path(&route, take_until(&path, ';'));
+    append_path(&route, aka_word_until(&path, ';'));
     append_query(&route, target);
     finish(&route);
     append_address(&client, address);

@@ -28,11 +28,16 @@ static void configure(const struct aka_state *state,
     const struct aka_settings *settings = entry->settings;
     struct aka_vhost *vhost = &state->vhosts[*entry->index];
     size_t length = strnlen(entry->name, sizeof vhost->name - 1);
-    uint64_t digest = digest_of(&settings->knee);
+    uint64_t digest;
 
     memcpy(vhost->name, entry->name, length);
     vhost->name[length] = '\0';
     AKA_STORE(&vhost->identity, identity_of(entry->name));
+    AKA_STORE(&vhost->learns_apart, settings != NULL);
+    if (!settings) {
+        return;
+    }
+    digest = digest_of(&settings->knee);
     AKA_STORE(&vhost->mode, settings->mode);
     AKA_STORE(&vhost->policy, settings->policy);
     AKA_STORE(&vhost->floor_us, settings->floor_us);
@@ -45,11 +50,15 @@ static void configure(const struct aka_state *state,
     }
 }
 
-/* `taken` is private, since what the state says of itself may be untrue. */
-static uint32_t take(const struct aka_state *state, bool *taken,
+/* `taken` is private, since what the state says of itself may be untrue. The
+ * search starts at `from`, where it mostly ends too: a configuration of
+ * thousands of virtual hosts keeps their order. */
+static uint32_t take(const struct aka_state *state, bool *taken, uint32_t from,
                      const uint64_t *identity)
 {
-    for (uint32_t i = 1; i < state->shape.vhosts; i++) {
+    for (uint32_t n = 0; n < state->shape.vhosts; n++) {
+        uint32_t i = (from + n) % state->shape.vhosts;
+
         if (!taken[i]
             && (!identity
                 || AKA_LOAD(&state->vhosts[i].identity) == *identity)) {
@@ -60,9 +69,10 @@ static uint32_t take(const struct aka_state *state, bool *taken,
     return UNPLACED;
 }
 
-static uint32_t take_fresh(const struct aka_state *state, bool *taken)
+static uint32_t take_fresh(const struct aka_state *state, bool *taken,
+                           uint32_t from)
 {
-    uint32_t index = take(state, taken, NULL);
+    uint32_t index = take(state, taken, from, NULL);
 
     if (aka_vhost_is_used(state, index)) {
         memset(&state->learned[index], 0, sizeof *state->learned);
@@ -75,6 +85,8 @@ void aka_state_place_vhosts(const struct aka_state *state,
                             const struct aka_vhost_entry *entries,
                             uint32_t count, bool *taken)
 {
+    bool is_new = AKA_LOAD(&state->vhosts->identity) == 0;
+
     taken[0] = true;
     *entries[0].index = 0;
 
@@ -82,17 +94,24 @@ void aka_state_place_vhosts(const struct aka_state *state,
     for (uint32_t i = 1; i < count; i++) {
         uint64_t identity = identity_of(entries[i].name);
 
-        *entries[i].index = take(state, taken, &identity);
+        *entries[i].index =
+            is_new ? UNPLACED : take(state, taken, i, &identity);
     }
     for (uint32_t i = 0; i < count; i++) {
         if (*entries[i].index == UNPLACED) {
-            *entries[i].index = take_fresh(state, taken);
+            *entries[i].index = take_fresh(state, taken, i);
         }
         configure(state, &entries[i]);
     }
     for (uint32_t i = 0; i < state->shape.vhosts; i++) {
         AKA_STORE(&state->vhosts[i].in_use, taken[i]);
     }
+}
+
+void aka_state_add_usage(const struct aka_state *state, uint32_t vhost,
+                         enum aka_usage_counter usage, uint64_t amount)
+{
+    AKA_ADD(&state->vhosts[vhost].usage[usage], amount);
 }
 
 void aka_state_copy_vhosts(const struct aka_state *to,

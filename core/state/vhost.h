@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* All that is counted and learned for the main server, or for one virtual
- * host that learns apart. Functions take its index in the state. */
+ * host. Functions take its index in the state. */
 #ifndef AKA_VHOST_H
 #define AKA_VHOST_H
 
@@ -13,8 +13,10 @@
  * its own, which differ in old children after a graceful restart. */
 struct aka_vhost {
     _Alignas(64) _Atomic uint64_t counters[AKA_COUNTERS];
+    _Atomic uint64_t usage[AKA_USAGES];
     _Alignas(64) char name[AKA_NAME_SIZE]; /* trust no terminator */
     _Atomic uint32_t in_use;               /* by the current configuration */
+    _Atomic uint32_t learns_apart;         /* if not, only `usage` counts */
     _Atomic uint32_t mode;
     _Atomic uint32_t policy;
     _Atomic aka_us floor_us;

@@ -23,6 +23,14 @@ struct aka_word aka_word_trimmed(const char *text);
 /* Takes the next word off a list separated by white space or commas. */
 bool aka_word_next(struct aka_word *list, struct aka_word *word);
 
+/* Takes what comes before `end` off the front of `rest`, and `end` itself. If
+ * there is no `end`, it takes all, and leaves `rest` with a NULL text. */
+struct aka_word aka_word_until(struct aka_word *rest, char end);
+
+/* Takes the path off a request's target, which may be a whole URL, and leaves
+ * the query. */
+struct aka_word aka_target_path(struct aka_word *target);
+
 static inline char aka_lower(char c)
 {
     return (char)(c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c);

@@ -2,6 +2,7 @@
 /* The directives. The core parses their values. */
 #include "common/module.h"
 
+#include <ap_mpm.h>
 #include <apr_strings.h>
 #include <http_core.h>
 
@@ -25,6 +26,7 @@ void *aka_config_create(apr_pool_t *p, server_rec *s)
 
     (void)s;
     aka_settings_init(&config->settings);
+    config->rules = apr_array_make(p, 0, sizeof(struct aka_rule));
     return config;
 }
 
@@ -76,13 +78,21 @@ static void make_room_for_ranges(apr_pool_t *p, struct aka_settings *settings,
         settings, apr_palloc(p, needed * sizeof(struct aka_range)), needed);
 }
 
+static const char *explain(const cmd_parms *cmd,
+                           const struct aka_refusal *refusal, const char *value)
+{
+    char *message = apr_palloc(cmd->pool, MESSAGE_SIZE);
+
+    aka_refusal_format(refusal, cmd->cmd->name, value, message, MESSAGE_SIZE);
+    return message;
+}
+
 static const char *set_value(cmd_parms *cmd, void *dir, const char *args)
 {
     enum aka_setting which = *(const enum aka_setting *)cmd->info;
     struct aka_settings *settings = &aka_config_of(cmd->server)->settings;
     const char *value = unquote(cmd->temp_pool, args);
     struct aka_refusal refusal;
-    char *message;
 
     (void)dir;
     if (which == AKA_SETTING_PROTECT) {
@@ -94,9 +104,18 @@ static const char *set_value(cmd_parms *cmd, void *dir, const char *args)
                              apr_pstrdup(cmd->pool, value)};
         return NULL;
     }
-    message = apr_palloc(cmd->pool, MESSAGE_SIZE);
-    aka_refusal_format(&refusal, cmd->cmd->name, value, message, MESSAGE_SIZE);
-    return message;
+    return explain(cmd, &refusal, value);
+}
+
+static const char *add_rule(cmd_parms *cmd, void *dir, const char *args)
+{
+    const char *value = unquote(cmd->pool, args);
+    struct aka_refusal refusal;
+
+    (void)dir;
+    return aka_rules_add(cmd->server, value, &refusal)
+               ? NULL
+               : explain(cmd, &refusal, value);
 }
 
 /* Children and their memory belong to no one virtual host. */
@@ -148,10 +167,27 @@ static void warn_of_mistakes(apr_pool_t *pconf, const server_rec *log)
     }
 }
 
+static void warn_of_idle_rules(const server_rec *s, const server_rec *log)
+{
+    bool has_rules = false;
+    int is_threaded = 0;
+
+    for (const server_rec *each = s; each; each = each->next) {
+        has_rules |= aka_rules_exist(each);
+    }
+    ap_mpm_query(AP_MPMQ_IS_THREADED, &is_threaded);
+    if (has_rules && (is_threaded || !aka_config_of(s)->settings.share)) {
+        ap_log_error(APLOG_MARK, APLOG_WARNING | (log ? 0 : APLOG_STARTUP), 0,
+                     log,
+                     "AKA0024: AdaptiveKeepAliveQueue has no effect: the queue "
+                     "needs the prefork MPM and AdaptiveKeepAliveShare On");
+    }
+}
+
 static void test_config(apr_pool_t *pconf, server_rec *s)
 {
-    (void)s;
     warn_of_mistakes(pconf, NULL);
+    warn_of_idle_rules(s, NULL);
 }
 
 /* A start reads the configuration twice. */
@@ -162,6 +198,7 @@ static int post_config(apr_pool_t *pconf, apr_pool_t *plog, apr_pool_t *ptemp,
     (void)ptemp;
     if (ap_state_query(AP_SQ_MAIN_STATE) != AP_SQ_MS_CREATE_PRE_CONFIG) {
         warn_of_mistakes(pconf, s);
+        warn_of_idle_rules(s, s);
     }
     return OK;
 }
@@ -192,5 +229,8 @@ const command_rec aka_directives[] = {
     DIRECTIVE("AdaptiveKeepAliveMemory", set_global_value, AKA_SETTING_MEMORY,
               "The memory that prefork's children may take: auto, off, a size "
               "or a percentage"),
+    AP_INIT_RAW_ARGS("AdaptiveKeepAliveQueue", add_rule, NULL, RSRC_CONF,
+                     "A path and query to match, and any of first, last, "
+                     "max=NUMBER and wait=DURATION"),
     {.name = NULL},
 };

@@ -8,6 +8,7 @@
 #include <http_config.h>
 #include <http_log.h>
 
+#include "aka/config/rules.h"
 #include "aka/state/state.h"
 
 #if !AP_MODULE_MAGIC_AT_LEAST(20120211, 116)                                   \
@@ -24,6 +25,7 @@ APLOG_USE_MODULE(adaptive_keepalive);
 /* Virtual hosts with no directive of ours share the main server's. */
 struct aka_server_config {
     struct aka_settings settings;
+    apr_array_header_t *rules; /* of struct aka_rule; not inherited */
     uint32_t vhost; /* an index into the state, from post_config on */
 };
 
@@ -38,11 +40,28 @@ void *aka_config_create(apr_pool_t *p, server_rec *s);
 void *aka_config_merge(apr_pool_t *p, void *base, void *own);
 void aka_config_register(void);
 
+/* rules.c: AdaptiveKeepAliveQueue. `value` must last as long as the server. */
+bool aka_rules_add(const server_rec *s, const char *value,
+                   struct aka_refusal *refusal);
+bool aka_rules_exist(const server_rec *s);
+
+/* Gives the server's rules their ids, from a name that no other server has. */
+void aka_rules_identify(const server_rec *s, const char *server_name);
+
+/* The rule for a request's target, or NULL. The main server's rules apply where
+ * none of a virtual host's own matches. */
+const struct aka_rule *aka_rule_for(const server_rec *s,
+                                    struct aka_word target);
+
 /* vhosts.c: which server learns where. The state must have room for as many
  * as are needed. */
 uint32_t aka_vhosts_needed(const server_rec *main_server);
 void aka_vhosts_place(const struct aka_state *state, apr_pool_t *ptemp,
                       const server_rec *main_server);
+
+/* Adds to a server's own figures, whether or not it learns apart. */
+void aka_vhosts_add_usage(const server_rec *s, enum aka_usage_counter usage,
+                          uint64_t amount);
 
 /* traits.c: what a request shows of its client; see aka/policy/client.h. The
  * first is for before other modules edit its headers, and the second for when

@@ -16,6 +16,8 @@
 #define FILTER_TYPE (AP_FTYPE_CONNECTION - 1)
 
 struct noted {
+    const server_rec *server; /* NULL once the request has been counted */
+    aka_us began_us;
     struct aka_running *running;
     struct aka_top_names names;
 };
@@ -27,9 +29,16 @@ static pid_t child_pid;
 static apr_status_t end_note(void *data)
 {
     struct noted *noted = data;
+    aka_us now_us = aka_now_us();
 
+    if (noted->server) {
+        aka_vhosts_add_usage(noted->server, AKA_USAGE_REQUESTS, 1);
+        aka_vhosts_add_usage(noted->server, AKA_USAGE_WORKER_US,
+                             (uint64_t)(now_us - noted->began_us));
+    }
     aka_top_end(&aka_child.process.state, noted->running, &noted->names,
-                aka_now_us());
+                now_us);
+    noted->server = NULL;
     noted->running = NULL;
     return APR_SUCCESS;
 }
@@ -80,11 +89,13 @@ static int begin_note(request_rec *r)
         return DECLINED;
     }
     noted = apr_palloc(r->pool, sizeof *noted);
+    noted->server = r->server;
+    noted->began_us = aka_now_us();
     aka_top_name(&noted->names, word_of(r->method), word_of(r->hostname),
                  word_of(r->unparsed_uri), r->useragent_ip);
     noted->running = aka_top_begin(&aka_child.process.state,
                                    aka_child.is_fork ? getpid() : child_pid,
-                                   &noted->names, aka_now_us());
+                                   &noted->names, noted->began_us);
     apr_pool_cleanup_register(r->pool, noted, end_note, apr_pool_cleanup_null);
     ap_add_output_filter_handle(output_filter, noted, r, r->connection);
     if (r->method_number != M_GET) {

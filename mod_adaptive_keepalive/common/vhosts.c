@@ -1,10 +1,18 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* Gives each server that learns apart its place in the shared state: the same
- * one as before a restart, wherever it now stands in the configuration. */
+/* Gives each server its place in the shared state: the same one as before a
+ * restart, wherever it now stands in the configuration. */
 #include "common/module.h"
 
 #include <apr_hash.h>
 #include <apr_strings.h>
+
+/* Servers beyond this many count under the main one, unless they learn apart.
+ */
+#define SERVERS_MAX 10000U
+
+/* From a server's address to its place. Servers with no directive of ours share
+ * one configuration, so that cannot hold it. */
+static apr_hash_t *places;
 
 static bool learns_apart(const server_rec *s, const server_rec *main_server)
 {
@@ -16,7 +24,7 @@ uint32_t aka_vhosts_needed(const server_rec *main_server)
     uint32_t count = 1;
 
     for (const server_rec *s = main_server->next; s; s = s->next) {
-        count += learns_apart(s, main_server);
+        count += count < SERVERS_MAX || learns_apart(s, main_server);
     }
     return count;
 }
@@ -60,22 +68,40 @@ static aka_us shared_ceiling_us(const server_rec *main_server)
 void aka_vhosts_place(const struct aka_state *state, apr_pool_t *ptemp,
                       const server_rec *main_server)
 {
+    apr_pool_t *pconf = main_server->process->pconf;
     uint32_t count = 0;
     struct aka_vhost_entry *entries =
         apr_palloc(ptemp, aka_vhosts_needed(main_server) * sizeof *entries);
     apr_hash_t *names = apr_hash_make(ptemp);
 
+    places = apr_hash_make(pconf);
     for (const server_rec *s = main_server; s; s = s->next) {
         struct aka_server_config *config = aka_config_of(s);
+        bool learns = s == main_server || learns_apart(s, main_server);
+        uint32_t *place;
 
-        if (s == main_server || learns_apart(s, main_server)) {
-            entries[count++] = (struct aka_vhost_entry){
-                name_of(ptemp, s, names), &config->settings,
-                s == main_server ? shared_ceiling_us(s) : ceiling_of(s),
-                &config->vhost};
+        if (!learns && count >= SERVERS_MAX) {
+            continue;
+        }
+        place = learns ? &config->vhost : apr_palloc(pconf, sizeof *place);
+        apr_hash_set(places, apr_pmemdup(pconf, &s, sizeof(void *)),
+                     sizeof(void *), place);
+        entries[count++] = (struct aka_vhost_entry){
+            name_of(ptemp, s, names), learns ? &config->settings : NULL,
+            s == main_server ? shared_ceiling_us(s) : ceiling_of(s), place};
+        if (learns) {
+            aka_rules_identify(s, entries[count - 1].name);
         }
     }
     aka_state_place_vhosts(
         state, entries, count,
         apr_pcalloc(ptemp, aka_state_vhost_room(state) * sizeof(bool)));
+}
+
+void aka_vhosts_add_usage(const server_rec *s, enum aka_usage_counter usage,
+                          uint64_t amount)
+{
+    const uint32_t *place = apr_hash_get(places, &s, sizeof(void *));
+
+    aka_state_add_usage(aka_module_state(), place ? *place : 0, usage, amount);
 }

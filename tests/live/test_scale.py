@@ -78,7 +78,7 @@ def test_pages_show_the_busiest_vhosts_and_a_way_to_the_rest(serve):
             for _ in range(20 if n == 1511 else 5):
                 client.request(headers={**CHROME, "Host": f"v{n}.test"})
 
-    for path in ("/server-status", "/adaptive-keepalive-status"):
+    for path in ("/server-status?auto", "/adaptive-keepalive-status"):
         page = get(server.url(path))
         assert len(page) < 300_000
         assert "v1511.test" in page

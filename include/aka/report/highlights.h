@@ -28,6 +28,9 @@ struct aka_highlights aka_flow_of(const struct aka_snapshot *snapshot);
 /* The day's peaks, which show what has been gained. */
 struct aka_highlights aka_peaks_of(const struct aka_snapshot *snapshot);
 
+/* What a virtual host has cost, whether or not it learns apart. */
+struct aka_highlights aka_usage_of(const struct aka_vhost_report *vhost);
+
 /* The figures that matter in the vhost's mode. */
 struct aka_highlights aka_highlights_of(const struct aka_snapshot *snapshot,
                                         const struct aka_vhost_report *vhost);

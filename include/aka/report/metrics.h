@@ -30,6 +30,7 @@ struct aka_metric {
 
 extern const struct aka_metric aka_metrics[];
 extern const size_t aka_metric_count;
+extern const struct aka_metric aka_usage_metrics[AKA_USAGES];
 
 /* As stored, for aka_metrics[index]. */
 uint64_t aka_metric_value(const struct aka_snapshot *snapshot,

@@ -17,17 +17,20 @@
 /* No bin in a snapshot is larger, so that their sum cannot overflow. */
 #define AKA_REPORT_BIN_MAX (UINT64_C(1) << 44)
 
-/* The main server, or a virtual host that learns apart. */
+/* The main server, or a virtual host. One that does not learn apart has only
+ * its name and usage. */
 struct aka_vhost_report {
     char name[AKA_NAME_SIZE + 8]; /* printable ASCII; unique among vhosts */
     enum aka_mode mode;
     enum aka_policy policy;
+    bool learns_apart;
     bool learned;
     bool is_shown; /* in reports for people */
     aka_us timeout_us;
     aka_us floor_us;
     aka_us ceiling_us;
     uint64_t counters[AKA_COUNTERS];
+    uint64_t usage[AKA_USAGES];
     uint64_t gaps[AKA_BINS];
 };
 

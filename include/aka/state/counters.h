@@ -41,4 +41,22 @@ enum aka_counter {
     AKA_COUNTERS
 };
 
+/* These are kept for every virtual host, also one that learns with the main
+ * server. */
+#define AKA_USAGE_TABLE(X)                                                     \
+    X(REQUESTS, "requests_run_total", 1, "Requests that a worker has run")     \
+    X(WORKER_US, "worker_seconds_total", 1000000,                              \
+      "Time that they held workers")                                           \
+    X(WAITED_US, "queue_wait_seconds_total", 1000000,                          \
+      "Time that they waited in the gateway's queue")                          \
+    X(REFUSED, "requests_refused_total", 1,                                    \
+      "Requests that the queue answered with 503")
+
+enum aka_usage_counter {
+#define AKA_USAGE_ID(id, key, scale, help) AKA_USAGE_##id,
+    AKA_USAGE_TABLE(AKA_USAGE_ID)
+#undef AKA_USAGE_ID
+    AKA_USAGES
+};
+
 #endif

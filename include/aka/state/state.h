@@ -92,10 +92,10 @@ bool aka_state_is_listening(const struct aka_state *state);
 
 #define AKA_NAME_SIZE 128U
 
-/* The main server, or a virtual host that learns apart. */
+/* The main server, or a virtual host. */
 struct aka_vhost_entry {
     const char *name;
-    const struct aka_settings *settings;
+    const struct aka_settings *settings; /* NULL unless it learns apart */
     aka_us ceiling_us;
     uint32_t *index; /* receives its place in the state */
 };
@@ -106,6 +106,9 @@ struct aka_vhost_entry {
 void aka_state_place_vhosts(const struct aka_state *state,
                             const struct aka_vhost_entry *entries,
                             uint32_t count, bool *taken);
+
+void aka_state_add_usage(const struct aka_state *state, uint32_t vhost,
+                         enum aka_usage_counter usage, uint64_t amount);
 
 /* Carries what was learned over to a new state with at least as much room. */
 void aka_state_copy_vhosts(const struct aka_state *to,

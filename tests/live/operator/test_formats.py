@@ -23,9 +23,8 @@ from support.client import PROXIED
 from support.process import find_program
 from support.setups import Server, Setup, pinned
 
-COUNTERS = re.findall(
-    r'X\(\w+, "(\w+)"', (build.ROOT / "include/aka/state/counters.h").read_text()
-)
+TABLES = (build.ROOT / "include/aka/state/counters.h").read_text()
+COUNTERS = re.findall(r'X\(\w+, "(\w+)"', TABLES.partition("AKA_USAGE_TABLE")[0])
 
 # The reports are fetched from a vhost that is off, so they count nothing.
 CONFIG = f"""

@@ -1,0 +1,181 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "aka/config/rules.h"
+
+#define RUNNING_MAX 1000000
+
+#define PATTERN                                                                \
+    "a path, and no URL or regular expression, such as /search, /*.pdf or "    \
+    "/index.php?action=history, or / for every request"
+#define ACTIONS                                                                \
+    "after the path, at least one of first, last, max=NUMBER and "             \
+    "wait=DURATION"
+
+struct aka_word aka_rule_pattern_of(const char *value)
+{
+    struct aka_word word = aka_word_trimmed(value);
+
+    return (struct aka_word){word.text, strcspn(word.text, " \t\r\n")};
+}
+
+/* ".*" and a final "$" would be taken literally, and never match as meant. */
+static bool is_pattern(struct aka_word word)
+{
+    return word.length > 0 && (word.text[0] == '/' || word.text[0] == '*')
+           && word.text[word.length - 1] != '$'
+           && !memmem(word.text, word.length, "/.*", 3)
+           && !memchr(word.text, '\\', word.length)
+           && !memchr(word.text, '|', word.length);
+}
+
+/* Returns NULL, or what is allowed in place of the word. */
+static const char *parse_action(struct aka_rule *rule, struct aka_word word)
+{
+    double number;
+
+    if (aka_word_is(word, "first") || aka_word_is(word, "last")) {
+        enum aka_rank rank =
+            aka_word_is(word, "first") ? AKA_RANK_FIRST : AKA_RANK_LAST;
+
+        if (rule->rank == -rank) {
+            return "first or last for one pattern, but not both";
+        }
+        rule->rank = rank;
+        return NULL;
+    }
+    if (aka_word_strip(&word, "max=")) {
+        if (memchr(word.text, '.', word.length)
+            || !aka_word_number(word, &number) || number < 1
+            || number > RUNNING_MAX) {
+            return "a whole number of requests from 1 to 1000000; to refuse "
+                   "them all, use Require";
+        }
+        rule->max_running = (uint32_t)number;
+        return NULL;
+    }
+    if (aka_word_strip(&word, "wait=")) {
+        return aka_word_duration(word, &rule->max_wait_us)
+                   ? NULL
+                   : "a duration from 1ms to 24h with no space in it, such as "
+                     "500ms, 10s or 2min";
+    }
+    return ACTIONS;
+}
+
+bool aka_rule_parse(struct aka_rule *rule, const char *value,
+                    struct aka_refusal *refusal)
+{
+    struct aka_rule draft = *rule;
+    struct aka_word word = aka_rule_pattern_of(value);
+    struct aka_word actions = aka_word_trimmed(word.text + word.length);
+    const char *allowed = PATTERN;
+
+    draft.pattern = word;
+    if (is_pattern(word)) {
+        aka_word_next(&actions, &word);
+        do {
+            allowed = parse_action(&draft, word);
+        } while (!allowed && aka_word_next(&actions, &word));
+    }
+    if (allowed) {
+        *refusal = (struct aka_refusal){word.text, word.length, allowed};
+        return false;
+    }
+    *rule = draft;
+    return true;
+}
+
+static int hex_digit(char c)
+{
+    c = aka_lower(c);
+    return aka_is_digit(c) ? c - '0' : c >= 'a' && c <= 'f' ? c - 'a' + 10 : -1;
+}
+
+/* Takes one character off text that is not empty, and undoes its escape. A plus
+ * is a space in queries, so the two count as the same everywhere. */
+static int take_decoded(struct aka_word *text)
+{
+    const char *at = text->text;
+    bool is_escape = text->length >= 3 && at[0] == '%' && hex_digit(at[1]) >= 0
+                     && hex_digit(at[2]) >= 0;
+    int c = is_escape ? 16 * hex_digit(at[1]) + hex_digit(at[2])
+                      : (unsigned char)at[0];
+
+    text->text += is_escape ? 3 : 1;
+    text->length -= is_escape ? 3 : 1;
+    return c == '+' ? ' ' : c;
+}
+
+/* "*" stands for any text. With `is_path`, the pattern also matches all that is
+ * below it. Only the last star is ever retried, so the time is at most the
+ * product of the two lengths. */
+static bool matches(struct aka_word pattern, struct aka_word text, bool is_path)
+{
+    bool is_directory =
+        pattern.length > 0 && pattern.text[pattern.length - 1] == '/';
+    struct aka_word star_pattern = {0};
+    struct aka_word star_text = {0};
+
+    for (;;) {
+        if (aka_word_strip(&pattern, "*")) {
+            star_pattern = pattern;
+            star_text = text;
+        }
+        else if (pattern.length == 0
+                 && (text.length == 0
+                     || (is_path && (is_directory || text.text[0] == '/')))) {
+            return true;
+        }
+        else if (pattern.length == 0 || text.length == 0
+                 || take_decoded(&pattern) != take_decoded(&text)) {
+            if (star_text.length == 0) {
+                return false;
+            }
+            take_decoded(&star_text);
+            pattern = star_pattern;
+            text = star_text;
+        }
+    }
+}
+
+/* `wanted` is a name, or a name and a value. */
+static bool has_parameter(struct aka_word query, struct aka_word wanted)
+{
+    struct aka_word wanted_name = aka_word_until(&wanted, '=');
+
+    while (query.length > 0) {
+        struct aka_word value = aka_word_until(&query, '&');
+        struct aka_word name = aka_word_until(&value, '=');
+
+        if (matches(wanted_name, name, false)
+            && (wanted.length == 0 || matches(wanted, value, false))) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool applies(struct aka_word pattern, struct aka_word path,
+                    struct aka_word query)
+{
+    bool is_match = matches(aka_word_until(&pattern, '?'), path, true);
+
+    while (is_match && pattern.length > 0) {
+        is_match = has_parameter(query, aka_word_until(&pattern, '&'));
+    }
+    return is_match;
+}
+
+const struct aka_rule *aka_rules_match(const struct aka_rule *rules,
+                                       size_t count, struct aka_word path,
+                                       struct aka_word query)
+{
+    const struct aka_rule *best = NULL;
+
+    for (size_t i = 0; i < count; i++) {
+        if ((!best || rules[i].pattern.length > best->pattern.length)
+            && applies(rules[i].pattern, path, query)) {
+            best = &rules[i];
+        }
+    }
+    return best;
+}
