@@ -2,17 +2,17 @@
 # The load generator, the benchmarks and the demo. See docs/benchmarks.md.
 
 $(BUILD)/crowd: $(call objects,tests/bench/crowd/*.c)
-	$(LINK) -o $@ $^ -lssl -lcrypto -lm
+	$(LINK) -o $@ $^ -lnghttp2 -lssl -lcrypto -lm
 
 BENCH_PYTHON = AKA_BUILD=$(BUILD) APXS=$(APXS) PYTHONPATH=tests $(PYTHON) -B
 
-# What direct connections are held against. It needs the repository's history.
+# The last release, which some workloads are held against. It needs the repository's history.
 # Without it, those workloads fail and the others run.
-BASELINE = $(BUILD)/release-0.2.0
+BASELINE = $(BUILD)/release-0.3.0
 
 $(BASELINE)/build/akactl:
 	mkdir -p $(BASELINE)
-	git archive --output=$(BASELINE)/source.tar 3af6f09
+	git archive --output=$(BASELINE)/source.tar 03a8270
 	tar -C $(BASELINE) -xf $(BASELINE)/source.tar
 	$(MAKE) -C $(BASELINE) BUILD=build APXS=$(APXS) module shim akactl
 

@@ -6,9 +6,10 @@ import enum
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
-#: The release that direct connections are held against. mk/bench.mk builds it.
-BASELINE = "0.2.0"
+#: The last release. mk/bench.mk builds it.
+BASELINE = "0.3.0"
 
 
 class Role(str, enum.Enum):
@@ -41,6 +42,12 @@ class Contender:
     alone: bool = False
     #: Take the module or the shim from the BASELINE release.
     baseline: bool = False
+    #: Offer HTTP/2 under TLS.
+    http2: bool = False
+    #: Run this many gateways, whatever the number of CPUs.
+    gateways: int | None = None
+    #: Restart gracefully in the middle of the workload.
+    restarts: bool = False
 
 
 _NAMED = {
@@ -74,19 +81,34 @@ _NAMED = {
             threads=25,
             config="AsyncRequestWorkerFactor 16",
             fpm=True,
+            http2=True,
         ),
-        Contender("nginx", Role.REFERENCE, "nginx", fpm=True),
+        Contender("nginx", Role.REFERENCE, "nginx", fpm=True, http2=True),
     )
 }
+
+_VARIANTS: dict[str, dict[str, Any]] = {
+    "h2": {"http2": True},
+    "4gw": {"gateways": 4},
+    "restart": {"restarts": True},
+    "fpm": {"fpm": True},
+    "75s": {"timeout": "75s"},
+}
+
+#: The module as it is by default, and in the ways that must not change a result.
+AUTO_VARIANTS = "auto auto+h2 auto+4gw auto+restart"
 
 NAMES = (
     f"{', '.join(_NAMED)}, a fixed timeout such as 15s or 400ms, or a memory budget"
     " such as auto-350M. A suffix such as @8 sets the number of workers, and"
-    f" -{BASELINE} takes that release"
+    f" -{BASELINE} takes that release. These may come last: +{', +'.join(_VARIANTS)}"
 )
 
 
 def contender(name: str) -> Contender:
+    plain, _, variant = name.rpartition("+")
+    if plain and variant in _VARIANTS:
+        return dataclasses.replace(contender(plain), name=name, **_VARIANTS[variant])
     if sized := re.fullmatch(r"([^@]+)@([1-9]\d*)", name):
         return dataclasses.replace(
             contender(sized[1]), name=name, workers=int(sized[2])

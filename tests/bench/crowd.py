@@ -22,6 +22,7 @@ from support.process import ProcessGroup, wait_for
 Json = dict[str, Any]
 
 _PHP_PAGE = Path(__file__).with_name("page.php")
+_ANY_URL = Path(__file__).with_name("index.php")
 # The same script under several names, since a server tells requests apart by path.
 _SCRIPTS = ("page.php", "search.php", "store.php", "stream.php")
 
@@ -34,6 +35,7 @@ def site() -> Iterator[Path]:
         subprocess.run([build.built("crowd"), "--write-site", name], check=True)
         for script in _SCRIPTS:
             publish(Path(name, script), _PHP_PAGE.read_bytes())
+        publish(Path(name, _ANY_URL.name), _ANY_URL.read_bytes())
         yield Path(name)
 
 
@@ -81,12 +83,18 @@ class Crowd:
         lines = self._output.read_text().split("\n")[:-1]
         return [json.loads(line) for line in lines if line.startswith('{"elapsed_s"')]
 
+    def pages_each_second(self) -> list[int]:
+        return [second["pages"] for second in self.progress()]
+
     def pages(self) -> int:
         """Pages finished so far, warm-up included."""
-        return sum(second["pages"] for second in self.progress())
+        return sum(self.pages_each_second())
 
     def failures(self) -> int:
         return max((second["failures"] for second in self.progress()), default=0)
+
+    def await_second(self, second: int) -> None:
+        wait_for(lambda: len(self.progress()) >= second, "the crowd", second + 30)
 
     def await_pages(self, count: int, timeout_s: float) -> None:
         """Wait until this many have been finished or have failed."""

@@ -5,15 +5,17 @@ import contextlib
 import os
 import subprocess
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from support.certificates import self_signed
 from support.process import ProcessGroup, find_program, reserve_port, wait_for
 
 _NGINX = """
 daemon off;
 pid nginx.pid;
+worker_processes auto;
 worker_rlimit_nofile 16384;
 events {{ worker_connections 8192; }}
 http {{
@@ -23,24 +25,38 @@ http {{
     fastcgi_temp_path temp;
     uwsgi_temp_path temp;
     scgi_temp_path temp;
-    keepalive_timeout 5 5;
+    include /etc/nginx/mime.types;
     keepalive_requests 1000000;
+    ssl_protocols TLSv1.3;
+    ssl_certificate {identity};
+    ssl_certificate_key {identity};
     {upstream}
     server {{
         listen {address}:{port} backlog=4096 {ssl};
-        ssl_protocols TLSv1.3;
-        ssl_certificate cert.pem;
-        ssl_certificate_key key.pem;
         {site}
     }}
+    {hosts}
 }}
 """
 
+_NGINX_HOST = """
+server {{
+    listen {address}:{port};
+    server_name {name};
+    {site}
+}}
+"""
+
+_NGINX_APPLICATION = """
+gzip on;
+index index.php;
+location / { try_files $uri $uri/ /index.php$is_args$args; }
+"""
+
 _NGINX_PHP = """
-location ~ ^(/\\w+\\.php)(/|$) {{
+location ~ ^(.+?\\.php)(/|$) {{
+    include /etc/nginx/fastcgi_params;
     fastcgi_param SCRIPT_FILENAME $document_root$1;
-    fastcgi_param REQUEST_METHOD $request_method;
-    fastcgi_param QUERY_STRING $query_string;
     fastcgi_pass unix:{socket};
 }}
 """
@@ -96,6 +112,8 @@ class Place:
     address: str = "127.0.0.1"
     #: A command that execs its arguments in the server's network namespace.
     prefix: Sequence[str] = ()
+    #: A file with a key and its certificate. By default, new ones are made.
+    identity: Path | None = None
 
 
 @dataclass(frozen=True)
@@ -132,11 +150,15 @@ def php_fpm(workers: int, on_demand: bool) -> Iterator[Service]:
 
 
 def nginx(
-    place: Place, docroot: Path, php: Service | None
+    place: Place, docroot: Path, php: Service | None, hosts: Mapping[str, Path]
 ) -> contextlib.AbstractContextManager[Service]:
-    """One process, with the KeepAliveTimeout that httpd has."""
+    """As people run it: a process for each CPU, HTTP/2, and its own 75 s timeout."""
     scripts = _NGINX_PHP.format(socket=php.at) if php else ""
-    return _nginx(place, f'root "{docroot}"; {scripts}')
+    sites = {
+        name: f'root "{root}"; {_NGINX_APPLICATION} {scripts}'
+        for name, root in hosts.items()
+    }
+    return _nginx(place, f'root "{docroot}"; {scripts}', sites)
 
 
 def nginx_proxy(
@@ -144,20 +166,28 @@ def nginx_proxy(
 ) -> contextlib.AbstractContextManager[Service]:
     """It keeps more connections to the backend than a small pool has workers."""
     upstream = f"upstream httpd {{ server {backend}; keepalive 32; }}"
-    return _nginx(place, _NGINX_PROXY, upstream)
+    return _nginx(place, _NGINX_PROXY, {}, upstream)
 
 
 @contextlib.contextmanager
-def _nginx(place: Place, site: str, upstream: str = "") -> Iterator[Service]:
+def _nginx(
+    place: Place, site: str, hosts: Mapping[str, str], upstream: str = ""
+) -> Iterator[Service]:
     with _directory() as directory, reserve_port() as holder:
         port = holder.getsockname()[1]
-        make_certificate(directory)
         config = directory / "nginx.conf"
         config.write_text(
             _NGINX.format(
                 address=place.address,
                 port=port,
-                ssl="ssl" * place.tls,
+                ssl="ssl http2" * place.tls,
+                identity=place.identity or self_signed(directory, "localhost"),
+                hosts="".join(
+                    _NGINX_HOST.format(
+                        address=place.address, port=port, name=name, site=own
+                    )
+                    for name, own in hosts.items()
+                ),
                 site=site,
                 upstream=upstream,
             )
@@ -172,10 +202,9 @@ def haproxy(place: Place, backend: str) -> Iterator[Service]:
     """It never retries, and reuses connections as it does by default."""
     with _directory() as directory, reserve_port() as holder:
         port = holder.getsockname()[1]
-        make_certificate(directory)
-        (directory / "key.pem").rename(directory / "cert.pem.key")
+        identity = place.identity or self_signed(directory, "localhost")
         config = directory / "haproxy.cfg"
-        ssl = "ssl crt cert.pem" * place.tls
+        ssl = f"ssl crt {identity}" * place.tls
         config.write_text(
             _HAPROXY.format(address=place.address, port=port, ssl=ssl, backend=backend)
         )

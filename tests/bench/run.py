@@ -44,6 +44,8 @@ class Run:
     cpu_us: float
     #: Seconds, and the proportional set size in MiB, where sampled.
     memory: list[tuple[float, float]]
+    #: How many gateways there were at the end.
+    gateways: int = 0
 
     @property
     def rate(self) -> float:
@@ -104,6 +106,11 @@ class _Recorder:
             for number, (name, other) in enumerate(others.items(), 2)
             if not endpoint.contender.alone
         }
+        self._timed = [
+            crowd
+            for name, crowd in self._others.items()
+            if "list_pages" in others[name]
+        ]
 
     def _crowd(self, load: Load) -> Crowd:
         users = int(load["users"]) + int(load.get("surge_users", 0))
@@ -113,6 +120,13 @@ class _Recorder:
     def sample(self) -> Sample:
         mib = self._memory[-1][1] if self._memory else 0
         return Sample(self._endpoint.contender.name, self.crowd.progress(), mib)
+
+    def measuring(self) -> bool:
+        return any(crowd.running() for crowd in (self.crowd, *self._timed))
+
+    def restart_if_meant_to(self) -> None:
+        if self._endpoint.contender.restarts and self._endpoint.httpd:
+            self._endpoint.httpd.graceful()
 
     def stop(self) -> None:
         self._sampling.close()
@@ -126,13 +140,17 @@ class _Recorder:
             endpoint.contender.name,
             endpoint.contender.role,
             self.crowd.result(),
-            {name: crowd.result() for name, crowd in self._others.items()},
+            {
+                name: crowd.result() | {"pages_each_s": crowd.pages_each_second()}
+                for name, crowd in self._others.items()
+            },
             state(endpoint.httpd),
             machine_cpu,
             pool_filled="AH00161" in log,
             crashes=log.count("exit signal"),
             cpu_us=machine.cpu_us(endpoint.parents) - self._cpu_before_us,
             memory=self._memory,
+            gateways=len(endpoint.httpd.gateways()) if endpoint.httpd else 0,
         )
 
 
@@ -148,17 +166,25 @@ def run_together(
     others: Mapping[str, Load],
     watch: Callable[[list[Sample]], None],
     sample_memory: bool = False,
+    restart_s: float = math.inf,
 ) -> list[Run]:
-    """Run until the measured crowds end, and call watch about once a second."""
+    """Run until the measured crowds end, and call watch about once a second.
+
+    Other crowds are waited for if they list their pages.
+    """
     share = _SAMPLING_CORES / len(endpoints) if sample_memory else 0
     with contextlib.ExitStack() as stack:
         recorders = [_Recorder(stack, each, load, others, share) for each in endpoints]
         cpu = machine.CpuMeter()
         started = time.monotonic()
-        while any(recorder.crowd.running() for recorder in recorders):
+        while any(recorder.measuring() for recorder in recorders):
             # Just after the crowds have printed their second.
             time.sleep(1 - (time.monotonic() - started - 0.1) % 1)
             watch([recorder.sample() for recorder in recorders])
+            if time.monotonic() - started >= restart_s:
+                restart_s = math.inf
+                for recorder in recorders:
+                    recorder.restart_if_meant_to()
         busy = cpu.busy_share()
         for recorder in recorders:
             recorder.stop()

@@ -3,7 +3,9 @@
 
 import contextlib
 import dataclasses
+import math
 import statistics
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -33,7 +35,13 @@ class Scenario:
     others: Mapping[str, Load] = field(default_factory=dict)
     #: Time the pages begun between these seconds, and not those that were finished.
     begun_s: tuple[float, float] | None = None
+    #: Also time the pages begun between these seconds, before any flood.
+    quiet_s: tuple[float, float] | None = None
     sample_memory: bool = False
+    #: When the contenders that restart do so.
+    restart_s: float = math.inf
+    #: Makes the report's table, in place of the usual one.
+    table: Callable[[Runs], list[list[str]]] | None = None
 
     def __call__(self, settings: Settings, progress: Progress) -> Report:
         return self.report(self.run(settings, progress))
@@ -66,14 +74,29 @@ class Scenario:
                 )
                 for name in names
             ]
-            runs = run_together(endpoints, load, self.others, watch, self.sample_memory)
-        if self.begun_s:
-            for run in runs:
-                _time_pages_begun(run.crowd, *self.begun_s)
+            if settings.contenders:
+                for each in endpoints:
+                    where = (
+                        f"{each.contender.name} is {each.url}, pid {each.parents[0]}"
+                    )
+                    print(where, file=sys.stderr, flush=True)
+            runs = run_together(
+                endpoints, load, self.others, watch, self.sample_memory, self.restart_s
+            )
+        for run in runs:
+            for result in (run.crowd, *run.others.values()):
+                pages = result.pop("page_list", None)
+                if pages is not None and self.begun_s:
+                    result["page_ms"] = _time_pages_begun(pages, *self.begun_s)
+                if pages is not None and self.quiet_s:
+                    result["quiet_ms"] = _time_pages_begun(pages, *self.quiet_s)
         return runs
 
     def report(self, runs: Runs) -> Report:
-        return summarise(runs, self.targets, self.conditions)
+        report = summarise(runs, self.targets, self.conditions)
+        if self.table:
+            report.table = self.table(runs)
+        return report
 
     def _plan(self, settings: Settings) -> list[Sequence[str]]:
         if not settings.contenders and not settings.together:
@@ -83,19 +106,22 @@ class Scenario:
         return [names[start : start + size] for start in range(0, len(names), size)]
 
 
-def _time_pages_begun(result: Json, from_s: float, to_s: float) -> None:
+def _time_pages_begun(
+    listed: Sequence[tuple[float, float, bool]], from_s: float, to_s: float
+) -> Json | None:
     """Unfinished pages count as they stand, or a stalled server would look quick."""
-    pages = [page for page in result.pop("page_list") if from_s <= page[0] < to_s]
+    pages = [page for page in listed if from_s <= page[0] < to_s]
     times = sorted(ms for _, ms, _ in pages)
-    result["page_ms"] = None
-    if times:
-        result["page_ms"] = {
-            "median": statistics.median(times),
-            "mean": statistics.fmean(times),
-            "p95": times[round(0.95 * (len(times) - 1))],
-            "max": times[-1],
-            "unfinished_share": statistics.fmean(not done for _, _, done in pages),
-        }
+    if not times:
+        return None
+    return {
+        "median": statistics.median(times),
+        "mean": statistics.fmean(times),
+        "p90": times[round(0.9 * (len(times) - 1))],
+        "p95": times[round(0.95 * (len(times) - 1))],
+        "max": times[-1],
+        "unfinished_share": statistics.fmean(not done for _, _, done in pages),
+    }
 
 
 def _sized(name: str, load: Load) -> Contender:

@@ -3,6 +3,7 @@
 
 from collections.abc import Sequence
 
+from bench.crowd import Json
 from bench.report import Report
 from bench.run import Run
 from bench.targets import Runs, Target
@@ -23,9 +24,16 @@ def summarise(
 
 def page_time(run: Run) -> str:
     """The median in ms, where it means something."""
-    if (run.crowd["page_ms"] or {}).get("unfinished_share", 0) >= 0.5:
-        return f">{run.page_ms():,.0f}"
+    if "unfinished_share" in (run.crowd["page_ms"] or {}):
+        return median_ms(run.crowd["page_ms"])
     return "starved" if run.starved else f"{run.page_ms():,.0f}"
+
+
+def median_ms(times: Json | None) -> str:
+    """Of the pages begun in some span. With > if most of them never ended."""
+    if not times:
+        return ""
+    return f"{'>' * (times['unfinished_share'] >= 0.5)}{times['median']:,.0f}"
 
 
 def _row(run: Run) -> list[str]:

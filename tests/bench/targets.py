@@ -6,7 +6,7 @@ A target has no verdict when a contender that it needs was left out.
 
 from collections.abc import Callable, Iterator, Mapping
 
-from bench.contenders import Role
+from bench.contenders import Role, contender
 from bench.report import Check, ratio
 from bench.run import SERVED_SHARE, Run
 
@@ -56,6 +56,17 @@ def all_served(runs: Runs) -> Iterator[Check]:
     for run in ours(runs):
         share = run.crowd["served_share"]
         yield Check(f"{run.name}: users served", share, "≥", SERVED_SHARE)
+
+
+def variants_in_effect(runs: Runs) -> Iterator[Check]:
+    """A variant that the server ignored would only repeat the plain run."""
+    for run in runs.values():
+        asked = contender(run.name)
+        if asked.http2:
+            count = run.crowd["http2_connections"]
+            yield Check(f"{run.name}: HTTP/2 connections", count, ">", 0)
+        if asked.gateways:
+            yield Check(f"{run.name}: gateways", run.gateways, "≥", asked.gateways)
 
 
 def none_resent(runs: Runs) -> Iterator[Check]:

@@ -32,6 +32,20 @@ _PHP_FPM = """
     SetHandler "proxy:unix:{socket}|fcgi://localhost"
 </FilesMatch>
 """
+# Debian compresses text, and PHP applications send unknown paths to index.php.
+_HOST_MODULES = ("deflate", "filter")
+_HOST = """
+<VirtualHost *:${{TLS_PORT}}>
+    ServerName {name}
+    DocumentRoot "{root}"
+    SSLEngine on
+    SSLCertificateFile cert.pem
+    SSLCertificateKeyFile key.pem
+    AddOutputFilterByType DEFLATE text/html
+    DirectoryIndex index.php
+    FallbackResource /index.php
+</VirtualHost>
+"""
 
 
 @dataclass(frozen=True)
@@ -72,8 +86,15 @@ class Testbed:
     tls: bool = True
     timeout: str = "5s"
     config: str = ""
+    modules: Sequence[str] = ()
     #: Run .php files.
     php: bool = False
+    #: Run them in a php-fpm with this many children, for every contender.
+    fpm_workers: int | None = None
+    #: Virtual hosts under TLS, each with its document root or None for the usual.
+    hosts: Mapping[str, Path | None] = field(default_factory=dict)
+    #: A file with a key and its certificate. By default each server makes its own.
+    identity: Path | None = None
     #: One of PROXIES, to put in front. It ends TLS.
     proxy: str | None = None
     #: Put the users behind a link with real delay.
@@ -100,35 +121,61 @@ class Testbed:
                 **(settings.env if contender.host != "stock" else {}),
             },
             document_root=docroot,
+            identity=self.identity,
+            modules=self.modules,
         )
+        if contender.http2:
+            server.modules = [*server.modules, "http2"]
+            server.config += "Protocols h2 http/1.1\n"
+        if contender.gateways:
+            server.env = {**server.env, "AKA_GATEWAYS": str(contender.gateways)}
+        if self.hosts:
+            server.modules = [*server.modules, *_HOST_MODULES]
+        for name, root in self._roots(docroot).items():
+            server.config += _HOST.format(name=name, root=root)
         if contender.baseline:
             server.build_dir = build.BUILD / f"release-{BASELINE}/build"
         if contender.host == "module":
             server.config += f"{settings.config}\n"
-        if self.php and not contender.fpm:
-            server.modules = ["php"]
+        if self.php and not contender.fpm and not self.fpm_workers:
+            server.modules = [*server.modules, "php"]
             server.config += _MOD_PHP
         return server
 
+    def _roots(self, docroot: Path) -> dict[str, Path]:
+        return {name: root or docroot for name, root in self.hosts.items()}
+
     @contextlib.contextmanager
     def enter(
-        self, contender: Contender, settings: Settings, docroot: Path
+        self,
+        contender: Contender,
+        settings: Settings,
+        docroot: Path,
+        link: DelayedLink | None = None,
     ) -> Iterator[Endpoint]:
+        """Given a link, the server stands at its far end."""
         with contextlib.ExitStack() as stack:
-            place, fpm, server = Place(self.tls), None, None
+            place, fpm, server = Place(self.tls, identity=self.identity), None, None
             prefix: Sequence[str] = ()
             load: dict[str, Any] = {"source": LOOPBACK_USERS}
             if contender.role is Role.ORACLE:
                 load["closing"] = "oracle"
             if self.link:
                 link = stack.enter_context(DelayedLink(rtt_ms=_LINK_RTT_MS))
-                place = Place(self.tls, link.server_address, link.server_prefix)
-                prefix = link.client_prefix
                 load |= {"real_link": True, "source": _route_users(link)}
-            if self.php and contender.fpm:
+            if link:
+                place = Place(
+                    self.tls, link.server_address, link.server_prefix, self.identity
+                )
+                prefix = link.client_prefix
+            if self.fpm_workers:
+                fpm = stack.enter_context(php_fpm(self.fpm_workers, on_demand=False))
+            elif self.php and contender.fpm:
                 fpm = stack.enter_context(php_fpm(self.workers, self.on_demand))
             if contender.host == "nginx":
-                front = stack.enter_context(nginx(place, docroot, fpm))
+                front = stack.enter_context(
+                    nginx(place, docroot, fpm, self._roots(docroot))
+                )
             else:
                 server = self.httpd(contender, settings, docroot)
                 front = self._start(stack, server, place, fpm)
@@ -144,7 +191,7 @@ class Testbed:
         fpm: Service | None,
     ) -> Service:
         if fpm:
-            server.modules = ["proxy", "proxy_fcgi"]
+            server.modules = [*server.modules, "proxy", "proxy_fcgi"]
             server.config += _PHP_FPM.format(socket=fpm.at)
         server.prefix = place.prefix
         if not self.proxy:

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "fatal.h"
+#include "http2.h"
 #include "loop.h"
 #include "response.h"
 
@@ -30,6 +31,7 @@ enum state {
 struct conn {
     struct client *client;
     struct transport transport;
+    struct http2 *http2; /* NULL for HTTP/1 */
     struct callback on_socket;
     struct timer timer;
     struct timer patience;
@@ -89,15 +91,26 @@ static void answer_fin_if_prompt(struct conn *conn)
     }
 }
 
-/* Between responses, whatever arrives means the end: a FIN, a reset,
- * close_notify or a 408. */
-static void watch_for_close(struct conn *conn)
+/* Between HTTP/1 responses, whatever arrives means the end: a FIN, a reset,
+ * close_notify or a 408. HTTP/2 has other frames too. */
+static bool read_the_end(struct conn *conn)
 {
     size_t length;
+    enum io io;
 
+    while (
+        (io = transport_read(&conn->transport, buffer, sizeof buffer, &length))
+            == IO_DONE
+        && conn->http2) {
+        http2_feed(conn->http2, buffer, length);
+    }
+    return io != IO_AGAIN || (conn->http2 && http2_ending(conn->http2));
+}
+
+static void watch_for_close(struct conn *conn)
+{
     if (conn->server_closed_us == NEVER && conn->transport.fd >= 0
-        && transport_read(&conn->transport, buffer, sizeof buffer, &length)
-               != IO_AGAIN) {
+        && read_the_end(conn)) {
         conn->server_closed_us = loop_now_us();
         answer_fin_if_prompt(conn);
     }
@@ -107,6 +120,9 @@ static enum outcome judge(const struct conn *conn)
 {
     const struct response *response = &conn->response;
 
+    if (response->part == RESPONSE_REFUSED) {
+        return OUTCOME_RACE;
+    }
     if (response->part == RESPONSE_MALFORMED) {
         return OUTCOME_MALFORMED;
     }
@@ -148,7 +164,12 @@ static void read_response(struct conn *conn)
             return;
         }
         stats_bytes(conn->client->id, length);
-        response_feed(&conn->response, buffer, length);
+        if (conn->http2) {
+            http2_feed(conn->http2, buffer, length);
+        }
+        else {
+            response_feed(&conn->response, buffer, length);
+        }
         if (mbit > 0) {
             conn->path_free_us =
                 loop_now_us() + (int64_t)((double)length * 8 / mbit);
@@ -167,7 +188,7 @@ static void send_request(struct conn *conn)
 {
     char request[MAX_REQUEST];
     size_t length = site_request(request, conn->client->options,
-                                 conn->client->agent, conn->object);
+                                 &conn->client->sender, conn->object);
     int64_t trickle_us = conn->client->options->trickle_ms * INT64_C(1000);
     size_t count = length;
 
@@ -175,7 +196,9 @@ static void send_request(struct conn *conn)
         count = conn->sent ? 1 : length - TRICKLED_BYTES;
     }
     if (conn->server_closed_us != NEVER
-        || !transport_write(&conn->transport, request + conn->sent, count)) {
+        || !(conn->http2 ? http2_request(conn->http2, request)
+                         : transport_write(&conn->transport,
+                                           request + conn->sent, count))) {
         finish_unanswered(conn);
         return;
     }
@@ -215,6 +238,9 @@ static void dial(struct conn *conn)
         fail_to_open(conn);
         return;
     }
+    transport_ask_for(&conn->transport, conn->client->sender.host,
+                      conn->client->options->http2
+                          && conn->client->sender.agent != AGENT_SCRIPT);
     conn->state = ESTABLISHING;
     loop_watch(conn->transport.fd, &conn->on_socket);
 }
@@ -226,6 +252,10 @@ static void establish(struct conn *conn)
     enum io io = transport_establish(&conn->transport);
 
     conn->state = ESTABLISHING;
+    if (io == IO_DONE && transport_is_http2(&conn->transport)) {
+        conn->http2 = http2_open(&conn->transport, &conn->response);
+        stats_http2_connection();
+    }
     if (io == IO_GREETED) {
         enter(conn, GREETING, conn->client->rtt_us);
     }
@@ -289,6 +319,7 @@ static void on_timer(void *context)
         break;
     case CLOSING:
         transport_close(&conn->transport);
+        http2_free(conn->http2);
         free(conn);
         break;
     default:
@@ -348,7 +379,8 @@ bool conn_was_expiring(const struct conn *conn)
  * race. */
 static bool near_advertised_timeout(const struct conn *conn, int64_t idle_us)
 {
-    return conn->client->agent != AGENT_CHROME && expiring(conn, idle_us);
+    return conn->client->sender.agent != AGENT_CHROME
+           && expiring(conn, idle_us);
 }
 
 bool conn_kept_alive(const struct conn *conn)

@@ -18,7 +18,7 @@
 struct client {
     const struct options *options;
     int id;
-    enum agent agent;
+    struct sender sender;
     int64_t rtt_us;
     struct address source;
     SSL_SESSION *session;

@@ -9,6 +9,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "fatal.h"
+
 #define EXIT_USAGE 2
 #define MAX_NUMBER 1e6
 #define MAX_TEXT 512
@@ -24,6 +26,29 @@ static bool parse_text(const char *text, void *field)
 {
     *(const char **)field = text;
     return *text && strlen(text) <= MAX_TEXT;
+}
+
+static bool parse_paths(const char *text, void *field)
+{
+    struct paths *paths = field;
+    char *copy = strdup(text);
+    size_t capacity = 0;
+    char *rest;
+
+    if (!copy) {
+        fatal("strdup");
+    }
+    *paths = (struct paths){0};
+    for (char *path = strtok_r(copy, " ", &rest); path;
+         path = strtok_r(NULL, " ", &rest)) {
+        if (strlen(path) > MAX_TEXT || !strchr(path, '/')) {
+            return false;
+        }
+        paths->list = make_room(paths->list, (size_t)paths->count, &capacity,
+                                sizeof *paths->list);
+        paths->list[paths->count++] = path;
+    }
+    return paths->count > 0;
 }
 
 static bool parse_number(const char *text, void *field)
@@ -181,8 +206,8 @@ static const struct setting {
      "weights of files of 0.1-0.9, 1-9, 10-90 and 100-900 KB"},
     {"path", "PATH", NULL, parse_text, FIELD(path),
      "fetch this in place of the site's files"},
-    {"page-path", "PATH", NULL, parse_text, FIELD(page_path),
-     "every page's first object"},
+    {"page-path", "'[HOST]PATH ...'", NULL, parse_paths, FIELD(page_paths),
+     "every page's first object is drawn from these"},
     {"slow-path", "PATH", NULL, parse_text, FIELD(slow_path),
      "a slow page's first object"},
     {"slow-share", "0..1", "0", parse_share, FIELD(slow_share),
@@ -195,6 +220,9 @@ static const struct setting {
      "pages after which a browser opens one more, ahead of need"},
     {"no-resumption", NULL, NULL, parse_flag, FIELD(no_resumption),
      "make a full TLS handshake every time"},
+    {"http2", NULL, NULL, parse_flag, FIELD(http2),
+     "browsers offer HTTP/2, and still send one request at a time on each "
+     "connection"},
     {"closing", "lazy|prompt|oracle", "lazy", parse_closing, FIELD(closing),
      "answer a FIN at the next request, answer it at once, or close after each "
      "page"},
@@ -229,6 +257,9 @@ static const struct setting {
     {"addresses", "N", "0", parse_count, FIELD(addresses),
      "pages take turns at this many, counting up from an IPv4 --source; with "
      "one for each user, each keeps its own"},
+    {"cdn", "N", "0", parse_count, FIELD(cdn_addresses),
+     "connect from N addresses in 127.250.0.0/16, and name the user's own in "
+     "X-Forwarded-For"},
     {"progress", NULL, NULL, parse_flag, FIELD(progress),
      "a JSON line a second, on stderr"},
     {"list-pages", NULL, NULL, parse_flag, FIELD(list_pages),
@@ -312,7 +343,11 @@ void options_parse(struct options *options, int argc, char **argv)
     if (options->slow_share > 0 && !options->slow_path) {
         errx(EXIT_USAGE, "--slow-share needs --slow-path");
     }
-    if (options->addresses && options->source.storage.ss_family != AF_INET) {
-        errx(EXIT_USAGE, "--addresses needs an IPv4 --source");
+    if ((options->addresses || options->cdn_addresses)
+        && options->source.storage.ss_family != AF_INET) {
+        errx(EXIT_USAGE, "--addresses and --cdn need an IPv4 --source");
+    }
+    if (options->http2 && options->trickle_ms) {
+        errx(EXIT_USAGE, "--trickle is for HTTP/1 only");
     }
 }

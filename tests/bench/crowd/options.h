@@ -23,6 +23,11 @@ struct address {
     socklen_t length; /* 0 when there is none */
 };
 
+struct paths {
+    char **list;
+    int count;
+};
+
 struct timing {
     struct dist rtt;
     struct dist pause;
@@ -47,13 +52,14 @@ struct options {
     int objects[2];
     double size_weights[SIZE_CLASSES];
     const char *path;
-    const char *page_path;
+    struct paths page_paths;
     const char *slow_path;
     double slow_share;
     const char *header;
     int connections;
     double silent_share;
     bool no_resumption;
+    bool http2;
     enum closing closing;
     double read_mbit;
     int trickle_ms;
@@ -66,6 +72,7 @@ struct options {
     bool real_link;
     struct address source;
     int addresses;
+    int cdn_addresses;
 
     bool progress;
     bool list_pages;

@@ -19,6 +19,7 @@ enum response_part {
     RESPONSE_TRAILERS,
     RESPONSE_COMPLETE,
     RESPONSE_MALFORMED,
+    RESPONSE_REFUSED, /* HTTP/2 says that the request was not run */
 };
 
 struct response {

@@ -122,8 +122,10 @@ static void write_path(char path[MAX_PATH], const struct options *options,
 }
 
 size_t site_request(char request[MAX_REQUEST], const struct options *options,
-                    enum agent agent, struct object object)
+                    const struct sender *sender, struct object object)
 {
+    enum agent agent = sender->agent;
+    bool forwarded = *sender->forwarded_for;
     char path[MAX_PATH];
 
     write_path(path, options, object);
@@ -135,9 +137,12 @@ size_t site_request(char request[MAX_REQUEST], const struct options *options,
                             "Connection: keep-alive\r\n"
                             "Accept: */*\r\n"
                             "Accept-Encoding: gzip, deflate, br\r\n"
-                            "%s%s%s\r\n%s",
-                            agents[agent].method, path, options->authority,
+                            "%s%s%s%s%s%s\r\n%s",
+                            agents[agent].method, path,
+                            *sender->host ? sender->host : options->authority,
                             agents[agent].headers,
+                            forwarded ? "X-Forwarded-For: " : "",
+                            sender->forwarded_for, forwarded ? "\r\n" : "",
                             options->header ? options->header : "",
                             options->header ? "\r\n" : "", agents[agent].body);
 }

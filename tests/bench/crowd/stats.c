@@ -52,6 +52,7 @@ static struct {
 
     long requests;
     long connections;
+    long http2_connections;
     long races;
     long early_races;
     int64_t longest_page_us;
@@ -77,6 +78,11 @@ static bool measuring(void)
 void stats_connection(void)
 {
     run.connections += measuring();
+}
+
+void stats_http2_connection(void)
+{
+    run.http2_connections++;
 }
 
 void stats_bytes(int user, size_t count)
@@ -338,7 +344,8 @@ void stats_print_result(void)
     printf(" \"all_requests\": %ld, \"early_races\": %ld, "
            "\"longest_page_ms\": %.1f,\n",
            run.outcomes[OUTCOME_OK], run.early_races, longest_page_ms());
-    printf(" \"receiving\": %d,\n", count_receiving(now_us));
+    printf(" \"receiving\": %d, \"http2_connections\": %ld,\n",
+           count_receiving(now_us), run.http2_connections);
     print_failures();
     if (run.list_pages) {
         print_page_list(now_us);

@@ -26,6 +26,7 @@ enum outcome {
 void stats_init(const struct options *options);
 
 void stats_connection(void);
+void stats_http2_connection(void);
 void stats_bytes(int user, size_t count);
 
 /* An early one is not explained by the timeout that the server advertised. */

@@ -110,6 +110,30 @@ bool transport_open(struct transport *transport, const struct options *options,
            || errno == EINPROGRESS;
 }
 
+void transport_ask_for(struct transport *transport, const char *host,
+                       bool http2)
+{
+    static const unsigned char both[] = "\2h2\10http/1.1";
+    SSL *ssl = transport->ssl;
+
+    if (ssl
+        && ((*host && !SSL_set_tlsext_host_name(ssl, host))
+            || (http2 && SSL_set_alpn_protos(ssl, both, sizeof both - 1)))) {
+        fatal("the TLS hello");
+    }
+}
+
+bool transport_is_http2(const struct transport *transport)
+{
+    const unsigned char *name;
+    unsigned length = 0;
+
+    if (transport->ssl) {
+        SSL_get0_alpn_selected(transport->ssl, &name, &length);
+    }
+    return length == sizeof "h2" - 1;
+}
+
 static enum io tls_outcome(const SSL *ssl, int result)
 {
     switch (SSL_get_error(ssl, result)) {

@@ -33,6 +33,13 @@ size_t transport_paced_bytes(double mbit);
 bool transport_open(struct transport *transport, const struct options *options,
                     const struct address *source, SSL_SESSION **session);
 
+/* Sets what the TLS hello asks for. An empty `host` is not named. */
+void transport_ask_for(struct transport *transport, const char *host,
+                       bool http2);
+
+/* Whether the handshake has chosen HTTP/2. */
+bool transport_is_http2(const struct transport *transport);
+
 /* Goes on with the connect and the handshake, which stops once at IO_GREETED.
  */
 enum io transport_establish(struct transport *transport);

@@ -1,12 +1,16 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "user.h"
 
+#include <arpa/inet.h>
 #include <math.h>
-#include <netinet/in.h>
+#include <stdio.h>
+#include <string.h>
 
 #include "conn.h"
 #include "fatal.h"
 #include "loop.h"
+
+#define CDN_NETWORK 0x7ffa0000U /* 127.250.0.0 */
 
 struct step {
     int64_t pause_us;
@@ -118,6 +122,38 @@ static struct address source_of(const struct user *user)
     return source;
 }
 
+static void go_through_cdn(struct client *client)
+{
+    struct in_addr *ip =
+        &((struct sockaddr_in *)&client->source.storage)->sin_addr;
+
+    inet_ntop(AF_INET, ip, client->sender.forwarded_for,
+              sizeof client->sender.forwarded_for);
+    ip->s_addr =
+        htonl(CDN_NETWORK + 1
+              + (uint32_t)(client->id % client->options->cdn_addresses));
+}
+
+/* Draws a page, and returns its path. Connections and the TLS session are of no
+ * use at another host. */
+static const char *turn_to_page(struct user *user, const struct paths *paths)
+{
+    int drawn =
+        paths->count > 1 ? rng_between(&user->rng, 0, paths->count - 1) : 0;
+    const char *page = paths->list[drawn];
+    int host_length = (int)strcspn(page, "/");
+    char host[MAX_HOST];
+
+    (void)snprintf(host, sizeof host, "%.*s", host_length, page);
+    if (strcmp(host, user->client.sender.host) != 0) {
+        close_idle(user);
+        SSL_SESSION_free(user->client.session);
+        user->client.session = NULL;
+        memcpy(user->client.sender.host, host, sizeof host);
+    }
+    return page + host_length;
+}
+
 /* A share of 0 draws nothing, and so leaves the rest of the seed's pages alone.
  */
 static bool happens(struct user *user, double share)
@@ -141,16 +177,19 @@ static void begin_page(void *context)
             i ? dist_draw_us(&user->timing->pause, &user->rng) : 0;
         user->steps[i].object = site_draw(options, &user->rng);
     }
-    if (options->page_path) {
-        user->steps[0].object.path = options->page_path;
+    if (options->page_paths.count) {
+        user->steps[0].object.path = turn_to_page(user, &options->page_paths);
     }
     if (happens(user, options->slow_share)) {
         user->steps[0].object.path = options->slow_path;
     }
     user->leaves_silent = happens(user, options->silent_share)
-                          && user->client.agent != AGENT_SCRIPT;
+                          && user->client.sender.agent != AGENT_SCRIPT;
     user->think_us = dist_draw_us(&user->timing->think, &user->rng);
     user->client.source = source_of(user);
+    if (options->cdn_addresses) {
+        go_through_cdn(&user->client);
+    }
     user->steps_begun = 0;
     user->steps_done = 0;
     stats_page_begun(user->client.id);
@@ -159,7 +198,7 @@ static void begin_page(void *context)
 
 static void end_page(struct user *user)
 {
-    stats_page_finished(user->client.id, user->client.agent);
+    stats_page_finished(user->client.id, user->client.sender.agent);
     if (user->client.options->closing == CLOSING_ORACLE) {
         close_idle(user);
     }
@@ -187,12 +226,12 @@ static void fetched(void *context, struct conn *conn, enum outcome outcome)
     }
     if (outcome == OUTCOME_RACE) {
         stats_race(!conn_was_expiring(conn));
-        if (user->client.agent == AGENT_CHROME) {
+        if (user->client.sender.agent == AGENT_CHROME) {
             timer_set(&lane->timer, 0);
             return;
         }
     }
-    stats_request(user->client.id, user->client.agent, outcome);
+    stats_request(user->client.id, user->client.sender.agent, outcome);
 
     if (++user->steps_done == user->step_count) {
         end_page(user);
@@ -249,7 +288,7 @@ static void start_user(struct user *user, const struct options *options, int id)
 
     int64_t rtt_us = dist_draw_us(&user->timing->rtt, &user->rng);
     user->client.options = options;
-    user->client.agent = agent_of(options, id);
+    user->client.sender.agent = agent_of(options, id);
     user->client.rtt_us = options->real_link ? 0 : rtt_us;
 
     double arrives_s = options->ramp_s * rng_unit(&user->rng);

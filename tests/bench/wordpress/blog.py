@@ -41,6 +41,11 @@ class Blog:
     def key(self) -> Path:
         return self.dir / "key.pem"
 
+    @property
+    def editor_cookies(self) -> str:
+        """The value of a logged-in editor's Cookie header."""
+        return (self.dir / "cookies").read_text()
+
     def take_comments(self) -> list[str]:
         """Remove the comments, so that every run starts with the same pages."""
         return self.sql(
@@ -56,8 +61,8 @@ class Blog:
 
 
 @contextlib.contextmanager
-def blog() -> Iterator[Blog]:
-    """Install a blog for URL. Serving it is left to the caller."""
+def blog(url: str = URL, posts: int = POSTS) -> Iterator[Blog]:
+    """Install a blog. Serving it is left to the caller."""
     with tempfile.TemporaryDirectory(prefix="aka-") as directory:
         made = Blog(Path(directory))
         made.dir.chmod(0o755)
@@ -65,7 +70,7 @@ def blog() -> Iterator[Blog]:
         _make_certificate(made)
         with _database(made):
             install = [find_program("php"), f"{_HERE}/install.php", str(made.docroot)]
-            subprocess.run([*install, URL, str(POSTS)], check=True)
+            subprocess.run([*install, url, str(posts)], check=True)
             yield made
 
 
@@ -103,6 +108,7 @@ def _database(made: Blog) -> Iterator[None]:
         check=True,
     )
     server = [find_program("mariadbd"), *options, "--skip-networking"]
+    server.append("--max-connections=400")
     log = made.dir / "mariadb.log"
     with ProcessGroup([*server, f"--socket={home}/socket"], log):
         wait_for(lambda: "ready for connections" in log.read_text(), "MariaDB", 120)

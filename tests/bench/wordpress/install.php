@@ -27,6 +27,7 @@ function photo(string $name): string
 mt_srand(1);
 wp_install('Benchmark', 'admin', 'admin@example.org', false, '', wp_generate_password());
 $wp_rewrite->set_permalink_structure('/%postname%/');
+create_initial_taxonomies();
 flush_rewrite_rules(false);
 
 $text = '<!-- wp:paragraph --><p>' . str_repeat('Some words about a photo. ', 20)
@@ -39,5 +40,14 @@ for ($post = 0; $post < $posts; $post++) {
         'post_content' => $text . implode($text, $photos),
         'post_status' => 'publish',
         'post_author' => 1,
+        'post_date' => sprintf('2020-%02d-15 12:00:00', $post % 12 + 1),
+        'tags_input' => ['tag-' . $post % 10],
     ]);
 }
+
+$cookie = fn($name, $scheme) => $name . md5($url) . '='
+    . rawurlencode(wp_generate_auth_cookie(1, time() + DAY_IN_SECONDS, $scheme));
+file_put_contents(
+    dirname($docroot) . '/cookies',
+    $cookie('wordpress_sec_', 'secure_auth') . '; ' . $cookie('wordpress_logged_in_', 'logged_in')
+);

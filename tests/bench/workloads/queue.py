@@ -32,7 +32,7 @@ _VISITORS = {
     "duration": _END_S,
 }
 _SLOW_SCRIPT = php("search.php", ms=1000)
-_ALWAYS_NEW = 60_000
+ALWAYS_NEW = 60_000
 # Ahead by more than chance, since two stalled servers show the same times.
 _AHEAD = 0.9
 
@@ -63,7 +63,7 @@ def _scene(
 
 
 SCRAPERS = _scene(
-    {"scrapers": flood(48, _SLOW_SCRIPT, addresses=_ALWAYS_NEW)}, over_stock=0.5
+    {"scrapers": flood(48, _SLOW_SCRIPT, addresses=ALWAYS_NEW)}, over_stock=0.5
 )
 
 _CRAWLED_PER_S = 24
@@ -133,7 +133,7 @@ DISGUISED = Scenario(
     ],
     _POOL,
     others={
-        "flood": flood(48, _NEW_PATH, addresses=_ALWAYS_NEW),
+        "flood": flood(48, _NEW_PATH, addresses=ALWAYS_NEW),
         "file": _probe(_KNOWN_FILE),
     },
     begun_s=_MEASURED_S,
@@ -147,24 +147,10 @@ HEADLINE_FLOOD = Scenario(
         for name in ("stock", "off", "nginx")
     ],
     DEBIAN_POOL,
-    others={"crawlers": flood(300, php("search.php", ms=3000), addresses=_ALWAYS_NEW)},
+    others={"crawlers": flood(300, php("search.php", ms=3000), addresses=ALWAYS_NEW)},
     # httpd and php-fpm take ten seconds to fork their pools.
     begun_s=(14, 26),
 )
-
-
-def _only_traffic(path: str, addresses: int) -> Scenario:
-    return Scenario(
-        [_ALL],
-        # With no round trip, stock's workers lose no time between requests.
-        flood(48, path, 0, addresses=addresses, rtt=0, warmup=6, duration=20),
-        [versus("auto", "throughput", "≥", 0.85, "stock")],
-        _POOL,
-    )
-
-
-ONE_ROUTE = _only_traffic(php(ms=500), 48)
-ONE_ADDRESS = _only_traffic(_NEW_PATH, 1)
 
 _FIXED_POOLS = ("stock@2", "stock@4", "stock@8", "stock")
 

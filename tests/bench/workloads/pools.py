@@ -1,0 +1,69 @@
+# SPDX-License-Identifier: Apache-2.0
+"""One route or one address is the only traffic, and must get the whole pool."""
+
+import dataclasses
+from concurrent.futures import ThreadPoolExecutor
+
+from bench.contenders import AUTO_VARIANTS
+from bench.crowd import php
+from bench.progress import Progress
+from bench.report import Check, Report, ratio
+from bench.scenario import Scenario
+from bench.settings import Settings
+from bench.targets import no_failures, ours, variants_in_effect
+from bench.testbed import Testbed
+from bench.workloads.queue import flood
+
+# Large pools have slower pages, so that two cores can carry all the pools at once.
+_PAGE_MS = {2: 200, 3: 200, 5: 200, 32: 1000, 150: 2000}
+# A multiple of every page's time, so that no round of the pool counts in part.
+_WARMUP_S, _DURATION_S = 6, 16
+
+
+def _scene(workers: int, script: str, addresses: int | None) -> Scenario:
+    clients = round(1.5 * workers)
+    return Scenario(
+        [f"{AUTO_VARIANTS} stock stock+restart nginx event"],
+        # On kept connections with no round trip, stock's workers lose no time.
+        flood(
+            clients,
+            php(script, ms=_PAGE_MS[workers]),
+            0,
+            addresses=addresses or clients,
+            closing="lazy",
+            http2=True,
+            rtt=0,
+            warmup=_WARMUP_S,
+            duration=_DURATION_S,
+        ),
+        testbed=Testbed(workers=workers, php=True),
+        restart_s=_WARMUP_S + 2,
+    )
+
+
+@dataclasses.dataclass(frozen=True)
+class OnlyTraffic:
+    script: str
+    #: By default each client has its own.
+    addresses: int | None = None
+
+    def __call__(self, settings: Settings, progress: Progress) -> Report:
+        scenes = [_scene(size, self.script, self.addresses) for size in _PAGE_MS]
+        with ThreadPoolExecutor(len(scenes)) as threads:
+            results = list(threads.map(lambda s: s.run(settings, progress), scenes))
+        report = Report([["Requests/s on a pool of", *map(str, _PAGE_MS)]])
+        for name in results[0]:
+            report.table.append([name, *(f"{r[name].rate:.1f}" for r in results)])
+        for size, runs in zip(_PAGE_MS, results, strict=True):
+            for run in ours(runs):
+                stock = "stock+restart" if "+restart" in run.name else "stock"
+                if stock in runs:
+                    what = f"{run.name}: rate over {stock} on {size} workers"
+                    share = ratio(run.rate, runs[stock].rate)
+                    report.checks.append(Check(what, share, "≥", 0.97))
+            report.conditions += [*no_failures(runs), *variants_in_effect(runs)]
+        return report
+
+
+ONE_ROUTE = OnlyTraffic("page.php")
+ONE_ADDRESS = OnlyTraffic("page.php/*", addresses=1)
