@@ -21,7 +21,12 @@ worker = pytest.mark.parametrize("setup", [s for s in PLAIN if s.mpm == "worker"
 
 @pytest.mark.parametrize("setup", [*ANY_MODULE, *GATEWAY])
 def test_a_graceful_restart_lets_an_upload_finish(serve, setup):
-    server = serve(setup, workers=16, threads=16)
+    """The pool has two children, as a stock worker MPM with one can stall here.
+
+    Its new child needs a scoreboard slot with a thread that is marked as dead.
+    Threads that end before their listener does are not, until their process ends.
+    """
+    server = serve(setup, workers=16, threads=8)
     finish_upload = stalls.begin_upload(server)
     server.graceful()
     server.visit()
