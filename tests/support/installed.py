@@ -18,7 +18,7 @@ JOBS = f"-j{os.cpu_count() or 1}"
 
 VERSION = (build.ROOT / "include/aka/version.h").read_text().split('"')[1]
 #: The release that an upgrade starts from. mk/tests.mk builds it.
-OLD_VERSION, OLD_COMMIT = "0.2.0", "3af6f09"
+OLD_VERSION, OLD_COMMIT = "0.3.0", "03a8270"
 
 #: Closes soon, so that a close shows that the installed product is at work.
 POLICY = "knee start=200ms window=100000"

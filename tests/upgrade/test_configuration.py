@@ -41,7 +41,7 @@ def test_the_manuals_examples():
     manual = "".join(old_file(name) for name in names.split() if name.endswith(".md"))
     blocks = re.findall(r"^```apache\n(.*?)^```", manual, re.MULTILINE | re.DOTALL)
     examples = [text for text in blocks if not re.match("LoadModule|Include", text)]
-    assert len(examples) == 7
+    assert len(examples) == 5
     assert_loads("prefork", "".join(examples))
 
 

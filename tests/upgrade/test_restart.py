@@ -12,6 +12,7 @@ from support import build, gateway
 from support.client import CHROME, SCRIPT, request_bytes
 from support.installed import OLD_VERSION, VERSION
 from support.process import wait_for
+from support.restarts import await_end, processes
 from support.setups import GATEWAY, Setup
 
 USERS = 6
@@ -52,7 +53,7 @@ def await_more(answered):
 
 def restart_into(server, build_dir, version, answered):
     """An upload keeps the old code and state at work beside the new."""
-    old_build, old = server.build_dir, set(server.children() + server.gateways())
+    old_build, old = server.build_dir, processes(server)
     with server.new_client() as uploader:
         head = {**CHROME, "Expect": "100-continue", "Content-Length": "5"}
         uploader.send(request_bytes("/echo", head, method="POST"))
@@ -65,7 +66,7 @@ def restart_into(server, build_dir, version, answered):
         await_more(answered)
         uploader.send(b"whole")
         assert uploader.read_response().body == b"whole"
-    wait_for(lambda: not any(map(gateway.is_running, old)), "the old processes to go")
+    await_end(old)
     # On worker, an old child that is still starting its threads serves for a second
     # more, and a new one waits as long for its place in the scoreboard.
     wait_for(lambda: server.state()["requests_total"], "the new code to answer")
@@ -86,11 +87,8 @@ def test_there_and_back_under_load(serve, setup, old_build):
     server = serve(
         setup,
         build_dir=old_build,
-        threads=16,
         keepalive_timeout=5,
         config=QUERY_LOG,
-        # The old module does not know the gateways, whose exits the parent sees.
-        logs=["long lost child"],
     )
     with load(server) as answered:
         restart_into(server, build.BUILD, VERSION, answered)
@@ -98,3 +96,26 @@ def test_there_and_back_under_load(serve, setup, old_build):
         restart_into(server, old_build, OLD_VERSION, answered)
     server.stop()
     assert sorted((server.dir / "queries.log").read_text().split()) == sorted(answered)
+
+
+@pytest.mark.parametrize("setup", GATEWAY)
+def test_what_a_gateway_holds_is_finished_either_way(serve, setup, old_build):
+    """The two releases' channels differ, so the old generation drains."""
+    server = gateway.start(serve, setup, build_dir=old_build, workers=1)
+    content = gateway.publish_random(server, "file")
+    for build_dir in (build.BUILD, old_build):
+        kept, waiting, running = (server.visit(SCRIPT) for _ in range(3))
+        download, head = gateway.begin_download(server, "/file")
+        forms, old = [gateway.new_id(), gateway.new_id()], processes(server)
+        with gateway.slow_script(server, running):
+            waiting.send(request_bytes(f"/post.php?{forms[0]}", SCRIPT, body=b"form"))
+            waiting.absorb(0.2)
+            server.build_dir = build_dir
+            server.graceful()
+        kept.send(request_bytes(f"/post.php?{forms[1]}", SCRIPT, body=b"form"))
+        assert [each.read_response().status for each in (waiting, kept)] == [200, 200]
+        assert gateway.digest(download.read_body(head)) == gateway.digest(content)
+        for client in (kept, waiting, running, download):
+            client.close()
+        await_end(old)
+        assert [gateway.runs(server)[form] for form in forms] == [1, 1]

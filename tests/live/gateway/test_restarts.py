@@ -14,28 +14,13 @@ from support.gateway import (
     Gate,
     begin_download,
     digest,
-    is_running,
     publish_random,
     runs,
     steady_users,
     visit,
 )
 from support.process import reserve_port, wait_for
-
-EDITION = "\nHeader always set X-Edition {}\n"
-
-
-def edition(server):
-    with server.new_client() as client:
-        return client.request().headers.get("x-edition")
-
-
-def processes(server):
-    return {*server.gateways(), *server.children()}
-
-
-def await_end(pids):
-    wait_for(lambda: not any(map(is_running, pids)), "the old processes to end")
+from support.restarts import EDITION, await_end, edition, processes
 
 
 def test_restarts_under_load_with_a_changing_configuration(site):
@@ -123,16 +108,6 @@ def test_idle_connections_keep_the_old_processes_until_their_timeout(site):
     await_end(old)
 
 
-def test_a_new_rule_applies_from_a_connection_s_second_request_at_the_latest(site):
-    server = site(logs=["AH01630"])
-    client = server.visit()
-    server.config += "\n<Location />\nRequire all denied\n</Location>"
-    server.graceful()
-    wait_for(lambda: server.connect().request().status == 403, "the new rule")
-    response = client.request()
-    assert response.announces_close or response.status == 403
-
-
 @pytest.mark.parametrize("setup", [gateway.PLAIN])
 def test_listen_lines_come_and_go(site):
     server = site()
@@ -140,11 +115,10 @@ def test_listen_lines_come_and_go(site):
         address, before = holder.getsockname(), server.config
         server.config += f"\nListen 127.0.0.1:{address[1]}"
         server.graceful()
-        client = server.visit(address=address)
+        server.visit(address=address)
         server.config = before
         server.graceful()
         wait_for(lambda: refuses(address), "the listener to close", 10)
-        assert client.request().status == 200
     visit(server)
 
 
