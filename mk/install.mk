@@ -108,6 +108,7 @@ check-release:
 	$(MAKE) $(JOBS) BUILD=$(BUILD)/clang CC=clang CFLAGS='-O2 -g -Werror' all unit
 	$(MAKE) check-packaging
 	$(MAKE) check-container
+	$(MAKE) check-gateways
 	$(MAKE) check-sanitizers SANITIZED_TESTS=tests/live
 	$(MAKE) $(JOBS) fuzz FUZZ_SECONDS=60
 	$(MAKE) soak

@@ -7,7 +7,7 @@ SOAK_JOBS ?= 8
 PYTEST = AKA_BUILD=$(abspath $(BUILD)) APXS=$(APXS) $(PYTHON) -m pytest -q $(PYTEST_FLAGS)
 
 .PHONY: test test-packages check check-live live-programs soak check-soak check-root \
-	check-discovery check-upgrade old-release
+	check-discovery check-upgrade old-release check-gateways
 
 # Each step is a make of its own, so that -j cannot start one before the last ends.
 test: test-packages
@@ -29,6 +29,10 @@ live-programs: all $(BUILD)/crowd $(BUILD)/tests/deny-memfd $(PRELOADS)
 check-live: live-programs
 	$(PYTEST) -n $(TEST_JOBS) $(LIVE_TESTS)
 
+# A machine has a gateway for every four CPUs. AKA_GATEWAYS overrides that count.
+check-gateways:
+	AKA_GATEWAYS=4 $(MAKE) --no-print-directory check-live
+
 soak:
 	scripts/install-deps build test soak browsers
 	$(MAKE) check-soak
@@ -48,8 +52,8 @@ check-discovery: all
 	$(PYTEST) tests/root/test_discovery.py
 
 # Needs the repository's history, which a tarball lacks.
-OLD_COMMIT = 3af6f09
-OLD = $(BUILD)/0.2.0
+OLD_COMMIT = 03a8270
+OLD = $(BUILD)/0.3.0
 
 check-upgrade: all old-release
 	$(PYTEST) -n 4 tests/upgrade
