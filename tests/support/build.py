@@ -35,6 +35,15 @@ def httpd_modules_dir() -> Path:
     return Path(apxs_query("LIBEXECDIR"))
 
 
+def compile_module(name: str, source: str, directory: Path) -> str:
+    """Build an httpd module from one file's text, and return its LoadModule line."""
+    (directory / f"mod_{name}.c").write_text(source)
+    includes = [f"-I{apxs_query(each)}" for each in ("INCLUDEDIR", "APR_INCLUDEDIR")]
+    command = ["cc", "-shared", "-fPIC", *includes, f"mod_{name}.c", "-o", f"{name}.so"]
+    subprocess.run(command, cwd=directory, check=True)
+    return f"LoadModule {name}_module {directory}/{name}.so\n"
+
+
 @functools.cache
 def static_modules() -> frozenset[str]:
     """Names of the modules that are compiled in, and so must not be loaded."""

@@ -14,7 +14,7 @@ from typing import Any
 
 from support import gateway
 from support.client import PATIENCE_S, Client
-from support.setups import Server, Setup
+from support.setups import CEILING_S, Server, Setup
 
 _FIELDS = r"%a %{c}a %A %v %V %H %u %>s %B \"%r\" %{Host}i"
 _TLS_FIELDS = "%{HTTPS}x %{SSL_PROTOCOL}x %{SSL_CIPHER}x %{SSL_TLS_SNI}x"
@@ -79,6 +79,8 @@ class Twins:
         # A file's ETag is weak for the first second of its life.
         options["config"] = f"{log}FileETag None\n{options.get('config', '')}"
         options.setdefault("workers", 8)
+        # Otherwise the Keep-Alive header differs on purpose.
+        options.setdefault("maximum", options.get("keepalive_timeout", CEILING_S))
         # The two error logs are compared instead.
         options["logs"] = [r"AH\d{5}", "SSL Library Error", "php:error"]
         self.ours = gateway.start(serve, setup, **options)

@@ -29,6 +29,9 @@ BUFFERED_BYTES = 400_000
 #: More than both together.
 DOWNLOAD_BYTES = 2_000_000
 
+#: So that a sanitized build dies, and frees memory, as any other does.
+PLAIN_ASAN = {"ASAN_OPTIONS": "detect_leaks=0:handle_segv=0:quarantine_size_mb=0"}
+
 _CONFIG = r"""
 SendBufferSize 32768
 AddHandler application/x-httpd-php .php
@@ -264,3 +267,7 @@ def gateway_of(server: Server, client: Client) -> int:
 def private_kb(pid: int) -> int:
     status = Path(f"/proc/{pid}/status").read_text()
     return int(status.partition("RssAnon:")[2].split()[0])
+
+
+def gateways_kb(server: Server) -> int:
+    return sum(map(private_kb, server.gateways()))

@@ -127,6 +127,23 @@ def server_options(keepalive_timeout_s: int) -> dict[str, Any]:
     }
 
 
+def assert_kept(
+    server: Server, programs: Mapping[str, Program], pauses_ms: Sequence[int]
+) -> None:
+    """Every request succeeds, and each program needs only one connection."""
+
+    def post(name: str) -> None:
+        run(programs[name], server, name, "POST", "/echo", pauses_ms)
+
+    in_parallel(post, programs)
+    server.stop()
+    log = access_log.read(server)
+    for name in programs:
+        entries = [entry for entry in log if entry.agent == name]
+        survived, _ = access_log.pauses_by_fate(entries, pauses_ms)
+        assert survived == list(pauses_ms[1:]), name
+
+
 def assert_unharmed(
     server: Server, programs: Mapping[str, Program], pauses_ms: Sequence[int]
 ) -> None:

@@ -62,6 +62,7 @@ _SETTINGS = {
     "mode": ("AdaptiveKeepAlive", "AKA_MODE"),
     "policy": ("AdaptiveKeepAlivePolicy", "AKA_POLICY"),
     "minimum": ("AdaptiveKeepAliveMin", "AKA_MIN"),
+    "maximum": ("AdaptiveKeepAliveMax", None),
     "protect": ("AdaptiveKeepAliveProtect", "AKA_PROTECT"),
     "share": ("AdaptiveKeepAliveShare", None),
     "memory": ("AdaptiveKeepAliveMemory", None),
@@ -91,9 +92,9 @@ class Server(Httpd):
     """An Httpd that serves /index.html, /large, and /echo for POST.
 
     mode, policy, minimum and protect become directives or variables, as the
-    host requires. share and memory reach only the module. Other options are
-    Httpd's. Away from the gateway, protect is "none", so that a client on this
-    host can be a browser. Pass None for the product's default.
+    host requires. maximum, share and memory reach only the module. Other options
+    are Httpd's. Away from the gateway, protect is "none", so that a client on
+    this host can be a browser. Pass None for the product's default.
     """
 
     def __init__(self, setup: Setup, **options: Any) -> None:

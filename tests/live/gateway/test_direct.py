@@ -2,7 +2,6 @@
 """Other modules work through the gateway, or go direct, and the status says why."""
 
 import ssl
-import subprocess
 
 import pytest
 
@@ -169,13 +168,8 @@ def test_an_address_that_may_upgrade_to_tls_is_direct(site, other_port):
 
 @plain_only
 def test_a_module_that_we_do_not_know_makes_everything_direct(site, tmp_path):
-    (tmp_path / "mod_stranger.c").write_text(STRANGER)
-    includes = [
-        f"-I{build.apxs_query(name)}" for name in ("INCLUDEDIR", "APR_INCLUDEDIR")
-    ]
-    command = ["cc", "-shared", "-fPIC", *includes, "mod_stranger.c", "-o", "mod.so"]
-    subprocess.run(command, cwd=tmp_path, check=True)
-    server = site(config=f"LoadModule stranger_module {tmp_path}/mod.so", direct=True)
+    config = build.compile_module("stranger", STRANGER, tmp_path)
+    server = site(config=config, direct=True)
     assert not is_held(server)
     assert is_barred(server)
     assert "mod_stranger" in said(server)

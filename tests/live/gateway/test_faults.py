@@ -11,12 +11,13 @@ from support import faults, gateway
 from support.client import SAFARI, request_bytes
 from support.gateway import (
     BUFFERED_BYTES,
+    PLAIN_ASAN,
     Gate,
     all_workers_serve,
     begin_download,
     digest,
     gateway_of,
-    private_kb,
+    gateways_kb,
     publish_random,
     runs,
     slow_script,
@@ -28,8 +29,6 @@ from support.process import wait_for
 #: Whatever we say of a gateway, and what the parent says of a process we killed.
 MISHAPS = [r"AKA005\d", "exit signal (Killed|Segmentation)"]
 NO_CORE = ["prlimit", "--core=0"]
-#: So that a sanitized build dies, and frees memory, as any other does.
-PLAIN_ASAN = {"ASAN_OPTIONS": "detect_leaks=0:handle_segv=0:quarantine_size_mb=0"}
 
 
 @pytest.mark.parametrize("name", ["SIGKILL", "SIGSEGV", "SIGTERM"])
@@ -162,10 +161,6 @@ def test_the_standby_s_descriptors_are_used_before_closes_are_announced(site):
     assert 128 < len(kept) < 2 * 128
     assert all(client.is_open() for client in kept)
     visit(server)
-
-
-def gateways_kb(server):
-    return sum(map(private_kb, server.gateways()))
 
 
 def test_unread_responses_are_bounded_in_all_and_none_is_lost(site):

@@ -97,10 +97,11 @@ def test_pipelined_downloads_keep_their_order(site):
             assert digest(client.read_response().body) == digest(content)
 
 
-def test_x_sendfile(site):
+def test_x_sendfile_of_a_file_that_the_script_cannot_change(site):
     config = "XSendFile On\nXSendFilePath ${DOCROOT}"
     server = site(workers=1, modules=["xsendfile"], config=config)
     content = publish_random(server, "file")
+    (server.docroot / "file").chmod(0o444)
     gateway.publish_script(
         server, "send.php", 'header("X-Sendfile: " . realpath($id));'
     )
