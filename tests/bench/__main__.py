@@ -4,6 +4,7 @@
 import argparse
 import multiprocessing
 import signal
+import subprocess
 import sys
 import time
 from collections.abc import Sequence
@@ -17,6 +18,7 @@ from bench.workloads import SIDE_BY_SIDE, WORKLOADS
 from support import build
 
 _LOAD_OPTIONS = ("users", "seed", "rounds", "warmup", "duration")
+_IN_ROUNDS = ("pages", "wordpress", "wrk")
 _CLEANUP_S = 20
 
 
@@ -57,7 +59,7 @@ def _parse() -> argparse.Namespace:
     add("--workers", type=int, metavar="N")
     add("--users", type=int, metavar="N")
     add("--seed", type=int, metavar="N")
-    add("--rounds", type=_positive, metavar="N", help="for wordpress and wrk")
+    add("--rounds", type=_positive, metavar="N", help=f"for {', '.join(_IN_ROUNDS)}")
     add("--warmup", type=float, metavar="SECONDS")
     add("--duration", type=float, metavar="SECONDS")
     for option, text in (
@@ -88,11 +90,10 @@ def _parse() -> argparse.Namespace:
     arguments = parser.parse_args()
     if unknown := set(arguments.workloads) - set(WORKLOADS):
         parser.error(f"no workload is called {min(unknown)!r}; there are:{listing}")
-    if arguments.rounds is not None and not set(arguments.workloads or WORKLOADS) <= {
-        "wordpress",
-        "wrk",
-    }:
-        parser.error("--rounds is for wordpress and wrk only")
+    if arguments.rounds is not None and not set(
+        arguments.workloads or WORKLOADS
+    ) <= set(_IN_ROUNDS):
+        parser.error(f"--rounds is only for {', '.join(_IN_ROUNDS)}")
     return arguments
 
 
@@ -115,6 +116,8 @@ def _run(name: str, settings: Settings, out: Path) -> None:
         report = WORKLOADS[name].measure(settings, progress)
     report.took_s = round(time.monotonic() - started)
     report.machine = machine.describe()
+    banner = subprocess.check_output([build.built("akactl"), "--version"], text=True)
+    report.version = banner.split()[-1]
     report.save(out / f"{name}.json")
 
 

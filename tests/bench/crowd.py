@@ -52,13 +52,14 @@ def php(script: str = "page.php", **query: int | str) -> str:
 
 
 class Crowd:
-    """Keywords are the options of `crowd --help`; True stands for a flag."""
+    """Keywords are the options of `crowd --help`; a flag is True or False."""
 
     def __init__(self, url: str, prefix: Sequence[str] = (), /, **options: Any) -> None:
         self._command = [*prefix, str(build.built("crowd")), "--progress", url]
         for name, value in options.items():
             flag = "--" + name.replace("_", "-")
-            self._command.append(flag if value is True else f"{flag}={value}")
+            if value is not False:
+                self._command.append(flag if value is True else f"{flag}={value}")
 
     def __enter__(self) -> "Crowd":
         with contextlib.ExitStack() as stack:

@@ -4,12 +4,13 @@
 Each is None while nothing that it needs has been measured.
 """
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 
-from bench.contenders import BASELINE, Role
+from bench.contenders import AUTO_VARIANTS, Role
 from bench.report import Check, Report, check_row, markdown_table
 from bench.run import Run
-from bench.summary import page_time
+from bench.summary import median_ms, page_time
 from bench.targets import Runs
 from bench.workloads import WORKLOADS, other_servers, queue
 
@@ -64,28 +65,79 @@ def _beside(
     )
 
 
+def _joined(workloads: str) -> Callable[[Reports], str | None]:
+    """The tables of workloads that have the same columns, as one."""
+
+    def overview(reports: Reports) -> str | None:
+        tables = [reports[name].table for name in workloads.split() if name in reports]
+        rows = [row for table in tables for row in table[1:]]
+        return markdown_table([tables[0][0], *rows]) if tables else None
+
+    return overview
+
+
+def _page(run: Run) -> str:
+    return "starved" if (ms := page_time(run)) == "starved" else f"{ms} ms"
+
+
+def _peak(run: Run) -> str:
+    return f"{_mib(run)} MiB"
+
+
+def _rows(
+    reports: Reports, names: Sequence[str], *measures: tuple[str, str, Cell]
+) -> list[list[str]]:
+    """A row for each label, workload and cell."""
+    return [
+        [label, *_cells(_runs(reports, workload), names, cell)]
+        for label, workload, cell in measures
+        if workload in reports
+    ]
+
+
 def _headline(reports: Reports) -> str | None:
-    columns = {
-        "Stock": "stock",
-        "`KeepAlive Off`": "off",
-        "Adaptive": "auto",
-        "nginx with php-fpm": "nginx",
-    }
+    names = ["stock", "auto+h2", "nginx"]
+    rows = []
+    if "pages" in reports:
+        header, *loads = reports["pages"].table
+        rows += [
+            [label, *(f"{row[header.index(name)]} ms" for name in names)]
+            for label, row in zip(("A cold page", "A click"), loads, strict=False)
+        ]
+    rows += _rows(
+        reports,
+        ["stock", "auto", "nginx"],
+        ("A page among 75 users", "debian-pool", _page),
+        ("Peak memory for them", "debian-pool", _peak),
+    )
+    rows += _rows(reports, names, ("A page during the crawl", "crawl", _page))
+    header = ["", "Stock", "Adaptive", "nginx with php-fpm"]
+    return markdown_table([header, *rows]) if rows else None
 
-    def page(run: Run) -> str:
-        return "starved" if (ms := page_time(run)) == "starved" else f"{ms} ms"
 
-    measures: list[tuple[str, str, Cell]] = [
-        ("Median page", "debian-pool", page),
-        ("Peak memory", "debian-pool", lambda run: f"{_mib(run)} MiB"),
-        ("Median page in a crawler flood", "debian-flood", page),
-    ]
-    rows = [
-        [label, *_cells(_runs(reports, name), list(columns.values()), cell)]
-        for label, name, cell in measures
-        if name in reports
-    ]
-    return markdown_table([["", *columns], *rows]) if rows else None
+def _debian(reports: Reports) -> str | None:
+    rows = _rows(
+        reports,
+        ["auto", "stock", "off", "nginx"],
+        ("`debian-pool`: a page", "debian-pool", _page),
+        ("`debian-pool`: peak memory", "debian-pool", _peak),
+        ("`debian-flood`: a page", "debian-flood", _page),
+    )
+    header = ["", "Adaptive", "Stock", "`KeepAlive Off`", "nginx"]
+    return markdown_table([header, *rows]) if rows else None
+
+
+def _real_urls(reports: Reports) -> str | None:
+    names = [*AUTO_VARIANTS.split(), "stock", "nginx", "event"]
+    return _table(
+        reports,
+        ["Page ms", "Quiet", *names],
+        "shop wiki tenant cart scraped small-fpm",
+        lambda _, runs: [
+            median_ms(runs["auto"].crowd["quiet_ms"]),
+            *_cells(runs, names),
+        ],
+    )
 
 
 def _miss(check: Check) -> str:
@@ -110,6 +162,9 @@ def _summary(reports: Reports) -> str | None:
         for name, report in reports.items()
         for remark in report.findings + report.warnings
     ]
+    newest = max(report.version for report in reports.values())
+    if older := [f"`{name}`" for name, r in reports.items() if r.version != newest]:
+        remarks.append(f"- Measured on a release before {newest}: {', '.join(older)}.")
     if absent := [f"`{name}`" for name in WORKLOADS if name not in reports]:
         remarks.append(f"- Not measured: {', '.join(absent)}.")
     return "\n".join([verdict, "", *remarks]).rstrip()
@@ -131,18 +186,6 @@ def _gateway(reports: Reports) -> str | None:
         "debian-pool safari chrome rough behind-nginx behind-haproxy ten-times",
         cells,
     )
-
-
-def _footprint(reports: Reports) -> str | None:
-    rows = [
-        [label, *(row[-1] for row in reports[name].table[1:]), other]
-        for name, label, other in (
-            ("wordpress-cpu", "`wordpress-cpu`: CPU ms a page", "stock"),
-            ("held", "`held`: kB an idle TLS connection", "event"),
-        )
-        if name in reports
-    ]
-    return markdown_table([["", "Adaptive", "Other", "Which"], *rows]) if rows else None
 
 
 def _cpu_flood(reports: Reports) -> str | None:
@@ -179,13 +222,16 @@ def _direct(reports: Reports) -> str | None:
     }
 
     def cells(_: str, runs: Runs) -> list[str]:
-        pairs = (_cells(runs, [n, f"{n}-{BASELINE}"]) for n in columns.values())
+        pairs = (
+            _cells(runs, [n for n in runs if re.fullmatch(rf"{own}(-[\d.]+)?", n)])
+            for own in columns.values()
+        )
         return [
             *("/".join(filter(None, pair)) for pair in pairs),
             *_cells(runs, ["oracle", "stock"]),
         ]
 
-    header = [f"Page ms, now/{BASELINE}", *columns, "Oracle", "Stock"]
+    header = ["Page ms, this release/the one before", *columns, "Oracle", "Stock"]
     return _table(reports, header, "busy mixed overload event", cells)
 
 
@@ -206,10 +252,14 @@ OVERVIEWS: dict[str, Callable[[Reports], str | None]] = {
     "headline": _headline,
     "summary": _summary,
     "gateway": _gateway,
-    "footprint": _footprint,
+    "debian": _debian,
+    "proxies": _joined("idle-nginx idle-haproxy"),
+    "neighbours": _joined(
+        "rsa-4096 tiny-records many-names file-systems stopped-hellos"
+    ),
+    "real-urls": _real_urls,
     "slow": _beside("Page ms", "flash trickle", Alone="auto-alone"),
     "floods": _beside("Page ms", "scrapers crawlers search stuck disguised"),
-    "only-traffic": _beside("Requests/s", "one-route one-address", _rate),
     "cpu": _cpu_flood,
     "memory": _memory,
     "direct": _direct,

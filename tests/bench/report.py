@@ -9,6 +9,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from bench.contenders import BASELINE
+
 _RELATIONS = {"≤": operator.le, "≥": operator.ge, "<": operator.lt, ">": operator.gt}
 
 
@@ -47,6 +49,8 @@ class Report:
     #: The measurements behind the table.
     data: Any = None
     machine: str = ""
+    #: Of the product. Results that do not say are from the last release.
+    version: str = BASELINE
 
     @property
     def missed(self) -> list[Check]:

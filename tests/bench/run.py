@@ -57,6 +57,11 @@ class Run:
         return self.cpu_us / requests if requests else math.inf
 
     @property
+    def connections_a_page(self) -> float:
+        pages = int(self.crowd["pages"])
+        return int(self.crowd["connections"]) / pages if pages else math.inf
+
+    @property
     def peak_mib(self) -> float:
         return max(mib for _, mib in self.memory)
 

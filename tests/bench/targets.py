@@ -21,6 +21,7 @@ MEASURES: dict[str, Callable[[Run], float]] = {
     "mean page time": lambda run: run.page_ms("mean"),
     "p95 page time": lambda run: run.page_ms("p95"),
     "CPU a request": lambda run: run.request_cpu_us,
+    "connections a page": lambda run: run.connections_a_page,
     "peak memory": lambda run: run.peak_mib,
     "throughput": lambda run: run.rate,
 }

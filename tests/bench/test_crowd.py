@@ -13,9 +13,10 @@ from typing import Any
 
 import pytest
 
-from bench.crowd import Crowd, Json
+from bench.crowd import Crowd, Json, site
 from bench.frontends import make_certificate
-from support.process import seconds
+from support.httpd import Httpd
+from support.process import seconds, wait_for
 
 Visit = tuple[str, list[str]]
 
@@ -224,3 +225,32 @@ def test_the_longest_page_may_be_unfinished() -> None:
     result = browse(WHOLE[:-1], None, duration=2)
     assert (result["pages"], result["receiving"]) == (0, 1)
     assert result["longest_page_ms"] > 0
+
+
+@pytest.mark.parametrize("protocol", ["HTTP/1.1", "HTTP/2.0"])
+def test_a_real_server_sees_the_protocol_the_host_and_the_cdn(protocol):
+    config = """
+        Protocols h2 http/1.1
+        GlobalLog seen.log "%H %{SSL_TLS_SNI}x %{Host}i %a %{X-Forwarded-For}i %>s"
+    """
+    load = {**AT_ONCE, "pages": 1, "objects": "3,3", "source": "127.1.0.1", "cdn": 1}
+    load |= {"page_path": "a.test/missing", "http2": protocol == "HTTP/2.0"}
+    with (
+        site() as root,
+        Httpd(
+            mpm="event",
+            host="stock",
+            modules=["http2"],
+            config=config,
+            document_root=root,
+        ) as server,
+        Crowd(server.url(tls=True), **load) as crowd,
+    ):
+        result = crowd.result()
+        log = server.dir / "seen.log"
+        wait_for(lambda: log.read_text().count("\n") == 3, "the log")
+        seen = sorted(log.read_text().splitlines())
+    visit = f"{protocol} a.test a.test 127.250.0.1 127.1.0.1"
+    assert seen == [f"{visit} 200", f"{visit} 200", f"{visit} 404"]
+    assert result["requests"] == 2
+    assert result["failures"] == result["failures_by_cause"]["bad_status"] == 1

@@ -99,6 +99,8 @@ class Testbed:
     proxy: str | None = None
     #: Put the users behind a link with real delay.
     link: bool = False
+    #: Put the proxy at the users' end of it.
+    proxy_is_distant: bool = False
 
     def httpd(self, contender: Contender, settings: Settings, docroot: Path) -> Httpd:
         """The contender's httpd, not yet started."""
@@ -178,7 +180,7 @@ class Testbed:
                 )
             else:
                 server = self.httpd(contender, settings, docroot)
-                front = self._start(stack, server, place, fpm)
+                front = self._start(stack, server, place, fpm, prefix)
             parents = [front.pid, *([fpm.pid] if fpm else [])]
             yield Endpoint(contender, front.at, parents, server, prefix, load)
             _kill_children(parents)
@@ -189,6 +191,7 @@ class Testbed:
         server: Httpd,
         place: Place,
         fpm: Service | None,
+        users_prefix: Sequence[str],
     ) -> Service:
         if fpm:
             server.modules = [*server.modules, "proxy", "proxy_fcgi"]
@@ -197,6 +200,8 @@ class Testbed:
         if not self.proxy:
             server.address = place.address
             return Service(stack.enter_context(server).pid, server.url(tls=self.tls))
+        if self.proxy_is_distant:
+            server.address, place = place.address, Place(self.tls, prefix=users_prefix)
         backend = f"{server.address}:{stack.enter_context(server).port}"
         proxy = stack.enter_context(PROXIES[self.proxy](place, backend))
         return Service(server.pid, proxy.at)

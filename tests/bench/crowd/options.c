@@ -31,22 +31,20 @@ static bool parse_text(const char *text, void *field)
 static bool parse_paths(const char *text, void *field)
 {
     struct paths *paths = field;
-    char *copy = strdup(text);
     size_t capacity = 0;
-    char *rest;
 
-    if (!copy) {
-        fatal("strdup");
-    }
     *paths = (struct paths){0};
-    for (char *path = strtok_r(copy, " ", &rest); path;
-         path = strtok_r(NULL, " ", &rest)) {
-        if (strlen(path) > MAX_TEXT || !strchr(path, '/')) {
+    while (*text) {
+        size_t length = strcspn(text, " ");
+
+        if (length > MAX_TEXT || !memchr(text, '/', length)) {
             return false;
         }
         paths->list = make_room(paths->list, (size_t)paths->count, &capacity,
                                 sizeof *paths->list);
-        paths->list[paths->count++] = path;
+        paths->list[paths->count++] =
+            memcpy(allocate(length + 1, 1), text, length);
+        text += length + strspn(text + length, " ");
     }
     return paths->count > 0;
 }

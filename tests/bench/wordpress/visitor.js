@@ -4,6 +4,8 @@
 "use strict";
 
 const COLLECTOR = "https://192.0.2.2/"; // The near end of support/link.py.
+// A global that exists once the page's other scripts have run.
+const NEEDS = document.currentScript.dataset.needs ?? "jQuery";
 
 function measure() {
   const [navigation] = performance.getEntriesByType("navigation");
@@ -12,7 +14,8 @@ function measure() {
     .filter((link) => !link.sheet);
   return {
     ms: navigation.loadEventStart,
-    whole: !brokenImages.length && !brokenStyles.length && "jQuery" in window,
+    whole: !brokenImages.length && !brokenStyles.length && NEEDS in window,
+    protocol: navigation.nextHopProtocol,
   };
 }
 

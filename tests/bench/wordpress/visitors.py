@@ -12,16 +12,19 @@ import os
 import queue
 import ssl
 import subprocess
+import tempfile
 import threading
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
-from bench.wordpress.blog import URL, Blog
 from support import browsers
 from support.link import DelayedLink
 from support.process import ProcessGroup, find_program, wait_for
+
+SCRIPT = Path(__file__).with_name("visitor.js")
 
 #: A page that takes longer has failed, and counts as having taken this long.
 PATIENCE_S = 60
@@ -42,14 +45,21 @@ class Page:
     whole: bool
     #: The text of the form that led to it, if any.
     comment: str | None
+    #: As ALPN names it.
+    protocol: str = ""
 
 
 class Visitor:
     def __init__(
-        self, browser: str, address: str, prefix: Sequence[str], blog: Blog
+        self,
+        browser: str,
+        address: str,
+        prefix: Sequence[str],
+        start: str,
+        certificate: Path,
     ) -> None:
         self.browser, self.address = browser, address
-        self._prefix, self._blog = prefix, blog
+        self._prefix, self._start, self._certificate = prefix, start, certificate
         self._process = contextlib.ExitStack()
         self._reports: queue.Queue[dict[str, Any]] = queue.Queue()
         self._click: dict[str, str] = {}
@@ -66,8 +76,8 @@ class Visitor:
         self._process.enter_context(
             browsers.browse(
                 self.browser,
-                f"{URL}/post-0/",
-                self._blog.certificate,
+                self._start,
+                self._certificate,
                 [_COLLECTOR],
                 self._prefix,
             )
@@ -108,14 +118,20 @@ class Visitor:
             self.on_site = False
             return Page(self.browser, PATIENCE_S * 1000, False, comment)
         self.on_site = True
-        return Page(self.browser, round(report["ms"]), report["whole"], comment)
+        return Page(
+            self.browser,
+            round(report["ms"]),
+            report["whole"],
+            comment,
+            report["protocol"],
+        )
 
 
 @contextlib.contextmanager
 def visitors(
-    names: Sequence[str], link: DelayedLink, blog: Blog
+    names: Sequence[str], link: DelayedLink, start: str, certificate: Path, key: Path
 ) -> Iterator[list[Visitor]]:
-    """A visitor for each browser's name. None has arrived yet."""
+    """A visitor for each browser's name. None has arrived at start yet."""
     with contextlib.ExitStack() as stack:
         _ip(
             link.server_prefix, f"route add {_NETWORK}.0.0/16 via {link.client_address}"
@@ -124,21 +140,22 @@ def visitors(
             setting.write("1")
         group = []
         for number, name in enumerate(names):
-            address, prefix = stack.enter_context(_host(number, link, blog))
-            group.append(Visitor(name, address, prefix, blog))
+            address, prefix = stack.enter_context(_host(number, link))
+            group.append(Visitor(name, address, prefix, start, certificate))
             stack.callback(group[-1].leave)
-        stack.enter_context(_collector(group, link, blog))
+        stack.enter_context(_collector(group, link, certificate, key))
         yield group
 
 
 @contextlib.contextmanager
-def _host(
-    number: int, link: DelayedLink, blog: Blog
-) -> Iterator[tuple[str, Sequence[str]]]:
+def _host(number: int, link: DelayedLink) -> Iterator[tuple[str, Sequence[str]]]:
     """A network namespace behind the link's end: its address, and the way in."""
     gateway, address = f"{_NETWORK}.{number}.1", f"{_NETWORK}.{number}.2"
     holder = ["unshare", "--net", "sleep", "infinity"]
-    with ProcessGroup(holder, blog.dir / "hosts.log") as group:
+    with (
+        tempfile.NamedTemporaryFile(prefix="aka-") as log,
+        ProcessGroup(holder, Path(log.name)) as group,
+    ):
         namespace = f"/proc/{group.pid}/ns/net"
         ours = os.readlink("/proc/thread-self/ns/net")
         wait_for(lambda: os.readlink(namespace) != ours, "a namespace")
@@ -167,7 +184,7 @@ def _ip(prefix: Sequence[str], *commands: str) -> None:
 
 @contextlib.contextmanager
 def _collector(
-    group: Sequence[Visitor], link: DelayedLink, blog: Blog
+    group: Sequence[Visitor], link: DelayedLink, certificate: Path, key: Path
 ) -> Iterator[None]:
     by_address = {visitor.address: visitor for visitor in group}
 
@@ -183,13 +200,13 @@ def _collector(
             report = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
             click = json.dumps(by_address[self.client_address[0]].next_click(report))
             self.send_response_only(200)
-            self.send_header("Access-Control-Allow-Origin", URL)
+            self.send_header("Access-Control-Allow-Origin", "*")
             self.send_header("Content-Length", str(len(click)))
             self.end_headers()
             self.wfile.write(click.encode())
 
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.load_cert_chain(blog.certificate, blog.key)
+    context.load_cert_chain(certificate, key)
     with link.as_client():
         server = http.server.ThreadingHTTPServer((link.client_address, 443), Handler)
     server.socket = context.wrap_socket(

@@ -11,7 +11,7 @@ from bench.contenders import contender
 from bench.progress import Progress
 from bench.report import Report
 from bench.settings import Settings
-from bench.wordpress.blog import Blog, blog
+from bench.wordpress.blog import URL, Blog, blog
 from bench.wordpress.report import Rounds, summarise
 from bench.wordpress.run import Audience, Run, httpd, run
 from bench.wordpress.visitors import visitors
@@ -67,7 +67,13 @@ def _measure(
     }
     with (
         DelayedLink(rtt_ms=40) as link,
-        visitors(audience.browsers, link, installed) as group,
+        visitors(
+            audience.browsers,
+            link,
+            f"{URL}/post-0/",
+            installed.certificate,
+            installed.key,
+        ) as group,
     ):
         site = settings, audience, link, installed
         for number, name in itertools.product(range(1, rounds + 1), results):

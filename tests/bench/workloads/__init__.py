@@ -19,9 +19,13 @@ from bench.workloads import (
     long_queue,
     memory,
     mirror,
+    neighbours,
     other_servers,
+    pages,
     pools,
     queue,
+    rates,
+    readers,
     slow,
 )
 from support import link
@@ -51,11 +55,31 @@ _OVER_LINK = {
 WORKLOADS = {
     "debian-pool": Workload("75 users, 16 MB pages of 80 ms", gateway.HEADLINE),
     "debian-flood": Workload("the same, with 300 crawlers", queue.HEADLINE_FLOOD),
+    "pages": Workload(
+        "a cold page and a click, in Chromium",
+        pages.pages,
+        link.unavailable,
+        limit_s=300,
+    ),
     "crawl": Workload(
         "300 crawlers on WordPress and MediaWiki", crawl.crawl, limit_s=420
     ),
     "wrk": Workload("throughput at the CPU's limit", cost.throughput, limit_s=240),
     "held": Workload("the memory of an idle connection", held.held),
+    "h2load": Workload("HTTP/2 at the CPU's limit", rates.http2),
+    "php-fpm": Workload("a small script behind mod_proxy_fcgi", rates.php_fpm),
+    "handshakes": Workload("new TLS connections", rates.handshakes),
+    "rsa-4096": Workload("handshakes without pause", neighbours.costly_handshakes),
+    "tiny-records": Workload("one-byte TLS records", neighbours.tiny_records),
+    "many-names": Workload("1,000 TLS names", neighbours.many_names),
+    "file-systems": Workload(
+        "a large file on overlayfs and tmpfs",
+        neighbours.file_systems,
+        neighbours.cannot_mount,
+    ),
+    "stopped-hellos": Workload(
+        "12,000 unfinished handshakes", neighbours.stopped_hellos
+    ),
     "wordpress-cpu": Workload("the CPU time of a page with its assets", cpu),
     "safari": Workload("40 users on Safari, 8 workers", gateway.SAFARI),
     "chrome": Workload("40 on Chrome, 4 workers", gateway.CHROME),
@@ -63,6 +87,12 @@ WORKLOADS = {
     "behind-nginx": Workload("75 users, 8 workers", gateway.BEHIND_NGINX),
     "behind-haproxy": Workload("likewise", gateway.BEHIND_HAPROXY),
     "ten-times": Workload("3,200 users, 32 workers", gateway.ten_times),
+    "readers": Workload("pauses of 20 s at the median", readers.READERS, limit_s=200),
+    "many-readers": Workload("ten times the allowance", readers.MANY_READERS),
+    "idle-nginx": Workload(
+        "its idle connections", readers.IDLE_NGINX, link.unavailable
+    ),
+    "idle-haproxy": Workload("likewise", readers.IDLE_HAPROXY, link.unavailable),
     "scrapers": Workload("48 clients, ever new addresses", queue.SCRAPERS),
     "crawlers": Workload("60 addresses, 1.5 times the capacity", queue.CRAWLERS),
     "search": Workload("40 connections from two addresses", queue.SEARCH),
@@ -108,8 +138,8 @@ SIDE_BY_SIDE = (
     ("behind-nginx", "behind-haproxy"),
     ("safari-link", "chrome-link", "rough-link"),
     ("behind-nginx-link", "behind-haproxy-link"),
+    ("readers", "many-readers", "idle-nginx", "idle-haproxy"),
     ("scrapers", "crawlers", "search", "stuck", "disguised"),
-    ("one-route", "one-address"),
     ("shop", "tenant", "small-fpm"),
     ("wiki", "cart"),
     ("memory-streams", "memory-self"),

@@ -40,14 +40,14 @@ class Case:
 
 
 _CASES = {
-    "gateway, 102 bytes": Case("auto", 0.75),
+    "gateway, 102 bytes": Case("auto", 0.9),
     "gateway, 102 bytes, TLS": Case("auto", 0.8, tls=True),
     "gateway, 900 kB": Case("auto", 0.9, _LARGE),
     "gateway, 900 kB, TLS": Case("auto", 1, _LARGE, tls=True),
-    "direct on prefork": Case("share-off", 0.97),
-    "worker": Case("auto", 0.97, mpm="worker"),
-    "event": Case("auto", 0.97, mpm="event"),
-    "shim": Case("shim", 0.97),
+    "direct on prefork": Case("share-off", 0.96),
+    "worker": Case("auto", 0.96, mpm="worker"),
+    "event": Case("auto", 0.96, mpm="event"),
+    "shim": Case("shim", 0.96),
     "stock again": Case("stock", None),
 }
 

@@ -2,6 +2,7 @@
 """What one more idle TLS connection costs the gateway, and what it costs event."""
 
 import contextlib
+import math
 from pathlib import Path
 
 from bench import machine
@@ -20,43 +21,32 @@ _VISIT = {"objects": "1,1", "path": "/files/5000.bin", "think": 3_600_000, "rtt"
 
 
 def held(settings: Settings, progress: Progress) -> Report:
-    results = {}
+    report = Report([["kB an idle TLS connection", "Adaptive", "event"]])
     with site() as docroot:
-        for name in ("auto", "event"):
-            progress.show(name)
-            results[name] = _second_wave(name, settings, docroot)
-    each_kb = {
-        name: ratio(grown / 1000, count) or 0
-        for name, (count, grown) in results.items()
-    }
-    rows = [[name, str(results[name][0]), f"{kb:.1f}"] for name, kb in each_kb.items()]
-    ours, event = each_kb.values()
-    return Report(
-        [["Server", "Connections added", "kB each"], *rows],
-        [
-            Check(
-                "auto: memory a connection over event",
-                ratio(ours, event),
-                "≤",
-                1.1,
-            )
-        ],
-        [
-            Check(f"{name}: connections held", count, "≥", _WAVES[1] / 2)
-            for name, (count, _) in results.items()
-        ],
-        data=results,
-    )
+        for protocol, http2, limit in (("HTTP/1.1", False, 1.1), ("HTTP/2", True, 0.5)):
+            each_kb = []
+            for name in ("auto+h2", "event"):
+                progress.show(f"{name}, {protocol}")
+                count, grown = _second_wave(name, http2, settings, docroot)
+                each_kb.append(grown / 1000 / count if count else math.inf)
+                what = f"{name}: {protocol} connections held"
+                report.conditions.append(Check(what, count, "≥", _WAVES[1] / 2))
+            report.table.append([protocol, *(f"{kb:.1f}" for kb in each_kb)])
+            what = f"{protocol}: memory a connection over event"
+            report.checks.append(Check(what, ratio(*each_kb), "≤", limit))
+    return report
 
 
-def _second_wave(name: str, settings: Settings, docroot: Path) -> tuple[int, int]:
-    """How many connections it added, and how many bytes."""
+def _second_wave(
+    name: str, http2: bool, settings: Settings, docroot: Path
+) -> tuple[int, int]:
+    """How many connections of that protocol it added, and how many bytes."""
     testbed = Testbed(timeout="120s")
     readings = []
     with contextlib.ExitStack() as stack:
         server = stack.enter_context(testbed.httpd(contender(name), settings, docroot))
         for users in _WAVES:
-            load = {"users": users, "ramp": _WAVE_S, "duration": 120}
+            load = {"users": users, "ramp": _WAVE_S, "duration": 120, "http2": http2}
             crowd = stack.enter_context(Crowd(server.url(tls=True), **_VISIT, **load))
             crowd.await_pages(users, 60)
             readings.append(
@@ -65,5 +55,8 @@ def _second_wave(name: str, settings: Settings, docroot: Path) -> tuple[int, int
                     machine.private_bytes([server.pid]),
                 )
             )
+        crowd.stop()
+        if http2 and not crowd.result()["http2_connections"]:
+            return 0, 0
     first, second = readings
     return second[0] - first[0], second[1] - first[1]
