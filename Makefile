@@ -73,7 +73,9 @@ $(BUILD)/obj/%.o: %.c
 
 $(BUILD)/obj/mod_adaptive_keepalive/%.o: AKA_CPPFLAGS += $(HTTPD_CPPFLAGS)
 
-$(BUILD)/obj/mod_adaptive_keepalive/%.o: AKA_CPPFLAGS += -Imod_adaptive_keepalive
+# The module sends files, which may be larger than 4 GiB on a 32-bit system too.
+$(BUILD)/obj/mod_adaptive_keepalive/%.o: AKA_CPPFLAGS += -Imod_adaptive_keepalive \
+    -D_FILE_OFFSET_BITS=64
 $(BUILD)/obj/preload/%.o: AKA_CPPFLAGS += -Ipreload
 
 # Only the core and its tests see the core's private headers.

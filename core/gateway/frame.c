@@ -3,7 +3,7 @@
 
 static bool is_sound_end(const struct aka_frame *frame, size_t length)
 {
-    return (unsigned)frame->end.then <= AKA_THEN_RETRY
+    return (unsigned)frame->end.then <= AKA_THEN_REFUSE
            && frame->end.memo_bytes <= AKA_MEMO_MAX
            && frame->end.memo_bytes <= length
            && length - frame->end.memo_bytes <= AKA_FRAME_DATA_MAX

@@ -87,10 +87,11 @@ static void read_request_line(struct aka_head *head, struct aka_word line,
 
     head->method = span_of(method, bytes);
     head->target = span_of(target, bytes);
-    head->is_urgent = aka_word_is(method, "connect");
+    head->is_tunnel = aka_word_is(method, "connect");
+    head->is_http_1_1 = aka_word_is(line, "http/1.1");
     head->is_doubtful |=
         !is_visible(method) || !is_visible(target)
-        || !(aka_word_is(line, "http/1.1") || aka_word_is(line, "http/1.0"));
+        || !(head->is_http_1_1 || aka_word_is(line, "http/1.0"));
     head->lines = 0;
     /* With no version it is HTTP/0.9, which has no fields. Unless a tab stood
      * for the space, which httpd may let pass. */
@@ -119,7 +120,9 @@ static void read_field(struct aka_head *head, struct aka_word line,
         head->is_chunked = true;
     }
     else if (aka_word_is(name, "expect")) {
-        head->is_urgent = true;
+        head->is_doubtful = true;
+        head->expects_continue =
+            head->is_http_1_1 && aka_word_is(trimmed(line), "100-continue");
     }
 }
 
@@ -129,7 +132,7 @@ static void end_fields(struct aka_head *head,
     uint64_t end = head->next + head->body_bytes;
 
     head->head_bytes = head->next;
-    if (head->is_urgent) {
+    if (head->is_tunnel) {
         head->part = AKA_HEAD_DONE;
     }
     else if (head->is_chunked) {

@@ -1,19 +1,24 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "aka/gateway/slots.h"
 
-size_t aka_slots_bytes(uint32_t count, uint32_t servers)
+/* `latest` has the phase in its lowest bits, and the generation above them. */
+#define PHASE_BITS 3
+#define PHASE_MASK ((1U << PHASE_BITS) - 1)
+
+size_t aka_slots_bytes(uint32_t count)
 {
+    size_t bitmap_bytes = aka_slot_words(count) * sizeof(uint64_t);
+
     return sizeof(struct aka_slots_head) + count * sizeof(struct aka_slot)
-           + aka_slot_words(count) * sizeof(uint64_t) + servers;
+           + (bitmap_bytes + 63) / 64 * 64;
 }
 
-struct aka_slots aka_slots_view(void *memory, uint32_t count, uint32_t seats)
+struct aka_slots aka_slots_view(void *memory, uint32_t count)
 {
-    struct aka_slots view = {.head = memory, .count = count, .seats = seats};
+    struct aka_slots view = {.head = memory, .count = count};
 
     view.slots = (struct aka_slot *)(view.head + 1);
     view.free = (_Atomic uint64_t *)(view.slots + count);
-    view.needs_direct = (_Atomic uint8_t *)(view.free + aka_slot_words(count));
     return view;
 }
 
@@ -30,10 +35,16 @@ bool aka_slots_take(const struct aka_slots *slots, uint32_t slot)
            & aka_slot_bit(slot);
 }
 
-uint32_t aka_slots_find(const struct aka_slots *slots, const uint64_t *usable)
+uint32_t aka_slots_find(const struct aka_slots *slots, const uint64_t *usable,
+                        uint32_t from)
 {
-    for (uint32_t word = 0; word < aka_slot_words(slots->count); word++) {
-        uint64_t bits = atomic_load(&slots->free[word]) & usable[word];
+    uint32_t words = aka_slot_words(slots->count);
+
+    /* The first word comes twice: from `from` on, and at last the whole. */
+    for (uint32_t i = 0; i <= words; i++) {
+        uint32_t word = (from / AKA_SLOT_WORD_BITS + i) % words;
+        uint64_t bits = atomic_load(&slots->free[word]) & usable[word]
+                        & (i == 0 ? ~(aka_slot_bit(from) - 1) : UINT64_MAX);
 
         if (bits) {
             return word * AKA_SLOT_WORD_BITS + (uint32_t)__builtin_ctzll(bits);
@@ -62,28 +73,69 @@ bool aka_slots_have_a_child(const struct aka_slots *slots)
     return false;
 }
 
-bool aka_slots_are_wanted(const struct aka_slots *slots, uint32_t seat)
+bool aka_slots_are_wanted(const struct aka_slots *slots, uint32_t gateway)
 {
-    for (uint32_t other = 0; other < slots->seats; other++) {
-        if (other != seat && atomic_load(&slots->head->seats[other].queued)) {
-            return true;
-        }
-    }
-    return false;
+    return atomic_load(&slots->head->queued)
+           != (gateway < AKA_GATEWAYS_MAX
+                   ? atomic_load(&slots->head->gateways[gateway].queued)
+                   : 0);
 }
 
-void aka_slots_set_queued(const struct aka_slots *slots, uint32_t seat,
+void aka_slots_set_queued(const struct aka_slots *slots, uint32_t gateway,
                           uint32_t queued)
 {
-    uint32_t before = atomic_exchange(&slots->head->seats[seat].queued, queued);
+    uint32_t before =
+        atomic_exchange(&slots->head->gateways[gateway].queued, queued);
 
-    AKA_ADD(&slots->head->queued, queued - before);
+    atomic_fetch_add(&slots->head->queued, queued - before);
 }
 
-void aka_slots_stop(const struct aka_slots *slots)
+void aka_generation_begin(struct aka_slots_head *head, uint32_t generation)
 {
-    uint32_t running = AKA_PHASE_RUNNING;
+    atomic_store(&head->latest, generation << PHASE_BITS | AKA_PHASE_RUNNING);
+}
 
-    atomic_compare_exchange_strong(&slots->head->phase, &running,
-                                   AKA_PHASE_STOPPING);
+static enum aka_phase phase_in(uint32_t latest, uint32_t generation)
+{
+    return (latest & ~PHASE_MASK) == generation << PHASE_BITS
+               ? (enum aka_phase)aka_min(latest & PHASE_MASK,
+                                         AKA_PHASE_REPLACED)
+               : AKA_PHASE_REPLACED;
+}
+
+enum aka_phase aka_generation_phase(const struct aka_slots_head *head,
+                                    uint32_t generation)
+{
+    return phase_in(atomic_load(&head->latest), generation);
+}
+
+uint32_t aka_generation_age(const struct aka_slots_head *head,
+                            uint32_t generation)
+{
+    return (AKA_LOAD(&head->latest) - (generation << PHASE_BITS)) >> PHASE_BITS;
+}
+
+enum aka_phase aka_generation_latest_phase(const struct aka_slots_head *head)
+{
+    uint32_t latest = atomic_load(&head->latest);
+
+    return phase_in(latest, latest >> PHASE_BITS);
+}
+
+void aka_generation_move(struct aka_slots_head *head, uint32_t generation,
+                         enum aka_phase phase)
+{
+    static const unsigned moves[AKA_PHASE_REPLACED + 1] = {
+        [AKA_PHASE_RUNNING] = AKA_TO(AKA_PHASE_RESTARTING)
+                              | AKA_TO(AKA_PHASE_DRAINING)
+                              | AKA_TO(AKA_PHASE_STOPPING),
+        [AKA_PHASE_RESTARTING] =
+            AKA_TO(AKA_PHASE_LOADING) | AKA_TO(AKA_PHASE_DRAINING),
+        [AKA_PHASE_LOADING] = AKA_TO(AKA_PHASE_DRAINING)};
+    uint32_t latest = atomic_load(&head->latest);
+
+    while ((moves[phase_in(latest, generation)] & AKA_TO(phase))
+           && !atomic_compare_exchange_weak(&head->latest, &latest,
+                                            generation << PHASE_BITS | phase)) {
+    }
 }

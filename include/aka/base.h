@@ -25,6 +25,10 @@ typedef int64_t aka_us;
 
 #define AKA_COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 
+/* For a state machine's table of legal moves, in which the entry for a state
+ * has the bit of each state that may follow. */
+#define AKA_TO(state) (1U << (state))
+
 /* For statistics and estimates, whose readers need no ordering. */
 #define AKA_LOAD(p) atomic_load_explicit((p), memory_order_relaxed)
 #define AKA_STORE(p, v) atomic_store_explicit((p), (v), memory_order_relaxed)

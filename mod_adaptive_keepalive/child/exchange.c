@@ -8,14 +8,16 @@
 #include <poll.h>
 #include <unistd.h>
 
+#include <ap_listen.h>
 #include <apr_portable.h>
 #include <http_connection.h>
 #include <http_core.h>
 #include <scoreboard.h>
 
+#include "aka/os/clock.h"
 #include "common/child.h"
+#include "common/endpoint.h"
 #include "common/hooks.h"
-#include "common/sites.h"
 
 static struct aka_exchange *current;
 
@@ -38,8 +40,7 @@ void aka_exchange_log_bytes(const struct aka_exchange *exchange,
     }
 }
 
-/* Returns false if the time has run out. */
-static bool await(int fd, short event, apr_interval_time_t timeout_us)
+bool aka_await(int fd, short event, apr_interval_time_t timeout_us)
 {
     struct pollfd wanted = {fd, event, 0};
     int timeout_ms =
@@ -65,7 +66,7 @@ apr_status_t aka_exchange_send(struct aka_exchange *exchange,
     while ((error = aka_channel_send(exchange->channel, frame, parts, count,
                                      descriptor))
            == EAGAIN) {
-        await(exchange->channel, POLLOUT, -1);
+        aka_await(exchange->channel, POLLOUT, -1);
     }
     return APR_FROM_OS_ERROR(error);
 }
@@ -78,7 +79,8 @@ apr_status_t aka_exchange_receive(struct aka_exchange *exchange,
 
     while (!aka_work_is_disowned()
            && aka_channel_receive(exchange->channel, &message) == EAGAIN) {
-        if (timeout_us == 0 || !await(exchange->channel, POLLIN, timeout_us)) {
+        if (timeout_us == 0
+            || !aka_await(exchange->channel, POLLIN, timeout_us)) {
             return APR_EAGAIN;
         }
     }
@@ -151,64 +153,140 @@ static apr_status_t insert_network_bucket(conn_rec *c, apr_bucket_brigade *bb,
     return APR_SUCCESS;
 }
 
-bool aka_exchange_go_direct(const conn_rec *c, const char *reason)
+bool aka_exchange_is_cancelled(int channel, const struct aka_start *start)
 {
-    const struct aka_site *site = aka_site_of(c->base_server);
+    struct aka_frame next = {0};
 
-    if (atomic_exchange(&aka_gateways.slots.needs_direct[site->index], 1)) {
+    return aka_now_us() - start->sent_us >= AKA_CANCEL_US
+           && recv(channel, &next, sizeof next, MSG_PEEK | MSG_DONTWAIT) > 0
+           && next.type == AKA_FRAME_CANCEL;
+}
+
+/* `rest` is what follows the struct in a START. */
+static void take_rest(struct aka_exchange *exchange, struct aka_word rest)
+{
+    size_t memo_bytes = exchange->start.memo_bytes;
+
+    aka_memo_read(exchange->c, (struct aka_word){rest.text, memo_bytes});
+    aka_child_input_start(
+        exchange,
+        (struct aka_word){rest.text + memo_bytes, rest.length - memo_bytes});
+}
+
+/* The first hook in mpm_itk's fork. The child itself never reads a request, so
+ * one tenant's fork inherits nothing of another's. */
+static int read_start(conn_rec *c)
+{
+    struct aka_exchange *exchange = current;
+    struct aka_message message;
+
+    if (!exchange || c != exchange->c || !exchange->is_unread) {
+        return DECLINED;
+    }
+    exchange->is_unread = false;
+    aka_channel_receive(exchange->channel, &message);
+    aka_close(&message.descriptor);
+    if (message.bytes.length < AKA_START_BYTES
+        || aka_exchange_is_cancelled(exchange->channel, &exchange->start)) {
+        end_exchange(exchange, &(struct aka_frame){.end.then = AKA_THEN_RETRY});
+        _exit(0);
+    }
+    take_rest(exchange,
+              (struct aka_word){message.bytes.text + AKA_START_BYTES,
+                                message.bytes.length - AKA_START_BYTES});
+    return DECLINED;
+}
+
+static bool is_listened_on(const apr_sockaddr_t *local)
+{
+    for (const ap_listen_rec *each = ap_listeners; each; each = each->next) {
+        if (each->bind_addr->port == local->port
+            && (apr_sockaddr_is_wildcard(each->bind_addr)
+                || apr_sockaddr_equal(each->bind_addr, local))) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* For a connection from an earlier generation's gateway: whether ours would
+ * have taken it so. One that is direct now becomes so, if nothing is in the
+ * way. */
+static bool admit(struct aka_exchange *exchange)
+{
+    struct aka_start *start = &exchange->start;
+    const struct aka_endpoint *endpoint = aka_endpoint_of(exchange->c);
+
+    if (!is_listened_on(exchange->c->local_addr)) {
         return false;
     }
-    aka_site_report(site, reason);
-    return true;
+    if (start->is_direct) {
+        return true;
+    }
+    if (endpoint->site->is_tls != (start->handshake.version != 0)) {
+        return false;
+    }
+    start->is_direct = endpoint->is_direct;
+    return !start->is_direct || start->has_socket;
 }
 
 /* Returns false if no request may be read. */
-static bool connect_held(struct aka_exchange *exchange)
+static bool connect_held(struct aka_exchange *exchange, bool is_inherited)
 {
     const struct aka_start *start = &exchange->start;
     conn_rec *c = exchange->c;
 
     aka_child.held = c;
     c->keepalives = (int)start->keepalives;
-    if (!aka_hooks_connect_except(c, AKA_SSL_MODULE)) {
+    if (!aka_hooks_connect_except(c, AKA_SSL_MODULE)
+        || (is_inherited
+            && aka_hooks_expect_proxy_header(c) != (start->proxy_bytes > 0))) {
         return false;
     }
     aka_exchange_log_bytes(exchange, start->overhead_in_bytes,
                            start->overhead_out_bytes);
+    if (!start->has_socket) {
+        aka_child_output_start(exchange);
+    }
     if (start->handshake.version == 0) {
         return true;
     }
-    aka_child_output_start(exchange);
     if (!aka_standin_attach(exchange)) {
-        ap_log_cerror(APLOG_MARK, APLOG_ERR, 0, c,
-                      "AKA0055: cannot repeat the client's TLS handshake, so "
-                      "its request is not run, and connections to this address "
-                      "go direct until the next restart");
-        aka_exchange_go_direct(c, "a TLS handshake could not be repeated");
+        ap_log_cerror(
+            APLOG_MARK, APLOG_ERR, 0, c,
+            "AKA0055: cannot show mod_ssl the client's TLS handshake, "
+            "so its request is not run, and connections to this "
+            "address go direct until the next restart");
+        aka_endpoint_send_all_direct(c,
+                                     "mod_ssl could not be shown a handshake");
         return false;
     }
-    return true;
+    return !is_inherited || aka_standin_is_allowed(exchange);
 }
 
 static void run_hooks(struct aka_exchange *exchange)
 {
+    bool is_inherited = exchange->start.generation != aka_gateways.generation;
+    bool is_admitted = !is_inherited || admit(exchange);
     conn_rec *c = exchange->c;
 
-    if (exchange->start.is_direct) {
+    if (is_admitted && exchange->start.is_direct) {
         ap_process_connection(c, ap_get_conn_socket(c));
     }
-    else if (connect_held(exchange)) {
+    else if (is_admitted && connect_held(exchange, is_inherited)) {
         ap_run_process_connection(c);
     }
     else {
         ap_set_core_module_config(c->conn_config, NULL);
+        end_exchange(exchange,
+                     &(struct aka_frame){.end.then = AKA_THEN_REFUSE});
     }
     /* Unless another module has served it, there is no socket to close. */
     ap_lingering_close(c);
 }
 
 static void open_exchange(struct aka_exchange *exchange, apr_pool_t *pool,
-                          const conn_rec *model, int fd, struct aka_word rest)
+                          const conn_rec *model, int fd)
 {
     const struct aka_start *start = &exchange->start;
     conn_rec *c = aka_hooks_create_connection(pool, &start->local, &start->peer,
@@ -229,9 +307,7 @@ static void open_exchange(struct aka_exchange *exchange, apr_pool_t *pool,
     exchange->c = c;
     exchange->apr_socket = socket;
     exchange->site = aka_site_of(c->base_server)->index;
-    aka_memo_read(exchange->c, (struct aka_word){rest.text, start->memo_bytes});
-    aka_child_input_start(exchange, rest.text + start->memo_bytes,
-                          rest.length - start->memo_bytes);
+    exchange->in.arrived = apr_brigade_create(pool, c->bucket_alloc);
 }
 
 bool aka_exchange_run(apr_pool_t *pool, const conn_rec *model, int channel,
@@ -240,13 +316,16 @@ bool aka_exchange_run(apr_pool_t *pool, const conn_rec *model, int channel,
 {
     struct aka_exchange *exchange = apr_palloc(pool, sizeof *exchange);
     struct aka_frame end = {.end.then = AKA_THEN_DROP};
-    /* Under TLS, modules that poll the connection's socket get the channel. */
-    int fd = start->handshake.version ? fcntl(channel, F_DUPFD_CLOEXEC, 0)
-                                      : descriptor;
+    /* Modules that poll the connection's socket get the channel instead. */
+    int fd =
+        start->has_socket ? descriptor : fcntl(channel, F_DUPFD_CLOEXEC, 0);
     bool is_whole;
 
-    *exchange = (struct aka_exchange){
-        .start = *start, .channel = channel, .socket = descriptor};
+    *exchange =
+        (struct aka_exchange){.start = *start,
+                              .channel = channel,
+                              .socket = descriptor,
+                              .is_unread = aka_gateways.forks_per_request};
     if (fd < 0) {
         /* A script has used up this child's descriptors. */
         aka_work_retire();
@@ -254,10 +333,17 @@ bool aka_exchange_run(apr_pool_t *pool, const conn_rec *model, int channel,
         end_exchange(exchange, &end);
         return false;
     }
-    open_exchange(exchange, pool, model, fd, rest);
+    open_exchange(exchange, pool, model, fd);
+    if (!exchange->is_unread) {
+        take_rest(exchange, rest);
+    }
     current = exchange;
     run_hooks(exchange);
-    if (!exchange->has_ended && !aka_gateways.forks_per_request) {
+    if (exchange->is_unread) {
+        /* If the fork has failed, the gateway must not try again and again. */
+        recv(channel, NULL, 0, MSG_DONTWAIT);
+    }
+    else if (!exchange->has_ended) {
         end_exchange(exchange, &end);
     }
     is_whole = exchange->is_channel_whole;
@@ -265,6 +351,24 @@ bool aka_exchange_run(apr_pool_t *pool, const conn_rec *model, int channel,
     current = NULL;
     aka_child.held = NULL;
     return is_whole;
+}
+
+/* The number stays taken, since httpd will still close it. */
+void aka_exchange_disown(void)
+{
+    apr_os_sock_t fd = -1;
+    int dead;
+
+    if (!current || current->start.has_socket
+        || apr_os_sock_get(&fd, current->apr_socket) != APR_SUCCESS || fd < 0) {
+        return;
+    }
+    close(fd);
+    dead = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    if (dead >= 0 && dead != fd) {
+        dup3(dead, fd, O_CLOEXEC);
+        close(dead);
+    }
 }
 
 static void retrieve_functions(void)
@@ -277,6 +381,9 @@ void aka_exchange_register(void)
 {
     ap_hook_optional_fn_retrieve(retrieve_functions, NULL, NULL,
                                  APR_HOOK_MIDDLE);
+    /* mpm_itk's own is really first. */
+    ap_hook_process_connection(read_start, NULL, NULL,
+                               APR_HOOK_REALLY_FIRST + 1);
     ap_hook_process_connection(process_connection, NULL, NULL,
                                APR_HOOK_REALLY_LAST - 1);
     ap_hook_insert_network_bucket(insert_network_bucket, NULL, NULL,

@@ -14,7 +14,7 @@ struct aka_exchange {
     struct aka_start start;
     conn_rec *c;
     int channel;
-    int socket; /* the client's, or -1 if the gateway has its TLS */
+    int socket; /* the client's, or -1 if the gateway relays its bytes */
     apr_socket_t *apr_socket; /* that, or else the channel */
     struct aka_standin *standin;
 
@@ -23,9 +23,11 @@ struct aka_exchange {
     bool is_over; /* its response has ended */
     bool was_let_go;
     unsigned traits;
+    const request_rec *r;
 
     bool has_refused_subrequest;
 
+    bool is_unread; /* its START: only mpm_itk's fork may see that */
     bool keeps_child;
     bool has_ended;
     bool is_channel_whole; /* so the gateway has been told of the end */
@@ -46,7 +48,8 @@ struct aka_exchange {
         int64_t logged_bytes; /* of those left to the gateway */
         bool is_relayed;      /* the gateway may have some still to send */
         bool has_waited;
-        bool is_tunnel; /* which leaves it to the filters to flush */
+        bool is_tunnel;            /* which leaves it to the filters to flush */
+        const char *tunnel_status; /* that would make it one, or NULL */
         apr_status_t failure;
     } out;
 };
@@ -66,12 +69,19 @@ bool aka_work_is_disowned(void);
 /* exchange.c: one exchange, made to look like the client's connection. */
 void aka_exchange_register(void);
 
+/* Whether the gateway has taken back the START that has just been received. */
+bool aka_exchange_is_cancelled(int channel, const struct aka_start *start);
+
 /* `model` is prefork's own connection, and the last three are the parts of a
- * START. It clears `pool`, and returns whether the channel can be used again.
- */
+ * START. Under mpm_itk it has only been peeked at. This clears `pool`, and
+ * returns whether the channel can be used again. */
 bool aka_exchange_run(apr_pool_t *pool, const conn_rec *model, int channel,
                       const struct aka_start *start, struct aka_word rest,
                       int descriptor);
+
+/* In a script's fork, closes the copy of the channel that serves as a socket.
+ */
+void aka_exchange_disown(void);
 
 /* NULL unless the gateway holds the client's connection. */
 struct aka_exchange *aka_exchange_of(const conn_rec *c);
@@ -88,8 +98,8 @@ apr_status_t aka_exchange_receive(struct aka_exchange *exchange,
                                   apr_interval_time_t timeout_us,
                                   struct aka_frame *frame);
 
-/* Makes later connections to its address direct. False if they are already. */
-bool aka_exchange_go_direct(const conn_rec *c, const char *reason);
+/* Waits for a descriptor. Returns false if the time has run out. */
+bool aka_await(int fd, short event, apr_interval_time_t timeout_us);
 
 /* For mod_logio. */
 void aka_exchange_log_bytes(const struct aka_exchange *exchange,
@@ -108,8 +118,8 @@ struct aka_word aka_memo_write(const conn_rec *c);
 void aka_memo_read(conn_rec *c, struct aka_word memo);
 
 /* input.c: the bytes that the gateway has read, and then the rest. */
-void aka_child_input_start(struct aka_exchange *exchange, const char *bytes,
-                           size_t length);
+void aka_child_input_start(struct aka_exchange *exchange,
+                           struct aka_word bytes);
 void aka_child_input_insert(struct aka_exchange *exchange,
                             apr_bucket_brigade *bb);
 void aka_child_input_arrive(struct aka_exchange *exchange,
@@ -123,6 +133,9 @@ void aka_child_input_ask(struct aka_exchange *exchange);
  * for input that was taken in ahead of a read, and for the end of input. */
 void aka_child_input_remind(struct aka_exchange *exchange);
 
+/* Waits for the next request to begin. Returns false if it has not in time. */
+bool aka_child_input_await(struct aka_exchange *exchange, aka_us timeout_us);
+
 /* What has been taken in and not read: how much, and a copy of it. */
 size_t aka_child_input_unread(const struct aka_exchange *exchange);
 struct aka_word aka_child_input_left(const struct aka_exchange *exchange);
@@ -133,18 +146,21 @@ void aka_child_output_start(struct aka_exchange *exchange);
 void aka_child_output_fail(struct aka_exchange *exchange,
                            const struct aka_frame *abort);
 
-/* For a tunnel. A plain connection's output is left to httpd's core from here
- * on, and under TLS none is kept back. */
-void aka_child_output_stop(struct aka_exchange *exchange);
-
 /* standin.c: what mod_ssl sees in the place of the client's TLS. */
 void aka_standin_register(void);
 
 /* False if there can be none, and then no request may run. */
 bool aka_standin_attach(struct aka_exchange *exchange);
 
+/* Whether this configuration would have agreed to the client's version and
+ * cipher. */
+bool aka_standin_is_allowed(const struct aka_exchange *exchange);
+
+/* Whether the client's handshake was with that server. */
+bool aka_standin_is_of(const struct aka_standin *standin, const server_rec *s);
+
 /* What TLS adds to this much output. */
-size_t aka_standin_overhead(const struct aka_standin *standin, size_t bytes);
+size_t aka_standin_overhead(const struct aka_exchange *exchange, size_t bytes);
 
 /* renegotiation.c: for the request that a stand-in cannot serve. */
 void aka_renegotiation_register(void);

@@ -3,6 +3,8 @@
  * gateway has read, and then one that stands for the rest. */
 #include "child/exchange.h"
 
+#include <poll.h>
+
 #include <http_core.h>
 
 static const apr_bucket_type_t rest_type;
@@ -42,15 +44,11 @@ static void keep(struct aka_exchange *exchange, struct aka_word bytes)
     }
 }
 
-void aka_child_input_start(struct aka_exchange *exchange, const char *bytes,
-                           size_t length)
+void aka_child_input_start(struct aka_exchange *exchange, struct aka_word bytes)
 {
-    conn_rec *c = exchange->c;
-
-    exchange->in.arrived = apr_brigade_create(c->pool, c->bucket_alloc);
-    exchange->in.taken = length - exchange->start.proxy_bytes;
+    exchange->in.taken = bytes.length - exchange->start.proxy_bytes;
     exchange->in.end = exchange->start.is_late ? APR_TIMEUP : APR_SUCCESS;
-    keep(exchange, (struct aka_word){bytes, length});
+    keep(exchange, bytes);
 }
 
 void aka_child_input_arrive(struct aka_exchange *exchange,
@@ -67,16 +65,12 @@ void aka_child_input_arrive(struct aka_exchange *exchange,
 }
 
 static apr_status_t await_input(struct aka_exchange *exchange,
-                                apr_read_type_e block)
+                                apr_interval_time_t timeout_us)
 {
-    apr_interval_time_t timeout_us = 0;
     struct aka_frame frame;
 
     if (!exchange->in.has_asked && exchange->in.end == APR_SUCCESS) {
         aka_child_input_ask(exchange);
-    }
-    if (block == APR_BLOCK_READ) {
-        apr_socket_timeout_get(exchange->apr_socket, &timeout_us);
     }
     while (APR_BRIGADE_EMPTY(exchange->in.arrived)) {
         if (exchange->in.end != APR_SUCCESS) {
@@ -87,6 +81,14 @@ static apr_status_t await_input(struct aka_exchange *exchange,
         }
     }
     return APR_SUCCESS;
+}
+
+bool aka_child_input_await(struct aka_exchange *exchange, aka_us timeout_us)
+{
+    return aka_child_input_unread(exchange) > 0
+           || (exchange->socket < 0
+                   ? await_input(exchange, timeout_us) != APR_TIMEUP
+                   : aka_await(exchange->socket, POLLIN, timeout_us));
 }
 
 static apr_bucket *rest_create(struct aka_exchange *exchange)
@@ -141,7 +143,12 @@ static apr_status_t rest_read(apr_bucket *b, const char **bytes,
         return APR_EAGAIN;
     }
     if (exchange->socket < 0) {
-        rv = await_input(exchange, block);
+        apr_interval_time_t timeout_us = 0;
+
+        if (block == APR_BLOCK_READ) {
+            apr_socket_timeout_get(exchange->apr_socket, &timeout_us);
+        }
+        rv = await_input(exchange, timeout_us);
     }
     if (rv == APR_EOF) {
         aka_child_input_remind(exchange);

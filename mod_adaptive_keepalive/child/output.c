@@ -6,7 +6,9 @@
 #include "child/exchange.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <sys/sendfile.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <apr_portable.h>
@@ -104,7 +106,7 @@ static void relay(struct aka_exchange *exchange, struct aka_frame *frame,
     if (exchange->out.failure) {
         return;
     }
-    length += aka_standin_overhead(exchange->standin, length);
+    length += aka_standin_overhead(exchange, length);
     aka_exchange_log_bytes(exchange, 0, (apr_off_t)length);
     exchange->out.logged_bytes += (int64_t)length;
     exchange->out.is_relayed = true;
@@ -184,7 +186,38 @@ static bool write_file(struct aka_exchange *exchange, int fd,
     return done == tried;
 }
 
-static void send_file(struct aka_exchange *exchange, int fd,
+/* Whether it is the file that the URL names, and no script has had a say. */
+static bool is_static(const request_rec *r, const char *name)
+{
+    for (; r && r->next; r = r->next) {
+        if (!r->handler || strcmp(r->handler, "redirect-handler") != 0) {
+            return false;
+        }
+    }
+    return r && r->filename && name && strcmp(r->filename, name) == 0;
+}
+
+/* On stock a child runs nothing else until a file has been sent, and scripts
+ * rely on that: one may write each download to a file named after its PID. So
+ * the child may go on only if its scripts could not have written this file. */
+static bool may_leave_file(const struct aka_exchange *exchange,
+                           apr_file_t *file, int fd)
+{
+    const char *name = NULL;
+    struct stat status;
+
+    apr_file_name_get(&name, file);
+    return is_static(exchange->r, name)
+           || (exchange->r && name && fstat(fd, &status) == 0
+               && status.st_uid != geteuid()
+               && apr_time_make(status.st_ctim.tv_sec,
+                                status.st_ctim.tv_nsec / 1000)
+                      < exchange->r->request_time
+               && faccessat(AT_FDCWD, name, W_OK, AT_EACCESS) != 0
+               && errno != ENOENT);
+}
+
+static void send_file(struct aka_exchange *exchange, apr_file_t *file, int fd,
                       struct aka_frame *frame)
 {
     flush(exchange, true);
@@ -195,7 +228,9 @@ static void send_file(struct aka_exchange *exchange, int fd,
         relay(exchange, frame, (struct iovec){NULL, 0}, fd);
     }
     if (frame->file.length > 0 && !exchange->out.failure) {
-        wait_for(exchange, AKA_WAIT_FOR_LOG);
+        wait_for(exchange, may_leave_file(exchange, file, fd)
+                               ? AKA_WAIT_FOR_LOG
+                               : AKA_WAIT_FOR_ALL);
     }
 }
 
@@ -215,7 +250,7 @@ static bool take_file(struct aka_exchange *exchange, const apr_bucket *b)
     }
     apr_os_file_get(&fd, file);
     if (b->length > sizeof gathered) {
-        send_file(exchange, fd, &frame);
+        send_file(exchange, file, fd, &frame);
         return true;
     }
     while (frame.file.length > 0 && !exchange->out.failure) {
@@ -232,6 +267,26 @@ static bool take_file(struct aka_exchange *exchange, const apr_bucket *b)
     return true;
 }
 
+/* Each head begins a bucket, and an interim one may come before the last. */
+static void look_for_tunnel(struct aka_exchange *exchange,
+                            struct aka_word bytes)
+{
+    const char *status = exchange->out.tunnel_status;
+
+    if (!status || bytes.length == 0) {
+        return;
+    }
+    if (!aka_word_strip(&bytes, "http/1.1 ")
+        && !aka_word_strip(&bytes, "http/1.0 ")) {
+        exchange->out.tunnel_status = NULL;
+        return;
+    }
+    exchange->out.is_tunnel = aka_word_starts(bytes, status);
+    if (exchange->out.is_tunnel || !aka_word_starts(bytes, "1")) {
+        exchange->out.tunnel_status = NULL;
+    }
+}
+
 static void take_data(struct aka_exchange *exchange, apr_bucket *b)
 {
     struct aka_word bytes = {NULL, 0};
@@ -243,6 +298,7 @@ static void take_data(struct aka_exchange *exchange, apr_bucket *b)
         rv = apr_bucket_read(b, &bytes.text, &bytes.length, APR_BLOCK_READ);
     }
     fail(exchange, rv);
+    look_for_tunnel(exchange, bytes);
     gather(exchange, bytes);
 }
 
@@ -254,6 +310,23 @@ static void end_response(struct aka_exchange *exchange)
         wait_for(exchange, AKA_WAIT_FOR_LOG);
     }
     exchange->is_over = true;
+    exchange->r = NULL;
+}
+
+/* A tunnel's module may use the socket past the filters. So the output is left
+ * to httpd's core from here on, or with no socket, none is kept back. */
+static void pass_tunnel_on(struct aka_exchange *exchange)
+{
+    flush(exchange, false);
+    if (exchange->socket < 0) {
+        return;
+    }
+    if (exchange->out.is_relayed && !exchange->out.failure) {
+        wait_for(exchange, AKA_WAIT_FOR_ALL);
+    }
+    /* A request's own list may lead here, so the filter has to stay in it. */
+    exchange->out.filter->ctx = NULL;
+    exchange->out.filter = NULL;
 }
 
 static apr_status_t output_filter(ap_filter_t *f, apr_bucket_brigade *bb)
@@ -289,10 +362,13 @@ static apr_status_t output_filter(ap_filter_t *f, apr_bucket_brigade *bb)
         f->c->aborted |= exchange->out.failure != APR_SUCCESS;
         apr_bucket_delete(b);
     }
-    if (exchange->out.gathered >= WRITE_MIN || exchange->out.is_tunnel) {
-        flush(exchange, false);
-        f->c->aborted |= exchange->out.failure != APR_SUCCESS;
+    if (exchange->out.is_tunnel) {
+        pass_tunnel_on(exchange);
     }
+    else if (exchange->out.gathered >= WRITE_MIN) {
+        flush(exchange, false);
+    }
+    f->c->aborted |= exchange->out.failure != APR_SUCCESS;
     aka_child_input_remind(exchange);
     return exchange->out.failure;
 }
@@ -302,22 +378,6 @@ void aka_child_output_start(struct aka_exchange *exchange)
     exchange->out.credit_bytes = exchange->start.credit_bytes;
     exchange->out.filter =
         ap_add_output_filter_handle(filter_handle, exchange, NULL, exchange->c);
-}
-
-void aka_child_output_stop(struct aka_exchange *exchange)
-{
-    exchange->out.is_tunnel = true;
-    if (exchange->socket < 0 || !exchange->out.filter) {
-        return;
-    }
-    flush(exchange, false);
-    if (exchange->out.is_relayed && !exchange->out.failure) {
-        wait_for(exchange, AKA_WAIT_FOR_ALL);
-    }
-    exchange->c->aborted |= exchange->out.failure != APR_SUCCESS;
-    /* A request's own list may lead here, so the filter has to stay in it. */
-    exchange->out.filter->ctx = NULL;
-    exchange->out.filter = NULL;
 }
 
 void aka_child_output_register(void)

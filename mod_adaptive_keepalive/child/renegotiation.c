@@ -2,13 +2,18 @@
 /* The configuration does not show what an .htaccess file asks of TLS, and a
  * stand-in cannot renegotiate. mod_ssl then refuses the request before any
  * handler has run. That refusal becomes a redirect to the same URL, and the
- * address is direct from then on. */
+ * address is direct from then on. A request for another server than that of its
+ * handshake may need one too. That is the client's own doing, and so sends only
+ * that client direct. */
 #include "child/exchange.h"
 
 #include <http_core.h>
 #include <http_protocol.h>
 #include <http_request.h>
 #include <util_filter.h>
+
+#include "aka/os/clock.h"
+#include "common/endpoint.h"
 
 static ap_filter_rec_t *filter_handle;
 
@@ -20,8 +25,12 @@ static bool was_refused(const request_rec *r)
 static void go_direct(const request_rec *r)
 {
     r->connection->keepalive = AP_CONN_CLOSE;
-    if (aka_exchange_go_direct(r->connection,
-                               "a request has needed a TLS renegotiation")) {
+    if (!aka_standin_is_of(aka_exchange_of(r->connection)->standin,
+                           r->server)) {
+        aka_endpoint_send_client_direct(r->connection, aka_now_us());
+    }
+    else if (aka_endpoint_send_all_direct(
+                 r->connection, "a request has needed a TLS renegotiation")) {
         ap_log_rerror(APLOG_MARK, APLOG_NOTICE, 0, r,
                       "AKA0054: %s needs a TLS renegotiation, so connections "
                       "to this address go direct until the next restart",

@@ -19,13 +19,16 @@ static aka_us keep_alive_us(const conn_rec *c, const server_rec *s)
     return (s->keep_alive_timeout_set ? s : c->base_server)->keep_alive_timeout;
 }
 
-/* h2c is offered by some clients unasked, and never taken up under prefork. */
-static bool may_become_tunnel(const request_rec *r)
+/* How the status begins with which the server would switch protocols, or NULL.
+ * h2c is offered by some clients unasked, and never taken up under prefork. */
+static const char *tunnel_status(const request_rec *r)
 {
     const char *upgrade = apr_table_get(r->headers_in, "Upgrade");
 
-    return r->method_number == M_CONNECT
-           || (upgrade && ap_cstr_casecmp(upgrade, "h2c") != 0);
+    if (r->method_number == M_CONNECT) {
+        return "2";
+    }
+    return upgrade && ap_cstr_casecmp(upgrade, "h2c") != 0 ? "101" : NULL;
 }
 
 static int post_read_request(request_rec *r)
@@ -35,16 +38,31 @@ static int post_read_request(request_rec *r)
     if (!exchange || r->prev) {
         return DECLINED;
     }
-    exchange->traits = aka_request_traits(r);
+    exchange->r = r;
+    /* Anyone can send a token. Only the server's answer shows NTLM in use. */
+    exchange->traits = aka_request_traits(r) & ~(unsigned)AKA_TRAIT_STOCK;
     r->request_time -= exchange->start.reading_us;
     exchange->start.reading_us = 0;
-    if (may_become_tunnel(r)) {
-        /* Its module will poll the socket, and may use it past the filters. */
-        aka_child_output_stop(exchange);
+    exchange->out.tunnel_status = tunnel_status(r);
+    if (exchange->out.tunnel_status) {
+        /* Its module will poll the socket. */
         aka_child_input_ask(exchange);
     }
     else if (exchange->start.must_close) {
         apr_table_setn(r->err_headers_out, "Connection", "close");
+    }
+    return DECLINED;
+}
+
+/* httpd has read the Expect header by now, and no body yet. */
+static int skip_continue(request_rec *r, int is_lookup)
+{
+    struct aka_exchange *exchange = aka_exchange_of(r->connection);
+
+    (void)is_lookup;
+    if (exchange && exchange->start.has_continued) {
+        exchange->start.has_continued = false;
+        r->expecting_100 = 0;
     }
     return DECLINED;
 }
@@ -92,6 +110,7 @@ static bool serve_one(struct aka_exchange *exchange, struct aka_frame *end)
 
     exchange->is_over = false;
     exchange->was_let_go = false;
+    exchange->out.tunnel_status = NULL;
     r = ap_read_request(c);
     if (r) {
         end->end.responses++;
@@ -112,12 +131,24 @@ static bool serve_one(struct aka_exchange *exchange, struct aka_frame *end)
 /* A module that leaves notes on a connection expects to find them again. */
 static bool needs_child(const struct aka_exchange *exchange)
 {
-    return exchange->keeps_child || !apr_is_empty_table(exchange->c->notes)
+    return exchange->keeps_child || aka_gateways.has_single_use_children
+           || !apr_is_empty_table(exchange->c->notes)
            || aka_child_input_unread(exchange) > AKA_FRAME_DATA_MAX;
 }
 
-static enum aka_frame_end way_to_close(const conn_rec *c,
-                                       const apr_socket_t *socket)
+/* Whether the next request has come while this child waited for it. */
+static bool stays(struct aka_exchange *exchange, const struct aka_frame *end)
+{
+    if (aka_gateways.stay_us == 0 || aka_child_is_stopping()) {
+        return false;
+    }
+    ap_update_child_status(exchange->c->sbh, SERVER_BUSY_KEEPALIVE, NULL);
+    return aka_child_input_await(
+               exchange, aka_min(aka_gateways.stay_us, end->end.timeout_us))
+           && !aka_child_is_stopping();
+}
+
+static enum aka_then way_to_close(const conn_rec *c, const apr_socket_t *socket)
 {
     /* mod_proxy_fdpass gives the socket away, and leaves a dummy. */
     if (c->aborted || ap_get_conn_socket((conn_rec *)c) != socket) {
@@ -138,7 +169,8 @@ void aka_request_serve(struct aka_exchange *exchange, struct aka_frame *end)
         aka_child_output_start(exchange);
     }
     ap_update_child_status_from_conn(c->sbh, SERVER_BUSY_READ, c);
-    while ((is_kept = serve_one(exchange, end)) && needs_child(exchange)) {
+    while ((is_kept = serve_one(exchange, end))
+           && (needs_child(exchange) || stays(exchange, end))) {
         if (aka_child_is_stopping() || aka_work_is_disowned()) {
             is_kept = false;
             break;
@@ -156,5 +188,6 @@ void aka_request_register(void)
     /* First, to see the headers before mod_remoteip and others edit them. */
     ap_hook_post_read_request(post_read_request, NULL, NULL,
                               APR_HOOK_REALLY_FIRST);
+    ap_hook_quick_handler(skip_continue, NULL, NULL, APR_HOOK_REALLY_FIRST);
     ap_hook_log_transaction(log_transaction, NULL, NULL, APR_HOOK_REALLY_FIRST);
 }

@@ -1,8 +1,12 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* mod_ssl enforces its access rules and sets its variables by its own TLS
  * object, and on a connection that has none it lets everything pass. The
- * client's cannot leave the gateway. So the child shakes hands with itself, to
- * the same result, and lends mod_ssl that connection's object. */
+ * client's cannot leave the gateway, so the child lends mod_ssl a stand-in.
+ *
+ * mod_ssl sets a connection up and chooses its server from a ClientHello that
+ * has the client's server name and nothing that could be agreed on. That takes
+ * no key and no session. The failed object is then replaced by a shell, which
+ * is given the client's version, cipher, certificate, name and session id. */
 #include "child/exchange.h"
 
 #include <openssl/err.h>
@@ -11,201 +15,106 @@
 #include <http_protocol.h>
 #include <http_request.h>
 
+#include "child/shell.h"
 #include "common/ssl.h"
 
 /* Server names come from clients, so only so many are kept. */
-#define STANDINS_MAX 64U
-
-/* No handshake has more flights. */
-#define ROUNDS_MAX 8
+#define STANDINS_MAX 8U
 
 #define RECORD_BYTES 16384U
-
-/* Curves that OpenSSL's client does not offer unasked, and some that it does.
- */
-#define RARE_CURVES                                                            \
-    "brainpoolP256r1:brainpoolP384r1:brainpoolP512r1:P-256:P-384:P-521:X25519"
 
 struct aka_standin {
     apr_pool_t *pool; /* NULL while it is unused */
     const server_rec *base_server;
     const void *vhosts;
-    struct aka_handshake handshake;
     apr_port_t port;
-    bool is_second_try; /* with any signature, and rare curves */
+    const char *server_name;
 
-    struct aka_ssl *server;
-    SSL *client; /* until it is made */
-    size_t put_bytes;
-    size_t record_overhead;
+    conn_rec *c;
+    SSL *configured; /* mod_ssl's own, with the settings for that name */
+    SSL **place;     /* where mod_ssl looks for it */
     uint64_t last_use;
 };
 
 static struct aka_standin standins[STANDINS_MAX];
 static apr_pool_t *lasting_pool;
 
-static struct aka_word get(void *owner)
+static void put_number(BIO *bio, size_t number, int width)
 {
-    static char bytes[RECORD_BYTES];
-    const struct aka_standin *standin = owner;
-    int got = standin->client
-                  ? BIO_read(SSL_get_wbio(standin->client), bytes, sizeof bytes)
-                  : 0;
-
-    return (struct aka_word){bytes, (size_t)aka_max(got, 0)};
-}
-
-static void put(void *owner, struct aka_word bytes)
-{
-    struct aka_standin *standin = owner;
-
-    standin->put_bytes += bytes.length;
-    if (standin->client) {
-        BIO_write(SSL_get_rbio(standin->client), bytes.text, (int)bytes.length);
+    while (width-- > 0) {
+        BIO_write(bio, &(unsigned char){(unsigned char)(number >> 8 * width)},
+                  1);
     }
 }
 
-static const struct aka_ssl_wire wire = {get, put};
-
-/* Before TLS 1.3 the cipher picks the certificate, and since then these do. */
-static const char *signatures_for(int key_type)
+/* For SSL 3.0 and the null cipher. RFC 8446 has the layout. */
+static void put_hello(BIO *bio, const char *name)
 {
-    switch (key_type) {
-    case EVP_PKEY_RSA:
-        return "rsa_pss_rsae_sha256:rsa_pss_rsae_sha384";
-    case EVP_PKEY_EC:
-        return "ECDSA+SHA256:ECDSA+SHA384:ECDSA+SHA512";
-    default:
-        return NULL;
+    static const char random_and_no_session[SSL3_RANDOM_SIZE + 1];
+    size_t length = strlen(name);
+    size_t extensions = length > 0 ? length + 9 : 0;
+    size_t message = 2 + sizeof random_and_no_session + 4 + 2 + 2 + extensions;
+
+    put_number(bio, SSL3_RT_HANDSHAKE, 1);
+    put_number(bio, SSL3_VERSION, 2);
+    put_number(bio, SSL3_HM_HEADER_LENGTH + message, 2);
+    put_number(bio, SSL3_MT_CLIENT_HELLO, 1);
+    put_number(bio, message, 3);
+    put_number(bio, SSL3_VERSION, 2);
+    BIO_write(bio, random_and_no_session, sizeof random_and_no_session);
+    put_number(bio, 2, 2); /* ciphers */
+    put_number(bio, 0, 2);
+    put_number(bio, 1, 1); /* compression methods */
+    put_number(bio, 0, 1);
+    put_number(bio, extensions, 2);
+    if (length > 0) {
+        put_number(bio, TLSEXT_TYPE_server_name, 2);
+        put_number(bio, length + 5, 2);
+        put_number(bio, length + 3, 2);
+        put_number(bio, TLSEXT_NAMETYPE_host_name, 1);
+        put_number(bio, length, 2);
+        BIO_write(bio, name, (int)length);
     }
 }
 
-/* A client that offers only what the real one has agreed on. */
-static SSL *make_client(const struct aka_standin *standin)
+static bool choose_server(SSL *ssl, const char *name)
 {
-    const struct aka_handshake *wanted = &standin->handshake;
-    static SSL_CTX *context;
-    const unsigned char id[] = {wanted->cipher >> 8, wanted->cipher & 0xff};
-    const char *signatures = signatures_for(wanted->key_type);
-    const SSL_CIPHER *cipher;
-    SSL *ssl;
+    BIO *bio = BIO_new(BIO_s_mem());
+    bool has_read_hello;
 
-    context = context ? context : SSL_CTX_new(TLS_client_method());
-    ssl = context ? SSL_new(context) : NULL;
-    cipher = ssl ? SSL_CIPHER_find(ssl, id) : NULL;
-    if (!cipher) {
-        SSL_free(ssl);
-        return NULL;
-    }
-    SSL_set_security_level(ssl, 0);
-    SSL_set_min_proto_version(ssl, wanted->version);
-    SSL_set_max_proto_version(ssl, wanted->version);
-    if (wanted->version < TLS1_3_VERSION) {
-        SSL_set_cipher_list(ssl, SSL_CIPHER_get_name(cipher));
-    }
-    else {
-        SSL_set_ciphersuites(ssl, SSL_CIPHER_get_name(cipher));
-        if (signatures && !wanted->is_resumed && !standin->is_second_try) {
-            SSL_set1_sigalgs_list(ssl, signatures);
-        }
-    }
-    if (standin->is_second_try) {
-        SSL_set1_curves_list(ssl, RARE_CURVES);
-    }
-    if (wanted->server_name[0]) {
-        SSL_set_tlsext_host_name(ssl, wanted->server_name);
-    }
-    SSL_set_bio(ssl, BIO_new(BIO_s_mem()), BIO_new(BIO_s_mem()));
-    SSL_set_connect_state(ssl);
-    return ssl;
-}
-
-static bool run_handshake(struct aka_standin *standin)
-{
-    apr_status_t rv = APR_EAGAIN;
-    char byte;
-
-    for (int i = 0; i < ROUNDS_MAX && APR_STATUS_IS_EAGAIN(rv); i++) {
-        SSL_do_handshake(standin->client);
-        ERR_clear_error();
-        rv = aka_ssl_shake_hands(standin->server);
-    }
-    /* A byte of data brings the client its tickets, and shows a record's cost.
-     */
-    standin->put_bytes = 0;
-    if (rv != APR_SUCCESS
-        || aka_ssl_write(standin->server, (struct aka_word){"", 1})) {
+    if (!bio) {
         return false;
     }
-    standin->record_overhead = standin->put_bytes - 1;
-    return SSL_read(standin->client, &byte, 1) == 1;
-}
-
-/* Resumes `*session` if there is one, and leaves this handshake's there. */
-static bool shake_hands(struct aka_standin *standin,
-                        const struct aka_start *start,
-                        apr_bucket_alloc_t *buckets, SSL_SESSION **session)
-{
-    conn_rec *c = aka_hooks_create_connection(standin->pool, &start->local,
-                                              &start->peer, buckets);
-    bool is_done;
-
-    standin->server = aka_ssl_open(c, &wire, standin);
-    standin->client = make_client(standin);
-    is_done = standin->server && standin->client
-              && (!*session || SSL_set_session(standin->client, *session))
-              && run_handshake(standin);
-    if (is_done) {
-        SSL_SESSION_free(*session);
-        *session = SSL_get1_session(standin->client);
-        /* Or else they would take their sessions for broken. */
-        SSL_set_shutdown(standin->client, SSL_SENT_SHUTDOWN);
-        SSL_set_shutdown(standin->server->ssl, SSL_SENT_SHUTDOWN);
-    }
-    SSL_free(standin->client);
-    standin->client = NULL;
-    return is_done;
-}
-
-/* In all that an access rule can have a use for. */
-static bool is_faithful(const struct aka_standin *standin)
-{
-    const struct aka_handshake *wanted = &standin->handshake;
-    struct aka_handshake got;
-
-    aka_ssl_describe(standin->server, &got);
-    return got.version == wanted->version && got.cipher == wanted->cipher
-           && strcmp(got.server_name, wanted->server_name) == 0;
+    put_hello(bio, name);
+    SSL_set_bio(ssl, bio, bio);
+    SSL_accept(ssl);
+    has_read_hello = SSL_get_state(ssl) == TLS_ST_SR_CLNT_HELLO;
+    ERR_clear_error();
+    return has_read_hello;
 }
 
 static bool make(struct aka_standin *standin,
-                 const struct aka_exchange *exchange, bool is_second_try)
+                 const struct aka_exchange *exchange)
 {
     const struct aka_start *start = &exchange->start;
-    apr_bucket_alloc_t *buckets = exchange->c->bucket_alloc;
-    SSL_SESSION *session = NULL;
-    bool is_made;
 
     if (standin->pool) {
         apr_pool_destroy(standin->pool);
     }
-    *standin = (struct aka_standin){.base_server = exchange->c->base_server,
-                                    .vhosts = exchange->c->vhost_lookup_data,
-                                    .port = exchange->c->local_addr->port,
-                                    .handshake = start->handshake,
-                                    .is_second_try = is_second_try};
+    *standin = (struct aka_standin){.vhosts = exchange->c->vhost_lookup_data,
+                                    .port = exchange->c->local_addr->port};
     apr_pool_create(&standin->pool, lasting_pool);
-    is_made = shake_hands(standin, start, buckets, &session)
-              && (!start->handshake.is_resumed
-                  || shake_hands(standin, start, buckets, &session))
-              && is_faithful(standin);
-    SSL_SESSION_free(session);
-    ERR_clear_error();
-    if (!is_made) {
-        apr_pool_destroy(standin->pool);
-        *standin = (struct aka_standin){0};
+    standin->server_name =
+        apr_pstrdup(standin->pool, start->handshake.server_name);
+    standin->c = aka_hooks_create_connection(
+        standin->pool, &start->local, &start->peer, exchange->c->bucket_alloc);
+    standin->configured = aka_ssl_open(standin->c);
+    if (standin->configured
+        && choose_server(standin->configured, standin->server_name)
+        && (standin->place = aka_ssl_place(standin->c, standin->configured))) {
+        standin->base_server = exchange->c->base_server;
     }
-    return is_made;
+    return standin->base_server != NULL;
 }
 
 static bool fits(const struct aka_standin *standin,
@@ -216,8 +125,8 @@ static bool fits(const struct aka_standin *standin,
     return standin->base_server == c->base_server
            && standin->vhosts == c->vhost_lookup_data
            && standin->port == c->local_addr->port
-           && memcmp(&standin->handshake, &exchange->start.handshake,
-                     sizeof standin->handshake)
+           && strcmp(standin->server_name,
+                     exchange->start.handshake.server_name)
                   == 0;
 }
 
@@ -233,39 +142,94 @@ static struct aka_standin *find(const struct aka_exchange *exchange)
             stalest = &standins[i];
         }
     }
-    return make(stalest, exchange, false) || make(stalest, exchange, true)
-               ? stalest
-               : NULL;
+    return make(stalest, exchange) ? stalest : NULL;
+}
+
+/* A server may have a certificate for each type of key. */
+static void choose_certificate(SSL *shell, int key_type)
+{
+    long has_next = SSL_set_current_cert(shell, SSL_CERT_SET_FIRST);
+
+    while (has_next && EVP_PKEY_id(SSL_get_privatekey(shell)) != key_type) {
+        has_next = SSL_set_current_cert(shell, SSL_CERT_SET_NEXT);
+    }
+}
+
+/* In all that an access rule or a variable can have a use for. */
+static bool dress(SSL *shell, const struct aka_standin *standin,
+                  const struct aka_handshake *handshake)
+{
+    const unsigned char id[] = {handshake->cipher >> 8,
+                                handshake->cipher & 0xff};
+    const SSL_CIPHER *cipher = SSL_CIPHER_find(shell, id);
+    const char *name = standin->server_name[0] ? standin->server_name : NULL;
+    SSL_SESSION *session = SSL_get_session(shell);
+
+    if (!cipher
+        || !SSL_set_SSL_CTX(shell, SSL_get_SSL_CTX(standin->configured))) {
+        return false;
+    }
+    choose_certificate(shell, handshake->key_type);
+    SSL_set_verify(shell, SSL_get_verify_mode(standin->configured), NULL);
+    return SSL_set_app_data(shell, standin->c)
+           && SSL_SESSION_set_cipher(session, cipher)
+           && SSL_SESSION_set1_id(session, handshake->session_id,
+                                  handshake->session_id_bytes)
+           && SSL_SESSION_set1_hostname(session, name)
+           && SSL_set_tlsext_host_name(shell, name);
 }
 
 bool aka_standin_attach(struct aka_exchange *exchange)
 {
     static uint64_t uses;
     static const module *ssl_module;
+    const struct aka_handshake *handshake = &exchange->start.handshake;
     struct aka_standin *standin = find(exchange);
+    SSL *shell = aka_shell(handshake->version, handshake->is_resumed);
 
-    if (!standin) {
+    if (!standin || !shell || !dress(shell, standin, handshake)) {
         return false;
     }
     ssl_module = ssl_module ? ssl_module : aka_ssl_module();
     standin->last_use = ++uses;
-    /* This alone differs for each connection. mod_ssl keeps no session object
-     * in a cache, where a change of its id would lose it. */
-    SSL_SESSION_set1_id(SSL_get_session(standin->server->ssl),
-                        exchange->start.session_id,
-                        exchange->start.session_id_bytes);
+    *standin->place = shell;
     ap_set_module_config(
         exchange->c->conn_config, ssl_module,
-        ap_get_module_config(standin->server->c->conn_config, ssl_module));
+        ap_get_module_config(standin->c->conn_config, ssl_module));
     exchange->standin = standin;
     return true;
 }
 
-size_t aka_standin_overhead(const struct aka_standin *standin, size_t bytes)
+bool aka_standin_is_allowed(const struct aka_exchange *exchange)
 {
-    return standin ? (bytes + RECORD_BYTES - 1) / RECORD_BYTES
-                         * standin->record_overhead
-                   : 0;
+    static const uint64_t bans[] = {SSL_OP_NO_SSLv3, SSL_OP_NO_TLSv1,
+                                    SSL_OP_NO_TLSv1_1, SSL_OP_NO_TLSv1_2,
+                                    SSL_OP_NO_TLSv1_3};
+    const struct aka_handshake *handshake = &exchange->start.handshake;
+    SSL *ssl = exchange->standin->configured;
+    const STACK_OF(SSL_CIPHER) *ciphers = SSL_get_ciphers(ssl);
+    long most = SSL_get_max_proto_version(ssl);
+    bool has_cipher = false;
+
+    for (int i = 0; i < sk_SSL_CIPHER_num(ciphers); i++) {
+        has_cipher |=
+            SSL_CIPHER_get_protocol_id(sk_SSL_CIPHER_value(ciphers, i))
+            == handshake->cipher;
+    }
+    return has_cipher && handshake->version >= SSL_get_min_proto_version(ssl)
+           && (most == 0 || handshake->version <= most)
+           && !(SSL_get_options(ssl) & bans[handshake->version - SSL3_VERSION]);
+}
+
+bool aka_standin_is_of(const struct aka_standin *standin, const server_rec *s)
+{
+    return SSL_get_SSL_CTX(standin->configured) == aka_ssl_context(s);
+}
+
+size_t aka_standin_overhead(const struct aka_exchange *exchange, size_t bytes)
+{
+    return (bytes + RECORD_BYTES - 1) / RECORD_BYTES
+           * exchange->start.handshake.record_overhead;
 }
 
 /* On a connection with a master, mod_ssl refuses a request that it would
@@ -276,7 +240,7 @@ static int before_access_check(request_rec *r)
     const struct aka_exchange *exchange = aka_exchange_of(r->connection);
 
     if (exchange && exchange->standin) {
-        r->connection->master = exchange->standin->server->c;
+        r->connection->master = exchange->standin->c;
     }
     return DECLINED;
 }
@@ -294,7 +258,8 @@ static int after_access_check(request_rec *r)
 static int correct_renegotiation(request_rec *r)
 {
     const struct aka_exchange *exchange = aka_exchange_of(r->connection);
-    bool is_secure = exchange && exchange->start.has_secure_renegotiation;
+    bool is_secure =
+        exchange && exchange->start.handshake.has_secure_renegotiation;
 
     if (!exchange || !exchange->standin) {
         return DECLINED;

@@ -4,10 +4,12 @@
 #include "child/exchange.h"
 
 #include <errno.h>
+#include <limits.h>
 #include <poll.h>
 #include <pthread.h>
 #include <unistd.h>
 
+#include <ap_mpm.h>
 #include <http_connection.h>
 #include <http_main.h>
 #include <mpm_common.h>
@@ -22,29 +24,44 @@
 #define REPLACEMENT_US (3 * AKA_SECOND)
 #define REPLACEMENT_POLL_MS 20
 
-/* An old configuration's gateway that is silent this long keeps no child. */
+/* How often a child looks whether the next configuration has been loaded. */
+#define RESTART_POLL_MS 5
+
+/* Once the server stops, a gateway that is silent this long keeps no child. */
 #define ABANDON_US (10 * AKA_SECOND)
 
 static const struct aka_slots *const slots = &aka_gateways.slots;
 
 static struct {
-    struct pollfd channels[AKA_SEATS_MAX]; /* by seat */
-    bool is_dismissed[AKA_SEATS_MAX];      /* by a gateway that is stopping */
-    uint32_t seat;                         /* that is being served */
-    const conn_rec *own;                   /* prefork's, while we have it */
-    struct sigaction graceful;             /* prefork's */
+    /* In the order of `aka_gateways.all`. A signal makes the one after those
+     * invalid, so that a poll() which is just beginning returns at once. */
+    struct pollfd channels[AKA_GATEWAYS_MAX + 1];
+    uint32_t served;           /* the place of the one that is being served */
+    const conn_rec *own;       /* prefork's, while we have it */
+    struct sigaction graceful; /* prefork's */
     pid_t parent;
+    uint32_t httpd_generation;
     int connections_left;  /* of MaxConnectionsPerChild; 0 for any number */
     int64_t requests_left; /* the most that those could bring on stock */
     bool is_free;
     bool is_retiring;
+    bool is_spent; /* a module may have changed it for good */
     bool is_fork;
     bool is_disowned;
 } child;
 
 static bool is_running(void)
 {
-    return aka_slots_phase(slots) == AKA_PHASE_RUNNING;
+    return aka_gateways_phase() == AKA_PHASE_RUNNING;
+}
+
+/* In a restart, loggers and helpers end, and the next children are to come. */
+static bool may_start_requests(void)
+{
+    enum aka_phase phase = aka_gateways_phase();
+
+    return phase == AKA_PHASE_RUNNING || phase == AKA_PHASE_DRAINING
+           || phase == AKA_PHASE_STOPPING;
 }
 
 bool aka_work_is_disowned(void)
@@ -64,27 +81,42 @@ static bool wants_to_leave(void)
     return (child.is_retiring || aka_child_is_stopping()) && is_running();
 }
 
-static void set_free(uint32_t seat)
+static void set_free(uint32_t unless_only_for)
 {
     child.is_free = true;
     aka_worker_set_state(&aka_child.worker, AKA_WORKER_FREE);
     aka_slots_set_free(slots, (uint32_t)child.own->id);
-    if (aka_slots_are_wanted(slots, seat)) {
-        aka_gateways_ring();
+    if (aka_slots_are_wanted(slots, unless_only_for)) {
+        aka_gateways_wake();
     }
 }
 
+/* The END that follows wakes the gateway that is being served. */
 void aka_work_finish(void)
 {
-    if (!child.is_fork && !wants_to_leave()) {
-        set_free(child.seat);
+    if (!child.is_fork && !child.is_spent && !aka_gateways.forks_per_request
+        && !wants_to_leave() && may_start_requests()) {
+        set_free(aka_gateways.all[child.served].index);
     }
 }
 
-static void join(uint32_t seat)
+/* This child will have no more to do with that gateway. */
+static void part_from(uint32_t i)
 {
-    struct aka_frame frame = {.type = AKA_FRAME_JOIN,
-                              .join.slot = (uint32_t)child.own->id};
+    aka_close(&child.channels[i].fd);
+    aka_close(&aka_gateways.all[i].join_socket);
+}
+
+static void join(uint32_t i)
+{
+    struct aka_frame frame = {
+        .type = AKA_FRAME_JOIN,
+        .join = {.slot = (uint32_t)child.own->id,
+                 .generation = aka_gateways.generation,
+                 .is_single_use = aka_gateways.forks_per_request
+                                  || aka_gateways.has_single_use_children,
+                 /* A tenant could keep the socket, or make it block. */
+                 .needs_relay = aka_gateways.forks_per_request}};
     int ends[2];
     int footprint;
     int error;
@@ -96,15 +128,17 @@ static void join(uint32_t seat)
     footprint = aka_gateways.forks_per_request ? -1 : aka_footprint_open();
     aka_channel_send(ends[0], &frame, NULL, 0, footprint);
     aka_close(&footprint);
-    error =
-        aka_channel_send(aka_gateways.doors[seat], &frame, NULL, 0, ends[1]);
+    error = aka_channel_send(aka_gateways.all[i].join_socket, &frame, NULL, 0,
+                             ends[1]);
     close(ends[1]);
     if (error == 0) {
-        child.channels[seat].fd = ends[0];
+        child.channels[i].fd = ends[0];
         return;
     }
     close(ends[0]);
-    child.is_dismissed[seat] = error == EPIPE || error == ECONNRESET;
+    if (error == EPIPE || error == ECONNRESET) {
+        part_from(i);
+    }
 }
 
 /* Returns how long to wait for the channels, or 0 if none is left. */
@@ -113,20 +147,25 @@ static int join_all(void)
     bool is_wanted = false;
     bool is_complete = is_running();
 
-    for (uint32_t seat = 0; seat < slots->seats; seat++) {
+    for (uint32_t i = 0; i < aka_gateways.count; i++) {
+        const struct aka_gateway_address *gateway = &aka_gateways.all[i];
+
         if (!is_running()
-            && aka_gateway_silence_us(seat, aka_now_us()) > ABANDON_US) {
-            aka_close(&child.channels[seat].fd);
-            child.is_dismissed[seat] = true;
+            && aka_gateway_silence_us(gateway->index, aka_now_us())
+                   > ABANDON_US) {
+            part_from(i);
         }
-        if (child.channels[seat].fd < 0 && !child.is_dismissed[seat]) {
-            join(seat);
+        if (child.channels[i].fd < 0 && gateway->join_socket >= 0) {
+            join(i);
         }
-        is_wanted |= !child.is_dismissed[seat];
-        is_complete &= child.channels[seat].fd >= 0;
+        is_wanted |= gateway->join_socket >= 0;
+        is_complete &= child.channels[i].fd >= 0 || gateway->join_socket < 0;
     }
     if (!is_wanted) {
         return 0;
+    }
+    if (!may_start_requests()) {
+        return RESTART_POLL_MS;
     }
     return is_complete ? -1 : (int)(AKA_BEAT_US / AKA_MS);
 }
@@ -154,6 +193,9 @@ static bool await_replacement(void)
 
 static bool leaves(void)
 {
+    if (child.is_spent || aka_gateways_phase() == AKA_PHASE_REPLACED) {
+        return true;
+    }
     /* If a gateway has claimed it, a request is on its way. */
     if (!wants_to_leave()
         || (child.is_free && !aka_slots_take(slots, (uint32_t)child.own->id))) {
@@ -163,26 +205,56 @@ static bool leaves(void)
     return await_replacement();
 }
 
-static void run_exchange(apr_pool_t *pool, const struct aka_message *message)
+static void close_channels(uint32_t but)
 {
-    const size_t heads = sizeof(struct aka_frame) + sizeof(struct aka_start);
-    int *channel = &child.channels[child.seat].fd;
-    struct aka_start start;
+    for (uint32_t i = 0; i < aka_gateways.count; i++) {
+        aka_close(&aka_gateways.all[i].join_socket);
+        if (i != but) {
+            aka_close(&child.channels[i].fd);
+        }
+    }
+}
 
-    memcpy(&start, message->bytes.text + sizeof(struct aka_frame),
-           sizeof start);
-    if (start.keepalives == 0 && child.connections_left > 0) {
+static void count_request(const struct aka_start *start)
+{
+    /* mod_ruid2 then makes the child a tenant's, which must get no other's. */
+    if (aka_gateways.has_single_use_children) {
+        child.is_spent = true;
+        atomic_store(&slots->slots[child.own->id].pid, 0);
+        close_channels(child.served);
+    }
+    if (start->keepalives == 0 && child.connections_left > 0) {
         child.is_retiring |= --child.connections_left == 0;
     }
     /* A child may get many requests, and few that are a connection's first. */
     if (child.requests_left > 0) {
         child.is_retiring |= --child.requests_left == 0;
     }
+}
+
+static void run_exchange(apr_pool_t *pool, struct aka_message *message)
+{
+    int *channel = &child.channels[child.served].fd;
+    struct aka_start start;
+
+    memcpy(&start, message->bytes.text + sizeof(struct aka_frame),
+           sizeof start);
+    if (!may_start_requests() || aka_exchange_is_cancelled(*channel, &start)) {
+        aka_channel_send(*channel,
+                         &(struct aka_frame){.type = AKA_FRAME_END,
+                                             .end.then = AKA_THEN_RETRY},
+                         NULL, 0, -1);
+        aka_close(&message->descriptor);
+        return;
+    }
+    count_request(&start);
     aka_worker_set_state(&aka_child.worker, AKA_WORKER_SERVING);
-    if (!aka_exchange_run(pool, child.own, *channel, &start,
-                          (struct aka_word){message->bytes.text + heads,
-                                            message->bytes.length - heads},
-                          message->descriptor)) {
+    if (!aka_exchange_run(
+            pool, child.own, *channel, &start,
+            (struct aka_word){message->bytes.text + AKA_START_BYTES,
+                              message->bytes.length - AKA_START_BYTES},
+            message->descriptor)
+        || aka_gateways.forks_per_request) {
         aka_close(channel);
     }
     /* A script's fork has come back into httpd. */
@@ -191,30 +263,48 @@ static void run_exchange(apr_pool_t *pool, const struct aka_message *message)
     }
 }
 
+/* Under mpm_itk, a START is left in the channel for the fork. */
+static int receive(int channel, struct aka_message *message,
+                   struct aka_frame *frame)
+{
+    int error = aka_gateways.forks_per_request
+                    ? aka_channel_peek(channel, AKA_START_BYTES, message)
+                    : aka_channel_receive(channel, message);
+
+    if (message->bytes.length >= sizeof *frame) {
+        memcpy(frame, message->bytes.text, sizeof *frame);
+        if (aka_gateways.forks_per_request && frame->type != AKA_FRAME_START) {
+            recv(channel, NULL, 0, MSG_DONTWAIT);
+        }
+    }
+    return error;
+}
+
 /* Returns false if the child is to go back to prefork's loop. */
-static bool take_frame(apr_pool_t *pool, uint32_t seat)
+static bool take_frame(apr_pool_t *pool, uint32_t i)
 {
     struct aka_message message;
-    struct aka_frame frame;
+    struct aka_frame frame = {0};
 
-    if (aka_channel_receive(child.channels[seat].fd, &message) == EAGAIN) {
+    if (receive(child.channels[i].fd, &message, &frame) == EAGAIN) {
         return true;
     }
     if (message.bytes.length < sizeof frame) {
         /* It may have died between a claim and the request. */
-        aka_close(&child.channels[seat].fd);
-        child.is_dismissed[seat] = !is_running();
+        aka_close(&child.channels[i].fd);
+        if (!is_running()) {
+            part_from(i);
+        }
         child.is_free = false;
         return true;
     }
-    memcpy(&frame, message.bytes.text, sizeof frame);
     if (frame.type != AKA_FRAME_START && frame.type != AKA_FRAME_CHECK
         && frame.type != AKA_FRAME_RETIRE) {
         return true;
     }
     aka_slots_take(slots, (uint32_t)child.own->id);
     child.is_free = false;
-    child.seat = seat;
+    child.served = i;
     if (frame.type == AKA_FRAME_CHECK) {
         return !is_running();
     }
@@ -226,44 +316,46 @@ static bool take_frame(apr_pool_t *pool, uint32_t seat)
     return true;
 }
 
+static void show_state(void)
+{
+    /* The parent must not count an old child as a spare one. */
+    ap_update_child_status(child.own->sbh,
+                           is_running() ? SERVER_READY : SERVER_GRACEFUL, NULL);
+    aka_gateways_weigh((uint32_t)child.own->id, aka_now_us());
+    if (!may_start_requests()) {
+        aka_slots_take(slots, (uint32_t)child.own->id);
+        child.is_free = false;
+    }
+    else if (!child.is_free) {
+        set_free(AKA_GATEWAYS_MAX);
+    }
+}
+
 /* Returns whether the child is to exit. */
 static bool work(apr_pool_t *pool)
 {
+    struct pollfd *signalled = &child.channels[aka_gateways.count];
     int timeout_ms;
 
     atomic_store(&slots->slots[child.own->id].pid, getpid());
     while (!leaves() && (timeout_ms = join_all()) != 0) {
-        uint32_t seat = 0;
+        uint32_t i = 0;
 
-        /* The parent must not count an old child as a spare one. */
-        ap_update_child_status(child.own->sbh,
-                               is_running() ? SERVER_READY : SERVER_GRACEFUL,
-                               NULL);
-        aka_gateways_weigh((uint32_t)child.own->id, aka_now_us());
-        if (!child.is_free) {
-            set_free(AKA_SEATS_MAX);
-        }
-        if (poll(child.channels, slots->seats, timeout_ms) <= 0) {
+        show_state();
+        if (poll(child.channels, aka_gateways.count + 1, timeout_ms) <= 0) {
             continue;
         }
-        while (child.channels[seat].revents == 0) {
-            seat++;
+        while (child.channels[i].revents == 0) {
+            i++;
         }
-        if (!take_frame(pool, seat)) {
+        if (&child.channels[i] == signalled) {
+            signalled->fd = -1;
+        }
+        else if (!take_frame(pool, i)) {
             return false;
         }
     }
     return true;
-}
-
-static void close_channels(uint32_t but_seat)
-{
-    for (uint32_t seat = 0; seat < slots->seats; seat++) {
-        aka_close(&aka_gateways.doors[seat]);
-        if (seat != but_seat) {
-            aka_close(&child.channels[seat].fd);
-        }
-    }
 }
 
 /* Only prefork's own connection has a place in the scoreboard. */
@@ -280,7 +372,7 @@ static int pre_connection(conn_rec *c, void *socket)
     apr_pool_tag(pool, "transaction");
     if (work(pool) || aka_doorbell_ring() != 0) {
         aka_slots_take(slots, (uint32_t)c->id);
-        close_channels(AKA_SEATS_MAX);
+        close_channels(AKA_GATEWAYS_MAX);
         raise(AP_SIG_GRACEFUL);
     }
     child.own = NULL;
@@ -294,20 +386,27 @@ static void after_fork(void)
 {
     child.is_disowned = child.is_fork || !aka_gateways.forks_per_request;
     child.is_fork = true;
-    close_channels(child.is_disowned ? AKA_SEATS_MAX : child.seat);
+    close_channels(child.is_disowned ? AKA_GATEWAYS_MAX : child.served);
+    if (child.is_disowned) {
+        aka_exchange_disown();
+    }
 }
 
-/* From the parent, the signal means that the whole server is stopping. Only the
- * children are told of that. */
+/* From the parent, the signal means that the whole server is stopping, or else
+ * restarting. Only the children are told of that. */
 static void on_graceful(int number, siginfo_t *info, void *context)
 {
     int saved = errno;
 
     (void)context;
     if (info && info->si_pid == child.parent) {
-        aka_slots_stop(slots);
-        aka_gateways_ring();
+        aka_gateways_move(
+            (uint32_t)ap_scoreboard_image->global->running_generation
+                    == child.httpd_generation
+                ? AKA_PHASE_STOPPING
+                : AKA_PHASE_RESTARTING);
     }
+    child.channels[aka_gateways.count].fd = INT_MAX;
     child.graceful.sa_handler(number);
     errno = saved;
 }
@@ -328,9 +427,10 @@ static void child_init(apr_pool_t *pchild, server_rec *s)
                      "AKA0056: this child cannot make a socket, and exits");
         exit(APEXIT_CHILDSICK);
     }
-    for (uint32_t seat = 0; seat < slots->seats; seat++) {
-        child.channels[seat] = (struct pollfd){-1, POLLIN, 0};
+    for (uint32_t i = 0; i <= aka_gateways.count; i++) {
+        child.channels[i] = (struct pollfd){-1, POLLIN, 0};
     }
+    child.httpd_generation = aka_ask_mpm(AP_MPMQ_GENERATION);
     child.parent = getppid();
     /* prefork would count the rings of the doorbell. */
     child.connections_left = ap_max_requests_per_child;

@@ -15,15 +15,41 @@ union control {
     char bytes[CMSG_SPACE(sizeof(int))];
 };
 
-void aka_gateways_ring(void)
+void aka_gateways_wake(void)
 {
-    eventfd_write(aka_gateways.bell, 1);
+    eventfd_write(aka_gateways.wakeup, 1);
 }
 
-aka_us aka_gateway_silence_us(uint32_t seat, aka_us now_us)
+void aka_gateways_move(enum aka_phase phase)
 {
-    return aka_since(AKA_LOAD(&aka_gateways.slots.head->seats[seat].beat_us),
-                     now_us);
+    aka_generation_move(aka_gateways.slots.head, aka_gateways.generation,
+                        phase);
+    aka_gateways_wake();
+}
+
+/* `demand` is a semaphore, so a read takes back only this gateway's one. */
+void aka_gateway_set_demand(uint32_t index, bool has_demand)
+{
+    _Atomic uint32_t *shown =
+        &aka_gateways.slots.head->gateways[index].has_demand;
+    eventfd_t unused;
+
+    if (AKA_LOAD(shown) == has_demand) {
+        return;
+    }
+    AKA_STORE(shown, has_demand);
+    if (has_demand) {
+        eventfd_write(aka_gateways.demand, 1);
+    }
+    else {
+        eventfd_read(aka_gateways.demand, &unused);
+    }
+}
+
+aka_us aka_gateway_silence_us(uint32_t index, aka_us now_us)
+{
+    return aka_since(
+        AKA_LOAD(&aka_gateways.slots.head->gateways[index].beat_us), now_us);
 }
 
 void aka_gateways_weigh(uint32_t index, aka_us now_us)
@@ -79,17 +105,19 @@ int aka_channel_send(int channel, const struct aka_frame *frame,
                                                                        : 0;
 }
 
-int aka_channel_receive(int channel, struct aka_message *message)
+static int receive(int channel, size_t most, int flags,
+                   struct aka_message *message)
 {
     static _Alignas(max_align_t) char bytes[AKA_FRAME_MAX];
-    struct iovec part = {bytes, sizeof bytes};
+    struct iovec part = {bytes, most};
     union control control = {0};
     /* With no padding, so that the kernel cannot fit a second descriptor in. */
     struct msghdr header = {.msg_iov = &part,
                             .msg_iovlen = 1,
                             .msg_control = &control,
                             .msg_controllen = CMSG_LEN(sizeof(int))};
-    ssize_t got = recvmsg(channel, &header, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
+    ssize_t got =
+        recvmsg(channel, &header, flags | MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
 
     *message = (struct aka_message){{bytes, got > 0 ? (size_t)got : 0}, -1};
     if (got < 0) {
@@ -100,6 +128,16 @@ int aka_channel_receive(int channel, struct aka_message *message)
     }
     return (header.msg_flags & MSG_CTRUNC) && message->descriptor < 0 ? EMFILE
                                                                       : 0;
+}
+
+int aka_channel_receive(int channel, struct aka_message *message)
+{
+    return receive(channel, AKA_FRAME_MAX, 0, message);
+}
+
+int aka_channel_peek(int channel, size_t most, struct aka_message *message)
+{
+    return receive(channel, most, MSG_PEEK, message);
 }
 
 void aka_close(int *descriptor)

@@ -9,11 +9,11 @@
 /* Each is tested through the gateway. sites.c knows of the directives with
  * which some of them need direct connections all the same. */
 static const char *const tested[] = {
-    "core.c",          "http_core.c",      "mod_adaptive_keepalive.c",
-    "mod_dumpio.c",    "mod_echo.c",       "mod_http2.c",
-    "mod_logio.c",     "mod_perl.c",       "mod_remoteip.c",
-    "mod_security2.c", "mod_reqtimeout.c", AKA_ITK_MODULE,
-    AKA_SSL_MODULE,
+    "core.c",          "http_core.c",       "mod_adaptive_keepalive.c",
+    "mod_dumpio.c",    "mod_echo.c",        "mod_http2.c",
+    "mod_logio.c",     "mod_perl.c",        "mod_remoteip.c",
+    "mod_security2.c", "mod_reqtimeout.c",  AKA_ITK_MODULE,
+    AKA_SSL_MODULE,    "mod_auth_gssapi.c", "mod_python.c",
 };
 
 static bool is_tested(const char *name)
@@ -118,6 +118,17 @@ bool aka_hooks_connect_only(conn_rec *c, const char *name)
 bool aka_hooks_connect_except(conn_rec *c, const char *name)
 {
     return connect_some(c, name, false);
+}
+
+/* Its filter is there until it has read the header. */
+bool aka_hooks_expect_proxy_header(const conn_rec *c)
+{
+    for (const ap_filter_t *f = c->input_filters; f; f = f->next) {
+        if (strcmp(f->frec->name, "remoteip_input") == 0) {
+            return true;
+        }
+    }
+    return false;
 }
 
 void aka_hooks_child_init_only(apr_pool_t *pchild, const char *name)

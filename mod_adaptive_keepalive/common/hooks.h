@@ -25,6 +25,9 @@ conn_rec *aka_hooks_create_connection(apr_pool_t *pool,
 bool aka_hooks_connect_only(conn_rec *c, const char *name);
 bool aka_hooks_connect_except(conn_rec *c, const char *name);
 
+/* After those: whether mod_remoteip awaits the PROXY protocol's header. */
+bool aka_hooks_expect_proxy_header(const conn_rec *c);
+
 void aka_hooks_child_init_only(apr_pool_t *pchild, const char *name);
 
 #endif

@@ -18,6 +18,8 @@ struct findings {
     bool lets_htaccess_ask;
     struct aka_stage stages[AKA_STAGES];
     uint64_t body_limit;
+    const char *ciphers;
+    bool may_differ_from_sni;
 };
 
 enum scope {
@@ -56,6 +58,7 @@ static const struct rule {
     RULE("PerlProcessConnectionHandler", "", ANY, "Perl sees connections"),
     RULE("PerlInputFilterHandler", "", ANY, "Perl may filter connections"),
     RULE("PerlOutputFilterHandler", "", ANY, "Perl may filter connections"),
+    RULE("PythonConnectionHandler", "", ANY, "Python sees connections"),
     RULE("Perl", "", ALL, "a section of code may configure anything"),
     RULE("SecConnEngine", "off", ALL, "mod_security2 counts connections"),
 };
@@ -71,6 +74,7 @@ static const struct aka_stage default_stages[AKA_STAGES] = {
 static struct aka_site *sites;
 static uint32_t site_count;
 static apr_hash_t *sites_by_server;
+static aka_us counting_us;
 
 static bool is_named(const ap_directive_t *node, const char *name)
 {
@@ -127,6 +131,17 @@ static void read_stage(struct findings *found, const char *word)
     }
 }
 
+/* Newer releases of httpd take a unit after the number. */
+static uint64_t size_in(const char *word)
+{
+    static const char units[] = "kmgt";
+    char *end;
+    uint64_t number = (uint64_t)apr_strtoi64(word, &end, 10);
+    const char *unit = *end ? strchr(units, aka_lower(*end)) : NULL;
+
+    return unit ? number << 10 * (unit - units + 1) : number;
+}
+
 static void read_word(struct findings *found, const ap_directive_t *node,
                       const char *word, bool is_in_section)
 {
@@ -147,8 +162,20 @@ static void read_word(struct findings *found, const ap_directive_t *node,
     else if (is_named(node, "RequestReadTimeout")) {
         read_stage(found, word);
     }
+    else if (is_named(node, "SSLCipherSuite") && !is_in_section
+             && !ap_strcasestr(node->args, "TLSv1.3")) {
+        found->ciphers = node->args;
+    }
+    else if (is_named(node, "SSLVHostSNIPolicy")) {
+        found->may_differ_from_sni = is_listed("authonly insecure", word);
+    }
+    else if (is_named(node, "DOSPageInterval")
+             || is_named(node, "DOSSiteInterval")) {
+        counting_us = aka_max(counting_us, aka_clamp(apr_atoi64(word), 0, 86400)
+                                               * AKA_SECOND);
+    }
     else if (is_named(node, "LimitRequestBody")) {
-        uint64_t limit = (uint64_t)apr_atoi64(word);
+        uint64_t limit = size_in(word);
 
         if (limit > 0 && (!found->body_limit || limit < found->body_limit)) {
             found->body_limit = limit;
@@ -216,20 +243,33 @@ static void add_site(server_rec *s, const struct findings *found)
 {
     struct aka_site *site = &sites[site_count];
 
-    *site = (struct aka_site){.server = s,
-                              .index = site_count++,
-                              .is_tls = aka_ssl_serves(s),
-                              .is_auto = is_auto(s),
-                              .direct_reason = reason_for(s, found),
-                              .body_limit = found->body_limit};
+    *site =
+        (struct aka_site){.server = s,
+                          .index = site_count++,
+                          .is_tls = aka_ssl_serves(s),
+                          .is_auto = is_auto(s),
+                          .direct_reason = reason_for(s, found),
+                          .body_limit = found->body_limit,
+                          .ciphers = found->ciphers,
+                          .may_differ_from_sni = found->may_differ_from_sni};
     memcpy(site->stages, found->stages, sizeof site->stages);
     apr_hash_set(sites_by_server, &site->server, sizeof(void *), site);
+}
+
+static bool has_directive(const char *name)
+{
+    module *from = ap_top_module;
+
+    return ap_find_command_in_modules(name, &from) != NULL;
 }
 
 const char *aka_sites_read(apr_pool_t *pconf, server_rec *main_server)
 {
     const char *untested = aka_hooks_untested();
-    struct findings shared = {0};
+    /* An httpd without the directive has no such policy. */
+    struct findings shared = {.ciphers = "",
+                              .may_differ_from_sni =
+                                  !has_directive("SSLVHostSNIPolicy")};
     apr_hash_t *vhosts;
     apr_pool_t *p;
     size_t count = 0;
@@ -242,6 +282,13 @@ const char *aka_sites_read(apr_pool_t *pconf, server_rec *main_server)
     sites_by_server = apr_hash_make(pconf);
     if (ap_find_linked_module("mod_reqtimeout.c")) {
         memcpy(shared.stages, default_stages, sizeof shared.stages);
+    }
+    /* mod_evasive, whose file has several names. Its default is a second. */
+    counting_us = has_directive("DOSSiteInterval") ? AKA_SECOND : 0;
+    if (ap_find_linked_module(AKA_ITK_MODULE)
+        && ap_find_linked_module("mod_proxy_fdpass.c")) {
+        shared.of_all = "mod_proxy_fdpass needs the client's socket, which "
+                        "mpm_itk's tenants do not get";
     }
     apr_pool_create(&p, pconf);
     vhosts = apr_hash_make(p);
@@ -267,6 +314,11 @@ const char *aka_sites_read(apr_pool_t *pconf, server_rec *main_server)
                                    "see each connection whole",
                                    untested)
                     : shared.of_all;
+}
+
+aka_us aka_sites_counting_us(void)
+{
+    return counting_us;
 }
 
 uint32_t aka_sites_count(void)

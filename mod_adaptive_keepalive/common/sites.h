@@ -29,11 +29,18 @@ struct aka_site {
     const char *direct_reason; /* as it follows "because"; or NULL */
     struct aka_stage stages[AKA_STAGES];
     uint64_t body_limit; /* the lowest LimitRequestBody anywhere in it, or 0 */
+    const char *ciphers; /* its SSLCipherSuite, or "" */
+
+    /* mod_ssl lets it answer on a handshake with another server's ciphers. */
+    bool may_differ_from_sni;
 };
 
 /* Call in post_config, after mod_ssl. Returns why all connections must go
  * direct, or NULL. */
 const char *aka_sites_read(apr_pool_t *pconf, server_rec *main_server);
+
+/* For how long a module counts a client's requests in each child, or 0. */
+aka_us aka_sites_counting_us(void);
 
 uint32_t aka_sites_count(void);
 const struct aka_site *aka_site_at(uint32_t index);

@@ -7,54 +7,18 @@
 #include <apr_optional_hooks.h>
 #include <apr_strings.h>
 #include <http_connection.h>
-#include <util_filter.h>
 
 /* Two of mod_ssl's optional hooks. Distributions package their header apart. */
 typedef int ssl_HOOK_init_server_t(server_rec *s, apr_pool_t *p, int is_proxy,
                                    SSL_CTX *ctx);
 typedef int ssl_HOOK_pre_handshake_t(conn_rec *c, SSL *ssl, int is_proxy);
 
-static ap_filter_rec_t *input_filter_handle;
-static ap_filter_rec_t *output_filter_handle;
 static apr_hash_t *served;
-static struct aka_ssl *opening;
 
-static apr_status_t input_filter(ap_filter_t *f, apr_bucket_brigade *bb,
-                                 ap_input_mode_t mode, apr_read_type_e block,
-                                 apr_off_t wanted)
-{
-    const struct aka_ssl *tls = f->ctx;
-    struct aka_word bytes = tls->wire->get(tls->owner);
-
-    /* mod_ssl keeps what it did not ask for, which saves a read a record. */
-    (void)mode;
-    (void)block;
-    (void)wanted;
-    if (bytes.length == 0) {
-        return APR_EAGAIN;
-    }
-    APR_BRIGADE_INSERT_TAIL(bb, apr_bucket_heap_create(bytes.text, bytes.length,
-                                                       NULL, bb->bucket_alloc));
-    return APR_SUCCESS;
-}
-
-static apr_status_t output_filter(ap_filter_t *f, apr_bucket_brigade *bb)
-{
-    const struct aka_ssl *tls = f->ctx;
-
-    while (!APR_BRIGADE_EMPTY(bb)) {
-        apr_bucket *b = APR_BRIGADE_FIRST(bb);
-        struct aka_word bytes;
-
-        if (apr_bucket_read(b, &bytes.text, &bytes.length, APR_BLOCK_READ)
-                == APR_SUCCESS
-            && bytes.length > 0) {
-            tls->wire->put(tls->owner, bytes);
-        }
-        apr_bucket_delete(b);
-    }
-    return APR_SUCCESS;
-}
+static _Thread_local struct {
+    const conn_rec *c;
+    SSL *ssl;
+} opening;
 
 static int init_server(server_rec *s, apr_pool_t *p, int is_proxy, SSL_CTX *ctx)
 {
@@ -65,15 +29,29 @@ static int init_server(server_rec *s, apr_pool_t *p, int is_proxy, SSL_CTX *ctx)
     return OK;
 }
 
+SSL_CTX *aka_ssl_context(const server_rec *s)
+{
+    return apr_hash_get(served, &s, sizeof(void *));
+}
+
 bool aka_ssl_serves(const server_rec *s)
 {
-    return apr_hash_get(served, &s, sizeof(void *)) != NULL;
+    return aka_ssl_context(s) != NULL;
 }
 
 bool aka_ssl_verifies(const server_rec *s)
 {
-    return SSL_CTX_get_verify_mode(apr_hash_get(served, &s, sizeof(void *)))
-           != SSL_VERIFY_NONE;
+    return SSL_CTX_get_verify_mode(aka_ssl_context(s)) != SSL_VERIFY_NONE;
+}
+
+bool aka_ssl_offers_tls_1_3(const server_rec *s)
+{
+    SSL_CTX *context = aka_ssl_context(s);
+    long most =
+        context ? SSL_CTX_get_max_proto_version(context) : TLS1_2_VERSION;
+
+    return (most == 0 || most >= TLS1_3_VERSION)
+           && !(SSL_CTX_get_options(context) & SSL_OP_NO_TLSv1_3);
 }
 
 module *aka_ssl_module(void)
@@ -112,99 +90,68 @@ static apr_status_t release(void *ssl)
 static int pre_handshake(conn_rec *c, SSL *ssl, int is_proxy)
 {
     (void)is_proxy;
-    if (opening && opening->c == c && SSL_up_ref(ssl)) {
-        opening->ssl = ssl;
-        /* Or a read stops at a key update, and no event tells of the rest. */
-        SSL_set_mode(ssl, SSL_MODE_AUTO_RETRY);
+    if (opening.c == c && SSL_up_ref(ssl)) {
+        opening.ssl = ssl;
         apr_pool_cleanup_register(c->pool, ssl, release, apr_pool_cleanup_null);
     }
     return OK;
 }
 
-struct aka_ssl *aka_ssl_open(conn_rec *c, const struct aka_ssl_wire *wire,
-                             void *owner)
+SSL *aka_ssl_open(conn_rec *c)
 {
-    struct aka_ssl *tls = apr_palloc(c->pool, sizeof *tls);
     bool is_open;
 
-    *tls = (struct aka_ssl){.c = c,
-                            .wire = wire,
-                            .owner = owner,
-                            .bb = apr_brigade_create(c->pool, c->bucket_alloc)};
-    /* mod_ssl writes to this when it would block. */
-    c->cs = apr_pcalloc(c->pool, sizeof *c->cs);
-    ap_add_input_filter_handle(input_filter_handle, tls, NULL, c);
-    ap_add_output_filter_handle(output_filter_handle, tls, NULL, c);
-    opening = tls;
-    is_open = aka_hooks_connect_only(c, AKA_SSL_MODULE) && tls->ssl;
-    opening = NULL;
-    /* The child has gathered its output already. */
-    ap_remove_output_filter_byhandle(c->output_filters,
-                                     "SSL/TLS Coalescing Filter");
-    return is_open ? tls : NULL;
+    opening.c = c;
+    opening.ssl = NULL;
+    is_open = aka_hooks_connect_only(c, AKA_SSL_MODULE);
+    opening.c = NULL;
+    return is_open ? opening.ssl : NULL;
 }
 
-apr_status_t aka_ssl_shake_hands(struct aka_ssl *tls)
+/* The record is private to mod_ssl, and has always begun with the object. */
+SSL **aka_ssl_place(const conn_rec *c, const SSL *ssl)
 {
-    apr_status_t rv = ap_get_brigade(tls->c->input_filters, tls->bb,
-                                     AP_MODE_INIT, APR_NONBLOCK_READ, 0);
+    SSL **place = ap_get_module_config(c->conn_config, aka_ssl_module());
 
-    apr_brigade_cleanup(tls->bb);
-    return tls->c->aborted ? APR_ECONNABORTED : rv;
+    return place && *place == ssl ? place : NULL;
 }
 
-apr_status_t aka_ssl_read(struct aka_ssl *tls, size_t most,
-                          struct aka_word *bytes)
+/* For a block cipher it is the most, as the padding varies. */
+static uint8_t record_overhead(const SSL_CIPHER *cipher, int version)
 {
-    apr_status_t rv =
-        ap_get_brigade(tls->c->input_filters, tls->bb, AP_MODE_READBYTES,
-                       APR_NONBLOCK_READ, (apr_off_t)most);
+    const int nonce_bytes = EVP_GCM_TLS_EXPLICIT_IV_LEN;
+    const int block_bytes = EVP_MAX_IV_LENGTH;
+    const EVP_MD *digest;
 
-    /* Its one bucket points into a buffer of mod_ssl's own. */
-    *bytes = (struct aka_word){NULL, 0};
-    if (rv == APR_SUCCESS && !APR_BRIGADE_EMPTY(tls->bb)) {
-        ap_assert(APR_BUCKET_IS_TRANSIENT(APR_BRIGADE_FIRST(tls->bb)));
-        rv = apr_bucket_read(APR_BRIGADE_FIRST(tls->bb), &bytes->text,
-                             &bytes->length, APR_NONBLOCK_READ);
+    if (SSL_CIPHER_is_aead(cipher)) {
+        return SSL3_RT_HEADER_LENGTH + EVP_GCM_TLS_TAG_LEN
+               + (version >= TLS1_3_VERSION ? 1
+                  : SSL_CIPHER_get_cipher_nid(cipher) == NID_chacha20_poly1305
+                      ? 0
+                      : nonce_bytes);
     }
-    apr_brigade_cleanup(tls->bb);
-    return rv == APR_SUCCESS && bytes->length == 0 ? APR_EAGAIN : rv;
+    digest = EVP_get_digestbynid(SSL_CIPHER_get_digest_nid(cipher));
+    return (uint8_t)(SSL3_RT_HEADER_LENGTH + 2 * block_bytes
+                     + (digest ? EVP_MD_size(digest) : 0));
 }
 
-static apr_status_t pass(struct aka_ssl *tls, apr_bucket *b)
+void aka_ssl_describe(const SSL *ssl, struct aka_handshake *handshake)
 {
-    apr_status_t rv;
+    const char *name = SSL_get_servername(ssl, TLSEXT_NAMETYPE_host_name);
+    const SSL_CIPHER *cipher = SSL_get_current_cipher(ssl);
+    const EVP_PKEY *key = SSL_get_privatekey(ssl);
+    unsigned length = 0;
+    const unsigned char *id = SSL_SESSION_get_id(SSL_get_session(ssl), &length);
 
-    APR_BRIGADE_INSERT_TAIL(tls->bb, b);
-    rv = ap_pass_brigade(tls->c->output_filters, tls->bb);
-    apr_brigade_cleanup(tls->bb);
-    return rv;
-}
-
-apr_status_t aka_ssl_write(struct aka_ssl *tls, struct aka_word bytes)
-{
-    return pass(tls, apr_bucket_transient_create(bytes.text, bytes.length,
-                                                 tls->bb->bucket_alloc));
-}
-
-void aka_ssl_shut_down(struct aka_ssl *tls)
-{
-    pass(tls, ap_bucket_eoc_create(tls->bb->bucket_alloc));
-    tls->c->aborted = 1;
-}
-
-void aka_ssl_describe(const struct aka_ssl *tls,
-                      struct aka_handshake *handshake)
-{
-    const char *name = SSL_get_servername(tls->ssl, TLSEXT_NAMETYPE_host_name);
-    const SSL_CIPHER *cipher = SSL_get_current_cipher(tls->ssl);
-    const EVP_PKEY *key = SSL_get_privatekey(tls->ssl);
-
-    memset(handshake, 0, sizeof *handshake);
-    handshake->version = SSL_version(tls->ssl);
-    handshake->cipher = cipher ? SSL_CIPHER_get_protocol_id(cipher) : 0;
-    handshake->is_resumed = SSL_session_reused(tls->ssl) == 1;
+    handshake->version = SSL_version(ssl);
+    handshake->cipher = SSL_CIPHER_get_protocol_id(cipher);
+    handshake->is_resumed = SSL_session_reused((SSL *)ssl) == 1;
     handshake->key_type = key ? EVP_PKEY_id(key) : 0;
+    handshake->record_overhead = record_overhead(cipher, handshake->version);
+    handshake->has_secure_renegotiation =
+        SSL_get_secure_renegotiation_support((SSL *)ssl);
+    handshake->session_id_bytes = (uint8_t)aka_min(length, AKA_SESSION_ID_MAX);
+    memcpy(handshake->session_id, id, handshake->session_id_bytes);
     apr_cpystrn(handshake->server_name, name ? name : "",
                 sizeof handshake->server_name);
 }
@@ -219,10 +166,6 @@ static int pre_config(apr_pool_t *pconf, apr_pool_t *plog, apr_pool_t *ptemp)
 
 void aka_ssl_register(void)
 {
-    input_filter_handle = ap_register_input_filter("AKA_WIRE", input_filter,
-                                                   NULL, AP_FTYPE_NETWORK);
-    output_filter_handle = ap_register_output_filter("AKA_WIRE", output_filter,
-                                                     NULL, AP_FTYPE_NETWORK);
     ap_hook_pre_config(pre_config, NULL, NULL, APR_HOOK_MIDDLE);
     APR_OPTIONAL_HOOK(ssl, init_server, init_server, NULL, NULL,
                       APR_HOOK_MIDDLE);

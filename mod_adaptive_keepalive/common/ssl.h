@@ -1,26 +1,11 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* mod_ssl's end of a TLS connection, run without blocking and without a
- * socket. Every setting and every choice is mod_ssl's. */
+/* mod_ssl's settings, and its TLS object for a connection. */
 #ifndef AKA_COMMON_SSL_H
 #define AKA_COMMON_SSL_H
 
 #include "common/hooks.h"
 
 #include <openssl/ssl.h>
-
-/* Where its records come from and go to. */
-struct aka_ssl_wire {
-    struct aka_word (*get)(void *owner); /* of no length if there are none */
-    void (*put)(void *owner, struct aka_word bytes);
-};
-
-struct aka_ssl {
-    conn_rec *c;
-    SSL *ssl;
-    const struct aka_ssl_wire *wire;
-    void *owner;
-    apr_bucket_brigade *bb;
-};
 
 void aka_ssl_register(void);
 
@@ -35,24 +20,20 @@ bool aka_ssl_is_usable(void);
  * told it to. */
 bool aka_ssl_verifies(const server_rec *s);
 
+/* That of a served server, or NULL. */
+SSL_CTX *aka_ssl_context(const server_rec *s);
+bool aka_ssl_offers_tls_1_3(const server_rec *s);
+
 module *aka_ssl_module(void);
 
-/* It lives in the connection's pool. NULL if mod_ssl refuses. */
-struct aka_ssl *aka_ssl_open(conn_rec *c, const struct aka_ssl_wire *wire,
-                             void *owner);
+/* Has mod_ssl set a connection up, on any thread. Its object lasts as long as
+ * the connection's pool. NULL if mod_ssl refuses. */
+SSL *aka_ssl_open(conn_rec *c);
 
-/* These two return APR_EAGAIN when the wire has no more. What is read is valid
- * until the next call. */
-apr_status_t aka_ssl_shake_hands(struct aka_ssl *tls);
-apr_status_t aka_ssl_read(struct aka_ssl *tls, size_t most,
-                          struct aka_word *bytes);
+/* Where mod_ssl keeps that object for such a connection, or NULL if its record
+ * is not as we know it. */
+SSL **aka_ssl_place(const conn_rec *c, const SSL *ssl);
 
-apr_status_t aka_ssl_write(struct aka_ssl *tls, struct aka_word bytes);
-
-/* Says close_notify. Nothing can be read or written afterwards. */
-void aka_ssl_shut_down(struct aka_ssl *tls);
-
-void aka_ssl_describe(const struct aka_ssl *tls,
-                      struct aka_handshake *handshake);
+void aka_ssl_describe(const SSL *ssl, struct aka_handshake *handshake);
 
 #endif

@@ -42,8 +42,10 @@ unsigned aka_response_traits(const request_rec *r)
                                                          : 0)
         | (is_exempt(r) ? AKA_TRAIT_STOCK : 0);
 
+    /* Negotiate may also answer a token that came unasked, with any status. */
     if (r->status == HTTP_UNAUTHORIZED
-        || r->status == HTTP_PROXY_AUTHENTICATION_REQUIRED) {
+        || r->status == HTTP_PROXY_AUTHENTICATION_REQUIRED
+        || apr_table_get(r->headers_in, "Authorization")) {
         traits |= (traits_of(r->headers_out) | traits_of(r->err_headers_out))
                   & AKA_TRAIT_STOCK;
     }

@@ -7,6 +7,7 @@
 #include <util_filter.h>
 
 #include "aka/os/socket.h"
+#include "common/hooks.h"
 
 void aka_conn_tick(const struct aka_conn *conn, aka_us now_us)
 {
@@ -59,17 +60,6 @@ static apr_status_t forget_connection(void *data)
     return APR_SUCCESS;
 }
 
-/* mod_remoteip's filter is there until it has read the header. */
-static bool has_proxy_protocol(const conn_rec *c)
-{
-    for (const ap_filter_t *f = c->input_filters; f; f = f->next) {
-        if (strcmp(f->frec->name, "remoteip_input") == 0) {
-            return true;
-        }
-    }
-    return false;
-}
-
 static void open_connection(conn_rec *c, apr_socket_t *socket)
 {
     const struct aka_server_config *config = aka_config_of(c->base_server);
@@ -80,7 +70,7 @@ static void open_connection(conn_rec *c, apr_socket_t *socket)
     conn->c = c;
     conn->socket = socket;
     conn->woke_us = now_us;
-    conn->has_proxy_protocol = has_proxy_protocol(c);
+    conn->has_proxy_protocol = aka_hooks_expect_proxy_header(c);
     apr_os_sock_get(&fd, socket);
     aka_connection_open(&conn->core, &aka_child.process.group, fd,
                         (const struct sockaddr *)&c->client_addr->sa,

@@ -1,20 +1,16 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* Taking newcomers. The last gateway is a standby, and takes them only while
- * another cannot. Those that none takes wait in the listen queue, as on stock.
- */
-#include "gateway/gateway.h"
+#include "gateway/accept.h"
 
 #include <errno.h>
 
-/* Two beats missed, and then some. */
-#define STALL_US (5 * AKA_BEAT_US / 2)
+#include "gateway/allowance.h"
+#include "gateway/connection.h"
+#include "gateway/gateway.h"
 
-/* At once. Each may bring a handshake, which the others have to wait for. */
+/* At once, before the others have their turn. */
 #define ACCEPTS_MAX 16
 
-/* With fewer than one in this many of its descriptors left, a gateway is nearly
- * full. The rest are for files, and for newcomers once no gateway has room. */
-#define SPARE_DESCRIPTOR_SHARE 8
+#define LISTENER_EVENTS (EPOLLIN | EPOLLEXCLUSIVE)
 
 struct listener {
     struct aka_source source;
@@ -26,7 +22,6 @@ static const struct aka_slots *const slots = &aka_gateways.slots;
 static struct listener *listeners;
 static size_t count;
 static bool is_open;
-static bool has_had_child;
 static aka_us rest_until_us;
 
 static bool accept_one(int listener)
@@ -34,7 +29,7 @@ static bool accept_one(int listener)
     union aka_sockaddr peer = {0};
     socklen_t size = sizeof peer;
     int fd =
-        aka_gateway_spare_descriptors() > 0
+        aka_allowance_spare_descriptors() > 0
             ? accept4(listener, &peer.any, &size, SOCK_CLOEXEC | SOCK_NONBLOCK)
             : (errno = EAGAIN, -1);
 
@@ -57,6 +52,11 @@ static void on_listener(struct aka_source *source, uint32_t events)
                     && accept_one(listener->fd);
          i++) {
     }
+    /* The kernel wakes the gateway that began to watch first. */
+    if (aka_gateways.own_count > 2) {
+        aka_loop_unwatch(listener->fd);
+        aka_loop_watch(source, listener->fd, LISTENER_EVENTS);
+    }
 }
 
 void aka_accept_start(void)
@@ -74,7 +74,7 @@ static void set_open(bool is_wanted)
     for (size_t i = 0; is_wanted != is_open && i < count; i++) {
         if (is_wanted) {
             aka_loop_watch(&listeners[i].source, listeners[i].fd,
-                           EPOLLIN | EPOLLEXCLUSIVE);
+                           LISTENER_EVENTS);
         }
         else {
             aka_loop_unwatch(listeners[i].fd);
@@ -83,49 +83,31 @@ static void set_open(bool is_wanted)
     is_open = is_wanted;
 }
 
-static bool has_room(uint32_t seat)
-{
-    return !AKA_LOAD(&slots->head->seats[seat].is_nearly_full)
-           && aka_gateway_silence_us(seat, aka_loop_now_us) <= STALL_US;
-}
-
-bool aka_accept_lacks_room(void)
-{
-    for (uint32_t seat = 0; seat < slots->seats; seat++) {
-        if (has_room(seat)) {
-            return false;
-        }
-    }
-    return true;
-}
-
 static bool is_needed(void)
 {
-    for (uint32_t seat = 0; seat + 1 < slots->seats; seat++) {
-        if (seat == aka_gateway.seat || !has_room(seat)) {
+    for (uint32_t i = 0; i + 1 < aka_gateways.own_count; i++) {
+        uint32_t index = aka_gateways.all[i].index;
+
+        if (index == aka_gateway.index || !aka_gateway_has_room(index)) {
             return true;
         }
     }
     return false;
 }
 
-void aka_accept_review(void)
+void aka_accept_review(bool has_had_child)
 {
     _Atomic uint32_t *shown =
-        &slots->head->seats[aka_gateway.seat].is_nearly_full;
-    int64_t spare =
-        aka_loop_now_us < rest_until_us ? 0 : aka_gateway_spare_descriptors();
-    bool is_nearly_full =
-        spare <= aka_gateway.descriptors_max / SPARE_DESCRIPTOR_SHARE;
+        &slots->head->gateways[aka_gateway.index].is_nearly_full;
+    bool is_full = aka_loop_now_us < rest_until_us || aka_allowance_fill() >= 1;
+    bool is_nearly_full = is_full || aka_allowance_is_nearly_full();
 
     if (is_nearly_full != AKA_LOAD(shown)) {
         AKA_STORE(shown, is_nearly_full);
-        aka_gateways_ring();
+        aka_gateways_wake();
     }
-    /* A restart before the first child has come would leave it with none. */
-    has_had_child |= aka_channels_count() > 0;
-    set_open(has_had_child && spare > 0
-             && (is_nearly_full ? aka_accept_lacks_room() : is_needed()));
+    set_open(has_had_child && !is_full
+             && (is_nearly_full ? !aka_gateways_have_room() : is_needed()));
 }
 
 bool aka_accept_is_open(void)

@@ -1,10 +1,11 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "gateway/budget.h"
 
-#include <apr_shm.h>
 #include <http_main.h>
 
 #include "common/child.h"
+#include "gateway/allowance.h"
+#include "gateway/pool.h"
 
 #define MB(bytes) ((double)(bytes) / (1024 * 1024))
 
@@ -42,26 +43,21 @@ void aka_budget_describe(bool has_gateway)
     aka_memory_describe(aka_module_state(), status);
 }
 
-int aka_budget_share(apr_pool_t *pconf)
+size_t aka_budget_shared_bytes(uint32_t slots)
 {
-    const struct aka_slots *slots = &aka_gateways.slots;
-    apr_shm_t *memory;
-    /* APR puts a header of its own first. */
-    apr_status_t rv = apr_shm_create(&memory,
-                                     sizeof *shared
-                                         + (slots->count + slots->seats + 1)
-                                               * sizeof *shared->usages,
-                                     NULL, pconf);
-    char *base;
+    return sizeof *shared + (slots + AKA_GATEWAYS_MAX) * sizeof *shared->usages;
+}
 
-    if (rv != APR_SUCCESS) {
-        return APR_TO_OS_ERROR(rv);
-    }
-    base = apr_shm_baseaddr_get(memory);
-    shared = (void *)(base + -(uintptr_t)base % _Alignof(struct shared));
+void aka_budget_share(void *memory)
+{
+    shared = memory;
     aka_gateways.usages = shared->usages;
-    ap_random_insecure_bytes(&aka_gateways.seed, sizeof aka_gateways.seed);
-    return 0;
+}
+
+void aka_budget_forget(uint32_t gateway)
+{
+    aka_usage_note(&shared->usages[aka_gateways.slots.count + gateway],
+                   &(struct aka_footprint){0});
 }
 
 static void warn_unreadable(const char *file)
@@ -76,7 +72,7 @@ static void warn_unreadable(const char *file)
 
 bool aka_budget_measure(uint32_t slot, struct aka_footprint *footprint)
 {
-    int fd = aka_channels_footprint(slot);
+    int fd = aka_pool_footprint(slot);
 
     return fd >= 0 && aka_footprint_read(fd, footprint);
 }
@@ -84,7 +80,7 @@ bool aka_budget_measure(uint32_t slot, struct aka_footprint *footprint)
 /* Its buffers are part of that. With no /proc, the children fail too. */
 static void measure_self(int fd)
 {
-    uint32_t index = aka_gateways.slots.count + aka_gateway.seat;
+    uint32_t index = aka_gateways.slots.count + aka_gateway.index;
     struct aka_footprint footprint;
 
     if (aka_footprint_read(fd, &footprint)) {
@@ -122,6 +118,8 @@ bool aka_budget_read(int64_t resident_kb, struct aka_allowance *allowance)
 
 void aka_budget_report(struct aka_memory_report report)
 {
+    aka_allowance_set_budget((int64_t)report.budget_bytes,
+                             aka_gateways.own_count);
     if (aka_gateway_is_draining()) {
         return;
     }

@@ -3,14 +3,19 @@
 #ifndef AKA_GATEWAY_BUDGET_H
 #define AKA_GATEWAY_BUDGET_H
 
+#include "aka/queue/queue.h"
 #include "gateway/gateway.h"
 
 /* In the parent: tells the status whether the budget applies. */
 void aka_budget_describe(bool has_gateway);
 
-/* In the parent: fills in aka_gateways.usages and the seed. Returns 0 or an
- * errno value. */
-int aka_budget_share(apr_pool_t *pconf);
+/* In the parent: what the queues of all generations share. The memory began as
+ * zeroes, and is aligned to 64 bytes. */
+size_t aka_budget_shared_bytes(uint32_t slots);
+void aka_budget_share(void *memory);
+
+/* In the parent: the gateway with that index has exited. */
+void aka_budget_forget(uint32_t gateway);
 
 /* The rest is for a gateway. These two are for struct aka_queue_host. */
 bool aka_budget_measure(uint32_t slot, struct aka_footprint *footprint);

@@ -1,14 +1,13 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* Gives free children the requests that the queue picks. */
-#include "gateway/budget.h"
+#include "gateway/dispatch.h"
 
 #include <ap_mpm.h>
 #include <apr_strings.h>
 #include <http_main.h>
 #include <util_cfgtree.h>
 
-#include "aka/os/owner.h"
 #include "common/child.h"
+#include "gateway/budget.h"
 
 static const struct aka_slots *const slots = &aka_gateways.slots;
 
@@ -17,28 +16,26 @@ static struct aka_link waiting = AKA_EMPTY_LIST(waiting); /* oldest first */
 static bool replaces_last_spare;                          /* prefork does */
 static bool is_over_budget;
 
-static struct aka_held *held_of(struct aka_ticket *ticket)
+static struct aka_entry *entry_of(struct aka_ticket *ticket)
 {
-    return AKA_AROUND(ticket, struct aka_held, ticket);
+    return AKA_AROUND(ticket, struct aka_entry, ticket);
 }
 
 static void retire(uint32_t slot)
 {
     if (!aka_gateway_is_draining()) {
-        aka_channels_tell(slot, AKA_FRAME_RETIRE);
+        aka_pool_tell(slot, AKA_FRAME_RETIRE);
     }
 }
 
 static bool is_own(struct aka_ticket *ticket)
 {
-    struct aka_held *held = held_of(ticket);
+    struct aka_entry *entry = entry_of(ticket);
 
-    if (held->sender == AKA_SENDER_UNKNOWN) {
-        held->sender = aka_peer_is_self(&held->local.any, &held->peer.any)
-                           ? AKA_SENDER_SELF
-                           : AKA_SENDER_OTHER;
+    if (entry->is_own == 0) {
+        entry->is_own = entry->events->is_own(entry) ? 1 : -1;
     }
-    return held->sender == AKA_SENDER_SELF;
+    return entry->is_own > 0;
 }
 
 /* No child sees these, so they are not in the access log. */
@@ -55,7 +52,8 @@ static void refuse(struct aka_ticket *ticket, enum aka_refusal_cause cause)
                      "%" APR_UINT64_T_FMT " had been left by their clients",
                      counts[AKA_REFUSED_TIMEOUT], counts[AKA_REFUSED_GONE]);
     }
-    aka_held_refuse(held_of(ticket));
+    aka_unlink(&entry_of(ticket)->link);
+    entry_of(ticket)->events->refuse(entry_of(ticket), AKA_THEN_BUSY);
 }
 
 /* The <Location> of a status page, ours or mod_status's. */
@@ -76,8 +74,19 @@ static void trust_status_pages(const ap_directive_t *node)
     }
 }
 
+static void add_child(uint32_t slot)
+{
+    aka_queue_add_child(queue, slot, aka_loop_now_us);
+}
+
+static void remove_child(uint32_t slot)
+{
+    aka_queue_remove_child(queue, slot);
+}
+
 bool aka_dispatch_start(void)
 {
+    static const struct aka_pool_events events = {add_child, remove_child};
     static const struct aka_queue_host host = {
         aka_budget_measure, aka_budget_read, retire, is_own, refuse};
 
@@ -85,11 +94,12 @@ bool aka_dispatch_start(void)
         .host = &host,
         .usages = aka_gateways.usages,
         .slots = slots->count,
-        .seats = slots->seats,
+        .seats = AKA_GATEWAYS_MAX,
         .workers = aka_gateways.workers,
-        .gateways = (uint32_t)aka_max(slots->seats - 1, 1),
+        .gateways = (uint32_t)aka_max(aka_gateways.own_count - 1, 1),
         .seed = aka_gateways.seed,
         .timeout_us = ap_server_conf->timeout});
+    aka_pool_watch(&events);
     replaces_last_spare = aka_ask_mpm(AP_MPMQ_MIN_SPARE_DAEMONS) > 1;
     if (queue) {
         trust_status_pages(ap_conftree);
@@ -102,74 +112,60 @@ const struct aka_queue *aka_dispatch_queue(void)
     return queue;
 }
 
-void aka_dispatch_add_child(uint32_t slot)
+void aka_dispatch_add(struct aka_entry *entry,
+                      const struct aka_request *request)
 {
-    aka_queue_add_child(queue, slot, aka_loop_now_us);
+    bool is_again = entry->queued_us != 0;
+
+    entry->queued_us = is_again ? entry->queued_us : aka_loop_now_us;
+    aka_link_before(is_again ? waiting.next : &waiting, &entry->link);
+    aka_queue_add(queue, &entry->ticket, request, entry->queued_us);
 }
 
-void aka_dispatch_remove_child(uint32_t slot)
+void aka_dispatch_mark_gone(struct aka_entry *entry)
 {
-    aka_queue_remove_child(queue, slot);
+    aka_queue_mark_gone(&entry->ticket, aka_loop_now_us);
 }
 
-void aka_dispatch_add(struct aka_held *held, bool is_again)
+void aka_dispatch_finish(struct aka_entry *entry)
 {
-    const struct aka_head *head = &held->in.head;
-    struct aka_word bytes = aka_buffer_bytes(&held->in.bytes);
-    struct aka_address address = {0};
-
-    aka_address_from(&address, &held->peer.any);
-    aka_link_before(is_again ? waiting.next : &waiting, &held->link);
-    aka_queue_add(
-        queue, &held->ticket,
-        &(struct aka_request){.server = (uintptr_t)held->entrance,
-                              .method = aka_span_in(head->method, bytes),
-                              .host = aka_span_in(head->host, bytes),
-                              .target = aka_span_in(head->target, bytes),
-                              .address = &address},
-        held->queued_us);
+    aka_queue_finish(queue, &entry->ticket, aka_loop_now_us);
 }
 
-void aka_dispatch_attend(struct aka_held *held)
+void aka_dispatch_remove(struct aka_entry *entry)
 {
-    if (held->in.has_hung_up || held->in.has_ended) {
-        aka_queue_mark_gone(&held->ticket, aka_loop_now_us);
-    }
-}
-
-void aka_dispatch_finish(struct aka_held *held)
-{
-    aka_queue_finish(queue, &held->ticket, aka_loop_now_us);
+    aka_unlink(&entry->link);
+    aka_queue_remove(queue, &entry->ticket);
 }
 
 static bool is_last_child(void)
 {
-    return replaces_last_spare && aka_channels_count() < aka_gateways.workers
+    return replaces_last_spare && aka_pool_count() < aka_gateways.workers
            && !aka_gateway_is_draining() && aka_slots_free_count(slots) == 1;
 }
 
 /* Returns false if no more can start for now. */
 static bool start_next(void)
 {
-    struct aka_channel *channel = aka_channels_find();
+    struct aka_channel *channel = aka_pool_find();
     struct aka_ticket *ticket;
     uint32_t slot;
 
     if (!channel) {
         return false;
     }
-    slot = aka_channel_slot(channel);
+    slot = aka_channel_child(channel)->slot;
     ticket = aka_queue_next(queue, (struct aka_vacancy){slot, is_last_child()},
                             aka_loop_now_us);
     if (ticket && aka_slots_take(slots, slot)
-        && aka_turn_start(held_of(ticket), channel)) {
-        aka_unlink(&held_of(ticket)->link);
+        && entry_of(ticket)->events->start(entry_of(ticket), channel)) {
+        aka_unlink(&entry_of(ticket)->link);
         aka_queue_start(queue, ticket, slot, aka_loop_now_us);
     }
     return ticket != NULL;
 }
 
-void aka_dispatch_run(void)
+bool aka_dispatch_run(void)
 {
     if (aka_loop_now_us >= aka_queue_due_us(queue)) {
         struct aka_memory_report report;
@@ -181,10 +177,8 @@ void aka_dispatch_run(void)
     }
     while (!aka_list_is_empty(&waiting) && start_next()) {
     }
-    if (!aka_list_is_empty(&waiting) || is_over_budget
-        || aka_slots_are_wanted(slots, aka_gateway.seat)) {
-        aka_turn_let_go();
-    }
+    return !aka_list_is_empty(&waiting) || is_over_budget
+           || aka_slots_are_wanted(slots, aka_gateway.index);
 }
 
 aka_us aka_dispatch_due_us(void)
@@ -194,10 +188,11 @@ aka_us aka_dispatch_due_us(void)
 
 void aka_dispatch_abandon(void)
 {
-    struct aka_held *held;
+    while (!aka_list_is_empty(&waiting)) {
+        struct aka_entry *entry =
+            AKA_AROUND(waiting.next, struct aka_entry, link);
 
-    while ((held = aka_held_first(&waiting))) {
-        aka_queue_remove(queue, &held->ticket);
-        aka_held_close(held);
+        aka_dispatch_remove(entry);
+        entry->events->refuse(entry, AKA_THEN_DROP);
     }
 }

@@ -11,7 +11,8 @@ aka_us aka_loop_now_us;
 
 static int set;
 static struct aka_deadlines deadlines;
-static struct aka_source *to_free;
+static struct aka_link posted = AKA_EMPTY_LIST(posted);
+static struct aka_link to_free = AKA_EMPTY_LIST(to_free);
 
 bool aka_loop_start(uint32_t sources_max)
 {
@@ -49,12 +50,19 @@ void aka_loop_wake_at(struct aka_source *source, aka_us due_us)
                      aka_max(due_us, aka_loop_now_us));
 }
 
+void aka_loop_post(struct aka_source *source)
+{
+    if (!source->link.next) {
+        aka_link_before(&posted, &source->link);
+    }
+}
+
 void aka_loop_free(struct aka_source *source)
 {
     aka_loop_wake_at(source, AKA_NEVER);
     source->on_event = NULL;
-    source->next_to_free = to_free;
-    to_free = source;
+    aka_unlink(&source->link);
+    aka_link_before(&to_free, &source->link);
 }
 
 static int timeout_ms(aka_us until_us)
@@ -63,7 +71,31 @@ static int timeout_ms(aka_us until_us)
     aka_us wait_us =
         aka_min(until_us, first ? first->due_us : AKA_NEVER) - aka_loop_now_us;
 
-    return (int)((aka_max(wait_us, 0) + AKA_MS - 1) / AKA_MS);
+    return aka_list_is_empty(&posted)
+               ? (int)((aka_max(wait_us, 0) + AKA_MS - 1) / AKA_MS)
+               : 0;
+}
+
+static struct aka_source *take_first(struct aka_link *list)
+{
+    struct aka_link *first = list->next;
+
+    aka_unlink(first);
+    return AKA_AROUND(first, struct aka_source, link);
+}
+
+/* Those that are posted meanwhile go behind the mark, to the next turn. */
+static void call_posted(void)
+{
+    static struct aka_link mark;
+
+    aka_link_before(&posted, &mark);
+    while (posted.next != &mark) {
+        struct aka_source *source = take_first(&posted);
+
+        source->on_event(source, 0);
+    }
+    aka_unlink(&mark);
 }
 
 void aka_loop_turn(aka_us until_us)
@@ -81,18 +113,16 @@ void aka_loop_turn(aka_us until_us)
         }
     }
     for (int i = 0; i < EVENTS_MAX && (first = aka_deadline_first(&deadlines))
-                    && first->due_us < aka_loop_now_us;
+                    && first->due_us <= aka_loop_now_us;
          i++) {
         struct aka_source *source =
             AKA_AROUND(first, struct aka_source, deadline);
 
         aka_loop_wake_at(source, AKA_NEVER);
-        source->on_event(source, 0);
+        aka_loop_post(source);
     }
-    while (to_free) {
-        struct aka_source *source = to_free;
-
-        to_free = source->next_to_free;
-        free(source);
+    call_posted();
+    while (!aka_list_is_empty(&to_free)) {
+        free(take_first(&to_free));
     }
 }

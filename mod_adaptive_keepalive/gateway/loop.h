@@ -8,11 +8,11 @@
 #include "aka/gateway/deadlines.h"
 #include "aka/list.h"
 
-/* It is embedded in what it is for. A deadline comes as no events. */
+/* It is embedded in what it is for. A deadline or a post comes as no events. */
 struct aka_source {
     void (*on_event)(struct aka_source *source, uint32_t events);
     struct aka_deadline deadline;
-    struct aka_source *next_to_free;
+    struct aka_link link; /* among those that are posted, or to be freed */
 };
 
 /* As of the last wake. */
@@ -26,8 +26,12 @@ bool aka_loop_rewatch(struct aka_source *source, int fd, uint32_t events);
 /* Closing would not do, while a child has the socket too. */
 void aka_loop_unwatch(int fd);
 
-/* A time that has passed means after the other sources' next turn. */
+/* AKA_NEVER takes its deadline away. */
 void aka_loop_wake_at(struct aka_source *source, aka_us due_us);
+
+/* Has it called once, after the sources that are ready now. So it is never
+ * called from within whatever has posted it. */
+void aka_loop_post(struct aka_source *source);
 
 /* For the first member of something allocated. It gets no more events, and is
  * freed when the turn is over. */

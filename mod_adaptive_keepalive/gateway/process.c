@@ -3,7 +3,6 @@
 #include "gateway/process.h"
 
 #include <fcntl.h>
-#include <sys/eventfd.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
@@ -15,7 +14,12 @@
 
 #include "common/child.h"
 #include "common/hooks.h"
-#include "gateway/files.h"
+#include "gateway/accept.h"
+#include "gateway/allowance.h"
+#include "gateway/handshake.h"
+#include "gateway/http1.h"
+#include "gateway/report.h"
+#include "gateway/stream.h"
 
 /* What it asks for. httpd's own limit is set for processes with one client. */
 #define DESCRIPTORS_WANTED 262144U
@@ -26,10 +30,12 @@
 /* Under mpm_itk a child has no channel for a moment after each request. */
 #define CHILDLESS_US (2 * AKA_SECOND)
 
+/* httpd loads this module again within this time of a restart, or not at all.
+ * Before that, it may wait 3 s for a piped logger to end. */
+#define RELOAD_US (5 * AKA_SECOND)
+
 /* _LINUX_CAPABILITY_VERSION_3, whose header not every libc has. */
 #define CAPABILITY_VERSION 0x20080522U
-
-struct aka_gateway aka_gateway;
 
 static const struct aka_slots *const slots = &aka_gateways.slots;
 
@@ -67,15 +73,15 @@ static uint32_t raise_descriptor_limit(void)
 /* Each child has a channel and a footprint, and may be passing a file. There is
  * no point in a gateway that holds fewer connections than the children could.
  */
-static bool budget_descriptors(uint32_t limit)
+static bool budget_descriptors(uint32_t limit, int highest_fd)
 {
     int64_t left =
         (int64_t)limit - DESCRIPTORS_SPARE - 3L * aka_gateways.workers;
 
-    for (int fd = 0; fd <= aka_gateways.demand; fd++) {
+    for (int fd = 0; fd <= highest_fd; fd++) {
         left -= fcntl(fd, F_GETFD) >= 0;
     }
-    aka_gateway.descriptors_max = (uint32_t)aka_max(left, 0);
+    aka_allowance_set_descriptors(left);
     return left >= aka_gateways.workers;
 }
 
@@ -95,16 +101,17 @@ static bool drop_privileges(void)
     return prctl(PR_SET_DUMPABLE, 0) == 0;
 }
 
-static void on_bell(struct aka_source *source, uint32_t events)
+static void on_wakeup(struct aka_source *source, uint32_t events)
 {
     /* It only ends the wait. Each turn looks at all that it may stand for. */
     (void)source;
     (void)events;
 }
 
-static int set_up(int door)
+static int set_up(int join_socket)
 {
-    static struct aka_source bell = {.on_event = on_bell};
+    static const struct aka_protocol *const protocols[] = {&aka_http1, NULL};
+    static struct aka_source wakeup = {.on_event = on_wakeup};
     uint32_t limit = raise_descriptor_limit();
     apr_allocator_t *allocator;
 
@@ -112,77 +119,89 @@ static int set_up(int door)
     apr_allocator_max_free_set(allocator, ap_max_mem_free);
     apr_pool_create_ex(&aka_gateway.pool, ap_server_conf->process->pconf, NULL,
                        allocator);
-    aka_gateway.buckets = apr_bucket_alloc_create(aka_gateway.pool);
-    if (!budget_descriptors(limit)) {
+    if (!budget_descriptors(limit, join_socket)) {
         return AKA_NO_DESCRIPTORS;
     }
     if (!drop_privileges()) {
         return AKA_NO_PRIVILEGES;
     }
+    /* This closes the read ends of piped logs. Whoever kept one would make
+     * every writer hang once the logger has gone. */
+    ap_logs_child_init(aka_gateway.pool, ap_server_conf);
     aka_hooks_child_init_only(aka_gateway.pool, AKA_SSL_MODULE);
     aka_child_join();
 
+    aka_connections_start(protocols);
     aka_accept_start();
     return aka_loop_start(limit) && aka_dispatch_start() && aka_files_start()
-                   && aka_channels_start(door)
-                   && aka_loop_watch(&bell, aka_gateways.bell,
+                   && aka_handshakes_start() && aka_pool_start(join_socket)
+                   && aka_loop_watch(&wakeup, aka_gateways.wakeup,
                                      EPOLLIN | EPOLLET)
                ? 0
                : AKA_NO_RESOURCES;
 }
 
 /* Children look at the count as they come free. Those with an idle direct
- * connection wait on the descriptor. Returns whether the queue is new. */
+ * connection wait on a descriptor. Returns whether the queue is new. */
 static bool show_queue(void)
 {
-    static bool has_shown_demand;
     static uint32_t shown = UINT32_MAX;
-    uint32_t queued = aka_gateway.in_state[AKA_HELD_QUEUED];
+    uint32_t queued = aka_streams_in(AKA_STREAM_QUEUED);
     bool is_new = shown == 0 && queued > 0;
-    bool has_demand = queued > 0 && aka_gateway.direct > 0;
-    eventfd_t unused;
 
     if (queued != shown) {
-        aka_slots_set_queued(slots, aka_gateway.seat, queued);
+        aka_slots_set_queued(slots, aka_gateway.index, queued);
         shown = queued;
     }
-    if (has_demand && !has_shown_demand) {
-        eventfd_write(aka_gateways.demand, 1);
-    }
-    else if (!has_demand && has_shown_demand) {
-        eventfd_read(aka_gateways.demand, &unused);
-    }
-    has_shown_demand = has_demand;
+    aka_gateway_set_demand(aka_gateway.index,
+                           queued > 0 && aka_connections_direct() > 0);
     return is_new;
+}
+
+static void dispatch(void)
+{
+    bool are_workers_wanted = aka_dispatch_run();
+
+    /* A child that came free just before that has not woken us. */
+    if (show_queue()) {
+        are_workers_wanted = aka_dispatch_run();
+        show_queue();
+    }
+    if (are_workers_wanted || aka_gateway_is_draining()) {
+        aka_streams_let_go();
+    }
 }
 
 static void beat(void)
 {
-    AKA_STORE(&slots->head->seats[aka_gateway.seat].beat_us, aka_loop_now_us);
+    AKA_STORE(&slots->head->gateways[aka_gateway.index].beat_us,
+              aka_loop_now_us);
     aka_report_beat();
+    aka_allowance_trim();
     if (aka_accept_is_open()) {
-        aka_channels_check();
+        aka_pool_check();
     }
 }
 
-/* Each connection that may still bring a request keeps an old child, as on
- * stock, but half the pool is left to the new configuration. At a stop, the
- * parent ends us when its last child has gone. */
-static void drain(void)
+/* Until a later generation is known to take our requests, each connection that
+ * may still bring one keeps an old child, as on stock. Half the pool is left to
+ * the new configuration. At a stop, the parent ends us when its last child has
+ * gone. */
+static void release_children(enum aka_phase phase)
 {
     static aka_us had_child_us;
-    const uint32_t *in_state = aka_gateway.in_state;
-    int64_t may_ask = in_state[AKA_HELD_OPENING] + in_state[AKA_HELD_HANDSHAKE]
-                      + in_state[AKA_HELD_IDLE] + in_state[AKA_HELD_READING];
-    int64_t keep = in_state[AKA_HELD_QUEUED]
-                   + aka_min(may_ask, (aka_gateways.workers + 1) / 2);
+    int64_t may_ask =
+        (int64_t)aka_connections_count() - aka_connections_in(AKA_HELD_CLOSING)
+        - aka_connections_in(AKA_HELD_LINGERING)
+        - aka_streams_in(AKA_STREAM_QUEUED) - aka_streams_in(AKA_STREAM_RUNNING)
+        - aka_streams_in(AKA_STREAM_FINISHED);
+    int64_t keep = aka_streams_in(AKA_STREAM_QUEUED)
+                   + aka_clamp(may_ask, phase == AKA_PHASE_STOPPING,
+                               (aka_gateways.workers + 1) / 2);
 
-    if (aka_slots_phase(slots) == AKA_PHASE_STOPPING) {
-        keep = aka_max(keep, 1);
-    }
-    aka_channels_dismiss((uint32_t)keep);
-    aka_turn_let_go();
-    if (aka_channels_count() > 0 || had_child_us == 0) {
+    aka_pool_dismiss((uint32_t)keep);
+    if (aka_pool_count() > 0 || had_child_us == 0
+        || phase < AKA_PHASE_DRAINING) {
         had_child_us = aka_loop_now_us;
     }
     else if (aka_loop_now_us - had_child_us > CHILDLESS_US) {
@@ -190,52 +209,79 @@ static void drain(void)
     }
 }
 
+/* Follows restarts and stops, of this generation and of later ones. */
+static void follow_phase(bool has_parent)
+{
+    static uint32_t seen_age;
+    static enum aka_phase seen_phase;
+    static aka_us seen_us;
+    uint32_t age = aka_generation_age(slots->head, aka_gateways.generation);
+    enum aka_phase phase = aka_generation_latest_phase(slots->head);
+
+    if (age != seen_age || phase != seen_phase) {
+        seen_age = age;
+        seen_phase = phase;
+        seen_us = aka_loop_now_us;
+        aka_connections_wake();
+    }
+    if (!has_parent
+        || (phase == AKA_PHASE_RESTARTING
+            && aka_loop_now_us - seen_us > RELOAD_US)) {
+        aka_generation_move(slots->head, aka_gateways.generation + age,
+                            AKA_PHASE_DRAINING);
+    }
+    if (phase != AKA_PHASE_RUNNING) {
+        release_children(phase);
+    }
+}
+
+static bool has_work(void)
+{
+    return aka_connections_count() > 0
+           || aka_streams_in(AKA_STREAM_RUNNING) > 0;
+}
+
 static void run(pid_t parent)
 {
     aka_us beat_us = 0;
+    bool has_parent = true;
+    bool has_had_child = false;
 
     for (;;) {
         if (aka_loop_now_us >= beat_us) {
             beat_us = aka_loop_now_us + AKA_BEAT_US;
+            has_parent = getppid() == parent;
             beat();
-            if (getppid() != parent) {
-                aka_slots_stop(slots);
-            }
         }
+        has_had_child |= aka_pool_count() > 0;
+        aka_connections_review();
         if (!aka_gateway_is_draining()) {
-            aka_accept_review();
+            aka_accept_review(has_had_child);
         }
-        else if (aka_accept_stop(), aka_gateway.held > 0) {
-            drain();
-        }
-        else {
+        else if (aka_accept_stop(), !has_work()) {
             return;
         }
-        aka_dispatch_run();
-        /* A child that came free just before that has not rung. */
-        if (show_queue()) {
-            aka_dispatch_run();
-            show_queue();
-        }
+        follow_phase(has_parent);
+        dispatch();
         aka_loop_turn(aka_min(beat_us, aka_dispatch_due_us()));
     }
 }
 
-int aka_gateway_main(uint32_t seat, int door)
+int aka_gateway_main(uint32_t index, int join_socket)
 {
     pid_t parent = getppid();
     int failure;
 
     prctl(PR_SET_NAME, "aka-gateway");
     set_signals();
-    aka_gateway.seat = seat;
-    for (uint32_t each = 0; each < slots->seats; each++) {
-        aka_close(&aka_gateways.doors[each]);
+    aka_gateway.index = index;
+    for (uint32_t i = 0; i < aka_gateways.count; i++) {
+        aka_close(&aka_gateways.all[i].join_socket);
     }
-    failure = set_up(door);
+    failure = set_up(join_socket);
     if (failure == 0) {
         run(parent);
-        aka_channels_stop();
+        aka_pool_stop();
         show_queue();
         beat();
     }

@@ -16,6 +16,6 @@ enum aka_gateway_failure {
 void aka_supervisor_register(void);
 
 /* process.c: a fork of the parent becomes one. Returns its exit status. */
-int aka_gateway_main(uint32_t seat, int door);
+int aka_gateway_main(uint32_t index, int join_socket);
 
 #endif

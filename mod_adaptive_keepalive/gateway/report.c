@@ -1,14 +1,15 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* What a gateway tells the reports and the log. It looks at each beat, so a
- * request costs nothing here. */
-#include "gateway/gateway.h"
+#include "gateway/report.h"
 
 #include <arpa/inet.h>
 #include <unistd.h>
 
 #include <http_main.h>
 
+#include "aka/state/gateway_report.h"
 #include "aka/state/history.h"
+#include "gateway/connection.h"
+#include "gateway/stream.h"
 
 /* Of a longer queue, one request in so many is named, and stands for them. */
 #define NAMED_MAX 1024U
@@ -37,32 +38,28 @@ struct survey {
 
 /* The address is the peer's: only a child can ask mod_remoteip. One of IPv4 is
  * shown without the prefix that maps it. */
-static struct aka_top_names names_of(const struct aka_held *held)
+static struct aka_top_names names_of(const struct aka_stream *stream)
 {
-    const struct aka_head *head = &held->in.head;
-    struct aka_word bytes = aka_buffer_bytes(&held->in.bytes);
+    struct aka_request request;
     struct aka_top_names names;
-    struct aka_address peer = {0};
     char address[INET6_ADDRSTRLEN] = "";
 
-    aka_address_from(&peer, &held->peer.any);
-    inet_ntop(AF_INET6, peer.bytes, address, sizeof address);
-    aka_top_name(&names, aka_span_in(head->method, bytes),
-                 aka_span_in(head->host, bytes),
-                 aka_span_in(head->target, bytes),
+    stream->events->name(stream, &request);
+    inet_ntop(AF_INET6, request.address->bytes, address, sizeof address);
+    aka_top_name(&names, request.method, request.host, request.target,
                  strchr(address, '.') ? strrchr(address, ':') + 1 : address);
     return names;
 }
 
 static void add_entry(const struct aka_queue_entry *entry, void *context)
 {
-    const struct aka_held *held =
-        AKA_AROUND(entry->ticket, struct aka_held, ticket);
+    const struct aka_stream *stream =
+        aka_stream_of(AKA_AROUND(entry->ticket, struct aka_entry, ticket));
     struct survey *survey = context;
     aka_us waited_us = aka_loop_now_us - entry->since_us;
     uint32_t step = 1 + survey->gauges.queued / NAMED_MAX;
 
-    if (held->state != AKA_HELD_QUEUED) {
+    if (stream->state != AKA_STREAM_QUEUED) {
         aka_top_set_size(aka_module_state(),
                          AKA_LOAD(&aka_gateways.slots.slots[entry->slot].pid),
                          entry->memory_bytes);
@@ -73,7 +70,7 @@ static void add_entry(const struct aka_queue_entry *entry, void *context)
         aka_max(survey->gauges.oldest_wait_us, waited_us);
     survey->held_long[entry->hold] += waited_us >= AKA_SEVERE_US;
     if (survey->seen++ % step == 0) {
-        struct aka_top_names names = names_of(held);
+        struct aka_top_names names = names_of(stream);
 
         for (unsigned kind = 0; kind < AKA_TOP_KINDS; kind++) {
             aka_top_add_waiting(&survey->waiting[kind], names.of[kind], step,
@@ -104,10 +101,10 @@ void aka_report_beat(void)
 {
     const struct aka_state *state = aka_module_state();
     struct survey survey = {
-        .gauges = {.held = aka_gateway.held - aka_gateway.direct,
-                   .direct = aka_gateway.direct,
-                   .queued = aka_gateway.in_state[AKA_HELD_QUEUED],
-                   .sending = aka_gateway.in_state[AKA_HELD_SENDING]}};
+        .gauges = {.held = aka_connections_count() - aka_connections_direct(),
+                   .direct = aka_connections_direct(),
+                   .queued = aka_streams_in(AKA_STREAM_QUEUED),
+                   .sending = aka_streams_in(AKA_STREAM_FINISHED)}};
 
     aka_queue_visit(aka_dispatch_queue(), add_entry, &survey);
     for (unsigned kind = 0; kind < AKA_TOP_KINDS; kind++) {

@@ -7,13 +7,12 @@
 #include <fcntl.h>
 #include <pthread.h>
 #include <sched.h>
-#include <sys/eventfd.h>
-#include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <ap_listen.h>
 #include <ap_mpm.h>
+#include <apr_strings.h>
 #include <http_core.h>
 #include <http_main.h>
 #include <mpm_common.h>
@@ -24,13 +23,17 @@
 #include "child/doorbell.h"
 #include "common/channel.h"
 #include "common/child.h"
-#include "common/sites.h"
+#include "common/endpoint.h"
 #include "gateway/budget.h"
+#include "gateway/generation.h"
 
 #define RETAINED_KEY "mod_adaptive_keepalive.gateways"
 
 /* A gateway's share of a TLS request's work is about a quarter. */
 #define CPUS_PER_GATEWAY 4
+
+/* Of one generation, beside its standby. */
+#define ACTIVE_MAX 16
 
 /* One that dies this often in a row before its first beat cannot run here. */
 #define FALSE_STARTS_MAX 3
@@ -53,27 +56,29 @@ static struct {
     apr_pool_t *pconf;
     pid_t parent;
     bool is_forking_gateway;
-    struct seat {
-        int door; /* its inner end */
+
+    /* This generation's, in the order of `aka_gateways.all`. */
+    int join_sockets[ACTIVE_MAX + 1]; /* their inner ends */
+    struct gateway {
         apr_proc_t *process;
         aka_us started_us;
         int false_starts;
-    } seats[AKA_SEATS_MAX];
+    } gateways[ACTIVE_MAX + 1];
 } supervisor;
 
-static void close_doors(void)
+static void close_join_sockets(void)
 {
-    for (uint32_t seat = 0; seat < slots->seats; seat++) {
-        aka_close(&supervisor.seats[seat].door);
+    for (uint32_t i = 0; i < aka_gateways.own_count; i++) {
+        aka_close(&supervisor.join_sockets[i]);
     }
 }
 
-/* Whoever has a door's inner end can speak for clients. So no fork keeps one,
- * be it a child or another module's daemon. */
+/* Whoever has a join socket's inner end can speak for clients. So no fork keeps
+ * one, be it a child or another module's daemon. */
 static void after_fork(void)
 {
     if (!supervisor.is_forking_gateway) {
-        close_doors();
+        close_join_sockets();
     }
 }
 
@@ -88,18 +93,6 @@ static void set_listeners_blocking(bool is_blocking)
     }
 }
 
-/* The gateways finish what they have, and their children leave after that. */
-static void dismiss(void)
-{
-    atomic_store(&slots->head->phase, AKA_PHASE_REPLACED);
-    aka_gateways_ring();
-    aka_gateways.are_on = false;
-    close_doors();
-    for (uint32_t seat = 0; seat < slots->seats; seat++) {
-        aka_close(&aka_gateways.doors[seat]);
-    }
-}
-
 static void give_up(int error, const char *reason)
 {
     ap_log_error(APLOG_MARK, APLOG_WARNING, APR_FROM_OS_ERROR(error),
@@ -109,11 +102,11 @@ static void give_up(int error, const char *reason)
                  reason);
     aka_gateway_report_status(aka_module_state(), AKA_GATEWAY_FAILED);
     aka_budget_describe(false);
-    if (aka_gateways.are_on) {
-        dismiss();
-        set_listeners_blocking(!ap_listeners->next);
-        aka_child_prepare_listeners(supervisor.pconf);
-    }
+    aka_gateways.are_on = false;
+    close_join_sockets();
+    aka_generation_end_all();
+    set_listeners_blocking(!ap_listeners->next);
+    aka_child_prepare_listeners(supervisor.pconf);
 }
 
 static void on_process(int reason, void *data, int status);
@@ -124,29 +117,30 @@ static void watch(apr_proc_t *process)
                                   supervisor.pconf);
 }
 
-static void start(uint32_t seat)
+static void start(uint32_t i)
 {
-    struct seat *own = &supervisor.seats[seat];
+    struct gateway *own = &supervisor.gateways[i];
+    uint32_t index = aka_gateways.all[i].index;
     apr_proc_t *process = processes;
     pid_t pid = -1;
 
     while (process->pid != 0 && process < &processes[PROCESSES_MAX - 1]) {
         process++;
     }
-    aka_slots_set_queued(slots, seat, 0);
     own->started_us = aka_now_us();
     supervisor.is_forking_gateway = true;
     if (process->pid == 0 && (pid = fork()) == 0) {
-        int door = own->door;
+        int join_socket = supervisor.join_sockets[i];
 
-        own->door = -1;
-        close_doors();
-        _exit(aka_gateway_main(seat, door));
+        supervisor.join_sockets[i] = -1;
+        close_join_sockets();
+        _exit(aka_gateway_main(index, join_socket));
     }
     supervisor.is_forking_gateway = false;
     if (pid > 0) {
         process->pid = pid;
         own->process = process;
+        aka_generation_set_pid(index, pid);
         watch(process);
     }
 }
@@ -165,11 +159,12 @@ static const char *failure_of(int status)
     }
 }
 
-static void replace(uint32_t seat, pid_t pid, int status)
+static void replace(uint32_t i, pid_t pid, int status)
 {
-    struct seat *own = &supervisor.seats[seat];
+    struct gateway *own = &supervisor.gateways[i];
     bool has_run =
-        AKA_LOAD(&slots->head->seats[seat].beat_us) > own->started_us;
+        AKA_LOAD(&slots->head->gateways[aka_gateways.all[i].index].beat_us)
+        > own->started_us;
 
     own->false_starts = has_run ? 0 : own->false_starts + 1;
     if (failure_of(status) || own->false_starts >= FALSE_STARTS_MAX) {
@@ -182,7 +177,7 @@ static void replace(uint32_t seat, pid_t pid, int status)
                  "being replaced",
                  (int)pid);
     aka_gateway_report_restart(aka_module_state());
-    start(seat);
+    start(i);
 }
 
 static bool is_running(void)
@@ -200,18 +195,19 @@ static void on_process(int reason, void *data, int status)
     }
     apr_proc_other_child_unregister(process);
     process->pid = 0;
-    for (uint32_t seat = 0; seat < AKA_SEATS_MAX; seat++) {
-        if (supervisor.seats[seat].process != process) {
+    aka_generation_forget(pid);
+    for (uint32_t i = 0; i < aka_gateways.own_count; i++) {
+        if (supervisor.gateways[i].process != process) {
             continue;
         }
-        supervisor.seats[seat].process = NULL;
+        supervisor.gateways[i].process = NULL;
         /* Only a stop ends one in good order. If we know of none, a child has
          * written to the table what it should not. */
-        if (is_running() && aka_slots_phase(slots) != AKA_PHASE_RUNNING) {
+        if (is_running() && aka_gateways_phase() != AKA_PHASE_RUNNING) {
             give_up(0, "it has been told to stop");
         }
         else if (is_running()) {
-            replace(seat, pid, status);
+            replace(i, pid, status);
         }
         return;
     }
@@ -224,23 +220,27 @@ static int monitor(apr_pool_t *p, server_rec *s)
     aka_us least_us = AKA_NEVER;
 
     (void)p;
-    for (uint32_t seat = 0; is_running() && seat < slots->seats; seat++) {
-        const struct seat *own = &supervisor.seats[seat];
+    for (uint32_t i = 0; is_running() && i < aka_gateways.count; i++) {
+        pid_t pid = aka_generation_pid(aka_gateways.all[i].index);
         aka_us now_us = aka_now_us();
-        aka_us silence_us = aka_min(aka_gateway_silence_us(seat, now_us),
-                                    now_us - own->started_us);
+        aka_us silence_us =
+            aka_gateway_silence_us(aka_gateways.all[i].index, now_us);
 
+        if (i < aka_gateways.own_count) {
+            silence_us =
+                aka_min(silence_us, now_us - supervisor.gateways[i].started_us);
+        }
         least_us = aka_min(least_us, silence_us);
-        if (!own->process) {
-            start(seat);
+        if (pid == 0) {
+            start(i);
         }
         else if (silence_us > aka_max(s->timeout, HUNG_MIN_US)
-                 || (seat + 1 == slots->seats && least_us > ALL_STALLED_US)) {
+                 || (i + 1 == aka_gateways.own_count
+                     && least_us > ALL_STALLED_US)) {
             ap_log_error(APLOG_MARK, APLOG_WARNING, 0, s,
                          "AKA0053: gateway %d has hung for %d s, and is ended",
-                         (int)own->process->pid,
-                         (int)(silence_us / AKA_SECOND));
-            kill(own->process->pid, SIGKILL);
+                         (int)pid, (int)(silence_us / AKA_SECOND));
+            kill(pid, SIGKILL);
         }
     }
     return DECLINED;
@@ -250,8 +250,8 @@ static void on_child(server_rec *s, pid_t pid, ap_generation_t generation,
                      int slot, mpm_child_status status)
 {
     (void)s;
+    (void)generation;
     if (is_running() && status == MPM_CHILD_EXITED
-        && (uint32_t)generation == aka_ask_mpm(AP_MPMQ_GENERATION)
         && (uint32_t)slot < slots->count) {
         aka_slots_take(slots, (uint32_t)slot);
         atomic_store(&slots->slots[slot].pid, 0);
@@ -281,15 +281,12 @@ static apr_status_t end_configuration(void *unused)
         return APR_SUCCESS;
     }
     if (aka_gateways.are_on) {
-        dismiss();
+        aka_gateways_move(AKA_PHASE_RESTARTING);
+        close_join_sockets();
     }
     if (!mpm->restart_pending || mpm->is_ungraceful) {
         end_all();
-    }
-    if (slots->head) {
-        munmap(slots->head, aka_slots_bytes(slots->count, aka_sites_count()));
-        aka_close(&aka_gateways.bell);
-        aka_close(&aka_gateways.demand);
+        aka_generation_end_all();
     }
     aka_gateways = (struct aka_gateways){0};
     memset(&supervisor, 0, sizeof supervisor);
@@ -322,64 +319,46 @@ static void find_listeners(apr_pool_t *pconf)
     aka_gateways.listener_count = (size_t)found->nelts;
 }
 
-static uint32_t seats_wanted(void)
+/* The variable lets the tests run several on a small machine. */
+static uint32_t active_wanted(void)
 {
+    const char *asked = getenv("AKA_GATEWAYS");
     cpu_set_t cpus;
     int count = sched_getaffinity(0, sizeof cpus, &cpus) ? 1 : CPU_COUNT(&cpus);
 
-    return (uint32_t)aka_min(
-        (count + CPUS_PER_GATEWAY - 1) / CPUS_PER_GATEWAY + 1, AKA_SEATS_MAX);
-}
-
-/* Returns 0 or an errno value. */
-static int make_shared(apr_pool_t *pconf)
-{
-    uint32_t count = aka_ask_mpm(AP_MPMQ_HARD_LIMIT_DAEMONS);
-    void *memory =
-        mmap(NULL, aka_slots_bytes(count, aka_sites_count()),
-             PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    int error = 0;
-
-    if (memory == MAP_FAILED) {
-        return errno;
-    }
-    aka_gateways = (struct aka_gateways){
-        .are_on = true,
-        .slots = aka_slots_view(memory, count, seats_wanted()),
-        .workers = aka_workers(),
-        .buckets = aka_buckets(),
-        .forks_per_request = ap_find_linked_module(AKA_ITK_MODULE) != NULL};
-    find_listeners(pconf);
-    for (uint32_t seat = 0; seat < slots->seats; seat++) {
-        int ends[2] = {-1, -1};
-
-        error = error ? error : aka_channel_make(ends);
-        supervisor.seats[seat].door = ends[0];
-        aka_gateways.doors[seat] = ends[1];
-        AKA_STORE(&slots->head->seats[seat].beat_us, aka_now_us());
-    }
-    aka_gateways.bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    aka_gateways.demand = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    error = !error && aka_gateways.demand < 0 ? errno : error;
-    error = error ? error : aka_budget_share(pconf);
-    return error ? error : aka_doorbell_try();
+    return (uint32_t)aka_clamp(asked ? apr_atoi64(asked)
+                                     : (count + CPUS_PER_GATEWAY - 1)
+                                           / CPUS_PER_GATEWAY,
+                               1, ACTIVE_MAX);
 }
 
 static void start_all(apr_pool_t *pconf)
 {
-    int error = make_shared(pconf);
+    int error = aka_doorbell_try();
 
+    aka_gateways = (struct aka_gateways){
+        .workers = aka_workers(),
+        .buckets = aka_buckets(),
+        .forks_per_request = ap_find_linked_module(AKA_ITK_MODULE) != NULL,
+        .has_single_use_children = ap_max_requests_per_child == 1,
+        .stay_us = aka_sites_counting_us()};
+    find_listeners(pconf);
+    error = error ? error : aka_endpoints_start(pconf);
+    error = error ? error
+                  : aka_generation_open(active_wanted() + 1,
+                                        supervisor.join_sockets);
     if (error != 0) {
         give_up(error, "it cannot make its sockets or its shared memory");
         return;
     }
+    aka_gateways.are_on = true;
     aka_child_watch_queue(pconf, aka_gateways.demand, &slots->head->queued);
     set_listeners_blocking(false);
     pthread_atfork(NULL, NULL, after_fork);
-    for (uint32_t seat = 0; aka_gateways.are_on && seat < slots->seats;
-         seat++) {
-        start(seat);
-        if (!supervisor.seats[seat].process) {
+    for (uint32_t i = 0; aka_gateways.are_on && i < aka_gateways.own_count;
+         i++) {
+        start(i);
+        if (!supervisor.gateways[i].process) {
             give_up(errno, "it cannot be forked");
         }
     }
@@ -453,8 +432,10 @@ static int post_config(apr_pool_t *pconf, apr_pool_t *plog, apr_pool_t *ptemp,
     }
     if (status == AKA_GATEWAY_ON) {
         start_all(pconf);
+        return OK;
     }
-    else if (state && aka_child.is_wanted) {
+    aka_generation_end_all();
+    if (state && aka_child.is_wanted) {
         aka_child_prepare_listeners(pconf);
     }
     return OK;
@@ -462,6 +443,7 @@ static int post_config(apr_pool_t *pconf, apr_pool_t *plog, apr_pool_t *ptemp,
 
 void aka_supervisor_register(void)
 {
+    aka_generation_announce();
     /* A gateway has the configuration as it stands when it is forked. */
     ap_hook_post_config(post_config, NULL, NULL, APR_HOOK_REALLY_LAST + 1);
     ap_hook_monitor(monitor, NULL, NULL, APR_HOOK_MIDDLE);

@@ -99,7 +99,7 @@ static void a_field_out_of_range_is_refused(void **state)
         {{.type = AKA_FRAME_FILE, .file = {1, INT64_MAX, 0}}, 0, true},
         {{.type = AKA_FRAME_WAIT, .wait.what = AKA_WAIT_FOR_NOTHING}, 0, false},
         {{.type = AKA_FRAME_WAIT, .wait.what = AKA_WAIT_FOR_ALL + 1}, 0, false},
-        {{.type = AKA_FRAME_END, .end.then = AKA_THEN_RETRY + 1}, 0, false},
+        {{.type = AKA_FRAME_END, .end.then = AKA_THEN_BUSY}, 0, false},
         {{.type = AKA_FRAME_END, .end.memo_bytes = 2}, 1, false},
         {{.type = AKA_FRAME_END, .end.memo_bytes = AKA_MEMO_MAX + 1},
          AKA_MEMO_MAX + 1,

@@ -46,8 +46,8 @@ static void a_request_is_ready_at_its_last_byte_and_no_sooner(void **state)
         CHUNKED "0\r\n\r\n",
         CHUNKED "A;x=y\r\n" TEN "\r\n5\r\n0\r\n\r\n\r\n0\r\nSum: 1\r\n\r\n",
         POST "Content-Length: 1\r\nTransfer-Encoding: chunked\r\n\r\n0\r\n\r\n",
-        /* These clients wait for an answer. */
-        POST "Content-Length: 10\r\nExpect: 100-continue\r\n\r\n",
+        POST "Content-Length: 10\r\nExpect: 100-continue\r\n\r\n" TEN,
+        /* This client waits for an answer. */
         "CONNECT a:443 HTTP/1.1\r\nContent-Length: 10\r\n\r\n",
         /* And nothing that follows could mend this. */
         CHUNKED "zz\r\n",
@@ -95,6 +95,7 @@ static void what_httpd_may_answer_unfinished_is_doubtful(void **state)
         "GET / HTTP/1.1\n",
         GET "A: 1\r\nB: 2\r\nC: 3\r\nD: 4\r\n",
         GET TEN TEN TEN TEN TEN "0",
+        POST "Content-Length: 10\r\nExpect: 100-continue\r\n\r\n",
         GET "no colon\r\n",
         GET "Name : 1\r\n",
         GET ": 1\r\n",

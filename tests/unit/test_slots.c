@@ -8,8 +8,7 @@
 
 /* Into a third word of the bitmap. */
 #define COUNT 130U
-#define SEATS 3U
-#define SERVERS 5U
+#define GATEWAYS 3U
 #define ROUNDS 50000
 
 static const uint64_t all[] = {UINT64_MAX, UINT64_MAX, UINT64_MAX};
@@ -17,10 +16,10 @@ static struct aka_slots slots;
 
 static int set_up(void **state)
 {
-    size_t bytes = aka_slots_bytes(COUNT, SERVERS);
+    size_t bytes = aka_slots_bytes(COUNT);
 
     assert_int_equal(posix_memalign(state, 64, bytes), 0);
-    slots = aka_slots_view(memset(*state, 0, bytes), COUNT, SEATS);
+    slots = aka_slots_view(memset(*state, 0, bytes), COUNT);
     return 0;
 }
 
@@ -32,13 +31,14 @@ static int tear_down(void **state)
 
 static void the_parts_fill_the_memory_and_do_not_overlap(void **state)
 {
-    assert_ptr_equal(slots.needs_direct + SERVERS,
-                     (char *)*state + aka_slots_bytes(COUNT, SERVERS));
+    size_t used =
+        (size_t)((char *)&slots.free[aka_slot_words(COUNT)] - (char *)*state);
+
+    assert_int_equal((used + 63) / 64 * 64, aka_slots_bytes(COUNT));
     for (uint32_t slot = 0; slot < COUNT; slot++) {
         aka_slots_set_free(&slots, slot);
     }
     assert_false(aka_slots_have_a_child(&slots));
-    assert_int_equal(slots.needs_direct[0], 0);
     slots.slots[COUNT - 1].pid = 1;
     assert_true(aka_slots_have_a_child(&slots));
     assert_int_equal(aka_slots_free_count(&slots), COUNT);
@@ -46,7 +46,7 @@ static void the_parts_fill_the_memory_and_do_not_overlap(void **state)
 
 static uint32_t claim(const uint64_t *usable)
 {
-    uint32_t slot = aka_slots_find(&slots, usable);
+    uint32_t slot = aka_slots_find(&slots, usable, 0);
 
     return slot != AKA_NO_SLOT && aka_slots_take(&slots, slot) ? slot
                                                                : AKA_NO_SLOT;
@@ -88,17 +88,17 @@ static void *claim_and_free(void *clashes)
 
 static void gateways_that_race_neither_share_nor_lose_a_child(void **state)
 {
-    pthread_t gateways[SEATS];
-    int clashes[SEATS] = {0};
+    pthread_t gateways[GATEWAYS];
+    int clashes[GATEWAYS] = {0};
 
     (void)state;
     aka_slots_set_free(&slots, 0);
     aka_slots_set_free(&slots, 1);
-    for (uint32_t i = 0; i < SEATS; i++) {
+    for (uint32_t i = 0; i < GATEWAYS; i++) {
         assert_int_equal(
             pthread_create(&gateways[i], NULL, claim_and_free, &clashes[i]), 0);
     }
-    for (uint32_t i = 0; i < SEATS; i++) {
+    for (uint32_t i = 0; i < GATEWAYS; i++) {
         pthread_join(gateways[i], NULL);
         assert_int_equal(clashes[i], 0);
     }
@@ -117,15 +117,46 @@ static void each_gateway_sees_the_others_queues(void **state)
     assert_false(aka_slots_are_wanted(&slots, 0));
 }
 
-static void a_stop_does_not_undo_a_replacement(void **state)
+static void children_can_take_turns(void **state)
 {
     (void)state;
-    assert_int_equal(aka_slots_phase(&slots), AKA_PHASE_RUNNING);
-    aka_slots_stop(&slots);
-    assert_int_equal(aka_slots_phase(&slots), AKA_PHASE_STOPPING);
-    slots.head->phase = AKA_PHASE_REPLACED;
-    aka_slots_stop(&slots);
-    assert_int_equal(aka_slots_phase(&slots), AKA_PHASE_REPLACED);
+    aka_slots_set_free(&slots, 3);
+    aka_slots_set_free(&slots, 70);
+    assert_int_equal(aka_slots_find(&slots, all, 3), 3);
+    assert_int_equal(aka_slots_find(&slots, all, 4), 70);
+    assert_int_equal(aka_slots_find(&slots, all, 71), 3);
+    aka_slots_take(&slots, 3);
+    assert_int_equal(aka_slots_find(&slots, all, 71), 70);
+}
+
+static enum aka_phase after(uint32_t generation, enum aka_phase phase)
+{
+    aka_generation_move(slots.head, generation, phase);
+    return aka_generation_phase(slots.head, generation);
+}
+
+static void a_generation_moves_only_as_its_diagram_says(void **state)
+{
+    (void)state;
+    aka_generation_begin(slots.head, 1);
+    assert_int_equal(after(1, AKA_PHASE_LOADING), AKA_PHASE_RUNNING);
+    assert_int_equal(after(1, AKA_PHASE_RESTARTING), AKA_PHASE_RESTARTING);
+    assert_int_equal(after(1, AKA_PHASE_LOADING), AKA_PHASE_LOADING);
+    assert_int_equal(after(1, AKA_PHASE_RESTARTING), AKA_PHASE_LOADING);
+    assert_int_equal(after(1, AKA_PHASE_DRAINING), AKA_PHASE_DRAINING);
+    assert_int_equal(after(1, AKA_PHASE_RUNNING), AKA_PHASE_DRAINING);
+}
+
+static void an_old_generation_cannot_move_the_latest(void **state)
+{
+    (void)state;
+    aka_generation_begin(slots.head, 7);
+    assert_int_equal(after(5, AKA_PHASE_STOPPING), AKA_PHASE_REPLACED);
+    assert_int_equal(aka_generation_age(slots.head, 5), 2);
+    assert_int_equal(aka_generation_latest_phase(slots.head),
+                     AKA_PHASE_RUNNING);
+    assert_int_equal(after(7, AKA_PHASE_STOPPING), AKA_PHASE_STOPPING);
+    assert_int_equal(aka_generation_age(slots.head, 5), 2);
 }
 
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
@@ -137,7 +168,9 @@ int main(void)
         TEST(the_lowest_slot_that_is_free_and_usable_is_claimed),
         TEST(gateways_that_race_neither_share_nor_lose_a_child),
         TEST(each_gateway_sees_the_others_queues),
-        TEST(a_stop_does_not_undo_a_replacement),
+        TEST(children_can_take_turns),
+        TEST(a_generation_moves_only_as_its_diagram_says),
+        TEST(an_old_generation_cannot_move_the_latest),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,12 +1,13 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* What a gateway and a child say to each other. A frame is one message on a
  * SOCK_SEQPACKET socket: this header, perhaps bytes, and perhaps a descriptor.
- * Both ends are forks of one parent, so there are no versions.
+ * Both ends are forks of one parent, and have the same AKA_CHANNEL_VERSION.
  *
  *     gateway                          child
- *                                <-    JOIN, at the gateway's door
+ *                                <-    JOIN, on the gateway's join socket
  *                                <-    JOIN, with a way to measure the child
  *     START                      ->
+ *     CANCEL, if that lies unread ->
  *     INPUT, once it has heard   <-    MORE
  *                                <-    OUTPUT, FILE
  *     GO_ON or ABORT, for each   <-    WAIT
@@ -21,6 +22,13 @@
 
 #include "aka/gateway/head.h"
 
+/* Raise it with any change to these structs, or to what gateways and children
+ * share in memory. Generations that differ in it do not work together. */
+#define AKA_CHANNEL_VERSION 1U
+
+/* A START that has lain unread this long may have a CANCEL behind it. */
+#define AKA_CANCEL_US (100 * AKA_MS)
+
 /* The most that a gateway takes in ahead of a child, and so the most that a
  * request can have and still be waited for. Also the most output in a frame. */
 #define AKA_FRAME_DATA_MAX 65536U
@@ -30,7 +38,7 @@
 enum aka_frame_type {
     /* From a child. */
     AKA_FRAME_JOIN, /* with one end of a new channel, and then first in that */
-    AKA_FRAME_MORE, /* asks for input under TLS */
+    AKA_FRAME_MORE, /* asks for input, as it has no socket */
     AKA_FRAME_OUTPUT, /* with bytes for the client */
     AKA_FRAME_FILE,   /* with a descriptor to send from */
     AKA_FRAME_WAIT,
@@ -39,6 +47,7 @@ enum aka_frame_type {
 
     /* From a gateway. */
     AKA_FRAME_START, /* with a struct aka_start; see there for what follows */
+    AKA_FRAME_CANCEL,
     AKA_FRAME_INPUT, /* with bytes from the client, or with none at their end */
     AKA_FRAME_GO_ON,
     AKA_FRAME_ABORT, /* output has failed */
@@ -53,12 +62,38 @@ enum aka_frame_wait {
     AKA_WAIT_FOR_ALL
 };
 
-enum aka_frame_end {
+/* What becomes of the connection after an exchange. */
+enum aka_then {
     AKA_THEN_KEEP,
     AKA_THEN_CLOSE,
     AKA_THEN_CLOSE_SOON, /* httpd's short-lingering-close */
     AKA_THEN_DROP,       /* with no shutdown, as another may have the socket */
-    AKA_THEN_RETRY       /* the child could not begin, and leaves */
+    AKA_THEN_RETRY,      /* the child has not begun, so another may */
+    AKA_THEN_REFUSE, /* nothing has run: its configuration bars the connection
+                      */
+    AKA_THEN_BUSY    /* never from a child: the queue has refused the request */
+};
+
+struct aka_frame_join {
+    uint32_t slot;
+    uint32_t generation;
+    uint32_t is_single_use; /* the channel is for one exchange */
+    uint32_t needs_relay; /* it must not get the socket of a held connection */
+};
+
+struct aka_file_range {
+    int64_t offset;
+    int64_t length;
+    uint32_t may_sendfile;
+};
+
+struct aka_frame_end {
+    enum aka_then then;
+    uint32_t keepalives;
+    uint32_t memo_bytes;
+    uint32_t responses;
+    uint32_t traits; /* of the last */
+    aka_us timeout_us;
 };
 
 struct aka_frame {
@@ -70,25 +105,12 @@ struct aka_frame {
     uint64_t taken;
 
     union {
-        struct {
-            uint32_t slot;
-        } join;
-        struct {
-            int64_t offset;
-            int64_t length;
-            uint32_t may_sendfile;
-        } file;
+        struct aka_frame_join join;
+        struct aka_file_range file;
         struct {
             enum aka_frame_wait what;
         } wait;
-        struct {
-            enum aka_frame_end then;
-            uint32_t keepalives;
-            uint32_t memo_bytes;
-            uint32_t responses;
-            uint32_t traits; /* of the last */
-            aka_us timeout_us;
-        } end;
+        struct aka_frame_end end;
         struct {
             int64_t overhead_bytes; /* that TLS has added since the last */
             int32_t error;          /* at the end: an errno value, or 0 */
@@ -111,27 +133,34 @@ union aka_sockaddr {
 #define AKA_SERVER_NAME_SIZE 256U
 #define AKA_SESSION_ID_MAX 32U
 
-/* What a TLS handshake has settled. Padding is zero, for memcmp(). */
+/* What a TLS handshake has settled. */
 struct aka_handshake {
     int32_t version; /* 0 for plain HTTP */
     uint16_t cipher;
     uint16_t is_resumed;
     int32_t key_type;
+    uint8_t record_overhead; /* the bytes that TLS adds to each record */
+    bool has_secure_renegotiation;
+    uint8_t session_id_bytes;
+    uint8_t session_id[AKA_SESSION_ID_MAX];
     char server_name[AKA_SERVER_NAME_SIZE];
 };
 
 /* It is followed by the memo that the connection's last child left, the PROXY
- * protocol's header and the input so far. Without TLS, or if it is direct, the
- * frame has the client's socket. */
+ * protocol's header and the input so far. */
 struct aka_start {
     union aka_sockaddr local;
     union aka_sockaddr peer;
+    uint32_t generation; /* of the gateway */
     uint32_t keepalives;
     uint32_t memo_bytes;
     uint32_t proxy_bytes;
+    bool has_socket; /* the frame's descriptor is the client's */
     bool is_direct;
-    bool is_late;    /* the wait for more input has timed out */
-    bool must_close; /* descriptors are short */
+    bool has_continued; /* the gateway has said "100 Continue" */
+    bool is_late;       /* the wait for more input has timed out */
+    bool must_close;    /* the gateway is full, or on its way out */
+    aka_us sent_us;
     aka_us reading_us;
     int64_t credit_bytes; /* of output, before the child has to wait */
 
@@ -140,14 +169,13 @@ struct aka_start {
     int64_t overhead_out_bytes;
 
     struct aka_handshake handshake;
-    bool has_secure_renegotiation;
-    uint8_t session_id_bytes;
-    uint8_t session_id[AKA_SESSION_ID_MAX];
 };
 
+/* Of a START, before its memo. */
+#define AKA_START_BYTES (sizeof(struct aka_frame) + sizeof(struct aka_start))
+
 #define AKA_FRAME_MAX                                                          \
-    (sizeof(struct aka_frame) + sizeof(struct aka_start) + AKA_MEMO_MAX        \
-     + AKA_PROXY_HEADER_MAX + AKA_FRAME_DATA_MAX)
+    (AKA_START_BYTES + AKA_MEMO_MAX + AKA_PROXY_HEADER_MAX + AKA_FRAME_DATA_MAX)
 
 /* Splits a child's message. Under mpm_itk a tenant's code can write anything
  * to its channel, so this is false for all that no child of ours would say. */

@@ -52,7 +52,10 @@ struct aka_head {
     bool has_length;
     bool is_chunked;
     bool is_doubtful;
-    bool is_urgent; /* the client may wait for an answer before it goes on */
+    bool is_tunnel; /* CONNECT: what follows the head is no body */
+    bool is_http_1_1;
+    bool
+        expects_continue; /* the client waits for that before it sends a body */
 };
 
 /* `bytes` is all that has come so far, and only grows between calls. */

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* What one configuration's gateways and children share: which children are
- * free, and how each gateway is doing. A slot is a child's place in httpd's
- * scoreboard, and a seat is a gateway's place here.
+/* What gateways and children share, across graceful restarts: which children
+ * are free, how each gateway is doing, and which generation is at work. A slot
+ * is a child's place in httpd's scoreboard.
  *
  * Nothing in it speaks for a client, so whatever is written to it can cost
  * time and nothing else. */
@@ -10,20 +10,32 @@
 
 #include "aka/base.h"
 
-#define AKA_SEATS_MAX 17U
+/* Of all generations together. */
+#define AKA_GATEWAYS_MAX 128U
 #define AKA_NO_SLOT UINT32_MAX
 #define AKA_SLOT_WORD_BITS 64U
 
+/* Of a generation, which is the gateways and children of one configuration.
+ *
+ *     RUNNING ──> RESTARTING ──> LOADING ──> REPLACED
+ *        ├────────────┴────────────┴───────> DRAINING
+ *        └──────> STOPPING
+ *
+ * Other versions of the module write these numbers, so they never change. */
 enum aka_phase {
     AKA_PHASE_RUNNING,
-    AKA_PHASE_STOPPING, /* gracefully, perhaps for a restart */
-    AKA_PHASE_REPLACED  /* other children take the newcomers now */
+    AKA_PHASE_RESTARTING, /* its children start nothing, and wait for word */
+    AKA_PHASE_LOADING,    /* likewise, and word is sure to come */
+    AKA_PHASE_DRAINING,   /* none follows that could run its requests */
+    AKA_PHASE_STOPPING,   /* likewise, and the parent waits for its children */
+    AKA_PHASE_REPLACED    /* a later one's children run its requests */
 };
 
-struct aka_seat {
-    _Alignas(64) _Atomic aka_us beat_us; /* the gateway's last sign of life */
+struct aka_gateway_slot {
+    _Alignas(64) _Atomic aka_us beat_us; /* its last sign of life */
     _Atomic uint32_t queued;
     _Atomic uint32_t is_nearly_full;
+    _Atomic uint32_t has_demand; /* it has added one to that eventfd */
 };
 
 struct aka_slot {
@@ -31,10 +43,11 @@ struct aka_slot {
 };
 
 struct aka_slots_head {
-    _Atomic uint32_t phase;
+    _Atomic uint32_t
+        latest; /* generation and its phase; first in any version */
     _Atomic uint32_t queued;    /* in all gateways */
     _Atomic int32_t last_child; /* which is waiting to be replaced, or 0 */
-    struct aka_seat seats[AKA_SEATS_MAX];
+    struct aka_gateway_slot gateways[AKA_GATEWAYS_MAX];
 };
 
 /* A process's own view. */
@@ -42,9 +55,7 @@ struct aka_slots {
     struct aka_slots_head *head;
     struct aka_slot *slots;
     _Atomic uint64_t *free;
-    _Atomic uint8_t *needs_direct; /* for each server; found out on the way */
     uint32_t count;
-    uint32_t seats;
 };
 
 static inline uint32_t aka_slot_words(uint32_t count)
@@ -57,34 +68,47 @@ static inline uint64_t aka_slot_bit(uint32_t slot)
     return UINT64_C(1) << slot % AKA_SLOT_WORD_BITS;
 }
 
-size_t aka_slots_bytes(uint32_t count, uint32_t servers);
+/* A multiple of 64. */
+size_t aka_slots_bytes(uint32_t count);
 
-/* `memory` is aka_slots_bytes() of zeroes, aligned to 64 bytes. */
-struct aka_slots aka_slots_view(void *memory, uint32_t count, uint32_t seats);
+/* `memory` began as aka_slots_bytes() of zeroes, aligned to 64 bytes. */
+struct aka_slots aka_slots_view(void *memory, uint32_t count);
 
 void aka_slots_set_free(const struct aka_slots *slots, uint32_t slot);
 
 /* Returns whether it was free. */
 bool aka_slots_take(const struct aka_slots *slots, uint32_t slot);
 
-/* The lowest free slot of those in the bitmap `usable`, or
- * AKA_NO_SLOT. So the work stays with few children, and the rest stay small. */
-uint32_t aka_slots_find(const struct aka_slots *slots, const uint64_t *usable);
+/* The first free slot of those in the bitmap `usable`, going up from `from` and
+ * then round; or AKA_NO_SLOT. From 0, the work stays with few children, and the
+ * rest stay small. */
+uint32_t aka_slots_find(const struct aka_slots *slots, const uint64_t *usable,
+                        uint32_t from);
 
 uint32_t aka_slots_free_count(const struct aka_slots *slots);
 bool aka_slots_have_a_child(const struct aka_slots *slots);
 
-/* Whether requests wait in any gateway but that in `seat`. */
-bool aka_slots_are_wanted(const struct aka_slots *slots, uint32_t seat);
-void aka_slots_set_queued(const struct aka_slots *slots, uint32_t seat,
+/* Whether requests wait in any gateway but this one, which may be
+ * AKA_GATEWAYS_MAX for none. */
+bool aka_slots_are_wanted(const struct aka_slots *slots, uint32_t gateway);
+void aka_slots_set_queued(const struct aka_slots *slots, uint32_t gateway,
                           uint32_t queued);
 
-static inline enum aka_phase aka_slots_phase(const struct aka_slots *slots)
-{
-    return (enum aka_phase)AKA_LOAD(&slots->head->phase);
-}
+/* All others are replaced from then on. */
+void aka_generation_begin(struct aka_slots_head *head, uint32_t generation);
+enum aka_phase aka_generation_phase(const struct aka_slots_head *head,
+                                    uint32_t generation);
 
-/* Safe in a signal handler. It never goes back from a later phase. */
-void aka_slots_stop(const struct aka_slots *slots);
+/* How many have begun since. */
+uint32_t aka_generation_age(const struct aka_slots_head *head,
+                            uint32_t generation);
+
+/* The phase of the latest, which is that of all the children that there are. */
+enum aka_phase aka_generation_latest_phase(const struct aka_slots_head *head);
+
+/* It does nothing unless the diagram has that move. Safe in a signal handler.
+ */
+void aka_generation_move(struct aka_slots_head *head, uint32_t generation,
+                         enum aka_phase phase);
 
 #endif

@@ -1,0 +1,57 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* The only place where requests wait for a worker. It gives the pool's free
+ * children to the requests that the queue picks. */
+#ifndef AKA_GATEWAY_DISPATCH_H
+#define AKA_GATEWAY_DISPATCH_H
+
+#include "aka/queue/queue.h"
+#include "gateway/pool.h"
+
+struct aka_entry;
+
+struct aka_entry_events {
+    /* False if that child has gone, and the request has not begun. */
+    bool (*start)(struct aka_entry *entry, struct aka_channel *channel);
+
+    /* It has left the queue unrun: with AKA_THEN_BUSY or AKA_THEN_DROP. */
+    void (*refuse)(struct aka_entry *entry, enum aka_then then);
+    bool (*is_own)(struct aka_entry *entry);
+};
+
+/* One request, from its arrival in the queue until its child is through. */
+struct aka_entry {
+    struct aka_link link; /* among those that wait */
+    struct aka_ticket ticket;
+    const struct aka_entry_events *events;
+    aka_us queued_us;
+    int is_own; /* 0 until it is known */
+};
+
+bool aka_dispatch_start(void);
+
+/* For aka_queue_visit(). Each of its tickets is that of a struct aka_entry. */
+const struct aka_queue *aka_dispatch_queue(void);
+
+/* One whose child has gone before it began is added again, and keeps its age.
+ */
+void aka_dispatch_add(struct aka_entry *entry,
+                      const struct aka_request *request);
+void aka_dispatch_mark_gone(struct aka_entry *entry);
+
+/* For each that has been started, when its child is through or gone. */
+void aka_dispatch_finish(struct aka_entry *entry);
+
+/* For one that waits, and is not to run after all. */
+void aka_dispatch_remove(struct aka_entry *entry);
+
+/* Starts what may start. Call after each turn of the loop. Returns whether
+ * children that only wait for a download are wanted for something else. */
+bool aka_dispatch_run(void);
+
+/* When to call that again, if nothing else happens. */
+aka_us aka_dispatch_due_us(void);
+
+/* Drops all that wait, as no child will come. */
+void aka_dispatch_abandon(void);
+
+#endif
