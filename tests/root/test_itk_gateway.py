@@ -1,7 +1,10 @@
 # SPDX-License-Identifier: Apache-2.0
 """Behind the gateway, mpm_itk forks for each request and becomes its tenant."""
 
+import os
+import secrets
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -85,6 +88,40 @@ def test_a_tenant_has_no_channel_or_client_but_its_own(site):
         kinds = [row.split()[0] for row in listing if f"pid={tenant}," in row]
         assert kinds.count("u_seq") == 1
         assert not gateway.holders(server, other, [tenant])
+
+
+def test_a_tenant_cannot_change_the_socket_that_the_gateway_uses(site):
+    """Its flags are shared, and the gateway would stall on one that blocks."""
+    server = site()
+    client = server.connect()
+    with gateway.slow_script(server, client) as tenant:
+        assert not gateway.holders(server, client, [tenant])
+
+
+def private_memory(pid):
+    parts = []
+    with Path(f"/proc/{pid}/mem").open("rb", buffering=0) as memory:
+        for line in Path(f"/proc/{pid}/maps").read_text().splitlines():
+            span, permissions = line.split()[:2]
+            start, end = (int(each, 16) for each in span.split("-"))
+            if permissions == "rw-p":
+                parts.append(os.pread(memory.fileno(), end - start, start))
+    return b"".join(parts)
+
+
+def test_a_tenant_s_memory_has_nothing_of_an_earlier_request(site):
+    server = site(workers=1)
+    secret = secrets.token_hex(16)
+    with server.new_client() as earlier:
+        headers = {**SAFARI, "Cookie": secret * 100}
+        response = earlier.request(
+            f"/echo?{secret}", headers, body=secret.encode() * 999
+        )
+        assert response.status == 200
+    with server.new_client() as client, gateway.Gate(server) as gate:
+        memory = private_memory(gate.enter(client))
+    assert memory.count(f"wait.php?{gate.id}".encode()) > 0
+    assert memory.count(secret.encode()) == 0
 
 
 def test_a_tenant_s_crash_fails_only_its_own_request(site):

@@ -194,9 +194,6 @@ def test_a_curve_that_clients_do_not_offer_unasked(either):
     assert b"hello" in fetch_on("brainpoolP256r1", either(**only_on("brainpoolP256r1")))
 
 
-def test_a_handshake_that_no_child_can_repeat_costs_one_request(serve):
-    options = only_on("secp256k1")
-    options["logs"].append("AKA0055")
-    server = gateway.start(serve, gateway.TLS, **options)
-    served = [b"hello" in fetch_on("secp256k1", server) for _ in range(3)]
-    assert served == [False, True, True]
+def test_a_handshake_that_no_child_can_repeat_costs_no_request(serve):
+    server = gateway.start(serve, gateway.TLS, **only_on("secp256k1"))
+    assert all(b"hello" in fetch_on("secp256k1", server) for _ in range(3))

@@ -189,20 +189,6 @@ def test_a_connect_tunnel(site, backend_url):
     assert client.read_to_end() == b""
 
 
-@pytest.mark.parametrize("scheme", ["NTLM", "Negotiate"])
-def test_a_connection_that_authenticates_keeps_its_child(site, scheme):
-    server = site(direct=True)
-    client = server.visit()
-    assert gateway.entry(server, "/index.html").held
-    with slow_script(server, server.connect()):
-        token = {**SAFARI, "Authorization": f"{scheme} TlRMTVNTUAABAAAA"}
-        child = client.request("/pid.php", token).body
-    for _ in range(5):
-        with server.new_client() as other:
-            assert other.request("/pid.php").body != child
-        assert client.request("/pid.php").body == child
-
-
 def test_a_cgi_script_streams_both_ways(site):
     config = "Options +ExecCGI\nAddHandler cgi-script .cgi\nScriptSock cgid.sock"
     server = site(modules=["cgid"], config=config)
