@@ -27,10 +27,21 @@ def kept(name, make):
     return image.Image(root)
 
 
+def bootstrap(name, *options):
+    unsafe = "--dpkgopt=force-unsafe-io"
+    command = ("mmdebstrap", "--mode=root", "--variant=apt", *options)
+    return kept(name, lambda root: run(*command, unsafe, SUITE, root))
+
+
+@pytest.fixture(scope="session")
+def i386():
+    packages = "apache2-bin,apache2-dev,gcc,libc6-dev,libssl-dev,make,openssl"
+    return bootstrap("i386", "--architectures=i386", f"--include={packages}")
+
+
 @pytest.fixture(scope="session")
 def base():
-    options = ("--mode=root", "--variant=apt", "--dpkgopt=force-unsafe-io")
-    debian = kept(SUITE, lambda root: run("mmdebstrap", *options, SUITE, root))
+    debian = bootstrap(SUITE)
     layout = Path(__file__).with_name("wordpress-layout.sh").read_text()
     name = f"wordpress-{zlib.crc32(layout.encode()):x}"
     return kept(name, lambda root: debian.copy_to(root).run(layout))
