@@ -8,7 +8,9 @@ static bool is_sound_end(const struct aka_frame *frame, size_t length)
            && frame->end.memo_bytes <= length
            && length - frame->end.memo_bytes <= AKA_FRAME_DATA_MAX
            && frame->end.keepalives <= INT32_MAX && frame->end.timeout_us >= 0
-           && frame->end.timeout_us <= AKA_NEVER / 2;
+           && frame->end.timeout_us <= AKA_NEVER / 2
+           && frame->end.promised_us >= 0
+           && frame->end.promised_us <= AKA_NEVER / 2;
 }
 
 static bool is_sound(const struct aka_frame *frame, size_t length)

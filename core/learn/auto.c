@@ -101,19 +101,63 @@ static aka_us find_foot_us(const struct curve *curve, aka_us floor_us)
         (unsigned)aka_min(curve->seen + AKA_FOOT_BINS, AKA_BINS));
 }
 
-static void update(struct aka_auto *waits, aka_us floor_us, aka_us ceiling_us)
+/* The margin leaves room for pauses to grow before any is cut. */
+static aka_us find_last_reuse_us(const struct curve *curve, aka_us floor_us)
+{
+    unsigned edge = aka_bin_of(floor_us) + 1;
+
+    if (curve->reused[curve->seen] == 0) {
+        return floor_us;
+    }
+    while (edge < curve->seen
+           && curve->reused[edge]
+                  < AKA_PAUSE_SHARE * curve->reused[curve->seen]) {
+        edge++;
+    }
+    return AKA_PAUSE_MARGIN * aka_bin_edge_us(edge);
+}
+
+/* What tells the two timeouts apart. */
+struct aim {
+    aka_us (*find_us)(const struct curve *curve, aka_us floor_us);
+    aka_us timeout_us; /* so far */
+    aka_us floor_us;
+    aka_us ceiling_us;
+    aka_us period_us; /* between updates, at least */
+    unsigned memory_waits;
+};
+
+static void update(struct aka_auto *waits, const struct aim *aim)
 {
     struct curve curve;
 
     trace_curve(waits, &curve);
     AKA_STORE(&waits->timeout_us,
-              aka_ewma(aka_auto_timeout_us(waits, floor_us, ceiling_us),
-                       aka_clamp(find_foot_us(&curve, floor_us), floor_us,
-                                 ceiling_us),
+              aka_ewma(aim->timeout_us,
+                       aka_clamp(aim->find_us(&curve, aim->floor_us),
+                                 aim->floor_us, aim->ceiling_us),
                        AKA_TIMEOUT_ALPHA));
     for (unsigned outcome = 0; outcome < AKA_OUTCOMES; outcome++) {
         aka_histogram_decay(&waits->ended[outcome],
-                            (double)AKA_UPDATE_WAITS / AKA_MEMORY_WAITS);
+                            (double)AKA_UPDATE_WAITS / aim->memory_waits);
+    }
+}
+
+static void record(struct aka_auto *waits, const struct aim *aim,
+                   enum aka_outcome outcome, aka_us waited_us,
+                   aka_us earlier_us, aka_us now_us)
+{
+    uint64_t weight =
+        SAMPLE * (uint64_t)aka_clamp(waited_us, 0, AKA_BRIEF_US) / AKA_BRIEF_US;
+
+    if (weight == 0 || earlier_us > AKA_PAGE_TIMEOUTS * aim->timeout_us) {
+        return;
+    }
+    aka_histogram_add(&waits->ended[outcome], waited_us, weight);
+    if (AKA_ADD(&waits->added, weight) + weight >= AKA_UPDATE_WAITS * SAMPLE
+        && aka_elect(&waits->updated_us, aim->period_us, now_us)) {
+        AKA_STORE(&waits->added, 0);
+        update(waits, aim);
     }
 }
 
@@ -121,21 +165,58 @@ void aka_auto_record(struct aka_auto *waits, enum aka_outcome outcome,
                      aka_us waited_us, aka_us earlier_us, aka_us floor_us,
                      aka_us ceiling_us, aka_us now_us)
 {
-    uint64_t weight =
-        SAMPLE * (uint64_t)aka_clamp(waited_us, 0, AKA_BRIEF_US) / AKA_BRIEF_US;
+    const struct aim aim = {
+        .find_us = find_foot_us,
+        .timeout_us = aka_auto_timeout_us(waits, floor_us, ceiling_us),
+        .floor_us = floor_us,
+        .ceiling_us = ceiling_us,
+        .period_us = AKA_TICK_US,
+        .memory_waits = AKA_MEMORY_WAITS};
 
-    if (weight == 0
-        || earlier_us
-               > AKA_PAGE_TIMEOUTS
-                     * aka_auto_timeout_us(waits, floor_us, ceiling_us)) {
+    record(waits, &aim, outcome, waited_us, earlier_us, now_us);
+}
+
+void aka_pause_record(struct aka_auto *pauses, enum aka_outcome outcome,
+                      aka_us waited_us, aka_us earlier_us, aka_us floor_us,
+                      aka_us ceiling_us, aka_us now_us)
+{
+    aka_us timeout_us = aka_pause_timeout_us(pauses, floor_us, ceiling_us);
+    /* At first only short pauses have had the time to end. */
+    bool is_first = AKA_LOAD(&pauses->timeout_us) == 0;
+    const struct aim aim = {
+        .find_us = find_last_reuse_us,
+        .timeout_us = timeout_us,
+        .floor_us = floor_us,
+        .ceiling_us = ceiling_us,
+        .period_us = is_first ? ceiling_us : timeout_us / AKA_PAUSE_UPDATES,
+        .memory_waits = AKA_PAUSE_MEMORY_WAITS};
+
+    if (waited_us < floor_us) {
         return;
     }
-    aka_histogram_add(&waits->ended[outcome], waited_us, weight);
-    if (AKA_ADD(&waits->added, weight) + weight >= AKA_UPDATE_WAITS * SAMPLE
-        && aka_elect(&waits->updated_us, AKA_TICK_US, now_us)) {
-        AKA_STORE(&waits->added, 0);
-        update(waits, floor_us, ceiling_us);
+    if (AKA_LOAD(&pauses->updated_us) == 0) {
+        AKA_STORE(&pauses->updated_us, now_us);
     }
+    record(pauses, &aim, outcome, waited_us, earlier_us, now_us);
+}
+
+aka_us aka_pause_timeout_us(const struct aka_auto *pauses, aka_us floor_us,
+                            aka_us ceiling_us)
+{
+    aka_us timeout_us = AKA_LOAD(&pauses->timeout_us);
+
+    return aka_clamp(timeout_us > 0 ? timeout_us : ceiling_us, floor_us,
+                     ceiling_us);
+}
+
+aka_us aka_pause_promise_us(aka_us timeout_us, aka_us floor_us,
+                            uint32_t room_ppm)
+{
+    aka_us afforded_us =
+        floor_us
+        + (timeout_us - floor_us) * aka_min(room_ppm, AKA_PPM) / AKA_PPM;
+
+    return aka_max(afforded_us / AKA_SECOND * AKA_SECOND, floor_us);
 }
 
 aka_us aka_auto_timeout_us(const struct aka_auto *waits, aka_us floor_us,

@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* What `auto` learns: how likely a connection that has been idle for a given
- * time is to be reused, and from that, when a page's burst is over. */
+ * time is to be reused. From the short waits, that tells when a page's burst is
+ * over. From the long ones, the pauses, it tells how long a connection that
+ * costs no worker is worth keeping. */
 #ifndef AKA_AUTO_H
 #define AKA_AUTO_H
 
@@ -31,5 +33,29 @@ aka_us aka_auto_timeout_us(const struct aka_auto *waits, aka_us floor_us,
 void aka_auto_record(struct aka_auto *waits, enum aka_outcome outcome,
                      aka_us waited_us, aka_us earlier_us, aka_us floor_us,
                      aka_us ceiling_us, aka_us now_us);
+
+/* The same two for pauses, which are the waits that outlast `floor_us`. The
+ * timeout starts at the ceiling. */
+aka_us aka_pause_timeout_us(const struct aka_auto *pauses, aka_us floor_us,
+                            aka_us ceiling_us);
+void aka_pause_record(struct aka_auto *pauses, enum aka_outcome outcome,
+                      aka_us waited_us, aka_us earlier_us, aka_us floor_us,
+                      aka_us ceiling_us, aka_us now_us);
+
+/* What is left of such a timeout when only a part of the time beyond `floor_us`
+ * can be afforded. Beyond that it is in whole seconds. */
+aka_us aka_pause_promise_us(aka_us timeout_us, aka_us floor_us,
+                            uint32_t room_ppm);
+
+/* Whether the wait with this number is one of those that are left longer than
+ * the timeout, to see whether that has become too short. The number is
+ * scrambled, so that pages of a regular length cannot keep those waits off
+ * their last object. */
+static inline bool aka_is_left_longer(uint64_t number)
+{
+    const uint64_t golden_ratio = UINT64_C(0x9e3779b97f4a7c15);
+
+    return number * golden_ratio < UINT64_MAX / AKA_LONGER_EVERY;
+}
 
 #endif

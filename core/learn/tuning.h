@@ -47,4 +47,14 @@
  * a timeout to traffic that has no burst at all. */
 #define AKA_NEGLIGIBLE_YIELD 0.1
 
+/* In the gateway, a connection is kept for so many times the age by which this
+ * share of the reuses have come. */
+#define AKA_PAUSE_MARGIN 2
+#define AKA_PAUSE_SHARE 0.95
+
+/* That is updated at most so many times in one timeout, since a wait takes that
+ * long to show its end. Pauses are few, so they fade over fewer waits. */
+#define AKA_PAUSE_UPDATES 8
+#define AKA_PAUSE_MEMORY_WAITS 512U
+
 #endif

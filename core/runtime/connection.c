@@ -219,14 +219,9 @@ static uint64_t count_response(struct aka_connection *connection,
                      AKA_COUNT_REQUESTS, 1);
 }
 
-/* The number is scrambled, so that pages of a regular length cannot keep the
- * longer waits off their last object. */
 static aka_us extra_us(const struct aka_connection *connection, uint64_t number)
 {
-    const uint64_t golden_ratio = UINT64_C(0x9e3779b97f4a7c15);
-
-    return connection->plan == AKA_PLAN_ON_DEMAND
-                   && number * golden_ratio < UINT64_MAX / AKA_LONGER_EVERY
+    return connection->plan == AKA_PLAN_ON_DEMAND && aka_is_left_longer(number)
                ? aka_max(connection->timeout_us,
                          AKA_CAUTIOUS_US - connection->timeout_us)
                : 0;
@@ -254,6 +249,7 @@ enum aka_plan aka_connection_respond(struct aka_connection *connection,
                                      aka_us now_us)
 {
     classify(connection, response);
+    connection->is_held = response->place == AKA_PLACE_GATEWAY;
     connection->ceiling_us = response->ceiling_us;
     connection->timeout_us = learned_us(connection, response->ceiling_us);
     if (connection->responses == 0) {
@@ -322,6 +318,9 @@ static void count_gap(struct aka_connection *connection, aka_us now_us)
     connection->gaps_us += aka_max(gap_us, 0);
     aka_connection_count(connection, AKA_COUNT_GAPS, 1);
     aka_histogram_add(&state->learned[connection->vhost].gaps, gap_us, 1);
+    if (connection->is_held && gap_us > connection->ceiling_us) {
+        aka_connection_count(connection, AKA_COUNT_HANDSHAKES_SAVED, 1);
+    }
     if (connection->settings->mode == AKA_MODE_OBSERVE
         && is_closable(connection) && would_have_closed(connection, now_us)) {
         aka_connection_count(connection, AKA_COUNT_WOULD_RECONNECT, 1);
@@ -361,6 +360,14 @@ static void learn(struct aka_connection *connection, enum aka_ending ending,
     };
     const struct aka_group *group = connection->group;
 
+    if (connection->is_held) {
+        aka_pause_record(
+            &group->state->learned[connection->vhost].pauses, outcomes[ending],
+            now_us - connection->idle_since_us, connection->gaps_us,
+            connection->ceiling_us,
+            aka_settings_max_us(connection->settings, connection->ceiling_us),
+            now_us);
+    }
     /* The timeout is learned from the clients that it applies to. */
     if (is_closable(connection)) {
         aka_vhost_record(group->state, connection->vhost, connection->settings,

@@ -42,6 +42,7 @@ static void configure(const struct aka_state *state,
     AKA_STORE(&vhost->policy, settings->policy);
     AKA_STORE(&vhost->floor_us, settings->floor_us);
     AKA_STORE(&vhost->ceiling_us, entry->ceiling_us);
+    AKA_STORE(&vhost->max_us, aka_settings_max_us(settings, entry->ceiling_us));
     AKA_STORE(&vhost->start_us, settings->knee.start_us);
     if (settings->policy == AKA_POLICY_KNEE
         && atomic_exchange(&vhost->knee_digest, digest) != digest
@@ -172,6 +173,40 @@ aka_us aka_vhost_reported_us(const struct aka_state *state, uint32_t vhost)
     return AKA_LOAD(&shared->mode) == AKA_MODE_OFF
                ? ceiling_us
                : aka_vhost_timeout_us(state, vhost, &settings, ceiling_us);
+}
+
+aka_us aka_vhost_pause_timeout_us(const struct aka_state *state, uint32_t vhost,
+                                  aka_us least_us, aka_us most_us)
+{
+    return aka_vhost_is_used(state, vhost) ? aka_pause_timeout_us(
+               &state->learned[vhost].pauses, least_us, most_us)
+                                           : most_us;
+}
+
+void aka_vhost_note_room(const struct aka_state *state, uint32_t vhost,
+                         uint32_t room_ppm)
+{
+    _Atomic uint32_t *shrunk_ppm = &state->learned[vhost].shrunk_ppm;
+
+    if (aka_vhost_is_used(state, vhost)
+        && AKA_LOAD(shrunk_ppm) != AKA_PPM - room_ppm) {
+        AKA_STORE(shrunk_ppm, AKA_PPM - room_ppm);
+    }
+}
+
+aka_us aka_vhost_reported_promise_us(const struct aka_state *state,
+                                     uint32_t vhost)
+{
+    aka_us least_us = shared_duration_us(&state->vhosts[vhost].ceiling_us);
+    aka_us most_us =
+        aka_max(shared_duration_us(&state->vhosts[vhost].max_us), least_us);
+    uint32_t shrunk_ppm = aka_vhost_is_used(state, vhost)
+                              ? AKA_LOAD(&state->learned[vhost].shrunk_ppm)
+                              : 0;
+
+    return aka_pause_promise_us(
+        aka_vhost_pause_timeout_us(state, vhost, least_us, most_us), least_us,
+        AKA_PPM - shrunk_ppm);
 }
 
 void aka_vhost_record(const struct aka_state *state, uint32_t vhost,

@@ -21,6 +21,7 @@ struct aka_vhost {
     _Atomic uint32_t policy;
     _Atomic aka_us floor_us;
     _Atomic aka_us ceiling_us;
+    _Atomic aka_us max_us;
     _Atomic aka_us start_us;   /* knee's */
     _Atomic uint64_t identity; /* finds it again after a restart; 0: unused */
     _Atomic uint64_t knee_digest; /* of the parameters it last ran with */
@@ -32,6 +33,8 @@ struct aka_learned {
     _Alignas(64) struct aka_histogram gaps; /* never decayed: for reports */
     struct aka_auto waits;
     struct aka_knee knee;
+    struct aka_auto pauses;
+    _Atomic uint32_t shrunk_ppm; /* of its timeout, for want of room */
 };
 
 static inline uint64_t aka_count(const struct aka_state *state, uint32_t vhost,
@@ -53,6 +56,15 @@ aka_us aka_vhost_timeout_us(const struct aka_state *state, uint32_t vhost,
 
 /* The timeout by the shared copy of the settings, for reports. */
 aka_us aka_vhost_reported_us(const struct aka_state *state, uint32_t vhost);
+
+/* The same for connections in the gateway: what has been learned, and for
+ * reports, what a browser was last promised of that. */
+aka_us aka_vhost_pause_timeout_us(const struct aka_state *state, uint32_t vhost,
+                                  aka_us least_us, aka_us most_us);
+void aka_vhost_note_room(const struct aka_state *state, uint32_t vhost,
+                         uint32_t room_ppm);
+aka_us aka_vhost_reported_promise_us(const struct aka_state *state,
+                                     uint32_t vhost);
 
 /* Teaches the policy in force one wait. See aka_auto_record(). */
 void aka_vhost_record(const struct aka_state *state, uint32_t vhost,

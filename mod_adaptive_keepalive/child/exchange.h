@@ -24,6 +24,7 @@ struct aka_exchange {
     bool was_let_go;
     unsigned traits;
     const request_rec *r;
+    aka_us promised_us; /* 0 until its response has begun */
 
     bool has_refused_subrequest;
 

@@ -11,12 +11,68 @@
 #include <util_filter.h>
 
 #include "aka/policy/client.h"
+#include "aka/runtime/promise.h"
 #include "common/child.h"
 #include "common/sites.h"
+#include "direct/connection.h"
+
+static ap_filter_rec_t *promise_filter_handle;
 
 static aka_us keep_alive_us(const conn_rec *c, const server_rec *s)
 {
     return (s->keep_alive_timeout_set ? s : c->base_server)->keep_alive_timeout;
+}
+
+/* A module that leaves notes on a connection expects to find them again. */
+static bool keeps_child(const struct aka_exchange *exchange)
+{
+    return exchange->keeps_child || aka_gateways.has_single_use_children
+           || !apr_is_empty_table(exchange->c->notes);
+}
+
+/* Settles, once for each response, how long the connection is kept after it. */
+static aka_us promise_us(struct aka_exchange *exchange, const request_rec *r)
+{
+    const struct aka_server_config *config = aka_config_of(r->server);
+    const struct aka_start *start = &exchange->start;
+    aka_us least_us = keep_alive_us(r->connection, r->server);
+    struct aka_address peer = {0};
+    struct aka_address local = {0};
+
+    if (exchange->promised_us != 0) {
+        return exchange->promised_us;
+    }
+    exchange->traits |= aka_response_traits(r);
+    exchange->keeps_child |= (exchange->traits & AKA_TRAIT_STOCK) != 0;
+    aka_address_from(&peer, &start->peer.any);
+    aka_address_from(&local, &start->local.any);
+    exchange->promised_us =
+        keeps_child(exchange)
+            ? least_us
+            : aka_promise_us(aka_module_state(),
+                             &(struct aka_promise_case){
+                                 .settings = &config->settings,
+                                 .vhost = config->vhost,
+                                 .least_us = least_us,
+                                 .traits = exchange->traits
+                                           | (aka_address_equals(&peer, &local)
+                                                  ? AKA_TRAIT_SAME_HOST
+                                                  : 0),
+                                 .peer = &peer,
+                                 .room_ppm = start->room_ppm,
+                                 .number = (uint64_t)start->sent_us});
+    return exchange->promised_us;
+}
+
+static apr_status_t promise_filter(ap_filter_t *f, apr_bucket_brigade *bb)
+{
+    aka_us promised_us = promise_us(f->ctx, f->r);
+
+    if (promised_us != keep_alive_us(f->c, f->r->server)) {
+        aka_keep_alive_header_set(f->r, bb, promised_us);
+    }
+    ap_remove_output_filter(f);
+    return ap_pass_brigade(f->next, bb);
 }
 
 /* How the status begins with which the server would switch protocols, or NULL.
@@ -39,6 +95,11 @@ static int post_read_request(request_rec *r)
         return DECLINED;
     }
     exchange->r = r;
+    /* Only a client that names keep-alive is sent that header. */
+    if (apr_table_get(r->headers_in, "Connection")) {
+        ap_add_output_filter_handle(promise_filter_handle, exchange, r,
+                                    r->connection);
+    }
     /* Anyone can send a token. Only the server's answer shows NTLM in use. */
     exchange->traits = aka_request_traits(r) & ~(unsigned)AKA_TRAIT_STOCK;
     r->request_time -= exchange->start.reading_us;
@@ -72,6 +133,7 @@ static int log_transaction(request_rec *r)
     const conn_rec *c = r->connection;
     struct aka_exchange *exchange = aka_exchange_of(c);
     bool is_kept = c->keepalive == AP_CONN_KEEPALIVE;
+    aka_us promised_us;
 
     if (!exchange) {
         return DECLINED;
@@ -79,15 +141,13 @@ static int log_transaction(request_rec *r)
     while (r->next) {
         r = r->next;
     }
-    exchange->traits |= aka_response_traits(r);
-    exchange->keeps_child |= (exchange->traits & AKA_TRAIT_STOCK) != 0;
+    promised_us = promise_us(exchange, r);
     apr_table_setn(r->notes, "aka-class",
                    exchange->keeps_child ? aka_client_name(AKA_CLIENT_STOCK)
                                          : "held");
     apr_table_setn(
         r->notes, "aka-timeout-ms",
-        apr_ltoa(r->pool,
-                 is_kept ? (long)(keep_alive_us(c, r->server) / AKA_MS) : 0));
+        apr_ltoa(r->pool, is_kept ? (long)(promised_us / AKA_MS) : 0));
     if (exchange->was_let_go) {
         apr_table_setn(r->notes, "aka-let-go", "1");
     }
@@ -110,6 +170,7 @@ static bool serve_one(struct aka_exchange *exchange, struct aka_frame *end)
 
     exchange->is_over = false;
     exchange->was_let_go = false;
+    exchange->promised_us = 0;
     exchange->out.tunnel_status = NULL;
     r = ap_read_request(c);
     if (r) {
@@ -128,11 +189,9 @@ static bool serve_one(struct aka_exchange *exchange, struct aka_frame *end)
     return r && c->keepalive == AP_CONN_KEEPALIVE && !c->aborted;
 }
 
-/* A module that leaves notes on a connection expects to find them again. */
 static bool needs_child(const struct aka_exchange *exchange)
 {
-    return exchange->keeps_child || aka_gateways.has_single_use_children
-           || !apr_is_empty_table(exchange->c->notes)
+    return keeps_child(exchange)
            || aka_child_input_unread(exchange) > AKA_FRAME_DATA_MAX;
 }
 
@@ -181,10 +240,13 @@ void aka_request_serve(struct aka_exchange *exchange, struct aka_frame *end)
     end->end.then = is_kept ? AKA_THEN_KEEP : way_to_close(c, socket);
     end->end.keepalives = (uint32_t)c->keepalives;
     end->end.traits = exchange->traits;
+    end->end.promised_us = exchange->promised_us;
 }
 
 void aka_request_register(void)
 {
+    promise_filter_handle = ap_register_output_filter(
+        "AKA_PROMISE", promise_filter, NULL, AP_FTYPE_TRANSCODE);
     /* First, to see the headers before mod_remoteip and others edit them. */
     ap_hook_post_read_request(post_read_request, NULL, NULL,
                               APR_HOOK_REALLY_FIRST);

@@ -74,4 +74,9 @@ void aka_response_register(void);
 void aka_keep_alive_header_register(void);
 void aka_keep_alive_header_limit(request_rec *r, aka_us timeout_us);
 
+/* For a filter of type AP_FTYPE_TRANSCODE, on the first brigade that it sees.
+ */
+void aka_keep_alive_header_set(request_rec *r, apr_bucket_brigade *bb,
+                               aka_us timeout_us);
+
 #endif

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* Keeps the Keep-Alive header from promising more than a connection gets.
+/* Keeps the Keep-Alive header true to what a connection gets.
  *
  * httpd sets that header and writes it out in one step, so it can only be
  * changed afterwards, in the first brigade: the head and nothing else. */
@@ -98,14 +98,19 @@ static void rewrite(request_rec *r, apr_bucket_brigade *bb, const char *value)
     }
 }
 
-static apr_status_t header_filter(ap_filter_t *f, apr_bucket_brigade *bb)
+void aka_keep_alive_header_set(request_rec *r, apr_bucket_brigade *bb,
+                               aka_us timeout_us)
 {
-    request_rec *r = f->r;
     const char *stock = apr_table_get(r->headers_out, "Keep-Alive");
 
-    if (stock && f->c->keepalive == AP_CONN_KEEPALIVE) {
-        rewrite(r, bb, new_value(r->pool, *(const aka_us *)f->ctx, stock));
+    if (stock && r->connection->keepalive == AP_CONN_KEEPALIVE) {
+        rewrite(r, bb, new_value(r->pool, timeout_us, stock));
     }
+}
+
+static apr_status_t header_filter(ap_filter_t *f, apr_bucket_brigade *bb)
+{
+    aka_keep_alive_header_set(f->r, bb, *(const aka_us *)f->ctx);
     ap_remove_output_filter(f);
     return ap_pass_brigade(f->next, bb);
 }

@@ -59,13 +59,18 @@ double aka_allowance_memory_fill(void)
     return (double)used_bytes() / (double)allowance_bytes;
 }
 
-double aka_allowance_fill(void)
+double aka_allowance_fill_without(int64_t descriptors)
 {
     double memory = aka_allowance_memory_fill();
-    double descriptors =
-        (double)aka_holdings.descriptors / (double)descriptors_max;
+    double open = (double)(aka_holdings.descriptors - descriptors)
+                  / (double)descriptors_max;
 
-    return memory > descriptors ? memory : descriptors;
+    return memory > open ? memory : open;
+}
+
+double aka_allowance_fill(void)
+{
+    return aka_allowance_fill_without(0);
 }
 
 /* glibc keeps freed pages that lie between used ones. musl does not. */

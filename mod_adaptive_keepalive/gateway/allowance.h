@@ -37,6 +37,9 @@ int64_t aka_allowance_spare_descriptors(void);
 double aka_allowance_memory_fill(void);
 double aka_allowance_fill(void);
 
+/* Likewise, once so many descriptors have been closed. */
+double aka_allowance_fill_without(int64_t descriptors);
+
 /* What is left is for files, and for newcomers that no other gateway takes. */
 static inline bool aka_allowance_is_nearly_full(void)
 {

@@ -8,6 +8,7 @@
 
 #include <apr_lib.h>
 
+#include "aka/runtime/promise.h"
 #include "common/child.h"
 #include "common/ssl.h"
 #include "gateway/allowance.h"
@@ -28,6 +29,9 @@
  * given up. No request has come on it. */
 #define STALL_US AKA_SECOND
 
+/* Idle connections that are closed early in one turn, to make room. */
+#define CLOSES_MAX 8
+
 static const struct aka_protocol *const *protocols;
 static apr_pool_t *scratch;
 static apr_bucket_alloc_t *buckets;
@@ -38,6 +42,8 @@ static uint32_t direct_count;
 static struct aka_link all = AKA_EMPTY_LIST(all);
 static struct aka_link stalled = AKA_EMPTY_LIST(stalled); /* in a handshake */
 static struct aka_link unadmitted = AKA_EMPTY_LIST(unadmitted); /* to one */
+static struct aka_link closable =
+    AKA_EMPTY_LIST(closable); /* idle, and safely */
 
 static struct aka_held *first_in(const struct aka_link *list)
 {
@@ -200,12 +206,19 @@ aka_us aka_held_write_due_us(const struct aka_held *held,
                : AKA_NEVER;
 }
 
+static uint32_t room_ppm(void)
+{
+    return aka_promise_room_ppm(
+        aka_allowance_fill_without(in_state[AKA_HELD_LINGERING]));
+}
+
 void aka_held_describe(const struct aka_held *held, struct aka_start *start)
 {
     start->local = held->local;
     start->peer = held->peer;
     start->is_direct = held->is_direct;
     start->must_close = aka_gateway_is_draining() || !aka_gateways_have_room();
+    start->room_ppm = room_ppm();
     if (held->wire.ssl) {
         aka_ssl_describe(held->wire.ssl, &start->handshake);
     }
@@ -221,6 +234,7 @@ void aka_held_note_end(struct aka_held *held, const struct aka_frame_end *end,
     }
     held->site = server < 0 ? held->site : aka_site_at((uint32_t)server);
     held->keep_alive_us = end->timeout_us;
+    held->promised_us = aka_max(end->promised_us, end->timeout_us);
     config = aka_config_of(held->site->server);
     aka_connection_respond(
         &held->core,
@@ -247,6 +261,10 @@ void aka_held_set_idle(struct aka_held *held)
     }
     aka_connection_wait(&held->core, aka_loop_now_us);
     enter(held, AKA_HELD_IDLE);
+    if (held->protocol->closes_safely
+        || aka_connection_client(&held->core) == AKA_CLIENT_BROWSER) {
+        put_in(&closable, held);
+    }
     /* The children are leaving. Stock closes after a response then, too. */
     if (phase == AKA_PHASE_DRAINING || phase == AKA_PHASE_STOPPING) {
         held->protocol->shut_down(held->session);
@@ -395,9 +413,19 @@ static aka_us step_handshake(struct aka_held *held)
     return AKA_NEVER;
 }
 
+/* An old gateway should go soon. It keeps its promises only to clients that
+ * could lose a request, and only while the very next generation runs. */
 static aka_us idle_due_us(const struct aka_held *held)
 {
-    return held->since_us + held->keep_alive_us;
+    const struct aka_slots_head *head = aka_gateways.slots.head;
+    enum aka_phase phase = aka_generation_latest_phase(head);
+    bool keeps_promise = phase != AKA_PHASE_DRAINING
+                         && phase != AKA_PHASE_STOPPING
+                         && aka_generation_age(head, aka_gateways.generation)
+                                <= (held->list == &closable ? 0U : 1U);
+
+    return held->since_us
+           + (keeps_promise ? held->promised_us : held->keep_alive_us);
 }
 
 static aka_us step_session(struct aka_held *held)
@@ -569,11 +597,20 @@ void aka_connections_start(const struct aka_protocol *const *offered)
 
 void aka_connections_review(void)
 {
+    int closing = 0;
     struct aka_held *held;
 
     while (aka_allowance_is_nearly_full() && (held = first_in(&stalled))
            && aka_loop_now_us - held->listed_us >= STALL_US) {
         destroy(held);
+    }
+    /* A close makes room only in its own turn, so a few are begun at once. */
+    while (room_ppm() == 0 && closing++ < CLOSES_MAX
+           && (held = first_in(&closable))
+           && aka_loop_now_us - held->since_us >= held->keep_alive_us) {
+        held->promised_us = 0;
+        put_in(NULL, held);
+        aka_loop_post(&held->source);
     }
     while ((held = first_in(&unadmitted)) && has_room_for_handshake()) {
         start_handshake(held);

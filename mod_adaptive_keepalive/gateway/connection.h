@@ -30,7 +30,8 @@ struct aka_held;
 
 /* `session` is whatever `open` has returned. */
 struct aka_protocol {
-    const char *name; /* as in ALPN */
+    const char *name;   /* as in ALPN */
+    bool closes_safely; /* no request is lost that crosses `shut_down` */
     void *(*open)(struct aka_held *held);
 
     /* Does all that can be done now. Returns when to call `time_out` if nothing
@@ -88,7 +89,8 @@ struct aka_held {
 
     /* As its last response has left them. */
     const struct aka_site *site;
-    aka_us keep_alive_us;
+    aka_us keep_alive_us; /* KeepAliveTimeout */
+    aka_us promised_us;
 };
 
 /* `protocols` ends with NULL. The first is for a client that names none. */

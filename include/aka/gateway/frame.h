@@ -92,8 +92,9 @@ struct aka_frame_end {
     uint32_t keepalives;
     uint32_t memo_bytes;
     uint32_t responses;
-    uint32_t traits; /* of the last */
-    aka_us timeout_us;
+    uint32_t traits;    /* of the last */
+    aka_us timeout_us;  /* KeepAliveTimeout */
+    aka_us promised_us; /* for which the connection is kept */
 };
 
 struct aka_frame {
@@ -160,6 +161,7 @@ struct aka_start {
     bool has_continued; /* the gateway has said "100 Continue" */
     bool is_late;       /* the wait for more input has timed out */
     bool must_close;    /* the gateway is full, or on its way out */
+    uint32_t room_ppm;  /* for aka_promise_us() */
     aka_us sent_us;
     aka_us reading_us;
     int64_t credit_bytes; /* of output, before the child has to wait */

@@ -77,6 +77,7 @@ struct aka_connection {
     aka_us gaps_us;     /* the sum of the waits between responses */
     uint32_t responses; /* stops at its maximum */
     bool was_protected;
+    bool is_held; /* by a gateway */
 
     /* The wait, while it is silent or idle. */
     aka_us started_us;

@@ -32,7 +32,9 @@
     X(WOULD_RECONNECT, "would_reconnect_total", 1,                             \
       "Requests seen in Observe mode that would have needed a new connection") \
     X(OPAQUE, "opaque_total", 1,                                               \
-      "TLS connections whose requests the shim could not read")
+      "TLS connections whose requests the shim could not read")                \
+    X(HANDSHAKES_SAVED, "handshakes_saved_total", 1,                           \
+      "Requests on a connection that KeepAliveTimeout would have closed")
 
 enum aka_counter {
 #define AKA_COUNTER_ID(id, key, scale, help) AKA_COUNT_##id,
