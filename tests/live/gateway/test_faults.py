@@ -17,14 +17,14 @@ from support.gateway import (
     begin_download,
     digest,
     gateway_of,
-    gateways_kb,
+    private_kb,
     publish_random,
     runs,
     slow_script,
     visit,
 )
 from support.parallel import in_parallel
-from support.process import wait_for
+from support.process import descriptors, wait_for
 
 #: Whatever we say of a gateway, and what the parent says of a process we killed.
 MISHAPS = [r"AKA005\d", "exit signal (Killed|Segmentation)"]
@@ -149,8 +149,10 @@ def test_more_clients_than_descriptors_are_all_served(site):
             client.close()
         return response.announces_close
 
-    assert any(in_parallel(browse, range(300)))
-    assert runs(server) == {f"form{n}": 1 for n in range(0, 300, 2)}
+    count = 150 * len(server.gateways())
+    with gateway.descriptors_allowed(count + 100):
+        assert any(in_parallel(browse, range(count)))
+    assert runs(server) == {f"form{n}": 1 for n in range(0, count, 2)}
 
 
 def test_the_standby_s_descriptors_are_used_before_closes_are_announced(site):
@@ -158,9 +160,17 @@ def test_the_standby_s_descriptors_are_used_before_closes_are_announced(site):
     kept = []
     while not (client := server.connect()).request().announces_close:
         kept.append(client)
-    assert 128 < len(kept) < 2 * 128
+    gateways = server.gateways()
+    assert all(len(descriptors(pid)) > 64 for pid in gateways)
+    assert 128 < len(kept) < len(gateways) * 128
     assert all(client.is_open() for client in kept)
     visit(server)
+
+
+def watch_growth(server):
+    """The function tells the most that any gateway has grown, as each has a limit."""
+    before_kb = {pid: private_kb(pid) for pid in server.gateways()}
+    return lambda: max(private_kb(pid) - kb for pid, kb in before_kb.items())
 
 
 def test_unread_responses_are_bounded_in_all_and_none_is_lost(site):
@@ -169,12 +179,12 @@ def test_unread_responses_are_bounded_in_all_and_none_is_lost(site):
     clients = [server.connect(slow_reader=True) for _ in range(500)]
     for client in clients:
         client.handshake()
-    before_kb = gateways_kb(server)
+    growth_kb = watch_growth(server)
     for client in clients:
         client.send(request_bytes("/generate.php?page", gateway.CLOSE))
     wait_for(lambda: len(gateway.entries(server)) > 100, "the buffers to fill")
     time.sleep(1)
-    assert gateways_kb(server) - before_kb < 100_000
+    assert growth_kb() < 100_000
 
     def read(client):
         with client:
@@ -187,13 +197,13 @@ def test_unread_responses_are_bounded_in_all_and_none_is_lost(site):
 def test_unfinished_uploads_are_bounded_in_all_and_none_is_lost(site):
     server = site(workers=8, prefix=["prlimit", "--nofile=4096"])
     data = request_bytes("/post.php", SAFARI, body=b"x" * 60_000)
-    before_kb = gateways_kb(server)
+    growth_kb = watch_growth(server)
     with gateway.descriptors_allowed(4096):
         clients = [server.connect() for _ in range(2200)]
         for client in clients:
             client.send(data[:-1])
         time.sleep(1)
-        assert gateways_kb(server) - before_kb < 115_000
+        assert growth_kb() < 115_000
         for client in clients:
             client.send(data[-1:])
         answers = {client.read_response().body.decode() for client in clients}
