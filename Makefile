@@ -32,7 +32,8 @@ LINK = $(CC) $(if $(LTO),-fno-lto) $(SANITIZE_FLAGS) $(CFLAGS) \
 
 # Expanded only where it is used, so that the shim builds without httpd, and
 # only once, as apxs is slow to start.
-HTTPD_CPPFLAGS = $(eval HTTPD_CPPFLAGS := $$(ask_apxs)$$(need_libssl))$(HTTPD_CPPFLAGS)
+HTTPD_CPPFLAGS = $(eval HTTPD_CPPFLAGS := $$(ask_apxs)$$(need_libraries))$(HTTPD_CPPFLAGS)
+need_libraries = $(need_libssl)$(need_libnghttp2)
 
 ask_apxs = $(addprefix -isystem ,$(sort $(or $(shell $(APXS) -q INCLUDEDIR \
 	APR_INCLUDEDIR APU_INCLUDEDIR 2>/dev/null | tr ';' ' '), \
@@ -44,6 +45,11 @@ need_libssl = $(if $(shell $(CC) $(CPPFLAGS) -include openssl/ssl.h -E \
 	-x c /dev/null >/dev/null 2>&1 || echo missing), \
 	$(error Cannot find openssl/ssl.h. Install OpenSSL's development files \
 	(libssl-dev, openssl-devel) or set CPPFLAGS and LDFLAGS))
+
+need_libnghttp2 = $(if $(shell $(CC) $(CPPFLAGS) -include nghttp2/nghttp2.h -E \
+	-x c /dev/null >/dev/null 2>&1 || echo missing), \
+	$(error Cannot find nghttp2/nghttp2.h. Install nghttp2's development files \
+	(libnghttp2-dev, libnghttp2-devel) or set CPPFLAGS and LDFLAGS))
 
 # For the targets that build by themselves, unless make was given -j.
 JOBS = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
@@ -85,15 +91,18 @@ $(BUILD)/obj/tests/%.o: AKA_CPPFLAGS += -Icore -I.
 # With the pure parts of the shim and of akactl, for unit tests and fuzzers.
 TESTABLE = $(BUILD)/libaka-testable.a
 
-$(CORE): $(call objects,core/*/*.c)
+# Only the module has HTTP/2, so the shim and akactl build without libnghttp2.
+HTTP2 = $(call objects,core/http2/*.c)
+
+$(CORE): $(filter-out $(HTTP2),$(call objects,core/*/*.c))
 $(TESTABLE): $(call objects,core/*/*.c preload/http1/framing*.c akactl/text*.c)
 $(CORE) $(TESTABLE):
 	rm -f $@
 	$(AR) rcs $@ $^
 
 $(MODULE): $(call objects,mod_adaptive_keepalive/*.c \
-	    mod_adaptive_keepalive/*/*.c) $(CORE)
-	$(LINK) $(LTO) -shared -o $@ $^ -lssl -lcrypto -ldl -lrt -pthread
+	    mod_adaptive_keepalive/*/*.c) $(HTTP2) $(CORE)
+	$(LINK) $(LTO) -shared -o $@ $^ -lssl -lcrypto -lnghttp2 -ldl -lrt -pthread
 
 ifeq ($(NOT_GLIBC),)
 $(SHIM): $(call objects,preload/*.c preload/*/*.c) $(CORE)

@@ -41,6 +41,8 @@ AS_VERSION_COMPARE([$httpd_version], [2.4.49],
 
 AC_CHECK_HEADER([openssl/ssl.h], [],
   [AC_MSG_ERROR([cannot find openssl/ssl.h; install OpenSSL's development files (libssl-dev, openssl-devel) or set CPPFLAGS and LDFLAGS])])
+AC_CHECK_HEADER([nghttp2/nghttp2.h], [],
+  [AC_MSG_ERROR([cannot find nghttp2/nghttp2.h; install nghttp2's development files (libnghttp2-dev, libnghttp2-devel) or set CPPFLAGS and LDFLAGS])])
 
 AC_CONFIG_FILES([config.mk])
 AC_OUTPUT

@@ -7,7 +7,7 @@ ARG BASE=php:apache
 # These images have a compiler and make already, for PHP's extensions.
 FROM ${BASE} AS build
 RUN apt-get update && apt-get install -y --no-install-recommends \
-    apache2-dev libssl-dev
+    apache2-dev libssl-dev libnghttp2-dev
 COPY . /usr/src/adaptive-keepalive
 RUN make -C /usr/src/adaptive-keepalive -j "$(nproc)" DESTDIR=/staged \
     install-module install-akactl

@@ -25,4 +25,4 @@ fuzz-programs:
 	    $(FUZZ_NAMES:%=$(BUILD)/fuzz/fuzz_%)
 
 $(FUZZ_PROGRAMS): $(BUILD)/%: $(BUILD)/obj/tests/fuzz/%.o $(TESTABLE)
-	$(LINK) -fsanitize=fuzzer -o $@ $^
+	$(LINK) -fsanitize=fuzzer -o $@ $^ -lnghttp2

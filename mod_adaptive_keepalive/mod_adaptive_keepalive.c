@@ -7,6 +7,7 @@
 #include "child/exchange.h"
 #include "common/ssl.h"
 #include "event/event.h"
+#include "gateway/http2.h"
 #include "gateway/process.h"
 #include "startup.h"
 
@@ -25,6 +26,7 @@ static void register_hooks(apr_pool_t *p)
     aka_ssl_register();
     aka_work_register();
     aka_supervisor_register();
+    aka_http2_offer_register();
     aka_monitor_register();
     aka_status_register();
     aka_top_register();

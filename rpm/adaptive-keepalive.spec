@@ -12,6 +12,7 @@ BuildRequires:  gcc
 BuildRequires:  httpd-devel >= 2.4.49
 BuildRequires:  libcmocka-devel
 BuildRequires:  make
+BuildRequires:  libnghttp2-devel
 BuildRequires:  openssl-devel
 
 %description

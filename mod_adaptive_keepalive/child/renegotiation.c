@@ -13,6 +13,7 @@
 #include <util_filter.h>
 
 #include "aka/os/clock.h"
+#include "child/http2.h"
 #include "common/endpoint.h"
 
 static ap_filter_rec_t *filter_handle;
@@ -65,6 +66,7 @@ static apr_status_t filter(ap_filter_t *f, apr_bucket_brigade *bb)
     if ((is_refused || exchange->has_refused_subrequest)
         && f->r->status == HTTP_FORBIDDEN) {
         redirect(f->r, first);
+        aka_http2_require_http1(f->c);
     }
     ap_remove_output_filter(f);
     return ap_pass_brigade(f->next, bb);

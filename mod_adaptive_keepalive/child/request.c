@@ -12,6 +12,7 @@
 
 #include "aka/policy/client.h"
 #include "aka/runtime/promise.h"
+#include "child/http2.h"
 #include "common/child.h"
 #include "common/sites.h"
 #include "direct/connection.h"
@@ -132,7 +133,7 @@ static int log_transaction(request_rec *r)
 {
     const conn_rec *c = r->connection;
     struct aka_exchange *exchange = aka_exchange_of(c);
-    bool is_kept = c->keepalive == AP_CONN_KEEPALIVE;
+    bool is_kept;
     aka_us promised_us;
 
     if (!exchange) {
@@ -141,6 +142,7 @@ static int log_transaction(request_rec *r)
     while (r->next) {
         r = r->next;
     }
+    is_kept = c->keepalive == AP_CONN_KEEPALIVE || exchange->start.is_http2;
     promised_us = promise_us(exchange, r);
     apr_table_setn(r->notes, "aka-class",
                    exchange->keeps_child ? aka_client_name(AKA_CLIENT_STOCK)
@@ -172,7 +174,8 @@ static bool serve_one(struct aka_exchange *exchange, struct aka_frame *end)
     exchange->was_let_go = false;
     exchange->promised_us = 0;
     exchange->out.tunnel_status = NULL;
-    r = ap_read_request(c);
+    r = exchange->start.is_http2 ? aka_http2_read_request(c)
+                                 : ap_read_request(c);
     if (r) {
         end->end.responses++;
         exchange->site = aka_site_of(r->server)->index;
@@ -237,6 +240,9 @@ void aka_request_serve(struct aka_exchange *exchange, struct aka_frame *end)
         ap_update_child_status(c->sbh, SERVER_BUSY_KEEPALIVE, NULL);
         apr_socket_timeout_set(socket, end->end.timeout_us);
     }
+    /* An HTTP/2 connection outlives any stream, and has a use for the memo. */
+    is_kept |=
+        exchange->start.is_http2 && aka_child_input_unread(exchange) == 0;
     end->end.then = is_kept ? AKA_THEN_KEEP : way_to_close(c, socket);
     end->end.keepalives = (uint32_t)c->keepalives;
     end->end.traits = exchange->traits;
@@ -245,6 +251,7 @@ void aka_request_serve(struct aka_exchange *exchange, struct aka_frame *end)
 
 void aka_request_register(void)
 {
+    aka_http2_request_register();
     promise_filter_handle = ap_register_output_filter(
         "AKA_PROMISE", promise_filter, NULL, AP_FTYPE_TRANSCODE);
     /* First, to see the headers before mod_remoteip and others edit them. */

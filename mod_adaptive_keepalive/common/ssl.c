@@ -13,12 +13,11 @@ typedef int ssl_HOOK_init_server_t(server_rec *s, apr_pool_t *p, int is_proxy,
                                    SSL_CTX *ctx);
 typedef int ssl_HOOK_pre_handshake_t(conn_rec *c, SSL *ssl, int is_proxy);
 
+#define OBJECT_KEY "aka-ssl"
+
 static apr_hash_t *served;
 
-static _Thread_local struct {
-    const conn_rec *c;
-    SSL *ssl;
-} opening;
+static _Thread_local const conn_rec *opening;
 
 static int init_server(server_rec *s, apr_pool_t *p, int is_proxy, SSL_CTX *ctx)
 {
@@ -90,9 +89,8 @@ static apr_status_t release(void *ssl)
 static int pre_handshake(conn_rec *c, SSL *ssl, int is_proxy)
 {
     (void)is_proxy;
-    if (opening.c == c && SSL_up_ref(ssl)) {
-        opening.ssl = ssl;
-        apr_pool_cleanup_register(c->pool, ssl, release, apr_pool_cleanup_null);
+    if (opening == c && SSL_up_ref(ssl)) {
+        apr_pool_userdata_setn(ssl, OBJECT_KEY, release, c->pool);
     }
     return OK;
 }
@@ -101,11 +99,18 @@ SSL *aka_ssl_open(conn_rec *c)
 {
     bool is_open;
 
-    opening.c = c;
-    opening.ssl = NULL;
+    opening = c;
     is_open = aka_hooks_connect_only(c, AKA_SSL_MODULE);
-    opening.c = NULL;
-    return is_open ? opening.ssl : NULL;
+    opening = NULL;
+    return is_open ? aka_ssl_of(c) : NULL;
+}
+
+SSL *aka_ssl_of(const conn_rec *c)
+{
+    void *ssl = NULL;
+
+    apr_pool_userdata_get(&ssl, OBJECT_KEY, c->pool);
+    return ssl;
 }
 
 /* The record is private to mod_ssl, and has always begun with the object. */

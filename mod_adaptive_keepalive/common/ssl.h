@@ -30,6 +30,9 @@ module *aka_ssl_module(void);
  * the connection's pool. NULL if mod_ssl refuses. */
 SSL *aka_ssl_open(conn_rec *c);
 
+/* That object again, or NULL for any other connection. */
+SSL *aka_ssl_of(const conn_rec *c);
+
 /* Where mod_ssl keeps that object for such a connection, or NULL if its record
  * is not as we know it. */
 SSL **aka_ssl_place(const conn_rec *c, const SSL *ssl);

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* A gateway: a process that holds connections, and never runs a handler.
  *
- *     accept ─> protocol (http1) ─> connection ─> handshake, wire
+ *     accept ─> protocol (http1, http2) ─> connection ─> handshake, wire
  *                   │
  *                   └─> stream ─> dispatch ─> pool
  *                          └────> output ─> files

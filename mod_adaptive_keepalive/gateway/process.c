@@ -18,6 +18,7 @@
 #include "gateway/allowance.h"
 #include "gateway/handshake.h"
 #include "gateway/http1.h"
+#include "gateway/http2.h"
 #include "gateway/report.h"
 #include "gateway/stream.h"
 
@@ -110,7 +111,8 @@ static void on_wakeup(struct aka_source *source, uint32_t events)
 
 static int set_up(int join_socket)
 {
-    static const struct aka_protocol *const protocols[] = {&aka_http1, NULL};
+    static const struct aka_protocol *const protocols[] = {&aka_http1,
+                                                           &aka_http2, NULL};
     static struct aka_source wakeup = {.on_event = on_wakeup};
     uint32_t limit = raise_descriptor_limit();
     apr_allocator_t *allocator;

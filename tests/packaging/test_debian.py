@@ -63,6 +63,8 @@ def test_only_the_module_needs_httpd(built):
     assert "apache2-bin (>= 2.4.49)" in depends(MODULE_PACKAGE)
     assert "libssl" in depends(MODULE_PACKAGE)
     assert "libssl" not in depends("libaka") + depends("akactl")
+    assert "libnghttp2" in depends(MODULE_PACKAGE)
+    assert "libnghttp2" not in depends("libaka") + depends("akactl")
     assert "apache2" not in depends("libaka") + depends("akactl")
 
 

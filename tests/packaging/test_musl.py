@@ -21,15 +21,15 @@ MAKE = ("make", "CC=musl-gcc", "BUILD=build/musl", "CFLAGS=-O2 -Werror")
 
 
 def library_flags(directory):
-    """The machine's OpenSSL and kernel headers, without the glibc beside them."""
+    """The machine's libraries and kernel headers, without the glibc beside them."""
     triplet = run("gcc", "-print-multiarch").strip()
     headers = directory / "include/openssl"
     for source in ("/usr/include/openssl", f"/usr/include/{triplet}/openssl"):
         shutil.copytree(source, headers, dirs_exist_ok=True)
-    for name in ("linux", "asm-generic", f"{triplet}/asm"):
+    for name in ("nghttp2", "linux", "asm-generic", f"{triplet}/asm"):
         source = Path("/usr/include", name)
         (headers.parent / source.name).symlink_to(source)
-    for name in ("libssl.so", "libcrypto.so"):
+    for name in ("libssl.so", "libcrypto.so", "libnghttp2.so"):
         (directory / name).symlink_to(f"/usr/lib/{triplet}/{name}")
     return f"CPPFLAGS=-isystem {headers.parent}", f"LDFLAGS=-L{directory}"
 
@@ -50,7 +50,7 @@ def test_musl_httpd_and_openssl_have_all_that_the_module_calls(installed):
     needed = set(re.findall(r" U (\S+)", listing))
     assert "memfd_create" in needed
     rest = needed - set(run("nm", "--dynamic", "--format=just-symbols", libc).split())
-    elsewhere = r"apr?_|\w+_module$|\w+@OPENSSL_"
+    elsewhere = r"apr?_|nghttp2_|\w+_module$|\w+@OPENSSL_"
     assert [name for name in rest if not re.match(elsewhere, name)] == []
 
 

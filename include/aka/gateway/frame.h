@@ -158,6 +158,7 @@ struct aka_start {
     uint32_t proxy_bytes;
     bool has_socket; /* the frame's descriptor is the client's */
     bool is_direct;
+    bool is_http2;      /* input and output are as in aka/http2/record.h */
     bool has_continued; /* the gateway has said "100 Continue" */
     bool is_late;       /* the wait for more input has timed out */
     bool must_close;    /* the gateway is full, or on its way out */

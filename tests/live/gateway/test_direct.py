@@ -240,11 +240,9 @@ def test_a_connection_handler_in_perl_still_bars_clients(site):
     "protocols", ["", "Protocols h2 h2c http/1.1"], ids=["unnamed", "named"]
 )
 def test_mod_http2_may_be_loaded(site, protocols):
-    """It declines to speak HTTP/2 on prefork, and Debian's file names it anyway."""
+    """Debian's file names h2c, which nothing speaks on prefork."""
     server = site(modules=["http2"], config=protocols, logs=["AH10034"])
-    context = client_context(TLS_1_3)
-    context.set_alpn_protocols(["h2", "http/1.1"])
-    client = server.connect(context=context)
+    client = server.connect()
     upgrade = {"Connection": "Upgrade, HTTP2-Settings", "Upgrade": "h2c"}
     assert environment(client)["SERVER_PROTOCOL"] == "HTTP/1.1"
     assert client.request(headers={**upgrade, "HTTP2-Settings": ""}).status == 200

@@ -1,0 +1,363 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* Turns a response into records. httpd writes interim responses to the
+ * connection as text, and so do NPH scripts and tunnels their whole head. The
+ * final head is therefore left to httpd's HTTP_HEADER filter too, with all its
+ * rules and checks, and one reader takes them all apart.
+ *
+ *     handler -> request_filter -> HTTP_HEADER -> records_filter -> gateway */
+#include "child/http2.h"
+
+#include <apr_lib.h>
+#include <apr_strings.h>
+#include <http_connection.h>
+#include <http_protocol.h>
+#include <http_request.h>
+#include <util_varbuf.h>
+
+#include "aka/policy/client.h"
+
+/* A bucket's length may not fit in a record's. */
+#define DATA_MAX (1U << 30)
+
+enum part {
+    HEAD,
+    BODY,
+    OVER
+};
+
+struct aka_http2_response {
+    apr_pool_t *pool;
+    apr_bucket_brigade *out;
+    enum part part;
+    struct ap_varbuf head; /* the text so far */
+    apr_table_t *trailers;
+    bool needs_http1;
+};
+
+static ap_filter_rec_t *request_handle;
+static ap_filter_rec_t *records_handle;
+
+static void put(struct aka_http2_response *response, struct aka_record record,
+                const char *payload)
+{
+    apr_bucket_alloc_t *list = response->out->bucket_alloc;
+    size_t length = sizeof record + (payload ? record.length : 0);
+    char *bytes = apr_bucket_alloc(length, list);
+
+    memcpy(bytes, &record, sizeof record);
+    if (payload) {
+        memcpy(bytes + sizeof record, payload, record.length);
+    }
+    APR_BRIGADE_INSERT_TAIL(
+        response->out,
+        apr_bucket_heap_create(bytes, length, apr_bucket_free, list));
+    if (record.is_last) {
+        response->part = OVER;
+    }
+}
+
+static void reset(struct aka_http2_response *response, uint32_t error)
+{
+    if (response->part != OVER) {
+        put(response, (struct aka_record){AKA_RECORD_RESET, true, error}, NULL);
+    }
+}
+
+/* Whether nothing of the response comes after this bucket. */
+static bool is_last(const struct aka_http2_response *response,
+                    apr_bucket_brigade *bb, apr_bucket *b)
+{
+    do {
+        b = APR_BUCKET_NEXT(b);
+    } while (b != APR_BRIGADE_SENTINEL(bb) && b->length == 0
+             && (!APR_BUCKET_IS_METADATA(b) || APR_BUCKET_IS_FLUSH(b)));
+    return b != APR_BRIGADE_SENTINEL(bb) && APR_BUCKET_IS_EOS(b)
+           && !response->trailers;
+}
+
+static char *write_field(char *to, struct aka_word name, struct aka_word value)
+{
+    return aka_field_is_hop_by_hop(name)
+               ? to
+               : aka_field_write(
+                   to, (struct aka_field){name, aka_field_trimmed(value)});
+}
+
+/* Takes a line off the text, which ends with one. */
+static struct aka_word next_line(struct aka_word *text)
+{
+    const char *end = memchr(text->text, '\n', text->length);
+    struct aka_word line = {text->text, (size_t)(end - text->text)};
+
+    *text = (struct aka_word){end + 1, text->length - line.length - 1};
+    line.length -= line.length > 0 && end[-1] == '\r';
+    return line;
+}
+
+/* Returns the end of the fields, or NULL if the text is no response's head. */
+static char *write_head(char *to, struct aka_word text, bool *is_interim)
+{
+    struct aka_word line = next_line(&text);
+    const char *space = memchr(line.text, ' ', line.length);
+
+    if (!aka_word_starts(line, "http/") || !space
+        || space + strlen(" 200") > line.text + line.length) {
+        return NULL;
+    }
+    *is_interim = space[1] == '1';
+    to = write_field(to, (struct aka_word){":status", strlen(":status")},
+                     (struct aka_word){space + 1, strlen("200")});
+    while (text.length > 0 && (line = next_line(&text)).length > 0) {
+        const char *colon = memchr(line.text, ':', line.length);
+        size_t length = colon ? (size_t)(colon - line.text) : 0;
+
+        if (length == 0) {
+            return NULL;
+        }
+        to =
+            write_field(to, (struct aka_word){line.text, length},
+                        (struct aka_word){colon + 1, line.length - length - 1});
+    }
+    return to;
+}
+
+static void put_head(struct aka_http2_response *response, bool has_no_body)
+{
+    struct aka_word text = {response->head.buf, response->head.strlen};
+    /* The shortest line has three bytes, and takes nine as a field. */
+    char *fields = apr_palloc(response->pool, 3 * text.length);
+    bool is_interim = false;
+    const char *end = write_head(fields, text, &is_interim);
+
+    response->head.strlen = 0;
+    if (!end) {
+        reset(response, AKA_HTTP2_PROTOCOL_ERROR);
+        return;
+    }
+    response->part = is_interim ? HEAD : BODY;
+    put(response,
+        (struct aka_record){AKA_RECORD_HEAD, has_no_body && !is_interim,
+                            (uint32_t)(end - fields)},
+        fields);
+}
+
+/* How many of these bytes complete the head, or 0 if they do not. */
+static size_t find_blank_line(const struct ap_varbuf *head, size_t from)
+{
+    const char *end = head->buf + head->strlen;
+
+    for (const char *at = head->buf + from;
+         (at = memchr(at, '\n', (size_t)(end - at))); at++) {
+        const char *before = at - (at > head->buf && at[-1] == '\r');
+
+        if (before > head->buf && before[-1] == '\n') {
+            return (size_t)(at + 1 - head->buf) - from;
+        }
+    }
+    return 0;
+}
+
+static void take_head(struct aka_http2_response *response,
+                      apr_bucket_brigade *bb, apr_bucket *b,
+                      struct aka_word bytes)
+{
+    size_t from = response->head.strlen;
+    size_t length;
+
+    ap_varbuf_strmemcat(&response->head, bytes.text, (int)bytes.length);
+    length = find_blank_line(&response->head, from);
+    if (length > 0) {
+        if (length < bytes.length) {
+            apr_bucket_split(b, length);
+        }
+        response->head.strlen = from + length;
+        put_head(response, is_last(response, bb, b));
+    }
+    else if (response->head.strlen > AKA_RESPONSE_FIELDS_MAX) {
+        reset(response, AKA_HTTP2_INTERNAL_ERROR);
+    }
+}
+
+static void put_end(struct aka_http2_response *response)
+{
+    const apr_array_header_t *array = apr_table_elts(response->trailers);
+    int count = response->trailers ? array->nelts : 0;
+    struct ap_varbuf fields;
+
+    ap_varbuf_init(response->pool, &fields, 0);
+    fields.strlen = 0;
+    for (int i = 0; i < count; i++) {
+        const apr_table_entry_t *entry =
+            &APR_ARRAY_IDX(array, i, apr_table_entry_t);
+        struct aka_field field = {{entry->key, strlen(entry->key)},
+                                  {entry->val, strlen(entry->val)}};
+        size_t length = fields.strlen;
+
+        ap_varbuf_grow(&fields, length + aka_field_size(field));
+        fields.strlen =
+            (size_t)(write_field(fields.buf + length, field.name, field.value)
+                     - fields.buf);
+    }
+    put(response,
+        (struct aka_record){AKA_RECORD_END, true, (uint32_t)fields.strlen},
+        fields.buf);
+}
+
+/* A response that stops short of its EOS must not look complete. */
+static void take_metadata(struct aka_http2_response *response, apr_bucket *b)
+{
+    if (APR_BUCKET_IS_EOS(b) && response->part == BODY) {
+        put_end(response);
+    }
+    else if (APR_BUCKET_IS_EOS(b) || AP_BUCKET_IS_ERROR(b)
+             || AP_BUCKET_IS_EOR(b)) {
+        reset(response, AKA_HTTP2_INTERNAL_ERROR);
+    }
+}
+
+static apr_status_t pass(ap_filter_t *f, struct aka_http2_response *response)
+{
+    apr_status_t rv = ap_pass_brigade(f->next, response->out);
+
+    apr_brigade_cleanup(response->out);
+    return rv;
+}
+
+/* What has come so far is sent before a script's pipe is waited for. */
+static apr_status_t read_bucket(ap_filter_t *f, apr_bucket *b,
+                                struct aka_word *bytes)
+{
+    struct aka_http2_response *response = f->ctx;
+    apr_status_t rv =
+        apr_bucket_read(b, &bytes->text, &bytes->length, APR_NONBLOCK_READ);
+
+    if (!APR_STATUS_IS_EAGAIN(rv)) {
+        return rv;
+    }
+    APR_BRIGADE_INSERT_TAIL(response->out,
+                            apr_bucket_flush_create(f->c->bucket_alloc));
+    rv = pass(f, response);
+    return rv != APR_SUCCESS ? rv
+                             : apr_bucket_read(b, &bytes->text, &bytes->length,
+                                               APR_BLOCK_READ);
+}
+
+/* Takes the brigade's first bucket, or the first part of it. */
+static apr_status_t take_bucket(ap_filter_t *f, apr_bucket_brigade *bb)
+{
+    struct aka_http2_response *response = f->ctx;
+    apr_bucket *b = APR_BRIGADE_FIRST(bb);
+    bool is_metadata = APR_BUCKET_IS_METADATA(b);
+    bool is_data = !is_metadata && response->part == BODY;
+    bool is_head = !is_metadata && response->part == HEAD;
+    bool is_unread = b->length == (apr_size_t)-1;
+    struct aka_word bytes = {"", 0};
+    apr_status_t rv = is_head || (is_data && is_unread)
+                          ? read_bucket(f, b, &bytes)
+                          : APR_SUCCESS;
+
+    if (rv != APR_SUCCESS) {
+        reset(response, AKA_HTTP2_INTERNAL_ERROR);
+        return rv;
+    }
+    if (is_metadata) {
+        take_metadata(response, b);
+    }
+    else if (is_head) {
+        take_head(response, bb, b, bytes);
+    }
+    else if (is_data && b->length > 0) {
+        if (b->length > DATA_MAX) {
+            apr_bucket_split(b, DATA_MAX);
+        }
+        put(response,
+            (struct aka_record){AKA_RECORD_DATA, is_last(response, bb, b),
+                                (uint32_t)b->length},
+            NULL);
+    }
+    APR_BUCKET_REMOVE(b);
+    if (is_metadata || is_data) {
+        APR_BRIGADE_INSERT_TAIL(response->out, b);
+    }
+    else {
+        apr_bucket_destroy(b);
+    }
+    return is_data && is_unread ? pass(f, response) : APR_SUCCESS;
+}
+
+static apr_status_t records_filter(ap_filter_t *f, apr_bucket_brigade *bb)
+{
+    struct aka_http2_response *response = f->ctx;
+    apr_status_t rv = APR_SUCCESS;
+    apr_status_t passed;
+
+    if (response->needs_http1) {
+        reset(response, AKA_HTTP2_HTTP_1_1_REQUIRED);
+    }
+    while (rv == APR_SUCCESS && !APR_BRIGADE_EMPTY(bb)) {
+        rv = take_bucket(f, bb);
+    }
+    passed = pass(f, response);
+    return rv != APR_SUCCESS ? rv : passed;
+}
+
+/* A challenge such as NTLM's is for the connection, which streams share. */
+static bool needs_http1(const request_rec *r)
+{
+    return (r->status == HTTP_UNAUTHORIZED
+            || r->status == HTTP_PROXY_AUTHENTICATION_REQUIRED)
+           && (aka_response_traits(r) & AKA_TRAIT_STOCK);
+}
+
+static apr_status_t request_filter(ap_filter_t *f, apr_bucket_brigade *bb)
+{
+    struct aka_http2_response *response = f->ctx;
+    request_rec *r = f->r;
+
+    if (response->part == HEAD) {
+        response->needs_http1 |= needs_http1(r);
+        /* HTTP_HEADER would send a status that it has no phrase for as 500. */
+        if (r->status >= HTTP_OK && ap_is_HTTP_VALID_RESPONSE(r->status)) {
+            r->status_line =
+                apr_pstrcat(r->pool, apr_itoa(r->pool, r->status), " -", NULL);
+        }
+    }
+    if (!apr_is_empty_table(r->trailers_out)) {
+        response->trailers = r->trailers_out;
+    }
+    return ap_pass_brigade(f->next, bb);
+}
+
+struct aka_http2_response *aka_http2_response_open(conn_rec *c)
+{
+    struct aka_http2_response *response = apr_palloc(c->pool, sizeof *response);
+
+    *response = (struct aka_http2_response){
+        .pool = c->pool, .out = apr_brigade_create(c->pool, c->bucket_alloc)};
+    ap_varbuf_init(c->pool, &response->head, 512);
+    response->head.strlen = 0;
+    ap_add_output_filter_handle(records_handle, response, NULL, c);
+    return response;
+}
+
+void aka_http2_response_attach(struct aka_http2_response *response,
+                               request_rec *r)
+{
+    /* Of two filters of one type, the one that is added first is above. */
+    ap_remove_output_filter_byhandle(r->output_filters, "HTTP_HEADER");
+    ap_add_output_filter_handle(request_handle, response, r, r->connection);
+    ap_add_output_filter("HTTP_HEADER", NULL, r, r->connection);
+}
+
+void aka_http2_response_require_http1(struct aka_http2_response *response)
+{
+    response->needs_http1 = true;
+}
+
+void aka_http2_response_register(void)
+{
+    request_handle = ap_register_output_filter(
+        "AKA_HTTP2_RESPONSE", request_filter, NULL, AP_FTYPE_PROTOCOL);
+    records_handle = ap_register_output_filter(
+        "AKA_HTTP2_RECORDS", records_filter, NULL, AP_FTYPE_CONNECTION);
+}

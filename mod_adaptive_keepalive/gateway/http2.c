@@ -1,0 +1,248 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "gateway/http2.h"
+
+#include <errno.h>
+#include <netdb.h>
+#include <netinet/tcp.h>
+#include <unistd.h>
+
+#include "gateway/allowance.h"
+#include "gateway/gateway.h"
+
+/* How long a client has to see the first GOAWAY, if it answers no PING. */
+#define NOTICE_US AKA_SECOND
+
+/* The kernel would take megabytes of an image, and a style sheet that is ready
+ * a moment later could not get past them. */
+#define UNSENT_BYTES (32 * 1024)
+
+/* A frame of libnghttp2's, with its header. */
+#define FRAME_MAX (16384U + 9U)
+
+struct connection {
+    struct aka_http2_streams streams;
+    int64_t counted_bytes;
+    aka_us notice_due_us; /* 0 until a close has been announced */
+    bool is_timing_head;
+};
+
+static void shut_down(void *data)
+{
+    struct connection *connection = data;
+
+    if (connection->streams.session && connection->notice_due_us == 0) {
+        connection->notice_due_us = aka_loop_now_us + NOTICE_US;
+        aka_http2_announce_close(connection->streams.session);
+        aka_loop_post(&connection->streams.held->source);
+    }
+}
+
+static void receive(struct connection *connection)
+{
+    struct aka_http2_streams *streams = &connection->streams;
+    struct aka_held *held = streams->held;
+    struct aka_word bytes;
+    bool is_reading_head;
+
+    while ((bytes = aka_wire_read(&held->wire, AKA_FRAME_DATA_MAX)).length
+           > 0) {
+        aka_http2_receive(streams->session, bytes, aka_loop_now_us);
+    }
+    is_reading_head = aka_http2_is_reading_head(streams->session);
+    if (streams->has_opened
+        || (is_reading_head && !connection->is_timing_head
+            && streams->has_responded)) {
+        aka_held_time(held, AKA_STAGE_HEAD, held->endpoint->site, 0);
+    }
+    if (streams->has_opened || is_reading_head) {
+        aka_held_set_active(held);
+    }
+    connection->is_timing_head = is_reading_head;
+    streams->has_opened = false;
+}
+
+/* Frames are gathered, so that many small responses take one system call. */
+static void send_frames(struct aka_http2_streams *streams)
+{
+    static char frames[AKA_FRAME_DATA_MAX + FRAME_MAX];
+    struct aka_wire *wire = &streams->held->wire;
+    struct aka_word frame = {"", 1};
+
+    while (frame.length > 0 && aka_wire_flush(wire)) {
+        size_t length = 0;
+
+        while (length <= AKA_FRAME_DATA_MAX - 16384U
+               && (frame = aka_http2_send(streams->session)).length > 0) {
+            ap_assert(frame.length <= FRAME_MAX);
+            memcpy(frames + length, frame.text, frame.length);
+            length += frame.length;
+        }
+        aka_wire_write(wire, (struct aka_word){frames, length});
+    }
+}
+
+static void end_session(struct connection *connection)
+{
+    struct aka_http2_streams *streams = &connection->streams;
+    struct aka_http2_session *session = streams->session;
+    const struct aka_held *held = streams->held;
+
+    if (aka_http2_excess(session)) {
+        char address[INET6_ADDRSTRLEN] = "";
+
+        getnameinfo(&held->peer.any, sizeof held->peer, address, sizeof address,
+                    NULL, 0, NI_NUMERICHOST);
+        ap_log_error(APLOG_MARK, APLOG_INFO, 0, held->site->server,
+                     "AKA0071: closing the HTTP/2 connection of %s, which has "
+                     "too many %s",
+                     address, aka_http2_excess(session));
+    }
+    streams->has_client_left = !aka_http2_is_over(session);
+    streams->session = NULL;
+    aka_http2_destroy(session);
+}
+
+/* A connection that has had no response yet has no idle timeout either. */
+static bool awaits_head(const struct connection *connection)
+{
+    const struct aka_http2_streams *streams = &connection->streams;
+
+    return connection->is_timing_head
+           || (!streams->has_responded && connection->notice_due_us == 0
+               && aka_list_is_empty(&streams->requests));
+}
+
+static aka_us head_due_us(const struct connection *connection)
+{
+    const struct aka_held *held = connection->streams.held;
+    aka_us timeout_us = held->site->server->timeout;
+
+    /* Control frames must not keep it open for ever. */
+    return awaits_head(connection)
+               ? aka_min(aka_held_read_due_us(held, timeout_us),
+                         held->timer.started_us + timeout_us)
+               : AKA_NEVER;
+}
+
+static aka_us own_due_us(const struct connection *connection)
+{
+    const struct aka_held *held = connection->streams.held;
+
+    return aka_min(aka_min(head_due_us(connection),
+                           aka_held_write_due_us(held, held->site)),
+                   connection->notice_due_us ? connection->notice_due_us
+                                             : AKA_NEVER);
+}
+
+static aka_us advance(void *data)
+{
+    struct connection *connection = data;
+    struct aka_http2_streams *streams = &connection->streams;
+    struct aka_held *held = streams->held;
+    aka_us due_us;
+
+    if (streams->session) {
+        receive(connection);
+        aka_http2_streams_prepare(streams);
+        if (streams->must_close || aka_gateway_is_draining()) {
+            shut_down(connection);
+        }
+        send_frames(streams);
+        if (aka_http2_is_over(streams->session) || held->wire.has_ended
+            || held->wire.write_error) {
+            end_session(connection);
+        }
+    }
+    due_us = aka_http2_streams_advance(streams);
+    aka_allowance_charge(
+        &connection->counted_bytes,
+        (int64_t)(sizeof *connection
+                  + (streams->session ? aka_http2_memory_bytes(streams->session)
+                                      : 0)));
+    if (!streams->session) {
+        aka_wire_flush(&held->wire);
+        if (aka_list_is_empty(&streams->requests)) {
+            aka_held_close(held, AKA_THEN_CLOSE);
+        }
+        return AKA_NEVER;
+    }
+    if (aka_list_is_empty(&streams->requests) && streams->has_responded
+        && !connection->is_timing_head && !aka_wire_has_unsent(&held->wire)) {
+        aka_held_set_idle(held);
+    }
+    return aka_min(due_us, own_due_us(connection));
+}
+
+static void time_out(void *data)
+{
+    struct connection *connection = data;
+    struct aka_http2_streams *streams = &connection->streams;
+    struct aka_held *held = streams->held;
+
+    if (aka_held_write_due_us(held, held->site) <= aka_loop_now_us) {
+        aka_wire_fail(&held->wire, ETIMEDOUT);
+    }
+    if (connection->notice_due_us
+        && connection->notice_due_us <= aka_loop_now_us) {
+        connection->notice_due_us = AKA_NEVER;
+        aka_http2_stop_accepting(streams->session);
+    }
+    if (head_due_us(connection) <= aka_loop_now_us) {
+        if (connection->is_timing_head) {
+            aka_http2_abort(streams->session, NULL);
+        }
+        shut_down(connection);
+    }
+    aka_http2_streams_time_out(streams);
+}
+
+static void *open_connection(struct aka_held *held)
+{
+    static uint32_t count;
+    const char *name =
+        SSL_get_servername(held->wire.ssl, TLSEXT_NAMETYPE_host_name);
+    const struct aka_site *site =
+        aka_endpoint_site(held->endpoint, aka_word_trimmed(name ? name : ""));
+    const struct aka_http2_head model = {
+        .gateway_id = (uint32_t)getpid(),
+        .connection_id = ++count,
+        .limits = {(uint32_t)site->server->limit_req_line,
+                   (uint32_t)site->server->limit_req_fieldsize,
+                   (uint32_t)site->server->limit_req_fields}};
+    struct connection *connection = ap_malloc(sizeof *connection);
+    struct aka_http2_streams *streams = &connection->streams;
+
+    *connection = (struct connection){.streams.held = held};
+    aka_list_init(&streams->requests);
+    streams->session =
+        aka_http2_create(&aka_http2_stream_calls, streams, &model);
+    if (!streams->session) {
+        ap_abort_on_oom();
+    }
+    held->site = site;
+    setsockopt(held->wire.fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT,
+               &(int){UNSENT_BYTES}, sizeof(int));
+    return connection;
+}
+
+static void free_connection(void *data)
+{
+    struct connection *connection = data;
+
+    if (connection->streams.session) {
+        end_session(connection);
+    }
+    aka_http2_streams_free(&connection->streams);
+    aka_allowance_charge(&connection->counted_bytes, 0);
+    free(connection);
+}
+
+const struct aka_protocol aka_http2 = {
+    .name = "h2",
+    .closes_safely = true,
+    .open = open_connection,
+    .advance = advance,
+    .time_out = time_out,
+    .shut_down = shut_down,
+    .free = free_connection,
+};

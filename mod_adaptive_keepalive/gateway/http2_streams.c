@@ -1,0 +1,484 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "gateway/http2.h"
+
+#include <errno.h>
+
+#include <apr_strings.h>
+#include <http_main.h>
+
+#include "gateway/allowance.h"
+#include "gateway/stream.h"
+
+/* What one connection may have waiting once the input buffers are full. */
+#define SCARCE_INPUT_BYTES (128U << 10)
+
+/* A response is stalled when its window has been shut for this long. */
+#define STALL_US (5 * AKA_SECOND)
+
+/* What a connection's stalled responses may hold: as many workers as a
+ * browser's HTTP/1 connections could, and memory while there is some or not. */
+#define STALLED_WORKERS_MAX 6U
+#define STALLED_BYTES_MAX (8U << 20)
+#define SCARCE_STALLED_BYTES_MAX (1U << 20)
+
+struct request {
+    struct aka_link link;
+    struct aka_http2_stream http2;
+    struct aka_http2_streams *streams;
+    struct aka_stream *stream; /* NULL if it was given up before it ran */
+    const struct aka_site *site;
+    aka_us began_us;
+    aka_us heard_us;
+    aka_us blocked_us; /* since when its window has been shut, or 0 */
+    bool is_closed;    /* the session has forgotten it */
+    bool is_submitted;
+    bool is_doubtful; /* its client may wait for an answer before it goes on */
+    bool expects_continue;
+    bool has_continued;
+    bool has_length;
+    bool has_timed_out; /* waiting for its body */
+    bool is_counted;
+};
+
+static struct request *request_of(struct aka_http2_stream *http2)
+{
+    return AKA_AROUND(http2, struct request, http2);
+}
+
+/* Valid until a child has taken input. */
+static struct aka_word fields_of(const struct aka_stream *stream)
+{
+    const char *bytes = aka_buffer_bytes(&stream->input).text;
+    struct aka_record record;
+
+    memcpy(&record, bytes, sizeof record);
+    return (struct aka_word){bytes + sizeof record
+                                 + sizeof(struct aka_http2_head),
+                             record.length - sizeof(struct aka_http2_head)};
+}
+
+static struct aka_word value_of(struct aka_word fields, const char *name)
+{
+    struct aka_field field;
+
+    while (aka_field_next(&fields, &field)) {
+        if (aka_word_is(field.name, name)) {
+            return field.value;
+        }
+    }
+    return (struct aka_word){"", 0};
+}
+
+static struct aka_word host_of(struct aka_word fields)
+{
+    struct aka_word authority = value_of(fields, ":authority");
+
+    return authority.length > 0 ? authority : value_of(fields, "host");
+}
+
+static void describe(struct aka_stream *stream, struct aka_start_parts *parts)
+{
+    const struct request *request = stream->owner;
+    const struct aka_http2_streams *streams = request->streams;
+    struct aka_start *start = &parts->start;
+
+    aka_held_describe(streams->held, start);
+    start->is_http2 = true;
+    start->must_close = false;
+    /* Modules treat the first request of a connection apart. */
+    start->keepalives = 1;
+    start->is_late = request->has_timed_out && request->has_length;
+    start->has_continued = request->has_continued;
+    start->reading_us = stream->entry.queued_us - request->began_us;
+    parts->memo = aka_buffer_bytes(&streams->memo);
+    parts->proxy_header = aka_buffer_bytes(&streams->held->proxy_header);
+    start->overhead_in_bytes = -(int64_t)parts->proxy_header.length;
+}
+
+static void name(const struct aka_stream *stream, struct aka_request *named)
+{
+    const struct request *request = stream->owner;
+    const struct aka_held *held = request->streams->held;
+    struct aka_word fields = fields_of(stream);
+
+    *named = (struct aka_request){.server = (uintptr_t)held->endpoint,
+                                  .method = value_of(fields, ":method"),
+                                  .host = host_of(fields),
+                                  .target = value_of(fields, ":path"),
+                                  .address = &held->core.peer};
+}
+
+static struct aka_http2_stream *on_open(void *owner)
+{
+    static const struct aka_stream_events events = {describe, name};
+    struct aka_http2_streams *streams = owner;
+    struct request *request = ap_malloc(sizeof *request);
+
+    *request = (struct request){
+        .streams = streams,
+        .stream = aka_stream_open(&events, request, &streams->held->source),
+        .site = streams->held->site,
+        .began_us = aka_loop_now_us};
+    aka_link_before(&streams->requests, &request->link);
+    aka_holdings.state_bytes += (int64_t)sizeof *request;
+    streams->has_opened = true;
+    return &request->http2;
+}
+
+static void release(struct request *request)
+{
+    if (request->stream) {
+        request->streams->submitted -= request->is_submitted;
+        aka_stream_release(request->stream);
+        request->stream = NULL;
+    }
+}
+
+static void destroy(struct request *request)
+{
+    release(request);
+    aka_unlink(&request->link);
+    aka_holdings.state_bytes -= (int64_t)sizeof *request;
+    free(request);
+}
+
+/* To a child that has it, its client has left. */
+static void cut_off(struct aka_stream *stream, int error)
+{
+    aka_output_fail(&stream->output, error);
+    if (!stream->has_input_ended) {
+        stream->has_input_ended = true;
+        stream->input_error = error;
+    }
+}
+
+static bool has_begun(const struct request *request)
+{
+    return request->stream && request->stream->state >= AKA_STREAM_RUNNING;
+}
+
+/* Notes what says whether to wait for the body. */
+static void judge_head(struct request *request)
+{
+    const struct aka_endpoint *endpoint = request->streams->held->endpoint;
+    struct aka_word fields = fields_of(request->stream);
+    uint64_t limit = endpoint->limits.body_bytes;
+    double length = 0;
+
+    request->site = aka_endpoint_site(endpoint, host_of(fields));
+    request->has_length =
+        aka_word_number(value_of(fields, "content-length"), &length);
+    request->expects_continue =
+        aka_word_is(value_of(fields, "expect"), "100-continue");
+    request->is_doubtful = !request->has_length
+                           || value_of(fields, "expect").length > 0
+                           || (limit > 0 && length > (double)limit);
+}
+
+static bool is_input_scarce(void)
+{
+    return aka_holdings.input_bytes >= aka_allowance_buffer_bytes();
+}
+
+static bool on_input(struct aka_http2_stream *http2, struct aka_record record,
+                     struct aka_word payload)
+{
+    struct request *request = request_of(http2);
+    struct aka_stream *stream = request->stream;
+
+    if (!has_begun(request) && is_input_scarce()
+        && aka_http2_input_bytes(request->streams->session)
+               > SCARCE_INPUT_BYTES) {
+        release(request);
+        return false;
+    }
+    request->heard_us = aka_loop_now_us;
+    aka_stream_add_input(
+        stream, (struct aka_word){(const char *)&record, sizeof record});
+    aka_stream_add_input(stream, payload);
+    stream->has_input_ended = record.is_last;
+    if (record.type == AKA_RECORD_HEAD && !record.is_last) {
+        judge_head(request);
+    }
+    return true;
+}
+
+static ssize_t on_output(struct aka_http2_stream *http2, char *to, size_t size)
+{
+    struct request *request = request_of(http2);
+    struct aka_stream *stream = request->stream;
+    struct aka_word bytes = aka_output_peek(&stream->output, size);
+
+    if (bytes.length == 0) {
+        return stream->output.error
+                       || (stream->state == AKA_STREAM_FINISHED
+                           && aka_output_is_empty(&stream->output))
+                   ? -1
+                   : 0;
+    }
+    memcpy(to, bytes.text, bytes.length);
+    aka_output_consume(&stream->output, bytes.length);
+    stream->sent_bytes += (int64_t)bytes.length;
+    request->blocked_us = 0;
+    return (ssize_t)bytes.length;
+}
+
+static void on_close(struct aka_http2_stream *http2)
+{
+    struct request *request = request_of(http2);
+    struct aka_stream *stream = request->stream;
+
+    request->is_closed = true;
+    if (!has_begun(request)
+        && !(stream && http2->has_whole_request && request->is_submitted
+             && request->streams->has_client_left)) {
+        release(request);
+    }
+    else if (!http2->is_answered) {
+        cut_off(stream, ECONNRESET);
+        aka_stream_mark_gone(stream);
+    }
+    else {
+        stream->has_input_ended = true;
+    }
+}
+
+const struct aka_http2_calls aka_http2_stream_calls = {on_open, on_input,
+                                                       on_output, on_close};
+
+/* For the answers that no child makes. `retry_after` may be NULL. */
+static void answer(struct aka_stream *stream, const char *status,
+                   const char *retry_after)
+{
+    char bytes[128];
+    char *fields = bytes + sizeof(struct aka_record);
+    char *end =
+        aka_field_write(fields, (struct aka_field){aka_word_trimmed(":status"),
+                                                   aka_word_trimmed(status)});
+
+    if (retry_after) {
+        end = aka_field_write(
+            end, (struct aka_field){aka_word_trimmed("retry-after"),
+                                    aka_word_trimmed(retry_after)});
+    }
+    memcpy(bytes,
+           &(struct aka_record){AKA_RECORD_HEAD, status[0] != '1',
+                                (uint32_t)(end - fields)},
+           sizeof(struct aka_record));
+    aka_output_add(&stream->output,
+                   (struct aka_word){bytes, (size_t)(end - bytes)});
+}
+
+/* A reset stream keeps its place among the submitted until its child is
+ * through, so resets cannot take more workers than streams can. */
+static void submit(struct request *request)
+{
+    struct aka_http2_streams *streams = request->streams;
+    struct aka_stream *stream = request->stream;
+
+    if (streams->submitted >= AKA_HTTP2_STREAMS_MAX
+        || request->http2.phase == AKA_HTTP2_DONE) {
+        return;
+    }
+    if (stream->has_input_ended || request->has_timed_out
+        || aka_stream_room(stream) == 0
+        || aka_http2_is_full(streams->session, &request->http2)) {
+        aka_stream_submit(stream);
+    }
+    else if (request->is_doubtful && !aka_stream_submit_early(stream)
+             && request->expects_continue && !request->has_continued) {
+        /* No worker is to be had for asking whether the body may come. */
+        request->has_continued = true;
+        answer(stream, "100", NULL);
+    }
+    request->is_submitted = stream->state != AKA_STREAM_RECEIVING;
+    streams->submitted += request->is_submitted;
+}
+
+static void count_response(struct request *request)
+{
+    struct aka_http2_streams *streams = request->streams;
+    struct aka_stream *stream = request->stream;
+    struct aka_frame_end end = stream->end;
+    char seconds[24];
+
+    request->is_counted = true;
+    if (end.then == AKA_THEN_BUSY) {
+        apr_snprintf(seconds, sizeof seconds, "%d",
+                     (int)aka_max(ap_server_conf->timeout / AKA_SECOND, 1));
+        answer(stream, "503", seconds);
+    }
+    else if (end.then == AKA_THEN_REFUSE && !request->is_closed) {
+        aka_http2_reset(streams->session, &request->http2,
+                        AKA_HTTP2_REFUSED_STREAM);
+    }
+    streams->must_close |= end.then == AKA_THEN_REFUSE;
+    streams->has_responded |= end.responses > 0;
+    end.then = AKA_THEN_KEEP;
+    aka_held_note_end(streams->held, &end, stream->server);
+    if (stream->memo.length > 0) {
+        aka_buffer_clear(&streams->memo, &aka_holdings.input_bytes);
+        streams->memo = stream->memo;
+        stream->memo = (struct aka_buffer){0};
+    }
+}
+
+static void prepare(struct request *request)
+{
+    struct aka_http2_session *session = request->streams->session;
+    struct aka_http2_stream *http2 = &request->http2;
+    struct aka_stream *stream = request->stream;
+
+    if (stream->state == AKA_STREAM_RECEIVING) {
+        submit(request);
+    }
+    if (stream->input.length < http2->input_bytes) {
+        aka_http2_input_taken(session, http2, stream->input.length,
+                              !is_input_scarce());
+    }
+    if (!http2->may_have_output && http2->phase != AKA_HTTP2_DONE
+        && (!aka_output_is_empty(&stream->output) || stream->output.error
+            || stream->state == AKA_STREAM_FINISHED)) {
+        aka_http2_output_ready(session, http2);
+    }
+}
+
+void aka_http2_streams_prepare(struct aka_http2_streams *streams)
+{
+    AKA_EACH (request, request, &streams->requests) {
+        if (request->stream && request->stream->state == AKA_STREAM_FINISHED
+            && !request->is_counted) {
+            count_response(request);
+        }
+        if (request->stream && !request->is_closed) {
+            prepare(request);
+        }
+    }
+}
+
+static aka_us timeout_us(const struct request *request)
+{
+    int64_t server = request->stream->server;
+
+    return (server < 0 ? request->site : aka_site_at((uint32_t)server))
+        ->server->timeout;
+}
+
+static aka_us body_due_us(const struct request *request)
+{
+    return request->stream->state == AKA_STREAM_RECEIVING
+                   && !request->stream->has_input_ended
+                   && !request->has_timed_out
+               ? request->heard_us + timeout_us(request)
+               : AKA_NEVER;
+}
+
+/* A stalled response is looked at again and again, as what it holds can grow.
+ */
+static aka_us window_due_us(const struct request *request)
+{
+    aka_us since_us = request->blocked_us;
+
+    return since_us == 0
+               ? AKA_NEVER
+               : aka_min(since_us + timeout_us(request),
+                         aka_loop_now_us + STALL_US
+                             - (aka_loop_now_us - since_us) % STALL_US);
+}
+
+static void note_window(struct request *request)
+{
+    if (!aka_http2_is_blocked(request->streams->session, &request->http2)) {
+        request->blocked_us = 0;
+    }
+    else if (request->blocked_us == 0) {
+        request->blocked_us = aka_loop_now_us;
+    }
+}
+
+static void limit_stalled(struct aka_http2_streams *streams)
+{
+    uint32_t workers = 0;
+    uint64_t bytes = 0;
+
+    AKA_EACH (request, request, &streams->requests) {
+        if (request->stream && !request->is_closed && request->blocked_us
+            && aka_loop_now_us - request->blocked_us >= STALL_US) {
+            workers += request->stream->exchange.wait == AKA_WAIT_FOR_ROOM;
+            bytes += request->stream->output.bytes;
+        }
+    }
+    if (workers > STALLED_WORKERS_MAX
+        || bytes > (aka_holdings.output_bytes < aka_allowance_buffer_bytes()
+                        ? STALLED_BYTES_MAX
+                        : SCARCE_STALLED_BYTES_MAX)) {
+        aka_http2_abort(streams->session, "unread responses");
+        aka_loop_post(&streams->held->source);
+    }
+}
+
+aka_us aka_http2_streams_advance(struct aka_http2_streams *streams)
+{
+    const struct aka_wire *wire = &streams->held->wire;
+    bool was_at_limit = streams->submitted >= AKA_HTTP2_STREAMS_MAX;
+    bool has_stalled = false;
+    aka_us due_us = AKA_NEVER;
+
+    AKA_EACH (request, request, &streams->requests) {
+        struct aka_stream *stream = request->stream;
+
+        if (request->is_closed
+            && (!stream || stream->state == AKA_STREAM_FINISHED)) {
+            destroy(request);
+        }
+        else if (stream && request->is_closed) {
+            aka_stream_advance(stream);
+        }
+        else if (stream) {
+            note_window(request);
+            stream->is_pausing = wire->turn_left <= 0 && !wire->is_blocked
+                                 && !request->blocked_us;
+            aka_stream_advance(stream);
+            has_stalled |= request->blocked_us
+                           && aka_loop_now_us - request->blocked_us >= STALL_US;
+            due_us = aka_min(
+                due_us, aka_min(body_due_us(request), window_due_us(request)));
+        }
+    }
+    if (has_stalled) {
+        limit_stalled(streams);
+    }
+    if (was_at_limit && streams->submitted < AKA_HTTP2_STREAMS_MAX) {
+        aka_loop_post(&streams->held->source);
+    }
+    return due_us;
+}
+
+void aka_http2_streams_time_out(struct aka_http2_streams *streams)
+{
+    AKA_EACH (request, request, &streams->requests) {
+        if (!request->stream || request->is_closed) {
+            continue;
+        }
+        /* A child answers and logs it. The sender of a body of unknown length
+         * may only have been waiting for that answer. */
+        if (body_due_us(request) <= aka_loop_now_us) {
+            request->has_timed_out = true;
+        }
+        if (request->blocked_us
+            && request->blocked_us + timeout_us(request) <= aka_loop_now_us) {
+            aka_http2_reset(streams->session, &request->http2,
+                            AKA_HTTP2_CANCEL);
+            cut_off(request->stream, ETIMEDOUT);
+            streams->must_close = true;
+        }
+    }
+}
+
+void aka_http2_streams_free(struct aka_http2_streams *streams)
+{
+    AKA_EACH (request, request, &streams->requests) {
+        destroy(request);
+    }
+    aka_buffer_clear(&streams->memo, &aka_holdings.input_bytes);
+}

@@ -1,0 +1,217 @@
+# SPDX-License-Identifier: Apache-2.0
+"""Streams are independent, slow ones hold no worker, and closing loses none."""
+
+import os
+import signal
+import subprocess
+
+import pytest
+
+from support import gateway
+from support.gateway import Gate
+from support.http2 import WINDOW_MAX, Error, Http2Client, request_fields
+from support.process import find_program, wait_for
+
+
+def begin_upload(client, form, body):
+    fields = request_fields(f"/post.php?{form}", "POST", {"content-length": "2"})
+    stream = client.open(fields, end=False)
+    client.write(stream, body, end=False)
+    return stream
+
+
+def await_runs(server, gate, count):
+    wait_for(lambda: gateway.runs(server)[gate.id] == count, "the scripts to begin")
+
+
+def test_slow_scripts_hold_up_no_other_stream(site):
+    server = site(workers=16)
+    client = Http2Client(server)
+    with Gate(server) as gate:
+        slow = [client.ask(f"/wait.php?{gate.id}") for _ in range(10)]
+        await_runs(server, gate, 10)
+        assert client.get("/index.html") == b"hello\n"
+    assert set(client.bodies(slow)) == {b"done"}
+
+
+def test_slow_uploads_hold_no_worker(site):
+    server = site(workers=2)
+    client = Http2Client(server)
+    uploads = [begin_upload(client, gateway.new_id(), b"a") for _ in range(20)]
+    assert client.get("/nap.php?0") == b"done"
+    assert not gateway.runs(server)
+    for stream in uploads:
+        client.write(stream, b"b")
+    assert set(client.bodies(uploads)) == {gateway.digest(b"ab").encode()}
+
+
+@pytest.mark.parametrize(
+    ("path", "size"),
+    [("/big", gateway.DOWNLOAD_BYTES), ("/generate.php?big", gateway.BUFFERED_BYTES)],
+    ids=["file", "script"],
+)
+def test_unread_downloads_hold_up_no_stream_and_no_worker(site, path, size):
+    server = site(workers=2)
+    content = gateway.publish_random(server, "big", size)
+    client = Http2Client(server, window=1000)
+    downloads = [client.ask(path) for _ in range(5)]
+    client.until(lambda: all(stream.body for stream in downloads))
+    assert client.get("/nap.php?0") == b"done"
+    gateway.visit(server)
+    for stream in downloads:
+        client.grant(stream, size)
+    assert client.bodies(downloads) == [content] * 5
+
+
+def test_large_uploads_and_outputs_pass_at_once(site):
+    server = site()
+    content = gateway.publish_random(server, "big", 5_000_000)
+    client = Http2Client(server)
+    streams = [client.ask("/generate.php?big"), client.post("/post.php?a", content)]
+    assert client.bodies(streams) == [content, gateway.digest(content).encode()]
+
+
+def test_head_gets_no_body_from_a_script(site):
+    client = Http2Client(site())
+    assert client.bodies([client.open(request_fields("/env.php", "HEAD"))]) == [b""]
+
+
+def test_flushed_output_comes_while_the_script_runs(site):
+    server = site()
+    code = 'echo "first"; flush(); await_gate($id); echo "last";'
+    gateway.publish_script(server, "flush.php", code)
+    client = Http2Client(server)
+    with Gate(server) as gate:
+        stream = client.ask(f"/flush.php?{gate.id}")
+        client.until(lambda: stream.body == b"first")
+    assert client.bodies([stream]) == [b"firstlast"]
+
+
+@pytest.mark.parametrize("signal_by", ["field", "weight"])
+def test_a_style_sheet_does_not_wait_behind_images(site, signal_by):
+    server = site()
+    gateway.publish_random(server, "file", 60_000)
+    client = Http2Client(server, window=0)
+
+    def ask(field, weight):
+        if signal_by == "field":
+            return client.ask("/file", {"priority": field})
+        return client.ask("/file", weight=weight)
+
+    streams = [*(ask("u=5, i", 22) for _ in range(3)), ask("u=0", 256)]
+    wait_for(lambda: len(gateway.entries(server)) == 4, "the responses to be ready")
+    client.set_window(WINDOW_MAX)
+    client.bodies(streams)
+    assert client.data_order[:4] == [streams[-1].id] * 4
+    # The images take turns.
+    assert len(set(client.data_order[4:7])) == 3
+
+
+def test_a_reset_tells_the_script_and_spares_the_other_streams(site):
+    server = site()
+    code = """
+        ignore_user_abort(true);
+        while (!connection_aborted()) { echo "tick"; flush(); usleep(10000); }
+        note("left");
+    """
+    gateway.publish_script(server, "ticks.php", code)
+    client = Http2Client(server)
+    stream = client.ask("/ticks.php")
+    client.until(lambda: stream.body)
+    client.cancel(stream)
+    wait_for(lambda: gateway.runs(server)["left"], "the script to end")
+    assert client.get("/index.html") == b"hello\n"
+
+
+def test_a_body_that_is_not_of_its_length_is_not_run(site):
+    server = site()
+    client = Http2Client(server)
+    for body in (b"", b"bc"):
+        stream = begin_upload(client, "wrong", b"a")
+        client.write(stream, body)
+        assert client.finish(stream).reset == Error.PROTOCOL
+    assert client.get("/nap.php?0") == b"done"
+    assert not gateway.runs(server)
+
+
+def test_a_crash_resets_its_own_stream_alone(site):
+    server = site(logs=["exit signal"])
+    client = Http2Client(server)
+    with Gate(server) as gate:
+        stream = client.ask(f"/wait.php?{gate.id}")
+        await_runs(server, gate, 1)
+        pid = (server.docroot / "run" / f"{gate.id}.pid").read_text()
+        os.kill(int(pid), signal.SIGKILL)
+        assert client.finish(stream).reset == Error.INTERNAL
+    assert client.get("/index.html") == b"hello\n"
+
+
+def test_a_gallery_on_one_lock_does_not_make_the_pool_fork_wildly(site):
+    server = site(workers=150, on_demand=True)
+    code = """
+        $lock = fopen("run/lock", "c");
+        flock($lock, LOCK_EX);
+        usleep(10000);
+        echo getmypid();
+    """
+    gateway.publish_script(server, "thumbnail.php", code)
+    client = Http2Client(server)
+    children = set()
+    for _ in range(2):
+        streams = [client.ask(f"/thumbnail.php?{n}") for n in range(100)]
+        children.update(client.bodies(streams))
+    assert len(children | {b"%d" % pid for pid in server.children()}) <= 24
+
+
+def test_an_idle_connection_is_closed_in_two_steps(site):
+    server = site(keepalive_timeout="300ms", config="AdaptiveKeepAliveMax 300ms")
+    client = Http2Client(server)
+    client.answers_pings = False
+    client.get("/index.html")
+    client.until(lambda: client.goaways)
+    # This request has crossed the first GOAWAY.
+    assert client.get("/nap.php?0") == b"done"
+    client.read_to_end()
+    assert client.goaways == [(WINDOW_MAX, Error.NONE), (3, Error.NONE)]
+    assert client.client.saw_close_notify
+
+
+def test_a_restart_lets_every_stream_finish(site):
+    server = site(workers=4)
+    content = gateway.publish_random(server, "big")
+    client, idle = Http2Client(server, window=1000), Http2Client(server)
+    idle.get("/index.html")
+    download, upload = client.ask("/big"), begin_upload(client, "form", b"a")
+    client.until(lambda: download.body)
+    with Gate(server) as gate:
+        scripts = [client.ask(f"/wait.php?{gate.id}") for _ in range(8)]
+        wait_for(lambda: gateway.runs(server)[gate.id], "a script to begin")
+        server.graceful()
+        client.until(lambda: len(client.goaways) == 2)
+    client.write(upload, b"b")
+    client.grant(download, len(content))
+    expected = [content, gateway.digest(b"ab").encode(), *[b"done"] * 8]
+    assert client.bodies([download, upload, *scripts]) == expected
+    assert gateway.runs(server) == {"form": 1, gate.id: 8}
+    for each in (client, idle):
+        each.read_to_end()
+        assert each.goaways[-1] == (max(each.streams), Error.NONE)
+    assert Http2Client(server).get("/index.html") == b"hello\n"
+
+
+def test_curl_and_nghttp_post_and_fetch(site):
+    server = site()
+    content = gateway.publish_random(server, "big")
+    form, file = (server.url(path, tls=True) for path in ("/post.php?a", "/big"))
+    curl = [find_program("curl"), "-sS", "--cacert", server.certificate, "--http2"]
+    curl += ["--write-out", "%{http_version}"]
+    nghttp = [find_program("nghttp"), "--no-verify-peer"]
+
+    def run(*command):
+        return subprocess.check_output(command, input=content, timeout=60)
+
+    digest = gateway.digest(content).encode()
+    assert run(*curl, "--upload-file", "-", form) == digest + b"2"
+    assert run(*curl, file) == content + b"2"
+    assert run(*nghttp, "--data", server.docroot / "big", form) == digest
+    assert run(*nghttp, "--window-bits=12", file) == content
