@@ -209,14 +209,32 @@ aka_us aka_pause_timeout_us(const struct aka_auto *pauses, aka_us floor_us,
                      ceiling_us);
 }
 
-aka_us aka_pause_promise_us(aka_us timeout_us, aka_us floor_us,
-                            uint32_t room_ppm)
+/* Most pauses end before the timeout, which may therefore be longer. */
+static aka_us afforded_us(const struct aka_auto *pauses, aka_us floor_us,
+                          aka_us spare_us)
 {
-    aka_us afforded_us =
-        floor_us
-        + (timeout_us - floor_us) * aka_min(room_ppm, AKA_PPM) / AKA_PPM;
+    double mean_s = (double)(floor_us + spare_us) / AKA_SECOND;
+    struct curve curve;
+    unsigned edge = 0;
 
-    return aka_max(afforded_us / AKA_SECOND * AKA_SECOND, floor_us);
+    trace_curve(pauses, &curve);
+    while (edge < curve.seen && curve.waited[edge + 1] <= mean_s) {
+        edge++;
+    }
+    return aka_max(aka_bin_edge_us(edge), floor_us + spare_us);
+}
+
+aka_us aka_pause_promise_us(const struct aka_auto *pauses, aka_us timeout_us,
+                            aka_us floor_us, aka_us spare_us)
+{
+    if (spare_us <= 0) {
+        return floor_us;
+    }
+    if (spare_us < timeout_us - floor_us) {
+        timeout_us =
+            aka_min(timeout_us, afforded_us(pauses, floor_us, spare_us));
+    }
+    return aka_max(timeout_us / AKA_SECOND * AKA_SECOND, floor_us);
 }
 
 aka_us aka_auto_timeout_us(const struct aka_auto *waits, aka_us floor_us,

@@ -42,10 +42,10 @@ void aka_pause_record(struct aka_auto *pauses, enum aka_outcome outcome,
                       aka_us waited_us, aka_us earlier_us, aka_us floor_us,
                       aka_us ceiling_us, aka_us now_us);
 
-/* What is left of such a timeout when only a part of the time beyond `floor_us`
- * can be afforded. Beyond that it is in whole seconds. */
-aka_us aka_pause_promise_us(aka_us timeout_us, aka_us floor_us,
-                            uint32_t room_ppm);
+/* What is left of such a timeout if a pause may last only `spare_us` beyond
+ * `floor_us`, on average. Beyond the floor it is in whole seconds. */
+aka_us aka_pause_promise_us(const struct aka_auto *pauses, aka_us timeout_us,
+                            aka_us floor_us, aka_us spare_us);
 
 /* Whether the wait with this number is one of those that are left longer than
  * the timeout, to see whether that has become too short. The number is

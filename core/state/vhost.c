@@ -143,13 +143,19 @@ void aka_state_set_ceiling(const struct aka_state *state, aka_us ceiling_us)
     }
 }
 
+static const struct aka_learned *learned_by(const struct aka_state *state,
+                                            uint32_t vhost)
+{
+    static const struct aka_learned nothing;
+
+    return aka_vhost_is_used(state, vhost) ? &state->learned[vhost] : &nothing;
+}
+
 aka_us aka_vhost_timeout_us(const struct aka_state *state, uint32_t vhost,
                             const struct aka_settings *settings,
                             aka_us ceiling_us)
 {
-    static const struct aka_learned nothing;
-    const struct aka_learned *learned =
-        aka_vhost_is_used(state, vhost) ? &state->learned[vhost] : &nothing;
+    const struct aka_learned *learned = learned_by(state, vhost);
 
     return settings->policy == AKA_POLICY_KNEE
                ? aka_knee_timeout_us(&learned->knee, &settings->knee,
@@ -175,38 +181,35 @@ aka_us aka_vhost_reported_us(const struct aka_state *state, uint32_t vhost)
                : aka_vhost_timeout_us(state, vhost, &settings, ceiling_us);
 }
 
-aka_us aka_vhost_pause_timeout_us(const struct aka_state *state, uint32_t vhost,
-                                  aka_us least_us, aka_us most_us)
+const struct aka_auto *aka_vhost_pauses(const struct aka_state *state,
+                                        uint32_t vhost)
 {
-    return aka_vhost_is_used(state, vhost) ? aka_pause_timeout_us(
-               &state->learned[vhost].pauses, least_us, most_us)
-                                           : most_us;
+    return &learned_by(state, vhost)->pauses;
 }
 
-void aka_vhost_note_room(const struct aka_state *state, uint32_t vhost,
-                         uint32_t room_ppm)
+void aka_vhost_note_spare(const struct aka_state *state, uint32_t vhost,
+                          aka_us spare_us)
 {
-    _Atomic uint32_t *shrunk_ppm = &state->learned[vhost].shrunk_ppm;
+    _Atomic aka_us *noted_us = &state->learned[vhost].spare_us;
 
-    if (aka_vhost_is_used(state, vhost)
-        && AKA_LOAD(shrunk_ppm) != AKA_PPM - room_ppm) {
-        AKA_STORE(shrunk_ppm, AKA_PPM - room_ppm);
+    if (aka_vhost_is_used(state, vhost) && AKA_LOAD(noted_us) != spare_us + 1) {
+        AKA_STORE(noted_us, spare_us + 1);
     }
 }
 
 aka_us aka_vhost_reported_promise_us(const struct aka_state *state,
                                      uint32_t vhost)
 {
+    const struct aka_learned *learned = learned_by(state, vhost);
     aka_us least_us = shared_duration_us(&state->vhosts[vhost].ceiling_us);
     aka_us most_us =
         aka_max(shared_duration_us(&state->vhosts[vhost].max_us), least_us);
-    uint32_t shrunk_ppm = aka_vhost_is_used(state, vhost)
-                              ? AKA_LOAD(&state->learned[vhost].shrunk_ppm)
-                              : 0;
+    aka_us noted_us = shared_duration_us(&learned->spare_us);
 
     return aka_pause_promise_us(
-        aka_vhost_pause_timeout_us(state, vhost, least_us, most_us), least_us,
-        AKA_PPM - shrunk_ppm);
+        &learned->pauses,
+        aka_pause_timeout_us(&learned->pauses, least_us, most_us), least_us,
+        noted_us > 0 ? noted_us - 1 : most_us);
 }
 
 void aka_vhost_record(const struct aka_state *state, uint32_t vhost,

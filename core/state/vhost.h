@@ -34,7 +34,7 @@ struct aka_learned {
     struct aka_auto waits;
     struct aka_knee knee;
     struct aka_auto pauses;
-    _Atomic uint32_t shrunk_ppm; /* of its timeout, for want of room */
+    _Atomic aka_us spare_us; /* that the last response had, plus 1 */
 };
 
 static inline uint64_t aka_count(const struct aka_state *state, uint32_t vhost,
@@ -59,10 +59,10 @@ aka_us aka_vhost_reported_us(const struct aka_state *state, uint32_t vhost);
 
 /* The same for connections in the gateway: what has been learned, and for
  * reports, what a browser was last promised of that. */
-aka_us aka_vhost_pause_timeout_us(const struct aka_state *state, uint32_t vhost,
-                                  aka_us least_us, aka_us most_us);
-void aka_vhost_note_room(const struct aka_state *state, uint32_t vhost,
-                         uint32_t room_ppm);
+const struct aka_auto *aka_vhost_pauses(const struct aka_state *state,
+                                        uint32_t vhost);
+void aka_vhost_note_spare(const struct aka_state *state, uint32_t vhost,
+                          aka_us spare_us);
 aka_us aka_vhost_reported_promise_us(const struct aka_state *state,
                                      uint32_t vhost);
 

@@ -60,7 +60,7 @@ static aka_us promise_us(struct aka_exchange *exchange, const request_rec *r)
                                                   ? AKA_TRAIT_SAME_HOST
                                                   : 0),
                                  .peer = &peer,
-                                 .room_ppm = start->room_ppm,
+                                 .spare_us = start->spare_us,
                                  .number = (uint64_t)start->sent_us});
     return exchange->promised_us;
 }

@@ -37,6 +37,7 @@ static apr_pool_t *scratch;
 static apr_bucket_alloc_t *buckets;
 static uint32_t in_state[AKA_HELD_STATES];
 static uint32_t direct_count;
+static struct aka_pauses pauses;
 
 /* Each is oldest first. */
 static struct aka_link all = AKA_EMPTY_LIST(all);
@@ -103,6 +104,10 @@ static void enter(struct aka_held *held, enum aka_held_state state)
         trace(held, state);
     }
     put_in(NULL, held);
+    if (held->is_pausing) {
+        held->is_pausing = false;
+        aka_pauses_end(&pauses);
+    }
     in_state[held->state]--;
     in_state[state]++;
     held->state = state;
@@ -206,10 +211,10 @@ aka_us aka_held_write_due_us(const struct aka_held *held,
                : AKA_NEVER;
 }
 
-static uint32_t room_ppm(void)
+/* Those that linger are as good as gone. */
+static double lasting_fill(void)
 {
-    return aka_promise_room_ppm(
-        aka_allowance_fill_without(in_state[AKA_HELD_LINGERING]));
+    return aka_allowance_fill_without(in_state[AKA_HELD_LINGERING]);
 }
 
 void aka_held_describe(const struct aka_held *held, struct aka_start *start)
@@ -218,7 +223,9 @@ void aka_held_describe(const struct aka_held *held, struct aka_start *start)
     start->peer = held->peer;
     start->is_direct = held->is_direct;
     start->must_close = aka_gateway_is_draining() || !aka_gateways_have_room();
-    start->room_ppm = room_ppm();
+    start->spare_us = aka_pauses_spare_us(
+        &pauses, aka_connections_count() - in_state[AKA_HELD_LINGERING],
+        lasting_fill(), aka_loop_now_us);
     if (held->wire.ssl) {
         aka_ssl_describe(held->wire.ssl, &start->handshake);
     }
@@ -261,10 +268,6 @@ void aka_held_set_idle(struct aka_held *held)
     }
     aka_connection_wait(&held->core, aka_loop_now_us);
     enter(held, AKA_HELD_IDLE);
-    if (held->protocol->closes_safely
-        || aka_connection_client(&held->core) == AKA_CLIENT_BROWSER) {
-        put_in(&closable, held);
-    }
     /* The children are leaving. Stock closes after a response then, too. */
     if (phase == AKA_PHASE_DRAINING || phase == AKA_PHASE_STOPPING) {
         held->protocol->shut_down(held->session);
@@ -413,6 +416,12 @@ static aka_us step_handshake(struct aka_held *held)
     return AKA_NEVER;
 }
 
+static bool closes_safely(const struct aka_held *held)
+{
+    return held->protocol->closes_safely
+           || aka_connection_client(&held->core) == AKA_CLIENT_BROWSER;
+}
+
 /* An old gateway should go soon. It keeps its promises only to clients that
  * could lose a request, and only while the very next generation runs. */
 static aka_us idle_due_us(const struct aka_held *held)
@@ -422,10 +431,11 @@ static aka_us idle_due_us(const struct aka_held *held)
     bool keeps_promise = phase != AKA_PHASE_DRAINING
                          && phase != AKA_PHASE_STOPPING
                          && aka_generation_age(head, aka_gateways.generation)
-                                <= (held->list == &closable ? 0U : 1U);
+                                <= (closes_safely(held) ? 0U : 1U);
 
     return held->since_us
-           + (keeps_promise ? held->promised_us : held->keep_alive_us);
+           + (keeps_promise && held->is_pausing ? held->promised_us
+                                                : held->keep_alive_us);
 }
 
 static aka_us step_session(struct aka_held *held)
@@ -493,19 +503,27 @@ static aka_us advance(struct aka_held *held)
     return AKA_NEVER;
 }
 
-static void shut_down(struct aka_held *held, enum aka_ending ending)
+/* The first wait is for KeepAliveTimeout, and the second for the promise. */
+static void end_idle_wait(struct aka_held *held)
 {
-    aka_connection_settle(&held->core, ending, aka_loop_now_us);
-    put_in(NULL, held);
-    held->is_shutting_down = true;
-    held->protocol->shut_down(held->session);
+    if (!held->is_pausing) {
+        held->is_pausing = true;
+        aka_pauses_begin(&pauses, aka_loop_now_us);
+        put_in(closes_safely(held) ? &closable : NULL, held);
+    }
+    if (idle_due_us(held) <= aka_loop_now_us) {
+        aka_connection_settle(&held->core, AKA_END_TIMEOUT, aka_loop_now_us);
+        put_in(NULL, held);
+        held->is_shutting_down = true;
+        held->protocol->shut_down(held->session);
+    }
 }
 
 static void time_out(struct aka_held *held)
 {
     if (held->state == AKA_HELD_IDLE && !held->is_shutting_down
         && idle_due_us(held) <= aka_loop_now_us) {
-        shut_down(held, AKA_END_TIMEOUT);
+        end_idle_wait(held);
     }
     else if (held->state == AKA_HELD_ACTIVE || held->state == AKA_HELD_IDLE) {
         held->protocol->time_out(held->session);
@@ -605,9 +623,8 @@ void aka_connections_review(void)
         destroy(held);
     }
     /* A close makes room only in its own turn, so a few are begun at once. */
-    while (room_ppm() == 0 && closing++ < CLOSES_MAX
-           && (held = first_in(&closable))
-           && aka_loop_now_us - held->since_us >= held->keep_alive_us) {
+    while ((held = first_in(&closable)) && closing++ < CLOSES_MAX
+           && lasting_fill() >= AKA_PROMISE_FILL_MAX) {
         held->promised_us = 0;
         put_in(NULL, held);
         aka_loop_post(&held->source);

@@ -78,6 +78,7 @@ struct aka_held {
     bool is_direct;        /* it is to be a child's for good */
     bool is_plain_on_tls;  /* its client does not speak TLS, but should */
     bool is_lent;          /* a child is reading from the socket */
+    bool is_pausing;       /* idle for longer than KeepAliveTimeout */
     bool is_shutting_down; /* its protocol has been told to */
     enum aka_then then;    /* how it closes */
     uint8_t stray_events;  /* since it was lent */

@@ -23,7 +23,9 @@ struct reader {
     struct aka_connection connection;
     bool is_connected;
     bool has_left;
+    bool is_pausing;
     aka_us click_us;
+    aka_us promised_until_us;
 };
 
 static struct {
@@ -35,6 +37,7 @@ static struct {
     unsigned traits;
     unsigned allowance;
     unsigned held;
+    struct aka_pauses pauses;
 
     /* Of the last call of read_for(). */
     unsigned most_held;
@@ -67,20 +70,27 @@ static void open_site(unsigned readers, unsigned allowance)
 static aka_us promise_us(uint64_t number)
 {
     return aka_promise_us(
-        &server.state,
-        &(struct aka_promise_case){.settings = &server.settings,
-                                   .least_us = LEAST_US,
-                                   .traits = site.traits,
-                                   .peer = &peer,
-                                   .room_ppm = aka_promise_room_ppm(
-                                       (double)site.held / site.allowance),
-                                   .number = number});
+        &server.state, &(struct aka_promise_case){
+                           .settings = &server.settings,
+                           .least_us = LEAST_US,
+                           .traits = site.traits,
+                           .peer = &peer,
+                           .spare_us = aka_pauses_spare_us(
+                               &site.pauses, site.held,
+                               (double)site.held / site.allowance, site.now_us),
+                           .number = number});
 }
 
 /* What most responses promise. The wait with this number is not left longer. */
 static aka_us usual_us(void)
 {
     return promise_us(1);
+}
+
+static void wake_by(struct reader *reader, aka_us due_us)
+{
+    aka_deadline_set(&site.deadlines, &reader->deadline,
+                     aka_min(reader->click_us, due_us));
 }
 
 static void load_page(struct reader *reader, double median_s, double spread)
@@ -113,8 +123,33 @@ static void load_page(struct reader *reader, double median_s, double spread)
                ? MOST_US + AKA_SECOND
                : (aka_us)(unit_lognormal(&site.seed, median_s, spread)
                           * AKA_SECOND));
-    aka_deadline_set(&site.deadlines, &reader->deadline,
-                     aka_min(reader->click_us, site.now_us + promised_us));
+    reader->promised_until_us = site.now_us + promised_us;
+    wake_by(reader, site.now_us + LEAST_US);
+}
+
+static void take_turn(struct reader *reader, double median_s, double spread)
+{
+    bool was_pausing = reader->is_pausing;
+
+    reader->is_pausing = false;
+    if (was_pausing) {
+        aka_pauses_end(&site.pauses);
+    }
+    if (site.now_us == reader->click_us) {
+        load_page(reader, median_s, spread);
+    }
+    else if (!was_pausing) {
+        reader->is_pausing = true;
+        aka_pauses_begin(&site.pauses, site.now_us);
+        wake_by(reader, reader->promised_until_us);
+    }
+    else {
+        aka_connection_settle(&reader->connection, AKA_END_TIMEOUT,
+                              site.now_us);
+        reader->is_connected = false;
+        site.held--;
+        wake_by(reader, AKA_NEVER);
+    }
 }
 
 static void read_for(aka_us duration_us, double median_s, double spread)
@@ -129,17 +164,7 @@ static void read_for(aka_us duration_us, double median_s, double spread)
             (struct reader *)aka_deadline_first(&site.deadlines);
 
         site.now_us = reader->deadline.due_us;
-        if (site.now_us == reader->click_us) {
-            load_page(reader, median_s, spread);
-        }
-        else {
-            aka_connection_settle(&reader->connection, AKA_END_TIMEOUT,
-                                  site.now_us);
-            reader->is_connected = false;
-            site.held--;
-            aka_deadline_set(&site.deadlines, &reader->deadline,
-                             reader->click_us);
-        }
+        take_turn(reader, median_s, spread);
         site.most_held = (unsigned)aka_max(site.most_held, site.held);
         site.shortest_us = aka_min(site.shortest_us, usual_us());
         site.longest_us = aka_max(site.longest_us, usual_us());
@@ -198,13 +223,14 @@ static void with_no_late_reuse_it_falls_to_keep_alive_timeout(void **state)
 static void it_shrinks_to_fit_the_allowance_and_grows_again(void **state)
 {
     (void)state;
-    open_site(READERS_MAX, READERS_MAX / 5);
+    open_site(READERS_MAX, READERS_MAX / 3);
     /* The first promises were made before the crowd showed. While they last,
      * the gateway has to announce closes, which is not simulated. */
     read_for(10 * MINUTE, 20, 1);
     read_for(30 * MINUTE, 20, 1);
-    assert_true(site.most_held < site.allowance * 7 / 8);
-    assert_true(usual_us() < 30 * AKA_SECOND);
+    assert_true(site.most_held < site.allowance * 3 / 4);
+    assert_true(site.most_held > site.allowance / 2);
+    assert_timeouts_within(8, 14);
     assert_int_equal(aka_vhost_reported_promise_us(&server.state, 0),
                      usual_us());
 

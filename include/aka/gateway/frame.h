@@ -162,7 +162,7 @@ struct aka_start {
     bool has_continued; /* the gateway has said "100 Continue" */
     bool is_late;       /* the wait for more input has timed out */
     bool must_close;    /* the gateway is full, or on its way out */
-    uint32_t room_ppm;  /* for aka_promise_us() */
+    aka_us spare_us;    /* for aka_promise_us() */
     aka_us sent_us;
     aka_us reading_us;
     int64_t credit_bytes; /* of output, before the child has to wait */
