@@ -75,19 +75,19 @@ bool aka_slots_have_a_child(const struct aka_slots *slots)
 
 bool aka_slots_are_wanted(const struct aka_slots *slots, uint32_t gateway)
 {
-    return atomic_load(&slots->head->queued)
-           != (gateway < AKA_GATEWAYS_MAX
-                   ? atomic_load(&slots->head->gateways[gateway].queued)
-                   : 0);
+    return aka_slots_total(slots, AKA_TALLY_QUEUED)
+           != (gateway < AKA_GATEWAYS_MAX ? atomic_load(
+                   &slots->head->gateways[gateway].tallies[AKA_TALLY_QUEUED])
+                                          : 0);
 }
 
-void aka_slots_set_queued(const struct aka_slots *slots, uint32_t gateway,
-                          uint32_t queued)
+void aka_slots_set_tally(const struct aka_slots *slots, uint32_t gateway,
+                         enum aka_tally tally, uint32_t count)
 {
     uint32_t before =
-        atomic_exchange(&slots->head->gateways[gateway].queued, queued);
+        atomic_exchange(&slots->head->gateways[gateway].tallies[tally], count);
 
-    atomic_fetch_add(&slots->head->queued, queued - before);
+    atomic_fetch_add(&slots->head->totals[tally], count - before);
 }
 
 void aka_generation_begin(struct aka_slots_head *head, uint32_t generation)

@@ -205,7 +205,9 @@ void aka_generation_forget(pid_t pid)
          index++) {
         if (kept->gateways[index].pid == pid) {
             kept->gateways[index].pid = 0;
-            aka_slots_set_queued(&aka_gateways.slots, index, 0);
+            for (int tally = 0; tally < AKA_TALLIES; tally++) {
+                aka_slots_set_tally(&aka_gateways.slots, index, tally, 0);
+            }
             aka_gateway_set_demand(index, false);
             aka_budget_forget(index);
             unlist(index);

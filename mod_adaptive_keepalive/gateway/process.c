@@ -152,7 +152,7 @@ static bool show_queue(void)
     bool is_new = shown == 0 && queued > 0;
 
     if (queued != shown) {
-        aka_slots_set_queued(slots, aka_gateway.index, queued);
+        aka_slots_set_tally(slots, aka_gateway.index, AKA_TALLY_QUEUED, queued);
         shown = queued;
     }
     aka_gateway_set_demand(aka_gateway.index,
@@ -257,6 +257,7 @@ static void run(pid_t parent)
         }
         has_had_child |= aka_pool_count() > 0;
         aka_connections_review();
+        aka_streams_review();
         if (!aka_gateway_is_draining()) {
             aka_accept_review(has_had_child);
         }

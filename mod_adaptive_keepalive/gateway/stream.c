@@ -20,15 +20,28 @@ static uint32_t in_state[AKA_STREAM_STATES];
 
 /* Those whose children wait only for the log's sake, oldest first. */
 static struct aka_link downloads = AKA_EMPTY_LIST(downloads);
-static uint32_t download_count;
 
 /* Those that would be early, if it were their turn. */
 static struct aka_link unfinished = AKA_EMPTY_LIST(unfinished);
-static uint32_t early_count;
+
+/* This gateway's part of what all of them count together. */
+static uint32_t tallies[AKA_TALLIES];
 
 static uint32_t waiting_max(void)
 {
     return (aka_gateways.workers + WAITING_SHARE / 2) / WAITING_SHARE;
+}
+
+static void add_to(enum aka_tally tally, int change)
+{
+    tallies[tally] += (uint32_t)change;
+    aka_slots_set_tally(&aka_gateways.slots, aka_gateway.index, tally,
+                        tallies[tally]);
+}
+
+static uint32_t total_of(enum aka_tally tally)
+{
+    return aka_slots_total(&aka_gateways.slots, tally);
 }
 
 uint32_t aka_streams_in(enum aka_stream_state state)
@@ -58,13 +71,27 @@ static void enter(struct aka_stream *stream, enum aka_stream_state state)
     stream->state = state;
 }
 
-/* Gives its place among the early ones back, or passes its turn for one on. */
 static void end_early(struct aka_stream *stream)
 {
-    early_count -= stream->is_early;
+    if (!stream->is_early) {
+        return;
+    }
     stream->is_early = false;
-    if (early_count < waiting_max() && !aka_list_is_empty(&unfinished)) {
-        wake(AKA_AROUND(unfinished.next, struct aka_stream, link));
+    add_to(AKA_TALLY_EARLY, -1);
+    if (total_of(AKA_TALLY_EARLY) + 1 == waiting_max()) {
+        aka_gateways_wake();
+    }
+}
+
+void aka_streams_review(void)
+{
+    if (!aka_list_is_empty(&unfinished)
+        && total_of(AKA_TALLY_EARLY) < waiting_max()) {
+        struct aka_stream *stream =
+            AKA_AROUND(unfinished.next, struct aka_stream, link);
+
+        aka_unlink(&stream->link);
+        wake(stream);
     }
 }
 
@@ -108,21 +135,18 @@ void aka_stream_submit(struct aka_stream *stream)
 {
     aka_unlink(&stream->link);
     enqueue(stream);
-    if (!stream->is_early) {
-        end_early(stream);
-    }
 }
 
 bool aka_stream_submit_early(struct aka_stream *stream)
 {
-    if (early_count >= waiting_max()) {
+    if (total_of(AKA_TALLY_EARLY) >= waiting_max()) {
         if (!stream->link.next) {
             aka_link_before(&unfinished, &stream->link);
         }
         return false;
     }
     aka_stream_submit(stream);
-    early_count++;
+    add_to(AKA_TALLY_EARLY, 1);
     stream->is_early = true;
     return true;
 }
@@ -178,7 +202,7 @@ static void stop_waiting(struct aka_stream *stream)
 {
     if (stream->exchange.wait == AKA_WAIT_FOR_LOG) {
         aka_unlink(&stream->link);
-        download_count--;
+        add_to(AKA_TALLY_DOWNLOADS, -1);
     }
     stream->exchange.wait = AKA_WAIT_FOR_NOTHING;
 }
@@ -208,7 +232,7 @@ static void let_go_down_to(uint32_t count)
 {
     struct aka_link *next = downloads.next;
 
-    while (download_count > count && next != &downloads) {
+    while (next != &downloads && total_of(AKA_TALLY_DOWNLOADS) > count) {
         struct aka_stream *stream = AKA_AROUND(next, struct aka_stream, link);
 
         next = next->next;
@@ -290,7 +314,7 @@ static void start_waiting(struct aka_stream *stream, enum aka_frame_wait what)
     stream->exchange.wait = what;
     if (what == AKA_WAIT_FOR_LOG) {
         aka_link_before(&downloads, &stream->link);
-        download_count++;
+        add_to(AKA_TALLY_DOWNLOADS, 1);
     }
 }
 

@@ -116,6 +116,9 @@ void aka_stream_advance(struct aka_stream *stream);
  * it is told that the client has left, and keeps its slot until it ends. */
 void aka_stream_release(struct aka_stream *stream);
 
+/* Call after each turn. It gives the next unfinished request its try. */
+void aka_streams_review(void);
+
 /* Frees the children that only wait for a download's end. */
 void aka_streams_let_go(void);
 

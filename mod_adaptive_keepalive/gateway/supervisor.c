@@ -352,7 +352,8 @@ static void start_all(apr_pool_t *pconf)
         return;
     }
     aka_gateways.are_on = true;
-    aka_child_watch_queue(pconf, aka_gateways.demand, &slots->head->queued);
+    aka_child_watch_queue(pconf, aka_gateways.demand,
+                          &slots->head->totals[AKA_TALLY_QUEUED]);
     set_listeners_blocking(false);
     pthread_atfork(NULL, NULL, after_fork);
     for (uint32_t i = 0; aka_gateways.are_on && i < aka_gateways.own_count;

@@ -108,12 +108,12 @@ static void gateways_that_race_neither_share_nor_lose_a_child(void **state)
 static void each_gateway_sees_the_others_queues(void **state)
 {
     (void)state;
-    aka_slots_set_queued(&slots, 2, 7);
+    aka_slots_set_tally(&slots, 2, AKA_TALLY_QUEUED, 7);
     assert_true(aka_slots_are_wanted(&slots, 0));
     assert_false(aka_slots_are_wanted(&slots, 2));
-    aka_slots_set_queued(&slots, 0, 3);
-    aka_slots_set_queued(&slots, 2, 0);
-    assert_int_equal(slots.head->queued, 3);
+    aka_slots_set_tally(&slots, 0, AKA_TALLY_QUEUED, 3);
+    aka_slots_set_tally(&slots, 2, AKA_TALLY_QUEUED, 0);
+    assert_int_equal(aka_slots_total(&slots, AKA_TALLY_QUEUED), 3);
     assert_false(aka_slots_are_wanted(&slots, 0));
 }
 

@@ -31,9 +31,17 @@ enum aka_phase {
     AKA_PHASE_REPLACED    /* a later one's children run its requests */
 };
 
+/* What each gateway counts of its own, and all of them add up. */
+enum aka_tally {
+    AKA_TALLY_QUEUED,
+    AKA_TALLY_EARLY,     /* requests that were queued before they were whole */
+    AKA_TALLY_DOWNLOADS, /* children that only wait for a download's end */
+    AKA_TALLIES
+};
+
 struct aka_gateway_slot {
     _Alignas(64) _Atomic aka_us beat_us; /* its last sign of life */
-    _Atomic uint32_t queued;
+    _Atomic uint32_t tallies[AKA_TALLIES];
     _Atomic uint32_t is_nearly_full;
     _Atomic uint32_t has_demand; /* it has added one to that eventfd */
 };
@@ -45,7 +53,7 @@ struct aka_slot {
 struct aka_slots_head {
     _Atomic uint32_t
         latest; /* generation and its phase; first in any version */
-    _Atomic uint32_t queued;    /* in all gateways */
+    _Atomic uint32_t totals[AKA_TALLIES];
     _Atomic int32_t last_child; /* which is waiting to be replaced, or 0 */
     struct aka_gateway_slot gateways[AKA_GATEWAYS_MAX];
 };
@@ -91,8 +99,14 @@ bool aka_slots_have_a_child(const struct aka_slots *slots);
 /* Whether requests wait in any gateway but this one, which may be
  * AKA_GATEWAYS_MAX for none. */
 bool aka_slots_are_wanted(const struct aka_slots *slots, uint32_t gateway);
-void aka_slots_set_queued(const struct aka_slots *slots, uint32_t gateway,
-                          uint32_t queued);
+void aka_slots_set_tally(const struct aka_slots *slots, uint32_t gateway,
+                         enum aka_tally tally, uint32_t count);
+
+static inline uint32_t aka_slots_total(const struct aka_slots *slots,
+                                       enum aka_tally tally)
+{
+    return atomic_load(&slots->head->totals[tally]);
+}
 
 /* All others are replaced from then on. */
 void aka_generation_begin(struct aka_slots_head *head, uint32_t generation);
