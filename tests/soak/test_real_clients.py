@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from support import real_clients
+from support import access_log, real_clients
 from support.setups import EVERY, GATEWAY
 
 ADVERTISED_S = 5
@@ -31,3 +31,9 @@ def test_libraries_see_no_failure(serve, programs, setup):
     server = serve(setup, **real_clients.server_options(ADVERTISED_S))
     pauses_ms = random.Random(1).sample(PAUSES_MS, len(PAUSES_MS))
     real_clients.assert_unharmed(server, programs, [0, *pauses_ms])
+
+
+@pytest.mark.parametrize("setup", GATEWAY)
+def test_libraries_keep_a_connection_beyond_keep_alive_timeout(serve, programs, setup):
+    server = serve(setup, keepalive_timeout=1, config=access_log.CONFIG)
+    real_clients.assert_kept(server, programs, [0, *range(980, 1020, 4), 3000])

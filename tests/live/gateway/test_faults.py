@@ -135,7 +135,9 @@ def test_a_frozen_child_holds_up_only_its_own_request(site):
 
 def test_more_clients_than_descriptors_are_all_served(site):
     """They leave only when they are told to, or at KeepAliveTimeout."""
-    server = site(prefix=["prlimit", "--nofile=128"], keepalive_timeout=3, logs=MISHAPS)
+    server = site(
+        prefix=["prlimit", "--nofile=128"], keepalive_timeout=3, maximum=3, logs=MISHAPS
+    )
     content = publish_random(server, "file", 200_000)
 
     def browse(n):

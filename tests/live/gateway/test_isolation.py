@@ -59,7 +59,7 @@ def test_forty_users_on_safari_keep_six_connections_each_on_eight_workers(site):
         for client in connections:
             client.send(request_bytes(headers=SAFARI))
         responses = [page, *(client.read_response() for client in connections)]
-        assert {r.headers.get("keep-alive") for r in responses} == {"timeout=60"}
+        assert {r.headers.get("keep-alive") for r in responses} == {"timeout=120"}
         assert {r.status for r in responses} == {200}
         return form
 

@@ -82,7 +82,10 @@ def test_whatever_a_restart_finds_is_finished(site):
 
 def test_downloads_do_not_hold_up_the_new_configuration(site):
     server = site(
-        modules=["headers"], config=EDITION.format("first"), keepalive_timeout=2
+        modules=["headers"],
+        config=EDITION.format("first"),
+        keepalive_timeout=2,
+        maximum=2,
     )
     content = publish_random(server, "file")
     downloads = []
@@ -100,7 +103,7 @@ def test_downloads_do_not_hold_up_the_new_configuration(site):
 
 
 def test_idle_connections_keep_the_old_processes_until_their_timeout(site):
-    server = site(keepalive_timeout=3)
+    server = site(keepalive_timeout=3, maximum=3)
     client, old = server.visit(), processes(server)
     server.graceful()
     visit(server)

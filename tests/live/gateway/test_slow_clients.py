@@ -102,7 +102,7 @@ def test_a_stalled_handshake_is_timed_by_mod_reqtimeout(site):
 
 def test_idle_time_counts_for_keep_alive_timeout_alone(site):
     limits = "RequestReadTimeout header=1 body=1\nTimeout 1"
-    server = site(modules=["reqtimeout"], config=limits, keepalive_timeout=4)
+    server = site(modules=["reqtimeout"], config=limits, keepalive_timeout=4, maximum=4)
     client = server.visit()
     time.sleep(1.5)
     assert client.request().headers["keep-alive"] == "timeout=4"
