@@ -78,17 +78,26 @@ static bool overtakes(const struct aka_http2_stream *later,
            && later->last_turn < earlier->last_turn;
 }
 
-struct aka_http2_stream *
-aka_http2_priority_next(const struct aka_http2_session *session)
+static bool has_data(const struct aka_http2_stream *stream)
 {
-    struct aka_http2_stream *best = NULL;
+    return stream->may_have_output && aka_http2_is_within_data(stream);
+}
 
+struct aka_http2_stream *
+aka_http2_priority_next(struct aka_http2_session *session)
+{
+    struct aka_http2_stream *best = session->out.sender;
+
+    if (best && has_data(best) && has_window(session, best)) {
+        return best;
+    }
+    best = NULL;
     AKA_EACH (aka_http2_stream, stream, &session->streams) {
-        if (stream->may_have_output && aka_http2_is_within_data(stream)
-            && (!best || overtakes(stream, best))
+        if (has_data(stream) && (!best || overtakes(stream, best))
             && has_window(session, stream)) {
             best = stream;
         }
     }
+    session->out.sender = best;
     return best;
 }

@@ -28,6 +28,13 @@ struct aka_http2_session {
         bool is_open;
     } block;
 
+    /* During aka_http2_send(). A stream's turn lasts no longer than that. */
+    struct {
+        char *next;
+        const char *end;
+        struct aka_http2_stream *sender;
+    } out;
+
     bool has_announced_close;
     bool has_stopped_accepting;
     bool is_aborted;
@@ -48,13 +55,14 @@ size_t aka_http2_fields_max(const struct aka_http2_session *session);
 /* response.c: from records to frames. Returns whether it has given libnghttp2
  * anything new to send. */
 bool aka_http2_response_advance(struct aka_http2_session *session);
+void aka_http2_response_callbacks(nghttp2_session_callbacks *callbacks);
 
 /* priority.c: which stream sends the next DATA frame. */
 void aka_http2_priority_read(struct aka_http2_stream *stream,
                              const nghttp2_priority_spec *spec,
                              struct aka_word fields);
 struct aka_http2_stream *
-aka_http2_priority_next(const struct aka_http2_session *session);
+aka_http2_priority_next(struct aka_http2_session *session);
 
 static inline bool
 aka_http2_is_within_data(const struct aka_http2_stream *stream)

@@ -3,9 +3,6 @@
  * stream, and no field reaches libnghttp2 unchecked. */
 #include "http2/private.h"
 
-/* With its header, a frame then fills one TLS record. */
-#define DATA_FRAME_MAX (16384U - 9U)
-
 #define FIELDS_ON_STACK 32U
 
 static void fail(struct aka_http2_session *session,
@@ -257,6 +254,7 @@ static ssize_t read_data(nghttp2_session *library, int32_t id, uint8_t *to,
         nghttp2_session_get_stream_user_data(library, id);
     size_t length = 0;
 
+    (void)to;
     (void)source;
     if (is_at_end(stream)) {
         uint32_t trailed = stream->record.length > 0
@@ -267,16 +265,41 @@ static ssize_t read_data(nghttp2_session *library, int32_t id, uint8_t *to,
         return submit_fields(session, stream) ? 0 : NGHTTP2_ERR_DEFERRED;
     }
     if (stream == aka_http2_priority_next(session)) {
-        length = gather(session, stream, (char *)to,
-                        size < DATA_FRAME_MAX ? size : DATA_FRAME_MAX, flags);
+        char *payload = session->out.next + AKA_HTTP2_FRAME_HEADER_BYTES;
+
+        length = gather(
+            session, stream, payload,
+            (size_t)aka_min((int64_t)size, session->out.end - payload), flags);
     }
     if (length == 0) {
         stream->is_deferred = true;
         return NGHTTP2_ERR_DEFERRED;
     }
+    *flags |= NGHTTP2_DATA_FLAG_NO_COPY;
     stream->last_turn = ++session->turns;
     aka_http2_meter_sent_data(&session->meter);
     return (ssize_t)length;
+}
+
+/* Puts the header before the payload that read_data() has just written. The
+ * pause has libnghttp2 return, so that the room is looked at again. */
+static int send_data(nghttp2_session *library, nghttp2_frame *frame,
+                     const uint8_t *header, size_t length,
+                     nghttp2_data_source *source, void *user_data)
+{
+    struct aka_http2_session *session = user_data;
+
+    (void)library;
+    (void)frame;
+    (void)source;
+    memcpy(session->out.next, header, AKA_HTTP2_FRAME_HEADER_BYTES);
+    session->out.next += AKA_HTTP2_FRAME_HEADER_BYTES + length;
+    return NGHTTP2_ERR_PAUSE;
+}
+
+void aka_http2_response_callbacks(nghttp2_session_callbacks *callbacks)
+{
+    nghttp2_session_callbacks_set_send_data_callback(callbacks, send_data);
 }
 
 static bool resume(struct aka_http2_session *session,
@@ -313,6 +336,7 @@ bool aka_http2_response_advance(struct aka_http2_session *session)
         return resume(session, aka_http2_priority_next(session));
     }
     session->has_unread_output = false;
+    session->out.sender = NULL;
     AKA_EACH (aka_http2_stream, stream, &session->streams) {
         if (stream->may_have_output) {
             read_ahead(session, stream);

@@ -10,6 +10,7 @@ static void forget(struct aka_http2_session *session,
                    struct aka_http2_stream *stream)
 {
     aka_unlink(&stream->link);
+    session->out.sender = NULL;
     aka_http2_free(session, stream->fields);
     stream->fields = NULL;
     stream->phase = AKA_HTTP2_DONE;
@@ -79,6 +80,7 @@ static bool create_library(struct aka_http2_session *session)
 
     if (is_made) {
         aka_http2_request_callbacks(callbacks);
+        aka_http2_response_callbacks(callbacks);
         nghttp2_session_callbacks_set_on_stream_close_callback(callbacks,
                                                                close_stream);
         nghttp2_session_callbacks_set_on_frame_send_callback(callbacks,
@@ -200,20 +202,33 @@ void aka_http2_receive(struct aka_http2_session *session, struct aka_word bytes,
     }
 }
 
-struct aka_word aka_http2_send(struct aka_http2_session *session)
+/* Returns false if libnghttp2 had nothing to send. It writes DATA in place. */
+static bool send_frame(struct aka_http2_session *session)
 {
+    const char *before = session->out.next;
     const uint8_t *frame = NULL;
-    ssize_t length = 0;
+    ssize_t length = nghttp2_session_mem_send(session->library, &frame);
 
-    if (session->is_broken) {
-        return (struct aka_word){"", 0};
+    session->is_broken = length < 0 || (size_t)length > AKA_HTTP2_FRAME_MAX;
+    if (length > 0 && !session->is_broken) {
+        session->out.next = mempcpy(session->out.next, frame, (size_t)length);
     }
-    do {
-        length = nghttp2_session_mem_send(session->library, &frame);
-    } while (length == 0 && !session->is_aborted
-             && aka_http2_response_advance(session));
-    session->is_broken = length < 0;
-    return (struct aka_word){(const char *)frame, (size_t)aka_max(length, 0)};
+    return session->out.next != before;
+}
+
+size_t aka_http2_send(struct aka_http2_session *session, char *to, size_t size)
+{
+    session->out.next = to;
+    session->out.end = to + size;
+    session->out.sender = NULL;
+    while (!session->is_broken
+           && session->out.next + AKA_HTTP2_FRAME_HEADER_BYTES
+                  < session->out.end
+           && (send_frame(session)
+               || (!session->is_aborted && !session->is_broken
+                   && aka_http2_response_advance(session)))) {
+    }
+    return (size_t)(session->out.next - to);
 }
 
 bool aka_http2_is_over(const struct aka_http2_session *session)

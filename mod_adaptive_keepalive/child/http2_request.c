@@ -9,13 +9,14 @@
 #include <http_protocol.h>
 #include <http_request.h>
 
+#include "child/exchange.h"
+
 /* mod_http2's, by which %{HTTP2} and other modules tell the protocol.
  * Distributions package its header apart, or not at all. */
 APR_DECLARE_OPTIONAL_FN(int, http2_is_h2, (conn_rec *));
 APR_DECLARE_OPTIONAL_FN(char *, http2_var_lookup,
                         (apr_pool_t *, server_rec *, conn_rec *, request_rec *,
                          char *));
-APR_DECLARE_OPTIONAL_FN(void, ap_logio_add_bytes_in, (conn_rec *, apr_off_t));
 
 struct request {
     const char *method;
@@ -34,7 +35,6 @@ static struct {
 
 static APR_OPTIONAL_FN_TYPE(http2_is_h2) * their_is_h2;
 static APR_OPTIONAL_FN_TYPE(http2_var_lookup) * their_var_lookup;
-static APR_OPTIONAL_FN_TYPE(ap_logio_add_bytes_in) * add_bytes_in;
 
 static const char *const variable_names[] = {
     "HTTP2",        "H2PUSH",       "H2_PUSH",      "H2_PUSHED",
@@ -215,12 +215,13 @@ request_rec *aka_http2_read_request(conn_rec *c)
     }
     current.c = c;
     apr_pool_cleanup_register(c->pool, NULL, forget, apr_pool_cleanup_null);
-    if (add_bytes_in) {
-        add_bytes_in(c,
-                     (apr_off_t)current.head.wire_bytes
-                         - (apr_off_t)(sizeof(struct aka_record)
-                                       + sizeof current.head + fields.length));
-    }
+    /* The log counts what came on the wire, in the place of the record. */
+    aka_exchange_log_bytes(aka_exchange_of(c),
+                           (apr_off_t)current.head.wire_bytes
+                               - (apr_off_t)(sizeof(struct aka_record)
+                                             + sizeof current.head
+                                             + fields.length),
+                           0);
     /* httpd then neither chunks the response nor reads an unwanted body. */
     c->keepalive = AP_CONN_CLOSE;
     current.response = aka_http2_response_open(c);
@@ -290,7 +291,6 @@ static int pre_config(apr_pool_t *pconf, apr_pool_t *plog, apr_pool_t *ptemp)
     (void)ptemp;
     their_is_h2 = APR_RETRIEVE_OPTIONAL_FN(http2_is_h2);
     their_var_lookup = APR_RETRIEVE_OPTIONAL_FN(http2_var_lookup);
-    add_bytes_in = APR_RETRIEVE_OPTIONAL_FN(ap_logio_add_bytes_in);
     APR_REGISTER_OPTIONAL_FN(http2_is_h2);
     APR_REGISTER_OPTIONAL_FN(http2_var_lookup);
     return OK;

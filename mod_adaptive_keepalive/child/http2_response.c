@@ -15,6 +15,7 @@
 #include <util_varbuf.h>
 
 #include "aka/policy/client.h"
+#include "child/exchange.h"
 
 /* A bucket's length may not fit in a record's. */
 #define DATA_MAX (1U << 30)
@@ -26,7 +27,7 @@ enum part {
 };
 
 struct aka_http2_response {
-    apr_pool_t *pool;
+    conn_rec *c;
     apr_bucket_brigade *out;
     enum part part;
     struct ap_varbuf head; /* the text so far */
@@ -121,11 +122,25 @@ static char *write_head(char *to, struct aka_word text, bool *is_interim)
     return to;
 }
 
+/* The log is written before the gateway has compressed the fields. HPACK leaves
+ * little of their names, and about three quarters of their values. */
+static void correct_log(const struct aka_http2_response *response,
+                        struct aka_word fields)
+{
+    apr_off_t change = -(apr_off_t)fields.length;
+    struct aka_field field;
+
+    while (aka_field_next(&fields, &field)) {
+        change += 2 + (apr_off_t)field.value.length * 3 / 4;
+    }
+    aka_exchange_log_bytes(aka_exchange_of(response->c), 0, change);
+}
+
 static void put_head(struct aka_http2_response *response, bool has_no_body)
 {
     struct aka_word text = {response->head.buf, response->head.strlen};
     /* The shortest line has three bytes, and takes nine as a field. */
-    char *fields = apr_palloc(response->pool, 3 * text.length);
+    char *fields = apr_palloc(response->c->pool, 3 * text.length);
     bool is_interim = false;
     const char *end = write_head(fields, text, &is_interim);
 
@@ -134,6 +149,7 @@ static void put_head(struct aka_http2_response *response, bool has_no_body)
         reset(response, AKA_HTTP2_PROTOCOL_ERROR);
         return;
     }
+    correct_log(response, (struct aka_word){fields, (size_t)(end - fields)});
     response->part = is_interim ? HEAD : BODY;
     put(response,
         (struct aka_record){AKA_RECORD_HEAD, has_no_body && !is_interim,
@@ -184,7 +200,7 @@ static void put_end(struct aka_http2_response *response)
     int count = response->trailers ? array->nelts : 0;
     struct ap_varbuf fields;
 
-    ap_varbuf_init(response->pool, &fields, 0);
+    ap_varbuf_init(response->c->pool, &fields, 0);
     fields.strlen = 0;
     for (int i = 0; i < count; i++) {
         const apr_table_entry_t *entry =
@@ -316,6 +332,8 @@ static apr_status_t request_filter(ap_filter_t *f, apr_bucket_brigade *bb)
 
     if (response->part == HEAD) {
         response->needs_http1 |= needs_http1(r);
+        /* A handler may ask for chunks, which would end up in the body. */
+        r->chunked = 0;
         /* HTTP_HEADER would send a status that it has no phrase for as 500. */
         if (r->status >= HTTP_OK && ap_is_HTTP_VALID_RESPONSE(r->status)) {
             r->status_line =
@@ -333,7 +351,7 @@ struct aka_http2_response *aka_http2_response_open(conn_rec *c)
     struct aka_http2_response *response = apr_palloc(c->pool, sizeof *response);
 
     *response = (struct aka_http2_response){
-        .pool = c->pool, .out = apr_brigade_create(c->pool, c->bucket_alloc)};
+        .c = c, .out = apr_brigade_create(c->pool, c->bucket_alloc)};
     ap_varbuf_init(c->pool, &response->head, 512);
     response->head.strlen = 0;
     ap_add_output_filter_handle(records_handle, response, NULL, c);

@@ -16,8 +16,9 @@
  * a moment later could not get past them. */
 #define UNSENT_BYTES (32 * 1024)
 
-/* A frame of libnghttp2's, with its header. */
-#define FRAME_MAX (16384U + 9U)
+/* With TLS's framing, this still fits in the 64 kB that the kernel sends as one
+ * packet. A few bytes more would double the packets. */
+#define BATCH_BYTES 64800U
 
 struct connection {
     struct aka_http2_streams streams;
@@ -64,20 +65,21 @@ static void receive(struct connection *connection)
 /* Frames are gathered, so that many small responses take one system call. */
 static void send_frames(struct aka_http2_streams *streams)
 {
-    static char frames[AKA_FRAME_DATA_MAX + FRAME_MAX];
+    static char frames[BATCH_BYTES + AKA_HTTP2_FRAME_MAX];
     struct aka_wire *wire = &streams->held->wire;
-    struct aka_word frame = {"", 1};
+    size_t length = BATCH_BYTES;
 
-    while (frame.length > 0 && aka_wire_flush(wire)) {
-        size_t length = 0;
+    while (length + AKA_HTTP2_FRAME_HEADER_BYTES >= BATCH_BYTES
+           && aka_wire_flush(wire)) {
+        size_t first;
 
-        while (length <= AKA_FRAME_DATA_MAX - 16384U
-               && (frame = aka_http2_send(streams->session)).length > 0) {
-            ap_assert(frame.length <= FRAME_MAX);
-            memcpy(frames + length, frame.text, frame.length);
-            length += frame.length;
+        length = aka_http2_send(streams->session, frames, BATCH_BYTES);
+        first = (size_t)aka_min((int64_t)length, AKA_FRAME_DATA_MAX);
+        aka_wire_write(wire, (struct aka_word){frames, first});
+        if (length > first) {
+            aka_wire_write(wire,
+                           (struct aka_word){frames + first, length - first});
         }
-        aka_wire_write(wire, (struct aka_word){frames, length});
     }
 }
 

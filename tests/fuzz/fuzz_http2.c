@@ -95,16 +95,21 @@ static void close_stream(struct aka_http2_stream *core)
     free(core);
 }
 
-static void send_all(struct aka_http2_session *session)
+static void send_all(struct aka_http2_session *session, size_t size)
 {
-    struct aka_word frame;
+    static uint8_t bytes[1024 + AKA_HTTP2_FRAME_MAX];
+    size_t length;
 
-    for (int count = 0; (frame = aka_http2_send(session)).length > 0; count++) {
-        const uint8_t *bytes = (const uint8_t *)frame.text;
+    for (int count = 0; (length = aka_http2_send(session, (char *)bytes, size));
+         count++) {
+        size_t at = 0;
 
-        REQUIRE(count < 10000 && frame.length >= 9);
-        REQUIRE(frame.length
-                == 9U + (size_t)(bytes[0] << 16 | bytes[1] << 8 | bytes[2]));
+        while (at < length) {
+            at += AKA_HTTP2_FRAME_HEADER_BYTES
+                  + (size_t)(bytes[at] << 16 | bytes[at + 1] << 8
+                             | bytes[at + 2]);
+        }
+        REQUIRE(count < 10000 && at == length);
     }
 }
 
@@ -146,7 +151,7 @@ static void step(struct aka_http2_session *session, struct input *input)
         aka_http2_receive(session, bytes, AKA_SECOND);
     }
     else if (action == 's') {
-        send_all(session);
+        send_all(session, 10 + bytes.length);
     }
     else if (action == 'a') {
         aka_http2_announce_close(session);
@@ -179,7 +184,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
             act_as_child(session, streams[i], 1, (struct aka_word){"", 0});
         }
     }
-    send_all(session);
+    send_all(session, 1024);
     for (size_t i = 0; i < AKA_COUNT_OF(streams); i++) {
         REQUIRE(!streams[i] || aka_http2_is_over(session)
                 || aka_http2_is_blocked(session, &streams[i]->core));

@@ -15,6 +15,9 @@
 #include "aka/http2/record.h"
 #include "aka/list.h"
 
+#define AKA_HTTP2_FRAME_HEADER_BYTES 9U
+#define AKA_HTTP2_FRAME_MAX (AKA_HTTP2_FRAME_HEADER_BYTES + 16384U)
+
 struct aka_http2_session;
 
 /* Of the response. A stream only moves down this list. */
@@ -77,8 +80,9 @@ void aka_http2_destroy(struct aka_http2_session *session);
 void aka_http2_receive(struct aka_http2_session *session, struct aka_word bytes,
                        aka_us now_us);
 
-/* The next frame for the client, valid until the next call; or no bytes. */
-struct aka_word aka_http2_send(struct aka_http2_session *session);
+/* Writes whole frames until there are none left, or they fill `size`, and
+ * returns their length. The last may overshoot that by AKA_HTTP2_FRAME_MAX. */
+size_t aka_http2_send(struct aka_http2_session *session, char *to, size_t size);
 
 /* Nothing more is to be sent or received. */
 bool aka_http2_is_over(const struct aka_http2_session *session);

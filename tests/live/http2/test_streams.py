@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: Apache-2.0
 """Streams are independent, slow ones hold no worker, and closing loses none."""
 
+import itertools
 import os
 import signal
 import subprocess
@@ -89,8 +90,9 @@ def test_flushed_output_comes_while_the_script_runs(site):
 
 @pytest.mark.parametrize("signal_by", ["field", "weight"])
 def test_a_style_sheet_does_not_wait_behind_images(site, signal_by):
-    server = site()
-    gateway.publish_random(server, "file", 60_000)
+    # With one worker, no child waits for its download before it logs.
+    server = site(workers=1)
+    gateway.publish_random(server, "file", 200_000)
     client = Http2Client(server, window=0)
 
     def ask(field, weight):
@@ -99,12 +101,12 @@ def test_a_style_sheet_does_not_wait_behind_images(site, signal_by):
         return client.ask("/file", weight=weight)
 
     streams = [*(ask("u=5, i", 22) for _ in range(3)), ask("u=0", 256)]
+    client.until(lambda: all(stream.status for stream in streams))
     wait_for(lambda: len(gateway.entries(server)) == 4, "the responses to be ready")
     client.set_window(WINDOW_MAX)
     client.bodies(streams)
-    assert client.data_order[:4] == [streams[-1].id] * 4
-    # The images take turns.
-    assert len(set(client.data_order[4:7])) == 3
+    turns = [stream for stream, _ in itertools.groupby(client.data_order)]
+    assert turns[:7] == [7, 1, 3, 5, 1, 3, 5]
 
 
 def test_a_reset_tells_the_script_and_spares_the_other_streams(site):
