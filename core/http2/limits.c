@@ -59,6 +59,10 @@ static const char *count_frame(struct aka_http2_meter *meter,
     uint32_t stream_id = number_at(meter->header + 5, 4) & INT32_MAX;
 
     meter->payload_left = length;
+    meter->is_block_frame =
+        type == NGHTTP2_HEADERS || type == NGHTTP2_CONTINUATION;
+    meter->awaits_continuation =
+        meter->is_block_frame && !(meter->header[4] & NGHTTP2_FLAG_END_HEADERS);
     if (type == NGHTTP2_RST_STREAM) {
         meter->reset_stream_id = stream_id;
         meter->has_sent_after_reset = false;

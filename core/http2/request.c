@@ -27,7 +27,7 @@ size_t aka_http2_input_bytes(const struct aka_http2_session *session)
 
 bool aka_http2_is_reading_head(const struct aka_http2_session *session)
 {
-    return session->block.is_open;
+    return aka_http2_meter_is_in_block(&session->meter);
 }
 
 static bool make_room(struct aka_http2_session *session, size_t length)

@@ -233,7 +233,7 @@ size_t aka_http2_send(struct aka_http2_session *session, char *to, size_t size)
 
 bool aka_http2_is_over(const struct aka_http2_session *session)
 {
-    return session->is_broken
+    return session->is_broken || session->is_aborted
            || (!nghttp2_session_want_read(session->library)
                && !nghttp2_session_want_write(session->library));
 }

@@ -36,10 +36,11 @@ struct aka_http2_body *aka_http2_body_open(conn_rec *c,
 void aka_http2_body_attach(struct aka_http2_body *body, request_rec *r,
                            bool is_tunnel);
 
-/* Adds a field under the name that an HTTP/1 client would have sent. Returns
- * false, and adds nothing, if the whole field would exceed `max_bytes`. */
-bool aka_http2_add_field(apr_table_t *table, struct aka_field field,
-                         size_t max_bytes);
+/* http2_fields.c. Fills an empty table from a head or from trailers, and leaves
+ * pseudo-fields out. Returns the directive whose limit they exceed, or NULL. */
+const char *aka_http2_fields_read(apr_table_t *table, struct aka_word fields,
+                                  const struct aka_field_limits *limits,
+                                  bool is_trailer);
 
 /* http2_response.c: the response's records. */
 void aka_http2_response_register(void);

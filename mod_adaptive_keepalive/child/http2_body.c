@@ -6,8 +6,6 @@
  *     handler <- trailers_filter <- HTTP_IN <- body_filter <- records */
 #include "child/http2.h"
 
-#include <apr_lib.h>
-#include <apr_strings.h>
 #include <http_core.h>
 
 struct aka_http2_body {
@@ -30,38 +28,6 @@ struct aka_http2_body {
 
 static ap_filter_rec_t *body_handle;
 static ap_filter_rec_t *trailers_handle;
-
-bool aka_http2_add_field(apr_table_t *table, struct aka_field field,
-                         size_t max_bytes)
-{
-    apr_pool_t *pool = apr_table_elts(table)->pool;
-    struct aka_word value = aka_field_trimmed(field.value);
-    char *name = apr_pstrmemdup(pool, field.name.text, field.name.length);
-    const char *before = apr_table_get(table, name);
-    size_t kept = before ? strlen(before) + strlen(", ") : 0;
-    char *whole;
-
-    if (field.name.length + strlen(": ") + kept + value.length > max_bytes) {
-        return false;
-    }
-    for (size_t i = 0; name[i]; i++) {
-        if (i == 0 || name[i - 1] == '-') {
-            name[i] = (char)apr_toupper(name[i]);
-        }
-    }
-    whole = apr_pstrmemdup(pool, value.text, value.length);
-    if (!before) {
-        apr_table_addn(table, name, whole);
-    }
-    else if (aka_word_is(field.name, "cookie")) {
-        apr_table_setn(table, name,
-                       apr_pstrcat(pool, before, "; ", whole, NULL));
-    }
-    else {
-        apr_table_mergen(table, name, whole);
-    }
-    return true;
-}
 
 /* Takes up to `wanted` bytes from below, and at least one if it succeeds. */
 static apr_status_t take(struct aka_http2_body *body, apr_bucket_brigade *bb,
@@ -214,42 +180,14 @@ static apr_status_t body_filter(ap_filter_t *f, apr_bucket_brigade *bb,
     return body->has_ended ? APR_EOF : read_data(body, bb, mode, block, wanted);
 }
 
-/* A trailer must not alter what has been decided from the head. */
-static bool is_forbidden_trailer(struct aka_word name)
-{
-    static const char *const names[] = {"authorization",
-                                        "cache-control",
-                                        "content-length",
-                                        "cookie",
-                                        "expect",
-                                        "host",
-                                        "max-forwards",
-                                        "pragma",
-                                        "proxy-authorization",
-                                        "range",
-                                        "te"};
-
-    for (size_t i = 0; i < AKA_COUNT_OF(names); i++) {
-        if (aka_word_is(name, names[i])) {
-            return true;
-        }
-    }
-    return aka_field_is_hop_by_hop(name);
-}
-
 static bool take_trailers(const struct aka_http2_body *body, request_rec *r)
 {
     const core_server_config *core =
         ap_get_core_module_config(r->server->module_config);
     struct aka_word fields = {body->fields, body->record.length};
-    struct aka_field field;
 
-    while (aka_field_next(&fields, &field)) {
-        if (!is_forbidden_trailer(field.name)
-            && !aka_http2_add_field(r->trailers_in, field,
-                                    body->limits.field_bytes)) {
-            return false;
-        }
+    if (aka_http2_fields_read(r->trailers_in, fields, &body->limits, true)) {
+        return false;
     }
     if (core->merge_trailers == AP_MERGE_TRAILERS_ENABLE) {
         r->headers_in =

@@ -86,37 +86,19 @@ static void take_pseudo_field(struct request *request, request_rec *r,
     }
 }
 
-static void take_field(struct request *request, request_rec *r,
-                       struct aka_field field)
-{
-    const struct aka_field_limits *limits = &current.head.limits;
-
-    if (aka_field_is_hop_by_hop(field.name)) {
-        return;
-    }
-    if (!aka_http2_add_field(r->headers_in, field, limits->field_bytes)) {
-        refuse(request, r, HTTP_REQUEST_HEADER_FIELDS_TOO_LARGE,
-               "LimitRequestFieldSize");
-    }
-    if (limits->fields > 0
-        && (uint32_t)apr_table_elts(r->headers_in)->nelts > limits->fields) {
-        refuse(request, r, HTTP_REQUEST_HEADER_FIELDS_TOO_LARGE,
-               "LimitRequestFields");
-    }
-}
-
 static void take_fields(struct request *request, request_rec *r,
                         struct aka_word fields)
 {
+    const char *exceeded = aka_http2_fields_read(r->headers_in, fields,
+                                                 &current.head.limits, false);
     struct aka_field field;
 
-    while (aka_field_next(&fields, &field)) {
-        if (aka_word_starts(field.name, ":")) {
-            take_pseudo_field(request, r, field);
-        }
-        else if (!request->status) {
-            take_field(request, r, field);
-        }
+    while (aka_field_next(&fields, &field)
+           && aka_word_starts(field.name, ":")) {
+        take_pseudo_field(request, r, field);
+    }
+    if (exceeded) {
+        refuse(request, r, HTTP_REQUEST_HEADER_FIELDS_TOO_LARGE, exceeded);
     }
     if (current.head.is_truncated) {
         refuse(request, r, HTTP_REQUEST_HEADER_FIELDS_TOO_LARGE,

@@ -33,6 +33,7 @@ struct aka_http2_response {
     struct ap_varbuf head; /* the text so far */
     apr_table_t *trailers;
     bool needs_http1;
+    apr_off_t left_bytes; /* that a script has announced, or else below 0 */
 };
 
 static ap_filter_rec_t *request_handle;
@@ -64,7 +65,9 @@ static void reset(struct aka_http2_response *response, uint32_t error)
     }
 }
 
-/* Whether nothing of the response comes after this bucket. */
+/* Whether nothing of the response comes after this bucket. A script that has
+ * sent all that it announced may mean to work on alone, and an HTTP/1 client
+ * would not wait for it either. */
 static bool is_last(const struct aka_http2_response *response,
                     apr_bucket_brigade *bb, apr_bucket *b)
 {
@@ -72,8 +75,9 @@ static bool is_last(const struct aka_http2_response *response,
         b = APR_BUCKET_NEXT(b);
     } while (b != APR_BRIGADE_SENTINEL(bb) && b->length == 0
              && (!APR_BUCKET_IS_METADATA(b) || APR_BUCKET_IS_FLUSH(b)));
-    return b != APR_BRIGADE_SENTINEL(bb) && APR_BUCKET_IS_EOS(b)
-           && !response->trailers;
+    return !response->trailers
+           && (response->left_bytes == 0
+               || (b != APR_BRIGADE_SENTINEL(bb) && APR_BUCKET_IS_EOS(b)));
 }
 
 static char *write_field(char *to, struct aka_word name, struct aka_word value)
@@ -286,6 +290,7 @@ static apr_status_t take_bucket(ap_filter_t *f, apr_bucket_brigade *bb)
         if (b->length > DATA_MAX) {
             apr_bucket_split(b, DATA_MAX);
         }
+        response->left_bytes -= (apr_off_t)b->length;
         put(response,
             (struct aka_record){AKA_RECORD_DATA, is_last(response, bb, b),
                                 (uint32_t)b->length},
@@ -325,6 +330,21 @@ static bool needs_http1(const request_rec *r)
            && (aka_response_traits(r) & AKA_TRAIT_STOCK);
 }
 
+/* Below 0 if it is not known, or if trailers may follow. */
+static apr_off_t announced_bytes(const request_rec *r)
+{
+    const char *text = apr_table_get(r->headers_out, "Content-Length");
+    apr_off_t length = -1;
+
+    if (r->proxyreq || apr_table_get(r->headers_out, "Trailer")) {
+        return -1;
+    }
+    if (r->header_only || AP_STATUS_IS_HEADER_ONLY(r->status)) {
+        return 0;
+    }
+    return text && ap_parse_strict_length(&length, text) ? length : -1;
+}
+
 static apr_status_t request_filter(ap_filter_t *f, apr_bucket_brigade *bb)
 {
     struct aka_http2_response *response = f->ctx;
@@ -334,6 +354,7 @@ static apr_status_t request_filter(ap_filter_t *f, apr_bucket_brigade *bb)
         response->needs_http1 |= needs_http1(r);
         /* A handler may ask for chunks, which would end up in the body. */
         r->chunked = 0;
+        response->left_bytes = announced_bytes(r);
         /* HTTP_HEADER would send a status that it has no phrase for as 500. */
         if (r->status >= HTTP_OK && ap_is_HTTP_VALID_RESPONSE(r->status)) {
             r->status_line =
@@ -351,7 +372,9 @@ struct aka_http2_response *aka_http2_response_open(conn_rec *c)
     struct aka_http2_response *response = apr_palloc(c->pool, sizeof *response);
 
     *response = (struct aka_http2_response){
-        .c = c, .out = apr_brigade_create(c->pool, c->bucket_alloc)};
+        .c = c,
+        .left_bytes = -1,
+        .out = apr_brigade_create(c->pool, c->bucket_alloc)};
     ap_varbuf_init(c->pool, &response->head, 512);
     response->head.strlen = 0;
     ap_add_output_filter_handle(records_handle, response, NULL, c);

@@ -69,6 +69,8 @@ static void send_frames(struct aka_http2_streams *streams)
     struct aka_wire *wire = &streams->held->wire;
     size_t length = BATCH_BYTES;
 
+    /* However much the client sends, it leaves a turn for what it is sent. */
+    wire->turn_left = AKA_TURN_BYTES;
     while (length + AKA_HTTP2_FRAME_HEADER_BYTES >= BATCH_BYTES
            && aka_wire_flush(wire)) {
         size_t first;

@@ -37,6 +37,8 @@ struct aka_http2_meter {
     uint32_t payload_left;
     uint32_t last_stream_id;
     uint64_t block_bytes; /* of the latest HEADERS with its CONTINUATIONs */
+    bool is_block_frame;  /* the latest frame is one of those */
+    bool awaits_continuation;
 
     /* The latest stream that the client has reset, and whether it has sent more
      * of it. libnghttp2 keeps no closed streams, and so cannot tell. */
@@ -51,6 +53,13 @@ struct aka_http2_meter {
 const char *aka_http2_meter_read(struct aka_http2_meter *meter,
                                  struct aka_word bytes, size_t block_bytes_max,
                                  aka_us now_us);
+
+static inline bool
+aka_http2_meter_is_in_block(const struct aka_http2_meter *meter)
+{
+    return meter->awaits_continuation
+           || (meter->is_block_frame && meter->payload_left > 0);
+}
 
 /* Credit the client for a whole response, or for a DATA frame of one. */
 void aka_http2_meter_answered(struct aka_http2_meter *meter);

@@ -84,7 +84,8 @@ void aka_http2_receive(struct aka_http2_session *session, struct aka_word bytes,
  * returns their length. The last may overshoot that by AKA_HTTP2_FRAME_MAX. */
 size_t aka_http2_send(struct aka_http2_session *session, char *to, size_t size);
 
-/* Nothing more is to be sent or received. */
+/* Ask after aka_http2_send(). An aborted session does not wait for its GOAWAY
+ * to find room. */
 bool aka_http2_is_over(const struct aka_http2_session *session);
 
 /* Whether the client is in the middle of a request's fields. */

@@ -113,7 +113,7 @@ def test_a_stream_past_the_hundredth_is_not_run(site):
     client = Http2Client(server)
     client.ping()
     for _ in range(100):
-        client.open(request_fields("/", "POST"), end=False)
+        client.open(request_fields("/", "POST", {"content-length": "1"}), end=False)
     extra = client.ask("/post.php?extra")
     client.until(lambda: extra.is_over or client.goaways)
     assert not extra.status and not gateway.runs(server)
@@ -139,6 +139,36 @@ def test_a_reset_stream_keeps_its_place_until_its_script_ends(site):
         gateway.visit(server)
         assert not gateway.runs(server)["late"]
     assert client.finish(late).status == 200
+
+
+def test_windows_that_never_open_hold_few_workers_for_long(site):
+    server = site(workers=16)
+    gateway.publish_random(server, "big")
+    patient, greedy = Http2Client(server, window=0), Http2Client(server, window=0)
+    download = patient.ask("/generate.php?big")
+    for _ in range(7):
+        greedy.ask("/generate.php?big")
+    greedy.read_to_end()
+    assert [error for _, error in greedy.goaways] == [Error.ENHANCE_YOUR_CALM]
+    wait_for(lambda: len(gateway.entries(server)) == 7, "its scripts to end")
+    patient.grant(download, gateway.DOWNLOAD_BYTES)
+    assert patient.finish(download).is_whole
+
+
+def test_full_buffers_refuse_streams_that_have_not_run(site):
+    server = site(memory="32M", workers=2)
+    client = Http2Client(server)
+    client.ping()
+    with Gate(server) as gate:
+        for _ in range(2):
+            client.ask(f"/wait.php?{gate.id}")
+        body = bytes(60_000)
+        streams = [client.post(f"/post.php?{n}", body) for n in range(90)]
+        client.ping()
+    refused = [client.finish(each).reset == Error.REFUSED_STREAM for each in streams]
+    assert any(refused) and not all(refused)
+    runs = gateway.runs(server)
+    assert [runs[str(n)] for n in range(90)] == [int(not each) for each in refused]
 
 
 @pytest.mark.parametrize("stall", ["window", "body", "head", "preface"])

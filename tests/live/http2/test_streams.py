@@ -77,6 +77,36 @@ def test_head_gets_no_body_from_a_script(site):
     assert client.bodies([client.open(request_fields("/env.php", "HEAD"))]) == [b""]
 
 
+def test_a_script_may_work_on_after_all_that_it_announced(site):
+    server = site()
+    code = """
+        header("Content-Length: 4");
+        echo "done";
+        flush();
+        await_gate($id);
+        note($id);
+    """
+    gateway.publish_script(server, "early.php", code)
+    client = Http2Client(server)
+    with Gate(server) as gate:
+        assert client.get(f"/early.php?{gate.id}") == b"done"
+    await_runs(server, gate, 1)
+
+
+def test_a_form_still_runs_if_its_client_closes_while_it_waits(site):
+    server = site(workers=1)
+    client = Http2Client(server)
+    with Gate(server) as gate:
+        client.ask(f"/wait.php?{gate.id}")
+        await_runs(server, gate, 1)
+        client.cancel(client.post("/post.php?cancelled", b"a"))
+        client.post("/post.php?beacon", b"a")
+        client.ping()
+        client.close()
+    wait_for(lambda: gateway.runs(server)["beacon"], "the form to run")
+    assert not gateway.runs(server)["cancelled"]
+
+
 def test_flushed_output_comes_while_the_script_runs(site):
     server = site()
     code = 'echo "first"; flush(); await_gate($id); echo "last";'
