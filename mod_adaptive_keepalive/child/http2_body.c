@@ -242,6 +242,11 @@ struct aka_http2_body *aka_http2_body_open(conn_rec *c,
     return body;
 }
 
+bool aka_http2_body_has_ended(const struct aka_http2_body *body)
+{
+    return body->has_ended;
+}
+
 void aka_http2_body_attach(struct aka_http2_body *body, request_rec *r,
                            bool is_tunnel)
 {

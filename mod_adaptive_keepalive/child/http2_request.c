@@ -206,7 +206,7 @@ request_rec *aka_http2_read_request(conn_rec *c)
                            0);
     /* httpd then neither chunks the response nor reads an unwanted body. */
     c->keepalive = AP_CONN_CLOSE;
-    current.response = aka_http2_response_open(c);
+    current.response = aka_http2_response_open(c, body);
     r = ap_create_request(c);
     aka_http2_response_attach(current.response, r);
     take_fields(&request, r, fields);

@@ -28,6 +28,7 @@ enum part {
 
 struct aka_http2_response {
     conn_rec *c;
+    const struct aka_http2_body *body;
     apr_bucket_brigade *out;
     enum part part;
     struct ap_varbuf head; /* the text so far */
@@ -354,7 +355,9 @@ static apr_status_t request_filter(ap_filter_t *f, apr_bucket_brigade *bb)
         response->needs_http1 |= needs_http1(r);
         /* A handler may ask for chunks, which would end up in the body. */
         r->chunked = 0;
-        response->left_bytes = announced_bytes(r);
+        /* The end of a response stops the client's upload. */
+        response->left_bytes =
+            aka_http2_body_has_ended(response->body) ? announced_bytes(r) : -1;
         /* HTTP_HEADER would send a status that it has no phrase for as 500. */
         if (r->status >= HTTP_OK && ap_is_HTTP_VALID_RESPONSE(r->status)) {
             r->status_line =
@@ -367,12 +370,14 @@ static apr_status_t request_filter(ap_filter_t *f, apr_bucket_brigade *bb)
     return ap_pass_brigade(f->next, bb);
 }
 
-struct aka_http2_response *aka_http2_response_open(conn_rec *c)
+struct aka_http2_response *
+aka_http2_response_open(conn_rec *c, const struct aka_http2_body *body)
 {
     struct aka_http2_response *response = apr_palloc(c->pool, sizeof *response);
 
     *response = (struct aka_http2_response){
         .c = c,
+        .body = body,
         .left_bytes = -1,
         .out = apr_brigade_create(c->pool, c->bucket_alloc)};
     ap_varbuf_init(c->pool, &response->head, 512);
