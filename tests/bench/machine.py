@@ -94,9 +94,9 @@ def sampling_memory(
         sampler.result()
 
 
-def private_bytes(parents: Iterable[int]) -> int:
+def private_bytes(pids: Iterable[int]) -> int:
     """Heap and stack in use, with pages that a fork left shared counted once."""
-    return _rollup_bytes(family(parents), "Pss_Anon")
+    return _rollup_bytes(pids, "Pss_Anon")
 
 
 def _rollup_bytes(pids: Iterable[int], field: str) -> int:

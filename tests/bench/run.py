@@ -46,6 +46,8 @@ class Run:
     memory: list[tuple[float, float]]
     #: How many gateways there were at the end.
     gateways: int = 0
+    #: The peak of their private memory, where memory was sampled.
+    gateway_mib: float = 0
 
     @property
     def rate(self) -> float:
@@ -98,8 +100,10 @@ class _Recorder:
         sampling_share: float,
     ) -> None:
         self._endpoint = endpoint
+        self._gateways = endpoint.httpd.gateways() if endpoint.httpd else []
         self._cpu_before_us = machine.cpu_us(endpoint.parents)
         self._memory: list[tuple[float, float]] = []
+        self._gateway_bytes = 0
         self._sampling = stack.enter_context(contextlib.ExitStack())
         if sampling_share:
             self._memory = self._sampling.enter_context(
@@ -124,6 +128,9 @@ class _Recorder:
 
     def sample(self) -> Sample:
         mib = self._memory[-1][1] if self._memory else 0
+        if mib:
+            now = machine.private_bytes(self._gateways)
+            self._gateway_bytes = max(self._gateway_bytes, now)
         return Sample(self._endpoint.contender.name, self.crowd.progress(), mib)
 
     def measuring(self) -> bool:
@@ -156,6 +163,7 @@ class _Recorder:
             cpu_us=machine.cpu_us(endpoint.parents) - self._cpu_before_us,
             memory=self._memory,
             gateways=len(endpoint.httpd.gateways()) if endpoint.httpd else 0,
+            gateway_mib=round(self._gateway_bytes / 2**20, 1),
         )
 
 

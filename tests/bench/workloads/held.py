@@ -52,7 +52,7 @@ def _second_wave(
             readings.append(
                 (
                     machine.established(server.tls_port),
-                    machine.private_bytes([server.pid]),
+                    machine.private_bytes(machine.family([server.pid])),
                 )
             )
         crowd.stop()

@@ -51,7 +51,7 @@ READERS = Scenario(
     table=_table("300 readers"),
 )
 
-# The gateways may take a quarter of the budget, which holds about 500 connections.
+# The gateways may take a quarter of the budget, which holds about 800 connections.
 _BUDGET_MIB = 64
 _ALLOWANCE_MIB = _BUDGET_MIB / 4
 _OURS = f"auto-{_BUDGET_MIB}M"
@@ -59,18 +59,18 @@ _OURS = f"auto-{_BUDGET_MIB}M"
 
 def _within_allowance(runs: Runs) -> Iterator[Check]:
     for run in ours(runs):
-        grown = run.peak_mib - run.memory[0][1]
-        yield Check(f"{run.name}: MiB taken for readers", grown, "≤", _ALLOWANCE_MIB)
+        what = f"{run.name}: the gateways' MiB"
+        yield Check(what, run.gateway_mib, "≤", _ALLOWANCE_MIB)
 
 
 MANY_READERS = Scenario(
     [f"{_OURS} {_OURS}-{BASELINE}"],
-    {**_PAUSES, "users": 5000, "objects": "3,3", "duration": 40},
+    {**_PAUSES, "users": 8000, "objects": "3,3", "duration": 40},
     [_within_allowance, versus(_OURS, "page time", "≤", 1, f"{_OURS}-{BASELINE}")],
     Testbed(workers=8),
     [all_served, unstarved(f"{_OURS}-{BASELINE}")],
     sample_memory=True,
-    table=_table("5,000 readers"),
+    table=_table("8,000 readers"),
 )
 
 
