@@ -186,6 +186,61 @@ def test_a_request_is_the_same_to_the_new_generation(old_site):
     assert differing <= {"REQUEST_TIME", "REQUEST_TIME_FLOAT"}
 
 
+def host(name, setup, *lines):
+    port = "${TLS_PORT}" if setup.tls else "${PORT}"
+    tls = TLS_HOST if setup.tls else ""
+    opening = f"<VirtualHost 127.0.0.1:{port}>\nServerName {name}\n{tls}"
+    return opening + "\n".join([f"SetEnv SITE {name}", *lines, "</VirtualHost>\n"])
+
+
+def test_a_request_finds_its_host_when_others_come_and_go(site, setup):
+    server = site(modules=["env"], logs=["AH01909"])
+    base, names = server.config, ["a.test", "b.test", "c.test"]
+
+    def restart_with(names):
+        old = set(server.children())
+        server.config = base + "".join(host(name, setup) for name in names)
+        server.graceful()
+        await_end(old)
+
+    def site_of(name):
+        return gateway.environment(clients[name], {**SAFARI, "Host": name})["SITE"]
+
+    restart_with(names)
+    clients = {name: server.connect(server_name=name) for name in names}
+    assert list(map(site_of, names)) == names
+    restart_with(["new.test", "c.test", "b.test"])
+    assert list(map(site_of, names)) == ["new.test", "b.test", "c.test"]
+
+
+@pytest.mark.parametrize("stays_on", [True, False], ids=["on", "off"])
+def test_a_proxied_address_counts_only_while_the_protocol_is_on(site, setup, stays_on):
+    config = host("localhost", setup, "RemoteIPProxyProtocol On")
+    server = site(modules=["env", "remoteip"], config=config)
+    client = server.connect()
+    client.socket.sendall(b"PROXY TCP4 192.0.2.7 192.0.2.1 4000 80\r\n")
+    assert gateway.environment(client)["REMOTE_ADDR"] == "192.0.2.7"
+    if not stays_on:
+        server.config = server.config.replace("Protocol On", "Protocol Off")
+    server.graceful()
+    if stays_on:
+        assert gateway.environment(client)["REMOTE_ADDR"] == "192.0.2.7"
+    else:
+        client.send(request_bytes("/post.php?refused"))
+        assert (client.read_to_end(), runs(server)) == (b"", {})
+
+
+@pytest.mark.parametrize("workers", [1, 8], ids=["smaller", "larger"])
+def test_a_queue_moves_to_a_pool_of_another_size(old_site, workers):
+    server = old_site("ServerLimit 8", workers=4, logs=["AH00167", "AH0018[01]"])
+    path = "/nap.php?100"
+    clients = [send(server, path, source=f"127.0.5.{n}") for n in range(1, 25)]
+    server.workers = workers
+    restart_as(server, "new")
+    assert {answer_of(client).body for client in clients} == {b"done"}
+    assert edition(server) == "new"
+
+
 def test_large_bodies_cross_to_the_new_generation(old_site):
     server = old_site()
     content = publish_random(server, "file")
@@ -323,11 +378,9 @@ def test_a_stricter_rule_spares_connections_that_meet_it(old_site):
     assert verdict(client.request()) == (200, "new", True)
 
 
-def test_a_connection_without_the_proxy_protocol_s_header_is_closed(site):
-    server = site(workers=1, modules=["remoteip"], logs=["AH03507"])
-    rule = "RemoteIPProxyProtocol On"
-    if server.tls:
-        rule = f"<VirtualHost *:${{TLS_PORT}}>\n{rule}\n{TLS_HOST}</VirtualHost>"
+def test_a_connection_without_the_proxy_protocol_s_header_is_closed(site, setup):
+    server = site(workers=1, modules=["env", "remoteip"], logs=["AH03507"])
+    rule = host("localhost", setup, "RemoteIPProxyProtocol On")
     assert_closed_unserved(server, f"{server.config}\n{rule}")
 
 
@@ -335,6 +388,6 @@ def test_a_connection_without_the_proxy_protocol_s_header_is_closed(site):
 def test_a_plain_connection_to_a_port_that_now_has_tls_is_closed(site):
     server = site(workers=1, logs=["AH01873"])
     key = self_signed(server.dir, "localhost")
-    host = f"<VirtualHost *:${{PORT}}>\nSSLEngine on\nSSLCertificateFile {key}\n"
+    rule = f"<VirtualHost *:${{PORT}}>\nSSLEngine on\nSSLCertificateFile {key}\n"
     server.modules = [*server.modules, "ssl"]
-    assert_closed_unserved(server, f"{server.config}\n{host}</VirtualHost>")
+    assert_closed_unserved(server, f"{server.config}\n{rule}</VirtualHost>")
