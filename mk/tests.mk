@@ -34,7 +34,7 @@ check-gateways:
 	AKA_GATEWAYS=4 $(MAKE) --no-print-directory check-live
 
 soak:
-	scripts/install-deps build test soak browsers
+	scripts/install-deps build test soak browsers wordpress
 	$(MAKE) check-soak
 
 # The memory tests use all the CPU they get, which would spoil the others' figures.

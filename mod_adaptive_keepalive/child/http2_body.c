@@ -222,6 +222,10 @@ struct aka_http2_body *aka_http2_body_open(conn_rec *c,
 {
     struct aka_http2_body *body = apr_palloc(c->pool, sizeof *body);
 
+    /* As with mod_http2, a stream has no least rate. Its client may be sending
+     * other streams first. */
+    ap_remove_input_filter_byhandle(c->input_filters, "reqtimeout");
+    ap_remove_output_filter_byhandle(c->output_filters, "reqtimeout");
     *body = (struct aka_http2_body){
         .c = c,
         .below = c->input_filters,

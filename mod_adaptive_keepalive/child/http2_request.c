@@ -6,6 +6,7 @@
 
 #include <apr_optional.h>
 #include <apr_strings.h>
+#include <http_core.h>
 #include <http_protocol.h>
 #include <http_request.h>
 
@@ -150,6 +151,8 @@ static int check(struct request *request, request_rec *r)
     is_valid = ap_parse_request_line(r)
                && (request->status || ap_check_request_header(r));
     r->per_dir_config = r->server->lookup_defaults;
+    apr_socket_timeout_set(ap_get_conn_socket(r->connection),
+                           r->server->timeout);
     if (request->status || !is_valid) {
         int status = request->status ? request->status : r->status;
 

@@ -46,7 +46,8 @@ def test_an_editor_logs_in_and_uploads(serve, browser):
                 modules=["php"],
                 config=f"Define BLOG_PORT {port}\n{http2.PROTOCOLS}{CONFIG}",
                 document_root=site.docroot,
-                env={"PHP_INI_SCAN_DIR": ":"},
+                # The empty first entry stands for PHP's own directory of extensions.
+                env={"PHP_INI_SCAN_DIR": f":{site.dir}"},
                 logs=["php:(warn|notice)"],
             )
             server.publish("editor.html", (HERE / "wordpress_editor.html").read_text())

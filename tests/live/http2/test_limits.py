@@ -3,6 +3,7 @@
 
 import contextlib
 import struct
+import time
 
 import pytest
 
@@ -169,6 +170,20 @@ def test_full_buffers_refuse_streams_that_have_not_run(site):
     assert any(refused) and not all(refused)
     runs = gateway.runs(server)
     assert [runs[str(n)] for n in range(90)] == [int(not each) for each in refused]
+
+
+def test_a_body_may_pause_for_longer_than_mod_reqtimeout_allows(site):
+    server = site(config="RequestReadTimeout body=1", modules=["reqtimeout"])
+    client = Http2Client(server)
+    # One is with a child during the pause, and the other is not.
+    streams = [
+        client.open(request_fields("/post.php", "POST", headers), end=False)
+        for headers in ({}, {"content-length": "1"})
+    ]
+    time.sleep(1.5)
+    for stream in streams:
+        client.write(stream, b"a")
+    assert set(client.bodies(streams)) == {gateway.digest(b"a").encode()}
 
 
 @pytest.mark.parametrize("stall", ["window", "body", "head", "preface"])
