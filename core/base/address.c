@@ -158,6 +158,23 @@ bool aka_range_parse(struct aka_range *range, const char *text, size_t length)
     return true;
 }
 
+bool aka_address_parse(struct aka_address *address, struct aka_word text)
+{
+    struct aka_address found = {{[10] = 0xff, 0xff}};
+    char terminated[INET6_ADDRSTRLEN] = "";
+
+    if (text.length >= sizeof terminated) {
+        return false;
+    }
+    memcpy(terminated, text.text, text.length);
+    if (inet_pton(AF_INET, terminated, found.bytes + 12) != 1
+        && inet_pton(AF_INET6, terminated, found.bytes) != 1) {
+        return false;
+    }
+    *address = found;
+    return true;
+}
+
 bool aka_range_contains(const struct aka_range *range,
                         const struct aka_address *address)
 {

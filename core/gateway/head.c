@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "aka/gateway/head.h"
 
+#include <strings.h>
+
 /* httpd refuses a request that follows more than these. */
 #define BLANK_LINES_MAX 10U
 
@@ -235,6 +237,49 @@ enum aka_head_verdict aka_head_read(struct aka_head *head,
         return AKA_HEAD_READY;
     }
     return head->is_doubtful ? AKA_HEAD_DOUBTFUL : AKA_HEAD_PARTIAL;
+}
+
+struct aka_word aka_head_field(const struct aka_head *head,
+                               struct aka_word bytes, const char *name)
+{
+    struct aka_word value = {"", 0};
+
+    bytes.length = (size_t)aka_min((int64_t)bytes.length, head->head_bytes);
+    while (bytes.length > 0) {
+        struct aka_word line = take_until(&bytes, '\n');
+        struct aka_word found = take_until(&line, ':');
+
+        if (found.length == strlen(name)
+            && strncasecmp(found.text, name, found.length) == 0) {
+            value = trimmed(take_until(&line, '\r'));
+        }
+    }
+    return value;
+}
+
+void aka_proxy_header_source(struct aka_word header,
+                             struct aka_address *address)
+{
+    const unsigned char *octets = (const unsigned char *)header.text;
+    struct aka_address source = {{[10] = 0xff, 0xff}};
+    size_t size;
+
+    if (aka_word_strip(&header, "proxy tcp")) {
+        take_until(&header, ' ');
+        aka_address_parse(address, take_until(&header, ' '));
+        return;
+    }
+    /* The 13th byte has the version and the command, and the 14th the family.
+     */
+    if (header.length < PROXY_V2_FIXED || octets[12] != 0x21) {
+        return;
+    }
+    size = octets[13] == 0x11 ? 4 : octets[13] == 0x21 ? sizeof source : 0;
+    if (size > 0 && header.length >= PROXY_V2_FIXED + size) {
+        memcpy(source.bytes + sizeof source - size, octets + PROXY_V2_FIXED,
+               size);
+        *address = source;
+    }
 }
 
 int aka_proxy_header_length(struct aka_word bytes)

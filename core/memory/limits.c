@@ -267,3 +267,23 @@ bool aka_limits_read(const struct aka_limit_files *files,
     };
     return true;
 }
+
+/* The fourth field is RUNNABLE/ALL, as they are now. */
+bool aka_machine_load_read(int fd, struct aka_machine_load *load)
+{
+    static long cpus;
+    struct aka_textfile file;
+    const char *field;
+
+    aka_textfile_reread(&file, fd);
+    field = strchr(file.text, '/');
+    while (field && field > file.text && aka_is_digit(field[-1])) {
+        field--;
+    }
+    cpus = cpus > 0 ? cpus : sysconf(_SC_NPROCESSORS_ONLN);
+    *load = (struct aka_machine_load){
+        (uint32_t)aka_clamp(field ? strtoll(field, NULL, 10) - 1 : 0, 0,
+                            INT32_MAX),
+        (uint32_t)aka_max(cpus, 1)};
+    return field != NULL;
+}

@@ -1,160 +1,219 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* Whether a request may have a free worker. */
+/* Whether a request may have a free worker: the operator's rule, the reserve
+ * and the limits. The guard overrides the last two when nothing moves. */
 #include "queue/private.h"
 
-/* The dynamic threshold of Choudhury and Hahne. */
-static bool exceeds(const struct aka_queue *queue, int64_t held, int64_t taken,
-                    int64_t share)
+/* How far back from the newest request the guard looks for one of a lane. */
+#define PROBE_DEPTH 64
+
+/* How many times longer the guard waits where a probe may well do harm. */
+#define RELUCTANCE 8
+
+/* Fewer than four workers cannot spare one. */
+static uint32_t reserve_of(const struct aka_queue *queue)
 {
-    return held > share * aka_max(queue->options.workers - taken - 1, 0);
+    uint32_t workers = queue->options.workers;
+
+    return workers < 4 ? 0 : (uint32_t)aka_clamp(workers / RESERVE_PART, 1, 4);
 }
 
-static bool exceeds_share(const struct aka_queue *queue, int64_t held,
-                          int64_t taken)
+/* It has requests that may never end, and none has ended lately. */
+bool aka_route_is_stuck(const struct aka_queue *queue,
+                        const struct aka_need *need, aka_us now_us)
 {
-    return held * LEAST_SHARE >= queue->options.workers
-           && exceeds(queue, held, taken, SHARE);
-}
-
-/* Brief requests of other routes are left out, as their workers are as good as
- * free. */
-static int64_t workers_taken(const struct aka_queue *queue,
-                             const struct aka_route *route)
-{
-    return queue->survey.running
-           + (int64_t)route->brief * queue->options.gateways;
-}
-
-/* One whose requests may never end leaves a worker more, for paths never seen.
- * A small pool cannot spare that one, nor any from a quick route. */
-static bool route_has_its_share(const struct aka_queue *queue,
-                                const struct aka_route *route)
-{
-    int64_t held = aka_route_held(queue, route);
-    int64_t taken = workers_taken(queue, route);
-
-    if (queue->options.workers < 2 * LEAST_SHARE) {
-        return !aka_route_is_quick(route) && exceeds_share(queue, held, taken);
-    }
-    return exceeds_share(queue, held,
-                         taken + (!route->is_timed || route->late > 0));
-}
-
-static int64_t address_held(const struct aka_queue *queue,
-                            const struct aka_line *line)
-{
-    return aka_tally_of(&queue->survey.by_address,
-                        aka_line_first(line)->address);
-}
-
-/* Requests that are merely slow look like those that wait for one in this line.
- * So the wait doubles with each escape that has not ended. It is far longer if
- * others get their turns, if none of the line came after its last start, as a
- * call would, or if memory would really run out. */
-static bool is_stalled(const struct aka_queue *queue,
-                       const struct aka_line *line, aka_us now_us)
-{
-    const struct aka_route *route = line->route;
-    const struct aka_ticket *newest =
-        (struct aka_ticket *)line->tickets.previous;
-    aka_us patience_us = aka_route_patience_us(route)
-                         << aka_min(route->escapes, 16);
-    aka_us waited_us =
-        now_us - aka_max(aka_line_first(line)->arrived_us, route->started_us);
-    aka_us still_us = now_us - queue->moved_us;
-
-    if (route->cost.growth_kb >= queue->allowance.available_kb) {
-        return aka_min(waited_us, still_us) >= RELUCTANCE * patience_us;
-    }
-    if (route->escapes == 0
-        && aka_since(route->escaped_us, now_us) < PATIENCE_US) {
+    if (need->usual.time_us >= ENDLESS_US) {
         return true;
     }
-    if (still_us >= PATIENCE_US && newest->arrived_us > route->started_us) {
-        return waited_us >= patience_us;
-    }
-    return waited_us >= RELUCTANCE * patience_us
-           && (queue->escapes == 0 || still_us >= PATIENCE_US);
+    return aka_tally_of(&queue->survey.tally, need->key).doubtful > 0
+           && aka_since(need->usual.ended_us, now_us)
+                  >= aka_need_overdue_us(need);
 }
 
-/* An address is not blamed for the heaviest route. If it is a proxy's, that
- * would turn one stuck route into a stuck site. */
-static enum aka_hold admit_by_workers(const struct aka_queue *queue,
-                                      struct aka_line *line,
-                                      struct aka_vacancy vacancy, aka_us now_us)
+/* The workers that it must leave to requests that end. It leaves half as many
+ * if only several other routes of its application hang, until it is seen not
+ * to. */
+static uint32_t workers_to_leave(const struct aka_queue *queue,
+                                 const struct aka_need *need, aka_us now_us)
 {
-    const struct aka_survey *survey = &queue->survey;
-    int64_t taken = workers_taken(queue, line->route);
+    struct aka_run_count application =
+        aka_tally_of(&queue->survey.tally, need->application);
 
-    /* An escape still leaves a worker for the quick, and one for the rest. */
-    if (route_has_its_share(queue, line->route)) {
-        line->is_stalled = taken + 2 < queue->options.workers
-                           && is_stalled(queue, line, now_us);
-        if (!line->is_stalled) {
-            return AKA_HOLD_ROUTE;
-        }
+    if (aka_route_is_stuck(queue, need, now_us)) {
+        return reserve_of(queue);
     }
-    if (aka_route_is_quick(line->route)) {
-        return AKA_HOLD_NONE;
-    }
-    if (exceeds(queue, survey->slow, survey->slow, (int64_t)2 * SHARE)) {
-        return AKA_HOLD_SLOW;
-    }
-    if (exceeds_share(queue, address_held(queue, line) - survey->heaviest,
-                      taken)) {
-        return AKA_HOLD_ADDRESS;
-    }
-    /* Until the pool has grown, its last child is the last worker. */
-    return vacancy.is_last && queue->waiting > 1 ? AKA_HOLD_WORKERS
-                                                 : AKA_HOLD_NONE;
+    return application.hung >= OUTAGE_ROUTES
+                   && need->usual.ended_us < application.hung_us
+               ? reserve_of(queue) / 2
+               : 0;
 }
 
-/* Each of the other requests may be waiting for one of the server's own. Any
- * more of those, as from a cache's preloader, wait like the rest. */
-static bool may_be_awaited(const struct aka_queue *queue,
-                           const struct aka_line *line)
+bool aka_route_is_suspect(const struct aka_queue *queue,
+                          const struct aka_need *need, aka_us now_us)
 {
-    return line == &line->route->lines[AKA_LINE_OWN]
-           && 2 * queue->survey.own < queue->survey.running;
+    return workers_to_leave(queue, need, now_us) > 0;
 }
 
-enum aka_hold aka_admit(struct aka_queue *queue, struct aka_line *line,
-                        struct aka_vacancy vacancy, aka_us now_us)
+/* Workers whose requests will end are as good as free. Until the pool has
+ * grown, its last child is the reserve. */
+static bool takes_reserve(const struct aka_queue *queue, uint32_t leave,
+                          const struct aka_vacancy *vacancy)
 {
-    bool is_awaited = may_be_awaited(queue, line);
+    uint32_t doubtful = queue->survey.doubtful;
+
+    return leave > 0
+           && (doubtful + leave >= queue->options.workers
+               || (vacancy->will_grow && doubtful + 1 >= vacancy->children));
+}
+
+/* Each request from elsewhere may be waiting for one from this machine. Any
+ * more of those, as from a proxy in front, wait like the rest. */
+bool aka_may_be_awaited(const struct aka_queue *queue, bool is_local)
+{
+    return is_local && 2 * queue->survey.local < queue->survey.running;
+}
+
+enum aka_hold aka_admit(struct aka_queue *queue, const struct aka_bid *bid,
+                        const struct aka_vacancy *vacancy, aka_us now_us)
+{
+    struct aka_need need;
     enum aka_hold hold;
 
-    line->is_stalled = false;
-    hold = is_awaited ? AKA_HOLD_NONE
-                      : admit_by_workers(queue, line, vacancy, now_us);
-    if (hold != AKA_HOLD_NONE || (is_awaited && queue->survey.own == 0)) {
-        return hold;
+    if (bid->tier == AKA_TIER_REFUSED) {
+        return AKA_HOLD_NONE;
     }
-    if (!is_awaited && aka_load_holds(queue, line->route, now_us)) {
-        return AKA_HOLD_CPU;
+    need = aka_routes_need(queue, &bid->classes);
+    if (bid->max_running || !aka_need_is_brief(&need)
+        || queue->survey.doubtful > 0) {
+        aka_runs_refresh(queue, now_us);
     }
-    hold = aka_memory_admit_line(queue, line, vacancy.slot);
-    if (hold == AKA_HOLD_MEMORY) {
-        queue->short_us = now_us;
-        aka_line_first(line)->lacked_memory = true;
-        line->is_stalled = is_stalled(queue, line, now_us);
-        return line->is_stalled ? AKA_HOLD_NONE : hold;
+    if (bid->max_running && aka_running(queue, bid->rule) >= bid->max_running) {
+        return AKA_HOLD_RULE;
     }
-    return hold;
+    if (aka_may_be_awaited(queue, bid->is_local)) {
+        return queue->survey.local == 0
+                   ? AKA_HOLD_NONE
+                   : aka_memory_admit(queue, &need, vacancy->slot);
+    }
+    if (takes_reserve(queue, workers_to_leave(queue, &need, now_us), vacancy)) {
+        return AKA_HOLD_RESERVE;
+    }
+    hold = aka_load_admit(queue, &need, now_us);
+    return hold ? hold : aka_memory_admit(queue, &need, vacancy->slot);
 }
 
-/* Those that hold little are equals, and go in order of arrival. */
-static int64_t weight(const struct aka_queue *queue, int64_t held)
+/* It has all that aka_admit() goes by, coarsely. */
+uint64_t aka_admit_lane_key(const struct aka_queue *queue,
+                            const struct aka_ticket *ticket,
+                            const struct aka_need *need, aka_us now_us)
 {
-    return held * SHARE > queue->survey.running ? held : 0;
+    uint32_t growth_kb = need->usual.growth_kb;
+    uint64_t traits = aka_order_tier(ticket);
+
+    if (ticket->refusal) {
+        return traits;
+    }
+    traits = traits << 3 | workers_to_leave(queue, need, now_us);
+    traits = traits << 2 | ((growth_kb >= SMALL_KB) + (growth_kb > DOUBT_KB));
+    traits = traits << 2 | (aka_need_is_quick(need) + aka_need_is_brief(need));
+    traits = traits << 1 | aka_load_is_costly(need);
+    traits = traits << 1 | aka_load_is_helped(need);
+    traits = traits << 1 | ticket->is_local;
+    traits = traits << 1 | (ticket->is_gone && ticket->is_safe);
+    traits = traits << 32 | (ticket->rule.max_running ? ticket->rule.id : 0);
+    return traits ^ need->usual.backend;
 }
 
-int64_t aka_rank(const struct aka_queue *queue, const struct aka_line *line)
+/* Half of the reserve is kept from a flood of requests that hang. It is given
+ * up only if no more come, and there is a running request for each that waits,
+ * as there is when they are calls that the site makes to itself. A probe that
+ * hangs speaks against that. */
+static bool is_stalled_on_reserve(const struct aka_queue *queue,
+                                  const struct aka_stall *stall, bool is_due,
+                                  aka_us now_us)
 {
-    if (may_be_awaited(queue, line)) {
-        return -1;
+    int64_t left = (int64_t)queue->options.workers - queue->survey.doubtful;
+    aka_us quiet_us = aka_since(AKA_LOAD(&stall->joined_us), now_us);
+    int64_t waiting = 0;
+
+    AKA_EACH (aka_lane, lane, &queue->lanes) {
+        waiting += lane->hold == AKA_HOLD_RESERVE ? lane->count : 0;
     }
-    return weight(queue,
-                  aka_tally_of(&queue->survey.by_route, line->route->key))
-           + weight(queue, address_held(queue, line));
+    if (left > aka_max(reserve_of(queue) / 2, 1)) {
+        return is_due || (quiet_us >= PATIENCE_US && waiting < left);
+    }
+    return waiting <= queue->options.workers
+           && quiet_us >= (waiting <= left || AKA_LOAD(&stall->probes) == 0
+                               ? 2 * PATIENCE_US
+                               : ENDLESS_US);
+}
+
+/* Requests that are merely slow look like those that wait for one in this lane.
+ * So the wait doubles with each probe that has not ended. It is far longer if
+ * others get their turns, if none of the lane came after the last start, as a
+ * call would, or if memory would really run out. */
+static bool is_stalled(const struct aka_queue *queue,
+                       const struct aka_lane *lane,
+                       const struct aka_stall *stall, aka_us now_us)
+{
+    struct aka_need need =
+        aka_routes_need(queue, &aka_lane_first(lane)->classes);
+    unsigned probes = (unsigned)aka_min(AKA_LOAD(&stall->probes), 16);
+    aka_us overdue_us = aka_need_overdue_us(&need);
+    aka_us patience_us = aka_clamp(overdue_us, PATIENCE_US, 3 * PATIENCE_US)
+                         << probes;
+    aka_us waited_us = now_us - aka_max(lane->opened_us, lane->started_us);
+    aka_us still_us =
+        aka_min(waited_us, aka_since(AKA_LOAD(&stall->moved_us), now_us));
+
+    if (lane->hold == AKA_HOLD_RESERVE) {
+        return is_stalled_on_reserve(
+            queue, stall,
+            still_us >= aka_min(overdue_us, PATIENCE_US) << probes, now_us);
+    }
+    if (lane->hold == AKA_HOLD_MEMORY
+        && need.usual.growth_kb >= queue->allowance.available_kb) {
+        return still_us >= RELUCTANCE * patience_us;
+    }
+    if (probes == 0
+        && aka_since(AKA_LOAD(&stall->proved_us), now_us) < PATIENCE_US) {
+        return true;
+    }
+    if (lane->joined_us > queue->started_us && still_us >= patience_us) {
+        return true;
+    }
+    return waited_us >= RELUCTANCE * patience_us
+           && (probes == 0 || still_us >= patience_us);
+}
+
+/* A probe is the newest, since one that the others wait for came after them. */
+struct aka_ticket *aka_guard_probe(struct aka_queue *queue,
+                                   const struct aka_lane *lane,
+                                   const struct aka_vacancy *vacancy,
+                                   aka_us now_us)
+{
+    struct aka_stall *stall = &queue->shared->stalls[lane->hold];
+    struct aka_link *link = queue->tickets.previous;
+
+    if (aka_since(AKA_LOAD(&stall->held_us), now_us) >= PATIENCE_US) {
+        AKA_STORE(&stall->probes, 0);
+    }
+    AKA_STORE(&stall->held_us, now_us);
+    if (aka_since(AKA_LOAD(&stall->joined_us), now_us)
+        > now_us - lane->joined_us) {
+        AKA_STORE(&stall->joined_us, lane->joined_us);
+    }
+    /* Full CPUs leave no worker idle that could serve it. */
+    if (lane->hold == AKA_HOLD_RULE || lane->hold == AKA_HOLD_CPU
+        || (lane->hold == AKA_HOLD_RESERVE && vacancy->will_grow
+            && vacancy->free == 1)
+        || !is_stalled(queue, lane, stall, now_us)) {
+        return NULL;
+    }
+    for (unsigned i = 0; i < PROBE_DEPTH && link != &queue->tickets; i++) {
+        if (((struct aka_ticket *)link)->lane == lane) {
+            return (struct aka_ticket *)link;
+        }
+        link = link->previous;
+    }
+    return AKA_AROUND(lane->tickets.previous, struct aka_ticket, lane_link);
 }

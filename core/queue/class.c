@@ -225,13 +225,14 @@ struct aka_classes aka_classes_of(const struct aka_request *request,
     struct text text;
 
     for (unsigned level = 0; level < AKA_LEVELS; level++) {
-        /* An address is known by itself, before its network is. */
+        /* New clients are pooled once, by address and not also by network. */
         uint64_t parent = level == AKA_LEVEL_HOST || level > AKA_LEVEL_ROUTE
                               ? 0
                               : classes.keys[level - 1];
         uint64_t key = key_at(request, &parts, level, parent, false, hasher);
-        bool has_text = level > AKA_LEVEL_ROUTE
-                        || (parts.of[level].length && level != AKA_LEVEL_QUERY);
+        bool has_text = level == AKA_LEVEL_ADDRESS
+                        || (level <= AKA_LEVEL_ROUTE && level != AKA_LEVEL_QUERY
+                            && parts.of[level].length);
 
         if (has_text && sight && !sight(key, context)) {
             key = key_at(request, &parts, level, parent, true, hasher);

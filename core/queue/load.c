@@ -1,66 +1,312 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* Admission by CPU. A costly request starts while few are runnable. That would
- * start too many of those that sleep first: they would all sleep at once and
- * then all compute. So once too many have been runnable, starts are paced. */
+/* The limits of the CPUs and of backends. No more requests start than the
+ * bottleneck can work on, so that the rest wait here, where there is an order.
+ *
+ * The machine's busy threads are of three kinds. Children are measured one by
+ * one. Helpers, such as a local database, work for a child that sleeps, so more
+ * requests would get no more done. Neighbours have nothing to do with the site,
+ * and take less of the CPUs the more requests run. */
 #include "queue/private.h"
+
+/* A request that wants less than this much of a CPU only waits. */
+#define COSTLY_PERMILLE 20
 
 static int64_t most_runnable(const struct aka_queue *queue)
 {
-    return (int64_t)queue->allowance.cpus * RUNNABLE_PER_CPU;
+    return (int64_t)queue->allowance.cpus * RUNNABLE_PER_CPU
+           + (int64_t)AKA_LOAD(&queue->shared->rivals) * RUNNABLE_PER_NEIGHBOUR;
 }
 
-static bool is_pacing(const struct aka_queue *queue, aka_us now_us)
+uint32_t aka_load_permille(const struct aka_need *need)
 {
-    return aka_since(queue->full_us, now_us) < PATIENCE_US / 2;
+    int64_t work_us = need->usual.work_us;
+
+    if (!need->is_timed) {
+        return 1000;
+    }
+    return (uint32_t)(1000 * work_us / (work_us + need->usual.sleep_us + 1));
 }
 
-void aka_load_review(struct aka_queue *queue, aka_us now_us)
+bool aka_load_is_costly(const struct aka_need *need)
 {
-    if (is_pacing(queue, now_us)
-            ? queue->survey.runnable >= queue->allowance.cpus
-            : queue->survey.runnable > most_runnable(queue)) {
-        queue->full_us = now_us;
-    }
+    return !aka_need_is_brief(need)
+           && aka_load_permille(need) >= COSTLY_PERMILLE;
 }
 
-/* More may run for routes that have few, or a flood of long computations would
- * keep every page waiting for one to end. Endless loops count half, so that a
- * few do not stop their route. */
-bool aka_load_holds(const struct aka_queue *queue,
-                    const struct aka_route *route, aka_us now_us)
+bool aka_load_is_helped(const struct aka_need *need)
 {
-    const struct aka_survey *survey = &queue->survey;
-    int64_t runnable =
-        survey->runnable + survey->starting - survey->endless / 2;
-
-    if (!aka_route_is_costly(route)) {
-        return false;
-    }
-    if (runnable >= 3 * most_runnable(queue)) {
-        return true;
-    }
-    if (aka_route_held(queue, route) < queue->allowance.cpus) {
-        return false;
-    }
-    return is_pacing(queue, now_us) ? now_us < route->next_us
-                                    : runnable >= most_runnable(queue);
+    return !aka_need_is_brief(need) && need->usual.unhelped_permille < 850
+           && need->usual.sleep_us >= need->usual.work_us / 16;
 }
 
 bool aka_load_is_limit(const struct aka_queue *queue,
-                       const struct aka_route *route)
+                       const struct aka_need *need)
 {
-    return aka_route_is_costly(route)
+    return need->is_timed && aka_load_is_costly(need)
            && queue->survey.runnable > queue->allowance.cpus;
 }
 
-/* As fast as the CPUs work them off if just enough are runnable, and half
- * as fast again if none is. A steeper rule would swing. */
-void aka_load_note_start(const struct aka_queue *queue, struct aka_route *route,
-                         aka_us now_us)
+/* `excess` is how many more are waiting at the bottleneck than it needs to stay
+ * busy. If it is short of that, it gets as many more as it lacks. */
+static void set_gauge(struct aka_gauge *gauge, int64_t running, int64_t excess,
+                      int64_t least, aka_us now_us)
 {
-    int64_t most = most_runnable(queue);
+    int64_t room = aka_max(running - excess, least);
 
-    route->next_us = aka_clamp(route->next_us, now_us - BRIEF_US, now_us)
-                     + route->cost.work_us * (queue->survey.runnable + 2 * most)
-                           / (3 * most * queue->allowance.cpus);
+    if (excess >= 0) {
+        AKA_STORE(&gauge->full_us, now_us);
+    }
+    else {
+        room = aka_max(room, AKA_LOAD(&gauge->room));
+    }
+    AKA_STORE(&gauge->room, (uint32_t)aka_min(room, UINT32_MAX));
+}
+
+static bool is_full(const struct aka_gauge *gauge, int64_t running,
+                    int64_t times, aka_us now_us)
+{
+    return aka_since(AKA_LOAD(&gauge->full_us), now_us) < PATIENCE_US
+           && running >= times * AKA_LOAD(&gauge->room);
+}
+
+/* Each helper has a child that sleeps, and a child that has yet to be measured
+ * may be busy itself. Threads beyond those are neighbours if they last, and
+ * remain so for as long as that many stay busy. */
+static int64_t count_neighbours(struct aka_queue *queue, int64_t others,
+                                aka_us now_us)
+{
+    struct aka_shared *shared = queue->shared;
+    int64_t neighbours = aka_min(AKA_LOAD(&shared->neighbours), others);
+    int64_t unexplained =
+        others - queue->survey.asleep - queue->survey.starting - queue->brief;
+    aka_us lasted_us = aka_since(AKA_LOAD(&shared->unexplained_us), now_us);
+
+    if (unexplained <= neighbours) {
+        AKA_STORE(&shared->unexplained_us, 0);
+    }
+    else if (lasted_us >= PATIENCE_US) {
+        AKA_STORE(&shared->unexplained_us, now_us);
+    }
+    else if (lasted_us >= QUICK_US / 2) {
+        AKA_STORE(&shared->unexplained_us, 0);
+        neighbours = unexplained;
+    }
+    AKA_STORE(&shared->neighbours, (uint32_t)neighbours);
+    return neighbours;
+}
+
+/* Helpers and children share one limit. But threads that are far fewer than the
+ * sleeping children are not what those wait for. Overdue requests are left out
+ * up to a point, as in are_cpus_full(). */
+static void sample_helpers(struct aka_queue *queue, int64_t helpers,
+                           int64_t most, aka_us now_us)
+{
+    const struct aka_survey *survey = &queue->survey;
+    struct aka_shared *shared = queue->shared;
+    int64_t excess;
+
+    helpers = survey->asleep > 4 * helpers + most ? 0 : helpers;
+    AKA_STORE(&shared->helping, (uint32_t)helpers);
+    helpers = aka_min(helpers, survey->asleep);
+    excess = helpers + survey->runnable - most
+             - aka_min(survey->runnable_overdue
+                           + aka_min(survey->asleep_overdue, helpers),
+                       3 * most);
+    if (helpers > 0 || excess < 0) {
+        set_gauge(&shared->helpers, survey->helped, excess,
+                  queue->allowance.cpus + 1, now_us);
+    }
+    if (helpers + survey->runnable >= queue->allowance.cpus) {
+        AKA_STORE(&shared->busy_us, now_us);
+    }
+}
+
+static void sample_machine(struct aka_queue *queue, aka_us now_us)
+{
+    const struct aka_survey *survey = &queue->survey;
+    struct aka_shared *shared = queue->shared;
+    struct aka_machine_load load;
+    int64_t cpus = queue->allowance.cpus;
+    int64_t others;
+    int64_t neighbours;
+
+    if (!queue->options.host->read_load(&load) || load.cpus == 0) {
+        load = (struct aka_machine_load){survey->runnable, (uint32_t)cpus};
+    }
+    others = aka_max((int64_t)load.runnable - survey->runnable, 0);
+    neighbours = count_neighbours(queue, others, now_us);
+    sample_helpers(queue, others - neighbours,
+                   (int64_t)load.cpus * RUNNABLE_PER_CPU
+                       + neighbours * RUNNABLE_PER_NEIGHBOUR,
+                   now_us);
+
+    /* Under a quota, the rest of a large machine may have room for them. */
+    if (load.runnable <= load.cpus) {
+        others = neighbours = 0;
+    }
+    AKA_STORE(&shared->rivals,
+              (uint32_t)((neighbours * cpus + load.cpus / 2) / load.cpus));
+    AKA_STORE(&shared->runnable,
+              (uint32_t)(survey->runnable + others * cpus / load.cpus));
+}
+
+static struct aka_gauge *gauge_of(const struct aka_queue *queue,
+                                  uint64_t backend)
+{
+    for (uint32_t i = 0; i < AKA_BACKENDS; i++) {
+        if (AKA_LOAD(&queue->shared->backends[i].key) == backend) {
+            return &queue->shared->backends[i];
+        }
+    }
+    return NULL;
+}
+
+static struct aka_gauge *add_gauge(const struct aka_queue *queue,
+                                   uint64_t backend, aka_us now_us)
+{
+    for (uint32_t i = 0; i < AKA_BACKENDS; i++) {
+        struct aka_gauge *gauge = &queue->shared->backends[i];
+
+        if (aka_since(AKA_LOAD(&gauge->full_us), now_us) >= PATIENCE_US) {
+            AKA_STORE(&gauge->key, backend);
+            return gauge;
+        }
+    }
+    return NULL;
+}
+
+/* A few connections are left in a backend's listen queue, so that none of its
+ * workers waits for the gateway. */
+static void sample_backend(const struct aka_queue *queue, uint64_t backend,
+                           aka_us now_us)
+{
+    int64_t backlog = queue->options.host->read_backlog(backend);
+    int64_t running = aka_running(queue, backend);
+    int64_t excess = backlog - 1 - aka_max(running - backlog, 0) / 8;
+    struct aka_gauge *gauge = gauge_of(queue, backend);
+
+    if (!gauge && excess >= 0) {
+        gauge = add_gauge(queue, backend, now_us);
+    }
+    if (gauge && backlog >= 0) {
+        set_gauge(gauge, running, excess, 2, now_us);
+    }
+}
+
+/* This tells the routes that wait for a local database from those that wait
+ * for something else, and so can run however full the CPUs are. */
+static void count_naps(struct aka_queue *queue, aka_us now_us)
+{
+    int64_t helpers = AKA_LOAD(&queue->shared->helping);
+    const struct aka_survey *survey = &queue->survey;
+    int64_t asleep = survey->running - survey->runnable;
+
+    AKA_EACH (aka_run, run, &queue->runs) {
+        if (!run->wants_cpu && run->cost.time_us == now_us - run->started_us) {
+            run->cost.naps++;
+            run->cost.unhelped_naps += helpers == 0;
+            run->cost.helped_naps += 4 * helpers >= 3 * asleep;
+        }
+    }
+}
+
+void aka_load_sample(struct aka_queue *queue, aka_us now_us)
+{
+    if (queue->survey.running == 0) {
+        AKA_STORE(&queue->shared->busy_us, now_us);
+        return;
+    }
+    if (aka_elect(&queue->shared->sampled_us, BRIEF_US / 2, now_us)) {
+        sample_machine(queue, now_us);
+        for (uint32_t i = 0; i < queue->survey.backend_count; i++) {
+            sample_backend(queue, queue->survey.backends[i], now_us);
+        }
+    }
+    count_naps(queue, now_us);
+}
+
+/* The next start is due when the CPUs have worked this one off, if just enough
+ * are runnable, and a third sooner if none is. A steeper rule would swing. */
+void aka_load_note_start(const struct aka_queue *queue,
+                         const struct aka_need *need, aka_us now_us)
+{
+    struct aka_shared *shared = queue->shared;
+    int64_t most = most_runnable(queue);
+    int64_t runnable = aka_min(queue->survey.runnable, most);
+
+    if (aka_load_is_costly(need)) {
+        AKA_STORE(
+            &shared->next_us,
+            aka_clamp(AKA_LOAD(&shared->next_us), now_us - BRIEF_US, now_us)
+                + aka_min(need->usual.work_us, PATIENCE_US)
+                      * (runnable + 2 * most)
+                      / (3 * most * queue->allowance.cpus));
+    }
+}
+
+/* Requests that sleep as well as compute fall into step, and the CPUs idle
+ * while all of them sleep. So under the limit, those start one by one. */
+static bool is_too_soon(const struct aka_queue *queue,
+                        const struct aka_need *need, aka_us now_us)
+{
+    aka_us next_us = AKA_LOAD(&queue->shared->next_us);
+
+    return need->usual.sleep_us > need->usual.work_us / 4 && next_us > now_us
+           && next_us <= now_us + PATIENCE_US;
+}
+
+/* Requests that compute far longer than their route's others do not count, up
+ * to a point, or a few reports would stop the small calls of their script. A
+ * route with nothing running may pass the limit if no start has been due for a
+ * while, or it would wait for the end of a long computation. And while a CPU is
+ * idle, what the running requests were expected to do is not believed. */
+static bool are_cpus_full(const struct aka_queue *queue,
+                          const struct aka_need *need, aka_us now_us)
+{
+    const struct aka_survey *survey = &queue->survey;
+    const struct aka_shared *shared = queue->shared;
+    const struct aka_stall *stall = &shared->stalls[AKA_HOLD_CPU];
+    int64_t most = most_runnable(queue);
+    int64_t wanted = survey->cpu_permille / 1000
+                     + aka_max(survey->runnable_overdue - 3 * most, 0);
+    aka_us idle_us = aka_since(AKA_LOAD(&shared->busy_us), now_us)
+                     - aka_since(AKA_LOAD(&shared->sampled_us), now_us);
+    bool is_alone = aka_running(queue, need->key) == 0;
+    int64_t times =
+        is_alone && aka_since(AKA_LOAD(&stall->moved_us), now_us) >= QUICK_US
+            ? 2
+            : 1;
+
+    if (aka_load_is_helped(need)
+        && is_full(&shared->helpers, survey->helped, times, now_us)) {
+        return true;
+    }
+    if (!aka_load_is_costly(need)) {
+        return false;
+    }
+    if (wanted < times * most) {
+        return !is_alone
+               && aka_since(AKA_LOAD(&stall->held_us), now_us) < QUICK_US
+               && is_too_soon(queue, need, now_us);
+    }
+    return idle_us <= 0 || survey->starting >= most
+           || (idle_us < aka_clamp(2 * (aka_us)need->usual.sleep_us, QUICK_US,
+                                   PATIENCE_US)
+               && is_too_soon(queue, need, now_us));
+}
+
+enum aka_hold aka_load_admit(const struct aka_queue *queue,
+                             const struct aka_need *need, aka_us now_us)
+{
+    uint64_t backend = need->usual.backend;
+    const struct aka_gauge *gauge;
+
+    if (aka_need_is_brief(need) && !aka_route_is_stuck(queue, need, now_us)) {
+        return AKA_HOLD_NONE;
+    }
+    gauge = backend ? gauge_of(queue, backend) : NULL;
+    if (gauge && is_full(gauge, aka_running(queue, backend), 1, now_us)) {
+        return AKA_HOLD_BACKEND;
+    }
+    return are_cpus_full(queue, need, now_us) ? AKA_HOLD_CPU : AKA_HOLD_NONE;
 }

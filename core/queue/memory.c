@@ -14,20 +14,20 @@ int64_t aka_child_size_kb(const struct aka_usage *usage)
 /* PHP keeps much of its heap for the next request. */
 int64_t aka_child_reusable_kb(const struct aka_queue *queue, uint32_t slot)
 {
-    return aka_max(AKA_LOAD(&queue->options.usages[slot].private_kb)
-                       - queue->places[slot].fresh_kb,
-                   0);
+    const struct aka_usage *usage = aka_usage_of(queue, slot);
+
+    return aka_max(
+        (int64_t)AKA_LOAD(&usage->private_kb) - AKA_LOAD(&usage->fresh_kb), 0);
 }
 
 /* One large request says little of the next path that merely looks like it. */
 static int64_t growth_kb(const struct aka_queue *queue,
-                         const struct aka_line *line)
+                         const struct aka_need *need)
 {
-    bool is_guess = aka_line_first(line)->level > 0
-                    && aka_route_held(queue, line->route) == 0;
+    bool is_guess = need->is_guess && aka_running(queue, need->key) == 0;
 
-    return is_guess ? aka_min(line->route->cost.growth_kb, DOUBT_KB)
-                    : line->route->cost.growth_kb;
+    return is_guess ? aka_min(need->usual.growth_kb, DOUBT_KB)
+                    : need->usual.growth_kb;
 }
 
 /* The slot of the idle child that is most worth retiring, or `slots`. What the
@@ -40,7 +40,7 @@ static uint32_t fattest_idle(const struct aka_queue *queue, bool is_over)
     for (uint32_t slot = 0; slot < queue->options.slots; slot++) {
         int64_t fat_kb = aka_child_reusable_kb(queue, slot);
 
-        if (fat_kb > most_kb && AKA_LOAD(&queue->options.usages[slot].run) == 0
+        if (fat_kb > most_kb && AKA_LOAD(&queue->shared->slots[slot].token) == 0
             && (is_over || slot != queue->offered_slot)) {
             most_kb = fat_kb;
             fattest = slot;
@@ -51,17 +51,17 @@ static uint32_t fattest_idle(const struct aka_queue *queue, bool is_over)
 
 /* One that is too large runs all the same, once nothing can make room for it.
  */
-static bool fits(const struct aka_queue *queue, const struct aka_route *route,
+static bool fits(const struct aka_queue *queue, const struct aka_need *need,
                  int64_t need_kb)
 {
     const struct aka_survey *survey = &queue->survey;
     int64_t most_kb = queue->allowance.budget_kb;
-    bool is_small = route->cost.growth_kb < SMALL_KB;
+    bool is_small = need->usual.growth_kb < SMALL_KB;
 
-    if (is_small && aka_route_is_quick(route)) {
+    if (is_small && aka_need_is_quick(need)) {
         return true;
     }
-    if (is_small || aka_route_held(queue, route) == 0) {
+    if (is_small || aka_running(queue, need->key) == 0) {
         most_kb += most_kb / SLACK;
     }
     return survey->used_kb + survey->expected_kb + need_kb <= most_kb
@@ -72,35 +72,41 @@ static bool fits(const struct aka_queue *queue, const struct aka_route *route,
 /* Any route can turn heavy. So no more requests are in doubt at once than would
  * fit if it had, or than it takes to keep going. */
 static bool is_in_pace(const struct aka_queue *queue,
-                       const struct aka_route *route, int64_t need_kb)
+                       const struct aka_need *need, int64_t need_kb)
 {
     const struct aka_survey *survey = &queue->survey;
     int64_t worst_kb = survey->used_kb + survey->expected_kb + survey->doubt_kb
-                       + route->brief * DOUBT_KB + aka_max(need_kb, DOUBT_KB);
+                       + queue->brief * DOUBT_KB + aka_max(need_kb, DOUBT_KB);
 
     if (worst_kb <= queue->allowance.budget_kb) {
         return true;
     }
-    if (aka_route_is_brief(route)) {
-        return aka_route_held(queue, route) < queue->allowance.cpus;
+    if (aka_need_is_brief(need)) {
+        return aka_running(queue, need->key) + queue->brief
+               < queue->allowance.cpus;
     }
     return survey->young == 0
-           || (aka_route_is_quick(route) && aka_route_held(queue, route) == 0);
+           || (aka_need_is_quick(need) && aka_running(queue, need->key) == 0);
 }
 
-enum aka_hold aka_memory_admit_line(const struct aka_queue *queue,
-                                    const struct aka_line *line, uint32_t slot)
+enum aka_hold aka_memory_admit(const struct aka_queue *queue,
+                               const struct aka_need *need, uint32_t slot)
 {
-    int64_t need_kb = growth_kb(queue, line);
+    int64_t need_kb = growth_kb(queue, need);
 
     if (need_kb >= SMALL_KB) {
         need_kb = aka_max(need_kb - aka_child_reusable_kb(queue, slot), 0);
     }
-    if (!fits(queue, line->route, need_kb)) {
+    if (!fits(queue, need, need_kb)) {
         return AKA_HOLD_MEMORY;
     }
-    return is_in_pace(queue, line->route, need_kb) ? AKA_HOLD_NONE
-                                                   : AKA_HOLD_PACE;
+    return is_in_pace(queue, need, need_kb) ? AKA_HOLD_NONE : AKA_HOLD_PACE;
+}
+
+static aka_us since_short_us(const struct aka_queue *queue, aka_us now_us)
+{
+    return aka_since(AKA_LOAD(&queue->shared->stalls[AKA_HOLD_MEMORY].held_us),
+                     now_us);
 }
 
 void aka_memory_renew(struct aka_queue *queue, aka_us now_us)
@@ -114,7 +120,7 @@ void aka_memory_renew(struct aka_queue *queue, aka_us now_us)
         queue->allowance = allowance;
     }
     is_over = survey->used_kb > queue->allowance.budget_kb;
-    if (is_over || aka_since(queue->short_us, now_us) < QUICK_US) {
+    if (is_over || since_short_us(queue, now_us) < QUICK_US) {
         uint32_t slot = fattest_idle(queue, is_over);
 
         if (slot < queue->options.slots) {
@@ -130,6 +136,6 @@ struct aka_memory_report aka_queue_memory(const struct aka_queue *queue,
         .budget_bytes = (uint64_t)queue->allowance.budget_kb * 1024,
         .used_bytes = (uint64_t)queue->survey.used_kb * 1024,
         .child_bytes = (uint64_t)queue->child_kb * 1024,
-        .is_short = aka_since(queue->short_us, now_us) < PATIENCE_US,
+        .is_short = since_short_us(queue, now_us) < 2 * PATIENCE_US,
     };
 }

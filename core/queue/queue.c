@@ -1,248 +1,222 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* The lines in which requests wait. Picking the next looks at each line, of
- * which there are a bounded number, and never at the requests behind. */
+/* A ticket's life.
+ *
+ *     OUT ──> BACKLOGGED ──> WAITING ──> RUNNING ──> OUT
+ *      └────────────────────────^
+ *
+ * It can be taken out in any state. One that has waited too long goes on
+ * waiting as a refusal, for a child to log it and send the site's error page.
+ */
 #include <stdlib.h>
 
 #include "queue/private.h"
 
+size_t aka_queue_shared_bytes(uint32_t slots)
+{
+    return sizeof(struct aka_shared)
+           + ((size_t)slots + AKA_GATEWAYS_MAX)
+                 * sizeof(struct aka_shared_slot);
+}
+
+struct aka_usage *aka_queue_usage(void *shared, uint32_t index)
+{
+    return &((struct aka_shared *)shared)->slots[index].usage;
+}
+
 struct aka_queue *aka_queue_create(const struct aka_queue_options *options)
 {
     struct aka_queue *queue =
-        calloc(1, sizeof *queue + options->slots * sizeof *queue->places);
+        calloc(1, sizeof *queue + options->slots * sizeof *queue->own_slots);
 
     if (!queue) {
         return NULL;
     }
-    queue->survey.by_route = aka_tally_create(options->slots);
-    queue->survey.by_address = aka_tally_create(options->slots);
-    if (!queue->survey.by_route.entries || !queue->survey.by_address.entries) {
-        aka_queue_destroy(queue);
+    queue->survey.tally = aka_tally_create(4 * options->slots);
+    if (!queue->survey.tally.counts) {
+        free(queue);
         return NULL;
     }
     queue->options = *options;
+    queue->shared = options->shared;
+    queue->own = &queue->shared->gateways[options->gateway];
     queue->allowance =
         (struct aka_allowance){AKA_MEMORY_MAX_KB, AKA_MEMORY_MAX_KB, 1, NULL};
-    aka_list_init(&queue->lines);
-    aka_list_init(&queue->parked);
+    queue->cursor = &queue->tickets;
+    aka_list_init(&queue->tickets);
+    aka_list_init(&queue->lanes);
+    aka_list_init(&queue->bundles);
     aka_list_init(&queue->runs);
-    aka_routes_init(&queue->routes, options->seed);
+
+    /* The last gateway with this index may have died with requests. */
+    AKA_STORE(&queue->own->bid_count, 0);
+    for (uint32_t i = 0; i < AKA_BUCKETS && AKA_LOAD(&queue->own->beat_us);
+         i++) {
+        AKA_STORE(&queue->own->loads[i], 0);
+    }
     return queue;
 }
 
 void aka_queue_destroy(struct aka_queue *queue)
 {
-    free(queue->survey.by_route.entries);
-    free(queue->survey.by_address.entries);
+    free(queue->survey.tally.counts);
     free(queue);
 }
 
-void aka_queue_trust(struct aka_queue *queue, const char *path)
+static void set_deadline(struct aka_queue *queue, struct aka_ticket *ticket,
+                         aka_us deadline_us)
 {
-    if (queue->routes.trusted_count < AKA_TRUSTED_MAX) {
-        queue->routes.trusted[queue->routes.trusted_count++] = path;
-    }
+    aka_heap_remove(&queue->deadlines, &ticket->deadline);
+    ticket->deadline.key = deadline_us;
+    aka_heap_add(&queue->deadlines, &ticket->deadline);
 }
 
-static void join(struct aka_queue *queue, struct aka_ticket *ticket,
-                 enum aka_line_kind kind)
+static aka_us time_out_us(const struct aka_queue *queue,
+                          const struct aka_ticket *ticket)
 {
-    struct aka_line *line = &ticket->route->lines[kind];
-
-    if (aka_list_is_empty(&line->tickets)) {
-        aka_link_before(&queue->lines, &line->link);
-        line->hold = AKA_HOLD_WORKERS;
-    }
-    aka_link_before(&line->tickets, &ticket->link);
-    ticket->line = (uint8_t)kind;
-    queue->waiting++;
+    return ticket->arrived_us
+           + (ticket->rule.max_wait_us ? ticket->rule.max_wait_us
+                                       : queue->options.timeout_us);
 }
 
-static void leave(struct aka_queue *queue, struct aka_ticket *ticket)
+static bool is_method(struct aka_word method, const char *name)
 {
-    struct aka_line *line = &ticket->route->lines[ticket->line];
-
-    aka_unlink(&ticket->link);
-    if (aka_list_is_empty(&line->tickets)) {
-        aka_unlink(&line->link);
-    }
-    queue->waiting--;
+    return method.length == strlen(name)
+           && memcmp(method.text, name, method.length) == 0;
 }
 
 void aka_queue_add(struct aka_queue *queue, struct aka_ticket *ticket,
-                   const struct aka_request *request, aka_us now_us)
+                   const struct aka_arrival *arrival, aka_us now_us)
 {
-    enum aka_line_kind kind;
+    const struct aka_request *request = &arrival->request;
 
-    *ticket = (struct aka_ticket){.arrived_us = now_us};
-    aka_routes_assign(&queue->routes, ticket, request, now_us);
-    kind = ++queue->tickets_by_address[ticket->address % AKA_ADDRESS_BUCKETS]
-                   > BROWSER_REQUESTS
-               ? AKA_LINE_MANY
-               : AKA_LINE_FEW;
-    if (!aka_route_is_brief(ticket->route)) {
-        kind = queue->options.host->is_own(ticket) ? AKA_LINE_OWN : kind;
-        /* Another gateway may have taken workers since the last survey. */
-        queue->is_stale = true;
-    }
-    join(queue, ticket, kind);
+    *ticket = (struct aka_ticket){
+        .classes = aka_routes_classify(queue, request, now_us),
+        .rule = arrival->rule,
+        .arrived_us = arrival->arrived_us,
+        .rank.tie = ++queue->serial,
+        .is_safe = is_method(request->method, "GET")
+                   || is_method(request->method, "HEAD"),
+        .is_local = arrival->is_local,
+        .is_unread = request->method.length == 0,
+    };
+    ticket->deadline.key = time_out_us(queue, ticket);
+    aka_heap_add(&queue->deadlines, &ticket->deadline);
+    aka_link_before(&queue->tickets, &ticket->link);
+    queue->waiting++;
     queue->due_us = aka_min(queue->due_us, now_us + BRIEF_US);
+    if (arrival->connection) {
+        aka_bundle_add(queue, ticket, arrival->connection, now_us);
+    }
+    else {
+        aka_order_add(queue, ticket, now_us);
+    }
 }
 
-void aka_queue_mark_gone(struct aka_ticket *ticket, aka_us now_us)
+/* It no longer holds up its connection, and takes its new place in the order.
+ */
+static void reorder(struct aka_queue *queue, struct aka_ticket *ticket,
+                    aka_us now_us)
 {
-    ticket->gone_us = ticket->gone_us ? ticket->gone_us : now_us;
+    aka_bundle_remove(ticket);
+    if (ticket->state == AKA_TICKET_BACKLOGGED) {
+        aka_order_add(queue, ticket, now_us);
+    }
+    else {
+        aka_order_review(queue, ticket, now_us);
+    }
 }
 
-static void survey(struct aka_queue *queue, aka_us now_us)
+/* A client that sends and leaves, as wp-cron does, may still want it run. So
+ * only a GET or a HEAD from elsewhere is dropped, and not at once. */
+void aka_queue_mark_gone(struct aka_queue *queue, struct aka_ticket *ticket,
+                         aka_us now_us)
 {
-    aka_runs_survey(queue, now_us);
-    AKA_EACH (aka_line, line, &queue->parked) {
-        aka_link_before(&queue->lines, &line->link);
-        line->hold = AKA_HOLD_WORKERS;
+    if (ticket->state == AKA_TICKET_OUT || ticket->state == AKA_TICKET_RUNNING
+        || ticket->is_gone || ticket->refusal) {
+        return;
     }
-    aka_list_init(&queue->parked);
+    ticket->is_gone = true;
+    ticket->is_safe &= !ticket->is_local;
+    if (ticket->is_safe) {
+        set_deadline(queue, ticket,
+                     aka_min(ticket->deadline.key, now_us + 2 * PATIENCE_US));
+    }
+    reorder(queue, ticket, now_us);
 }
 
-/* The ticket of this line that may start, or NULL. An escape goes to the
- * newest, since one that the others wait for came after them. */
-static struct aka_ticket *candidate(struct aka_queue *queue,
-                                    struct aka_line *line,
-                                    struct aka_vacancy vacancy, aka_us now_us)
+/* A client that still waits gets the gateway's own 503 if no child comes soon.
+ */
+static void refuse(struct aka_queue *queue, struct aka_ticket *ticket,
+                   aka_us now_us)
 {
-    enum aka_hold hold = aka_admit(queue, line, vacancy, now_us);
+    aka_us limit_us = time_out_us(queue, ticket);
 
-    line->hold = hold == AKA_HOLD_NONE ? AKA_HOLD_WORKERS : hold;
-    if (hold == AKA_HOLD_NONE) {
-        return line->is_stalled ? (struct aka_ticket *)line->tickets.previous
-                                : aka_line_first(line);
+    if (now_us < limit_us) {
+        ticket->refusal = AKA_REFUSAL_GONE;
     }
-    /* Brief requests then come and go without a look at it. */
-    if (!aka_route_is_brief(line->route)) {
-        aka_unlink(&line->link);
-        aka_link_before(&queue->parked, &line->link);
+    else {
+        ticket->refusal =
+            ticket->rule.max_wait_us ? AKA_REFUSAL_RULE : AKA_REFUSAL_TIMEOUT;
     }
-    return NULL;
+    set_deadline(queue, ticket, aka_max(limit_us, now_us + PATIENCE_US));
+    reorder(queue, ticket, now_us);
 }
 
-struct aka_ticket *aka_queue_next(struct aka_queue *queue,
-                                  struct aka_vacancy vacancy, aka_us now_us)
+void aka_tickets_expire(struct aka_queue *queue, aka_us now_us)
 {
-    struct aka_ticket *best = NULL;
-    int64_t best_rank = INT64_MAX;
+    while (queue->deadlines && queue->deadlines->key <= now_us) {
+        struct aka_ticket *ticket =
+            AKA_AROUND(queue->deadlines, struct aka_ticket, deadline);
 
-    if (queue->is_stale) {
-        survey(queue, now_us);
-    }
-    queue->offered_slot = vacancy.slot;
-    AKA_EACH (aka_line, line, &queue->lines) {
-        struct aka_ticket *ticket = candidate(queue, line, vacancy, now_us);
-        int64_t rank = ticket ? aka_rank(queue, line) : INT64_MAX;
-
-        if (rank < best_rank
-            || (ticket && best && rank == best_rank
-                && ticket->arrived_us < best->arrived_us)) {
-            best = ticket;
-            best_rank = rank;
+        if (!ticket->refusal && !ticket->is_unread) {
+            refuse(queue, ticket, now_us);
+        }
+        else {
+            ticket->refusal =
+                ticket->refusal ? ticket->refusal : AKA_REFUSAL_TIMEOUT;
+            aka_queue_remove(queue, ticket);
+            queue->options.host->refuse(ticket);
         }
     }
-    return best;
 }
 
-void aka_queue_start(struct aka_queue *queue, struct aka_ticket *ticket,
-                     uint32_t slot, aka_us now_us)
+void aka_ticket_leave_line(struct aka_queue *queue, struct aka_ticket *ticket)
 {
-    struct aka_route *route = ticket->route;
-    struct aka_ticket *last = queue->places[slot].run.ticket;
-
-    /* A child may be seen to be free before its answer is read. */
-    if (last) {
-        aka_queue_finish(queue, last, now_us);
+    if (ticket->state == AKA_TICKET_WAITING) {
+        aka_order_remove(ticket);
     }
-    ticket->is_escape = route->lines[ticket->line].is_stalled;
-    if (ticket->lacked_memory || ticket->is_escape) {
-        queue->moved_us = now_us;
+    if (queue->cursor == &ticket->link) {
+        queue->cursor = ticket->link.next;
     }
-    route->escapes += ticket->is_escape;
-    queue->escapes += ticket->is_escape;
-    route->started_us = now_us;
-    aka_load_note_start(queue, route, now_us);
-    leave(queue, ticket);
-    ticket->slot = slot;
-    ticket->is_running = true;
-    aka_run_start(queue, ticket, now_us);
-    queue->due_us = aka_min(queue->due_us, now_us + BRIEF_US);
+    aka_unlink(&ticket->link);
+    aka_heap_remove(&queue->deadlines, &ticket->deadline);
+    queue->waiting--;
 }
 
 void aka_queue_finish(struct aka_queue *queue, struct aka_ticket *ticket,
                       aka_us now_us)
 {
-    if (ticket->route && ticket->is_running) {
-        aka_run_learn(queue, &queue->places[ticket->slot].run, now_us);
+    if (ticket->state == AKA_TICKET_RUNNING) {
+        aka_run_learn(queue, &queue->own_slots[ticket->slot].run, now_us);
+        aka_order_leave_trace(queue, ticket, now_us);
     }
     aka_queue_remove(queue, ticket);
 }
 
 void aka_queue_remove(struct aka_queue *queue, struct aka_ticket *ticket)
 {
-    if (!ticket->route) {
+    if (ticket->state == AKA_TICKET_OUT) {
         return;
     }
-    if (ticket->is_running) {
-        aka_run_end(queue, &queue->places[ticket->slot].run);
+    if (ticket->state == AKA_TICKET_RUNNING) {
+        aka_run_end(queue, &queue->own_slots[ticket->slot].run);
     }
     else {
-        leave(queue, ticket);
+        aka_ticket_leave_line(queue, ticket);
     }
-    queue->tickets_by_address[ticket->address % AKA_ADDRESS_BUCKETS]--;
-    queue->escapes -= ticket->is_escape;
-    ticket->route->escapes -= ticket->is_escape;
-    ticket->route->tickets--;
-    ticket->route = NULL;
-}
-
-/* A client that sends and leaves, as wp-cron does, may still want it run. */
-static bool is_abandoned(const struct aka_ticket *ticket, aka_us now_us)
-{
-    return ticket->is_safe && ticket->line != AKA_LINE_OWN && ticket->gone_us
-           && now_us - ticket->gone_us >= PATIENCE_US;
-}
-
-static void sweep(struct aka_queue *queue, aka_us now_us)
-{
-    struct aka_link refused;
-
-    aka_list_init(&refused);
-    AKA_EACH (aka_line, line, &queue->lines) {
-        AKA_EACH (aka_ticket, ticket, &line->tickets) {
-            if (is_abandoned(ticket, now_us)
-                || now_us - ticket->arrived_us >= queue->options.timeout_us) {
-                aka_queue_remove(queue, ticket);
-                aka_link_before(&refused, &ticket->link);
-            }
-        }
-    }
-    /* Only now, since the host may call back. */
-    AKA_EACH (aka_ticket, ticket, &refused) {
-        aka_unlink(&ticket->link);
-        queue->options.host->refuse(ticket, is_abandoned(ticket, now_us)
-                                                ? AKA_REFUSED_GONE
-                                                : AKA_REFUSED_TIMEOUT);
-    }
-}
-
-void aka_queue_tick(struct aka_queue *queue, aka_us now_us)
-{
-    aka_us due_us = aka_runs_follow(queue, now_us);
-
-    survey(queue, now_us);
-    aka_load_review(queue, now_us);
-    if (now_us - queue->reviewed_us >= QUICK_US) {
-        queue->reviewed_us = now_us;
-        aka_memory_renew(queue, now_us);
-        sweep(queue, now_us);
-    }
-    queue->due_us = aka_clamp(queue->waiting ? now_us : due_us,
-                              now_us + BRIEF_US, now_us + MEASURE_MAX_US / 2);
+    aka_bundle_remove(ticket);
+    aka_order_uncount(queue, ticket);
+    ticket->state = AKA_TICKET_OUT;
 }
 
 aka_us aka_queue_due_us(const struct aka_queue *queue)
@@ -255,16 +229,23 @@ uint32_t aka_queue_waiting(const struct aka_queue *queue)
     return queue->waiting;
 }
 
-/* The rules for workers are asked first, but are not always the reason. */
-static enum aka_hold reason_of(const struct aka_queue *queue,
-                               const struct aka_line *line)
+struct aka_ticket *aka_queue_oldest(const struct aka_queue *queue)
 {
-    bool lacks_worker = line->hold == AKA_HOLD_WORKERS
-                        || line->hold == AKA_HOLD_ROUTE
-                        || line->hold == AKA_HOLD_SLOW;
+    return queue->waiting ? (struct aka_ticket *)queue->tickets.next : NULL;
+}
 
-    return lacks_worker && aka_load_is_limit(queue, line->route) ? AKA_HOLD_CPU
-                                                                 : line->hold;
+/* A small pool is full before the limit of the CPUs is reached. */
+static enum aka_hold hold_of(const struct aka_queue *queue,
+                             const struct aka_ticket *ticket,
+                             const struct aka_need *need)
+{
+    if (ticket->state == AKA_TICKET_BACKLOGGED) {
+        return AKA_HOLD_CONNECTION;
+    }
+    return ticket->lane->hold == AKA_HOLD_WORKERS
+                   && aka_load_is_limit(queue, need)
+               ? AKA_HOLD_CPU
+               : ticket->lane->hold;
 }
 
 void aka_queue_visit(const struct aka_queue *queue,
@@ -272,29 +253,27 @@ void aka_queue_visit(const struct aka_queue *queue,
                                      void *context),
                      void *context)
 {
-    const struct aka_link *lists[] = {&queue->lines, &queue->parked};
+    AKA_EACH (aka_ticket, ticket, &queue->tickets) {
+        struct aka_need need = aka_routes_need(queue, &ticket->classes);
 
-    for (size_t i = 0; i < AKA_COUNT_OF(lists); i++) {
-        AKA_EACH (aka_line, line, lists[i]) {
-            AKA_EACH (aka_ticket, ticket, &line->tickets) {
-                visitor(
-                    &(struct aka_queue_entry){.ticket = ticket,
-                                              .hold = reason_of(queue, line),
-                                              .since_us = ticket->arrived_us},
-                    context);
-            }
-        }
+        visitor(&(struct aka_queue_entry){.ticket = ticket,
+                                          .hold = hold_of(queue, ticket, &need),
+                                          .since_us = ticket->arrived_us,
+                                          .usual_us = need.usual.time_us},
+                context);
     }
     AKA_EACH (aka_run, run, &queue->runs) {
-        const struct aka_usage *usage =
-            &queue->options.usages[run->ticket->slot];
+        uint32_t slot = run->ticket->slot;
+        int64_t size_kb = aka_child_size_kb(aka_usage_of(queue, slot));
 
-        visitor(&(struct aka_queue_entry){.ticket = run->ticket,
-                                          .since_us = run->started_us,
-                                          .slot = run->ticket->slot,
-                                          .memory_bytes =
-                                              (uint64_t)aka_child_size_kb(usage)
-                                              * 1024},
-                context);
+        visitor(
+            &(struct aka_queue_entry){.ticket = run->ticket,
+                                      .since_us = run->started_us,
+                                      .usual_us = run->need.usual.time_us,
+                                      .slot = slot,
+                                      .memory_bytes = (uint64_t)size_kb * 1024,
+                                      .is_overdue = run->overdue_us != 0,
+                                      .wants_cpu = run->wants_cpu},
+            context);
     }
 }

@@ -1,349 +1,267 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-#include "queue/route.h"
-
-#include <string.h>
-
+/* What the gateways have learned: which texts they have seen before, and what
+ * the requests of a route cost. In both tables a key has a few places, and
+ * takes that of the least used. So texts that are seen once replace each other,
+ * and not those in use. */
 #include "learn/ewma.h"
-#include "queue/tuning.h"
+#include "queue/private.h"
 
-/* FNV-1a from a secret start. */
-static uint64_t mix(uint64_t key, const void *bytes, size_t length)
+/* An entry that is not used for this long makes way for any other. */
+#define FORGET_US (1024 * AKA_SECOND)
+
+/* A sighting is a tag, the period in which it was last made, and a count. */
+#define COUNT_MASK 0x3U
+#define PERIOD_MASK 0xfcU
+#define TAG_MASK 0xffffff00U
+
+_Static_assert(SIGHTINGS <= COUNT_MASK, "the count fits");
+
+struct sighter {
+    struct aka_shared *shared;
+    uint32_t period;
+};
+
+static uint32_t first_way(uint64_t key, uint32_t size)
 {
-    for (size_t i = 0; i < length; i++) {
-        key = (key ^ ((const uint8_t *)bytes)[i]) * UINT64_C(0x100000001b3);
-    }
-    return key;
+    return (uint32_t)(key >> 32) % (size / AKA_WAYS) * AKA_WAYS;
 }
 
-static uint64_t mix_number(uint64_t key, uint64_t number)
+static uint32_t count_sightings(const struct aka_shared *shared, uint64_t key)
 {
-    key = (key ^ number) * UINT64_C(0x9e3779b97f4a7c15);
-    return key ^ key >> 32;
-}
+    for (uint32_t way = 0; way < AKA_WAYS; way++) {
+        uint32_t entry =
+            AKA_LOAD(&shared->sightings[first_way(key, AKA_SIGHTINGS) + way]);
 
-static uint64_t mix_text(uint64_t key, struct aka_word text)
-{
-    return mix_number(mix(key, text.text, text.length), text.length);
-}
-
-static struct aka_word before(struct aka_word text, char end)
-{
-    const char *found =
-        text.length ? memchr(text.text, end, text.length) : NULL;
-
-    text.length = found ? (size_t)(found - text.text) : text.length;
-    return text;
-}
-
-static struct aka_word after(struct aka_word text, size_t length)
-{
-    return length < text.length
-               ? (struct aka_word){text.text + length, text.length - length}
-               : (struct aka_word){"", 0};
-}
-
-static bool equals(struct aka_word text, const char *word)
-{
-    return text.length == strlen(word)
-           && memcmp(text.text, word, text.length) == 0;
-}
-
-/* A word with no `=` is a value, as in the `?1712` that defeats a cache. */
-static uint64_t mix_names(uint64_t key, struct aka_word query)
-{
-    while (query.length > 0) {
-        struct aka_word pair = before(query, '&');
-        struct aka_word name = before(pair, '=');
-
-        key = name.length < pair.length ? mix_text(key, name) : key;
-        query = after(query, pair.length + 1);
-    }
-    return key;
-}
-
-/* The first directory. In `/hello-world/` there is none, as that is a page. */
-static struct aka_word directory_of(struct aka_word path)
-{
-    struct aka_word first = before(after(path, 1), '/');
-
-    first.length = first.length + 2 < path.length ? first.length : 0;
-    return first;
-}
-
-static struct aka_word extension_of(struct aka_word path)
-{
-    size_t i = path.length;
-
-    while (i > 0 && path.text[i - 1] != '.' && path.text[i - 1] != '/') {
-        i--;
-    }
-    return after(path, i > 0 && path.text[i - 1] == '.' ? i : path.length);
-}
-
-/* An IPv6 client has a /64 to itself. */
-static uint32_t address_key(uint64_t seed, const struct aka_address *address)
-{
-    static const uint8_t mapped[12] = {[10] = 0xff, [11] = 0xff};
-    bool is_v4 = memcmp(address->bytes, mapped, sizeof mapped) == 0;
-    uint64_t half;
-
-    memcpy(&half, address->bytes + (is_v4 ? sizeof half : 0), sizeof half);
-    return (uint32_t)mix_number(mix_number(seed, half), is_v4);
-}
-
-static uint32_t first_way(uint64_t key)
-{
-    return (uint32_t)(key >> 32) % (AKA_ROUTES / AKA_ROUTE_WAYS)
-           * AKA_ROUTE_WAYS;
-}
-
-static struct aka_route *find(struct aka_routes *routes, uint64_t key)
-{
-    for (uint32_t i = first_way(key), n = 0; n < AKA_ROUTE_WAYS; i++, n++) {
-        if (routes->keys[i] == key && routes->routes[i].kind) {
-            return &routes->routes[i];
+        if (((entry ^ key) & TAG_MASK) == 0) {
+            return entry & COUNT_MASK;
         }
     }
+    return 0;
+}
+
+static bool sight(uint64_t key, void *context)
+{
+    const struct sighter *sighter = context;
+    _Atomic uint32_t *ways =
+        &sighter->shared->sightings[first_way(key, AKA_SIGHTINGS)];
+    _Atomic uint32_t *place = ways;
+    uint32_t least = UINT32_MAX;
+    uint32_t count = 1;
+    uint32_t entry;
+
+    for (uint32_t i = 0; i < AKA_WAYS; i++) {
+        _Atomic uint32_t *way = &ways[(key + i) % AKA_WAYS];
+        uint32_t age;
+
+        entry = AKA_LOAD(way);
+        if (((entry ^ key) & TAG_MASK) == 0) {
+            place = way;
+            count = (uint32_t)aka_min((entry & COUNT_MASK) + 1, SIGHTINGS);
+            break;
+        }
+        age = ((sighter->period - (entry & PERIOD_MASK)) & PERIOD_MASK) >> 2;
+        if ((age > 1 ? 0 : entry & COUNT_MASK) < least) {
+            least = age > 1 ? 0 : entry & COUNT_MASK;
+            place = way;
+        }
+    }
+    entry = ((uint32_t)key & TAG_MASK) | sighter->period | count;
+    if (AKA_LOAD(place) != entry) {
+        AKA_STORE(place, entry);
+    }
+    return count == SIGHTINGS;
+}
+
+struct aka_classes aka_routes_classify(const struct aka_queue *queue,
+                                       const struct aka_request *request,
+                                       aka_us now_us)
+{
+    struct sighter sighter = {queue->shared, (uint32_t)(now_us / FORGET_US) << 2
+                                                 & PERIOD_MASK};
+    struct aka_classes classes =
+        aka_classes_of(request, &queue->options.hasher, sight, &sighter);
+
+    /* Inverted, as it may also have been counted as the last level. */
+    sight(~classes.exact, &sighter);
+    return classes;
+}
+
+/* A route's record starts with its key. */
+static _Atomic uint64_t *find(struct aka_shared *shared, uint64_t key,
+                              struct aka_route *route)
+{
+    for (uint32_t way = 0; way < AKA_WAYS; way++) {
+        _Atomic uint64_t *record =
+            shared->routes[first_way(key, AKA_ROUTES) + way];
+
+        if (AKA_LOAD(record) == key) {
+            AKA_READ(route, record);
+            return record;
+        }
+    }
+    *route = (struct aka_route){.key = key};
     return NULL;
 }
 
-static unsigned hits_at(const struct aka_route *route, aka_us now_us)
+static _Atomic uint64_t *find_or_add(struct aka_shared *shared, uint64_t key,
+                                     struct aka_route *route, aka_us now_us)
 {
-    return route->hits
-           >> aka_clamp((now_us - route->asked_us) / HALF_LIFE_US, 0, 8);
-}
+    _Atomic uint64_t *place = find(shared, key, route);
+    int64_t least = INT64_MAX;
 
-static struct aka_kind *find_or_add_kind(struct aka_routes *routes,
-                                         uint64_t key)
-{
-    struct aka_kind *kind = routes->kinds;
+    if (place) {
+        return place;
+    }
+    for (uint32_t way = 0; way < AKA_WAYS; way++) {
+        _Atomic uint64_t *record =
+            shared->routes[first_way(key, AKA_ROUTES) + way];
+        struct aka_route other;
+        aka_us idle_us;
+        int64_t worth;
 
-    for (size_t i = 0; i < AKA_COUNT_OF(routes->kinds); i++) {
-        if (routes->kinds[i].key == key) {
-            return &routes->kinds[i];
+        AKA_READ(&other, record);
+        idle_us = aka_since(other.ended_us, now_us);
+        /* One whose first requests still run is in use. */
+        worth = other.key && !other.ends
+                    ? FORGET_US - aka_since(other.risen_us, now_us)
+                    : other.ends * FORGET_US - idle_us;
+        if (worth < least) {
+            least = worth;
+            place = record;
         }
     }
-    while (kind->routes > 0) {
-        kind++;
-    }
-    *kind = (struct aka_kind){.key = key};
-    return kind;
+    return place;
 }
 
-static void init_route(struct aka_routes *routes, struct aka_route *route,
-                       uint64_t key, uint64_t kind_key)
+static uint64_t key_of(const struct aka_queue *queue,
+                       const struct aka_classes *classes)
 {
-    if (route->kind) {
-        route->kind->routes--;
-    }
-    *route = (struct aka_route){.key = (uint32_t)key,
-                                .kind = find_or_add_kind(routes, kind_key),
-                                .cost.time_us = QUICK_US};
-    route->kind->routes++;
-    for (size_t i = 0; i < AKA_LINES; i++) {
-        aka_list_init(&route->lines[i].tickets);
-        route->lines[i].route = route;
-    }
+    return count_sightings(queue->shared, ~classes->exact) > 1
+               ? classes->exact
+               : classes->keys[AKA_LEVEL_ROUTE];
 }
 
-void aka_routes_init(struct aka_routes *routes, uint64_t seed)
+struct aka_need aka_routes_need(const struct aka_queue *queue,
+                                const struct aka_classes *classes)
 {
-    routes->seed = seed;
-    init_route(routes, &routes->unknown, seed, seed);
-}
+    struct aka_need need = {.key = key_of(queue, classes),
+                            .application = classes->application};
+    struct aka_route like;
 
-/* It replaces the route least asked for, and of equals the latest. So new paths
- * replace each other, and if that one is in use, nothing. */
-static struct aka_route *insert(struct aka_routes *routes, uint64_t key,
-                                uint64_t kind_key, aka_us now_us)
-{
-    struct aka_route *ways = &routes->routes[first_way(key)];
-    struct aka_route *least = ways;
-
-    for (struct aka_route *way = ways + 1; way < ways + AKA_ROUTE_WAYS; way++) {
-        int more = (int)hits_at(way, now_us) - (int)hits_at(least, now_us);
-
-        if (more < 0 || (more == 0 && way->asked_us > least->asked_us)) {
-            least = way;
+    find(queue->shared, need.key, &need.usual);
+    need.is_timed = need.usual.ends > 0;
+    need.is_guess = need.key != classes->exact;
+    if (!need.is_timed && find(queue->shared, need.application, &like)) {
+        need.usual.backend =
+            need.usual.backend ? need.usual.backend : like.backend;
+        if (!need.usual.is_sized && like.growth_kb > need.usual.growth_kb) {
+            need.usual.growth_kb = like.growth_kb;
+            need.is_guess = true;
         }
     }
-    if (least->tickets > 0) {
-        return NULL;
-    }
-    routes->keys[least - routes->routes] = key;
-    init_route(routes, least, key, kind_key);
-    least->hits = 1;
-    least->asked_us = now_us;
-    return least;
+    return need;
 }
 
-static bool is_trusted(const struct aka_routes *routes, struct aka_word path)
+static uint32_t narrow(int64_t value)
 {
-    for (uint32_t i = 0; i < routes->trusted_count; i++) {
-        if (equals(path, routes->trusted[i])) {
-            return true;
-        }
-    }
-    return false;
-}
-
-static void take(struct aka_ticket *ticket, struct aka_route *route,
-                 unsigned level, aka_us now_us)
-{
-    ticket->route = route;
-    ticket->level = (uint8_t)level;
-    route->tickets++;
-    route->hits = (uint8_t)aka_min(hits_at(route, now_us) + 1, UINT8_MAX);
-    route->asked_us = now_us;
-}
-
-static void assign_new(struct aka_routes *routes, struct aka_ticket *ticket,
-                       bool is_trusted_path, aka_us now_us)
-{
-    uint64_t kind_key = ticket->keys[AKA_ROUTE_LEVELS - 1];
-    struct aka_route *like = NULL;
-    unsigned level = 1;
-
-    while (level < AKA_ROUTE_LEVELS
-           && !(like = find(routes, ticket->keys[level]))) {
-        level++;
-    }
-    take(ticket, like ? like : &routes->unknown, level, now_us);
-    while (level-- > 0) {
-        struct aka_route *route =
-            insert(routes, ticket->keys[level], kind_key, now_us);
-
-        if (route && level == 0 && is_trusted_path) {
-            route->is_trusted = route->is_timed = route->is_sized = true;
-            route->cost.time_us = 0;
-            ticket->route->tickets--;
-            take(ticket, route, 0, now_us);
-        }
-    }
-}
-
-void aka_routes_assign(struct aka_routes *routes, struct aka_ticket *ticket,
-                       const struct aka_request *request, aka_us now_us)
-{
-    struct aka_word path = before(request->target, '?');
-    uint64_t method =
-        mix_text(mix_number(routes->seed, request->server), request->method);
-    uint64_t host = mix_text(method, request->host);
-    struct aka_route *route;
-
-    ticket->address = address_key(routes->seed, request->address);
-    ticket->is_safe =
-        equals(request->method, "GET") || equals(request->method, "HEAD");
-    ticket->keys[0] = mix_names(mix_text(host, path),
-                                after(request->target, path.length + 1));
-    route = find(routes, ticket->keys[0]);
-    if (route) {
-        take(ticket, route, 0, now_us);
-        return;
-    }
-    ticket->keys[1] =
-        mix_text(mix_text(~host, directory_of(path)), extension_of(path));
-    ticket->keys[2] = mix_text(~method, extension_of(path));
-    assign_new(routes, ticket, is_trusted(routes, path), now_us);
-}
-
-struct aka_route *aka_routes_at(struct aka_routes *routes,
-                                const struct aka_ticket *ticket, unsigned level)
-{
-    if (level == AKA_ROUTE_LEVELS) {
-        return NULL; /* unrelated requests say nothing of each other */
-    }
-    return level == ticket->level ? ticket->route
-                                  : find(routes, ticket->keys[level]);
+    return (uint32_t)aka_clamp(value, 0, UINT32_MAX);
 }
 
 /* Memory is believed at once when it rises, as a mistake there is an outage. */
-void aka_route_note_growth(struct aka_route *route, const struct aka_cost *cost,
+static void learn_progress(struct aka_route *route, const struct aka_run *run,
                            aka_us now_us)
 {
-    if (cost->growth_kb >= route->cost.growth_kb + SMALL_KB) {
+    const struct aka_cost *cost = &run->cost;
+
+    if (cost->growth_kb >= route->growth_kb + SMALL_KB || !route->risen_us) {
         route->risen_us = now_us;
     }
-    route->cost.growth_kb = aka_max(route->cost.growth_kb, cost->growth_kb);
-    route->cost.growth_us = aka_max(route->cost.growth_us, cost->growth_us);
-}
-
-/* The request is taken to end when it is expected to, or now. */
-void aka_route_note_progress(struct aka_route *route,
-                             const struct aka_cost *cost)
-{
-    struct aka_cost *usual = &route->cost;
-    aka_us whole_us = aka_max(aka_max(cost->time_us, usual->time_us), 1);
-
-    usual->cpu_us = aka_max(route->is_timed ? usual->cpu_us : 0,
-                            cost->cpu_us * usual->time_us / whole_us);
-    usual->work_us = aka_max(route->is_timed ? usual->work_us : 0,
-                             cost->work_us * usual->time_us / whole_us);
-}
-
-void aka_route_note_late(struct aka_route *route, int change, aka_us now_us)
-{
-    route->late += change;
-    if (change < 0) {
-        route->kind->late_routes -= route->late == 0;
-    }
-    else if (route->late == 1 && ++route->kind->late_routes == OUTAGE_ROUTES) {
-        route->kind->outage_us = now_us;
-    }
+    route->growth_kb = narrow(aka_max(route->growth_kb, cost->growth_kb));
+    route->growth_us = narrow(aka_max(route->growth_us, cost->growth_us));
+    route->is_sized = route->is_sized || run->is_settled;
+    route->backend = cost->backend ? cost->backend : route->backend;
 }
 
 /* One that began before its route turned heavy says nothing of memory. Nor can
  * one be seen to need less than its child had left over. */
-void aka_route_note_finish(struct aka_route *route, const struct aka_cost *cost,
-                           aka_us now_us)
+static void learn_end(struct aka_route *route, const struct aka_run *run,
+                      aka_us now_us)
 {
-    struct aka_cost *usual = &route->cost;
-    double alpha = route->is_timed ? ALPHA : 0;
+    const struct aka_cost *cost = &run->cost;
+    double alpha = route->ends ? ALPHA : 0;
     int64_t most_kb =
         cost->growth_kb + (cost->time_us < BRIEF_US ? 0 : cost->reusable_kb);
 
-    usual->time_us = aka_ewma(usual->time_us, cost->time_us, alpha);
-    usual->cpu_us = aka_ewma(usual->cpu_us, cost->cpu_us, alpha);
-    usual->work_us = aka_ewma(usual->work_us, cost->work_us, alpha);
-    if (now_us - cost->time_us >= route->risen_us) {
-        usual->growth_kb = aka_min(usual->growth_kb,
-                                   aka_ewma(usual->growth_kb, most_kb, ALPHA));
-        usual->growth_us = aka_ewma(usual->growth_us, cost->growth_us, ALPHA);
+    route->time_us = narrow(aka_ewma(route->time_us, cost->time_us, alpha));
+    route->sleep_us = narrow(aka_ewma(route->sleep_us, cost->sleep_us, alpha));
+    route->work_us = narrow(aka_ewma(route->work_us, cost->work_us, alpha));
+    if (aka_since(route->risen_us, now_us) >= cost->time_us) {
+        route->growth_kb = narrow(aka_min(
+            route->growth_kb, aka_ewma(route->growth_kb, most_kb, ALPHA)));
+        route->growth_us =
+            narrow(aka_ewma(route->growth_us, cost->growth_us, ALPHA));
     }
-    aka_route_note_growth(route, cost, now_us);
-    route->is_timed = true;
+    learn_progress(route, run, now_us);
+    route->backend = cost->backend;
+    if (cost->naps > 0) {
+        int64_t seen = aka_clamp(route->unhelped_permille,
+                                 1000 * cost->unhelped_naps / cost->naps,
+                                 1000 - 1000 * cost->helped_naps / cost->naps);
+
+        route->unhelped_permille =
+            (uint16_t)aka_ewma(route->unhelped_permille, seen, alpha);
+    }
+    route->ends = (uint8_t)aka_min(route->ends + 1, SIGHTINGS);
     route->is_sized = true;
-    route->finished_us = now_us;
+    route->ended_us = now_us;
 }
 
-/* In an outage, what a route did before it says nothing. */
-bool aka_route_is_quick(const struct aka_route *route)
+/* It teaches its exact route, its application, and the pool if it is in one. */
+static void teach(const struct aka_queue *queue, const struct aka_run *run,
+                  void (*learn)(struct aka_route *route,
+                                const struct aka_run *run, aka_us now_us),
+                  aka_us now_us)
 {
-    const struct aka_kind *kind = route->kind;
+    const struct aka_classes *classes = &run->ticket->classes;
+    uint64_t keys[] = {classes->exact, classes->application,
+                       key_of(queue, classes)};
 
-    return route->late == 0
-           && (route->is_trusted
-               || (route->cost.time_us < QUICK_US
-                   && (kind->late_routes < OUTAGE_ROUTES
-                       || route->finished_us > kind->outage_us)));
+    for (size_t i = 0; i < AKA_COUNT_OF(keys) - (keys[2] == keys[0]); i++) {
+        struct aka_route route;
+        _Atomic uint64_t *record =
+            find_or_add(queue->shared, keys[i], &route, now_us);
+
+        learn(&route, run, now_us);
+        AKA_WRITE(record, &route);
+    }
 }
 
-bool aka_route_is_brief(const struct aka_route *route)
+void aka_routes_note_progress(const struct aka_queue *queue,
+                              const struct aka_run *run, aka_us now_us)
 {
-    return route->is_sized && route->cost.time_us < BRIEF_US
-           && route->cost.growth_kb < SMALL_KB && aka_route_is_quick(route);
+    teach(queue, run, learn_progress, now_us);
 }
 
-bool aka_route_is_costly(const struct aka_route *route)
+void aka_routes_note_end(const struct aka_queue *queue,
+                         const struct aka_run *run, aka_us now_us)
 {
-    const struct aka_cost *cost = &route->cost;
-
-    return !route->is_trusted && cost->cpu_us >= BRIEF_US
-           && cost->work_us * COSTLY
-                  >= cost->work_us + cost->time_us - cost->cpu_us;
+    teach(queue, run, learn_end, now_us);
 }
 
-aka_us aka_route_patience_us(const struct aka_route *route)
+bool aka_need_is_quick(const struct aka_need *need)
 {
-    return aka_max(PATIENCE_US, 2 * route->cost.time_us);
+    return need->is_timed && need->usual.time_us < QUICK_US;
+}
+
+bool aka_need_is_brief(const struct aka_need *need)
+{
+    return need->is_timed && need->usual.time_us < BRIEF_US
+           && need->usual.growth_kb < SMALL_KB;
+}
+
+aka_us aka_need_overdue_us(const struct aka_need *need)
+{
+    return need->is_timed ? aka_clamp(2 * (aka_us)need->usual.time_us, QUICK_US,
+                                      ENDLESS_US)
+                          : 2 * PATIENCE_US;
 }

@@ -4,108 +4,105 @@
 #include "learn/ewma.h"
 #include "queue/private.h"
 
-/* A run as the other gateways see it. It is one word, and has a stamp, since a
- * gateway may hear of its end only after another has given that child the next.
- */
-union shared_run {
-    uint64_t word;
-    struct {
-        unsigned stamp : 31;
-        unsigned is_running : 1;
-        unsigned expected_kb : 26;
-        unsigned is_runnable : 1;
-        unsigned is_endless : 1;
-        unsigned is_starting : 1;
-        unsigned is_slow : 1;
-        unsigned is_own : 1;
-        unsigned is_young : 1;
-    };
-};
-
-_Static_assert(sizeof(union shared_run) == 8, "a run fits one word");
-
-static struct aka_usage *usage_of(const struct aka_queue *queue,
-                                  const struct aka_run *run)
+static void note_change(const struct aka_queue *queue)
 {
-    return &queue->options.usages[run->ticket->slot];
+    AKA_ADD(&queue->shared->version, 1);
 }
 
-static aka_us slept_us(const struct aka_cost *cost)
+/* While it behaves like its route's others, it counts at their
+ * average. After that, only what it is seen to do counts. */
+static uint16_t cpu_permille_of(const struct aka_run *run)
 {
-    return cost->time_us - cost->cpu_us;
-}
+    const struct aka_need *need = &run->need;
 
-/* A request is doubted longer if its route is of unknown size, as it may sleep
- * before it grows, and if it may only be waiting for a CPU. */
-static uint64_t describe(const struct aka_queue *queue,
-                         const struct aka_run *run, aka_us now_us)
-{
-    const struct aka_route *route = run->ticket->route;
-    aka_us age_us = now_us - run->started_us;
-    union shared_run shared = {0};
-
-    shared.stamp = (unsigned)(run->started_us & INT32_MAX);
-    shared.is_running = true;
-    shared.is_slow = run->is_slow;
-    shared.is_own = queue->options.host->is_own(run->ticket);
-    shared.is_runnable = run->wants_cpu;
-    shared.is_endless =
-        run->wants_cpu && age_us >= aka_route_patience_us(route);
-    shared.is_starting = run->cost.time_us == 0 && aka_route_is_costly(route);
-    if (!run->is_settled) {
-        shared.is_young = !route->is_sized
-                          || age_us - run->grown_us
-                                 < QUICK_US * (run->wants_cpu ? RELUCTANCE : 1);
-        shared.expected_kb = (unsigned)aka_clamp(
-            route->cost.growth_kb - run->cost.reusable_kb - run->cost.growth_kb,
-            0, (1 << 26) - 1);
+    if (run->overdue_us
+        && (need->is_timed || run->cost.time_us >= ENDLESS_US)) {
+        return 0;
     }
-    return shared.word;
+    if (run->cost.time_us == 0
+        || (need->is_timed
+            && run->cost.sleep_us <= 2 * (aka_us)need->usual.sleep_us
+            && run->cost.work_us
+                   <= 2 * (aka_us)need->usual.work_us + BRIEF_US)) {
+        return aka_load_is_costly(need) ? (uint16_t)aka_load_permille(need) : 0;
+    }
+    return run->wants_cpu ? 1000 : 0;
 }
 
-static void stop_being_brief(struct aka_queue *queue, const struct aka_run *run)
+/* Its size is doubted longer if its route's is unknown, as it may sleep before
+ * it grows, and if it may only be waiting for a CPU. */
+static struct aka_shared_run describe(const struct aka_queue *queue,
+                                      const struct aka_run *run, aka_us now_us)
 {
-    queue->brief--;
-    run->ticket->route->brief--;
+    const struct aka_ticket *ticket = run->ticket;
+    const struct aka_need *need = &run->need;
+    struct aka_shared_run shared = {
+        .route = need->key,
+        .application = need->application,
+        .backend = run->cost.backend ? run->cost.backend : need->usual.backend,
+        .vouched_us = now_us,
+        .hung_us = need->is_timed ? run->overdue_us : 0,
+        .is_overdue = run->overdue_us != 0,
+        .is_starting = run->cost.time_us == 0,
+        .rule = ticket->rule.max_running ? ticket->rule.id : 0,
+        .cpu_permille = cpu_permille_of(run),
+        .is_runnable = run->wants_cpu,
+        .is_helped =
+            aka_load_is_helped(need) && run->cost.sleep_us < ENDLESS_US,
+        .is_doubtful = run->overdue_us || !need->is_timed
+                       || aka_route_is_suspect(queue, need, now_us),
+        .is_local = ticket->is_local,
+    };
+
+    if (!run->is_settled) {
+        shared.is_young = !need->usual.is_sized
+                          || now_us - run->started_us - run->grown_us
+                                 < (run->wants_cpu ? PATIENCE_US : QUICK_US);
+        shared.expected_kb = (uint32_t)aka_max(
+            need->usual.growth_kb - run->cost.reusable_kb - run->cost.growth_kb,
+            0);
+    }
+    return shared;
 }
 
 static void publish(struct aka_queue *queue, struct aka_run *run, aka_us now_us)
 {
-    struct aka_usage *usage = usage_of(queue, run);
-    uint64_t word = describe(queue, run, now_us);
+    struct aka_shared_slot *slot = &queue->shared->slots[run->ticket->slot];
+    struct aka_shared_run shared = describe(queue, run, now_us);
 
-    AKA_STORE(&usage->run_us, now_us);
-    if (run->published == 0) {
-        stop_being_brief(queue, run);
-        AKA_STORE(&usage->run, word);
+    if (run->token == 0) {
+        queue->brief--;
+        run->token =
+            ++queue->serial * AKA_GATEWAYS_MAX + queue->options.gateway;
+        AKA_WRITE(slot->run, &shared);
+        atomic_store(&slot->token, run->token);
     }
-    if (run->published == 0
-        || atomic_compare_exchange_strong(&usage->run, &run->published, word)) {
-        AKA_STORE(&usage->route, run->ticket->route->key);
-        AKA_STORE(&usage->address, run->ticket->address);
+    else if (AKA_LOAD(&slot->token) == run->token) {
+        AKA_WRITE(slot->run, &shared);
     }
-    run->published = word;
-    queue->is_stale = true;
 }
 
 void aka_run_start(struct aka_queue *queue, struct aka_ticket *ticket,
-                   aka_us now_us)
+                   enum aka_hold probe, aka_us now_us)
 {
-    struct aka_run *run = &queue->places[ticket->slot].run;
-    struct aka_route *route = ticket->route;
+    struct aka_run *run = &queue->own_slots[ticket->slot].run;
 
     *run = (struct aka_run){
         .ticket = ticket,
+        .need = aka_routes_need(queue, &ticket->classes),
         .started_us = now_us,
-        .start_kb = AKA_LOAD(&queue->options.usages[ticket->slot].private_kb),
+        .start_kb = AKA_LOAD(&aka_usage_of(queue, ticket->slot)->private_kb),
         .cost.reusable_kb = aka_child_reusable_kb(queue, ticket->slot),
+        .probe = probe,
     };
     aka_link_before(&queue->runs, &run->link);
     queue->brief++;
-    route->brief++;
-    if (ticket->level > 0 || !aka_route_is_brief(route)) {
-        run->is_slow = !aka_route_is_quick(route);
+    aka_load_note_start(queue, &run->need, now_us);
+    if (!ticket->refusal
+        && (!aka_need_is_brief(&run->need) || ticket->rule.max_running
+            || aka_route_is_suspect(queue, &run->need, now_us))) {
         publish(queue, run, now_us);
+        note_change(queue);
     }
 }
 
@@ -114,18 +111,23 @@ void aka_run_start(struct aka_queue *queue, struct aka_ticket *ticket,
 static int64_t measure_child(struct aka_queue *queue, uint32_t slot,
                              bool *wants_cpu, aka_us now_us)
 {
-    struct aka_usage *usage = &queue->options.usages[slot];
+    struct aka_usage *usage = aka_usage_of(queue, slot);
     struct aka_footprint footprint;
+    int64_t fresh_kb = AKA_LOAD(&usage->fresh_kb);
     bool has_peaked;
 
-    queue->places[slot].measured_us = now_us;
+    queue->own_slots[slot].measured_us = now_us;
     if (!queue->options.host->measure(slot, &footprint)) {
         *wants_cpu = false;
         return -1;
     }
     has_peaked = footprint.peak_kb > AKA_LOAD(&usage->peak_kb);
     aka_usage_note(usage, &footprint);
-    queue->is_stale = true;
+    /* A gateway that starts later finds the child's first size there already.
+     */
+    if (fresh_kb == 0 || fresh_kb > footprint.private_kb) {
+        AKA_STORE(&usage->fresh_kb, (uint32_t)footprint.private_kb);
+    }
     *wants_cpu = footprint.wants_cpu;
     return footprint.private_kb + (has_peaked ? footprint.released_kb : 0);
 }
@@ -134,16 +136,15 @@ void aka_queue_add_child(struct aka_queue *queue, uint32_t slot, aka_us now_us)
 {
     bool unused;
 
-    queue->places[slot].fresh_kb =
-        measure_child(queue, slot, &unused, now_us) < 0
-            ? 0
-            : AKA_LOAD(&queue->options.usages[slot].private_kb);
+    measure_child(queue, slot, &unused, now_us);
+    note_change(queue);
 }
 
 void aka_queue_remove_child(struct aka_queue *queue, uint32_t slot)
 {
-    aka_usage_note(&queue->options.usages[slot], &(struct aka_footprint){0});
-    queue->is_stale = true;
+    aka_usage_note(aka_usage_of(queue, slot), &(struct aka_footprint){0});
+    AKA_STORE(&aka_usage_of(queue, slot)->fresh_kb, 0);
+    note_change(queue);
 }
 
 /* If it has changed since the last look, that is taken to have been halfway. */
@@ -151,19 +152,21 @@ static void add_time(const struct aka_queue *queue, struct aka_run *run,
                      bool wanted_cpu, aka_us now_us)
 {
     aka_us interval_us = now_us - run->started_us - run->cost.time_us;
-    aka_us cpu_us =
+    aka_us awake_us =
         interval_us
         * (run->wants_cpu + (run->cost.time_us ? wanted_cpu : run->wants_cpu))
         / 2;
     int64_t cpus = queue->allowance.cpus;
 
     run->cost.time_us += interval_us;
-    run->cost.cpu_us += cpu_us;
-    run->cost.work_us += cpu_us * cpus / aka_max(queue->survey.runnable, cpus);
+    run->cost.sleep_us += interval_us - awake_us;
+    run->cost.work_us +=
+        awake_us * cpus / aka_max(AKA_LOAD(&queue->shared->runnable), cpus);
+    run->cost.backend =
+        AKA_LOAD(&aka_usage_of(queue, run->ticket->slot)->backend);
 }
 
-/* Returns whether it has grown. */
-static bool measure(struct aka_queue *queue, struct aka_run *run, aka_us now_us)
+static void measure(struct aka_queue *queue, struct aka_run *run, aka_us now_us)
 {
     struct aka_cost *cost = &run->cost;
     bool wanted_cpu = run->wants_cpu;
@@ -172,78 +175,55 @@ static bool measure(struct aka_queue *queue, struct aka_run *run, aka_us now_us)
         - run->start_kb - cost->growth_kb;
 
     if (more_kb >= SMALL_KB) {
-        cost->growth_us = slept_us(cost);
+        cost->growth_us = cost->sleep_us;
     }
     cost->growth_kb += aka_max(more_kb, 0);
     add_time(queue, run, wanted_cpu, now_us);
     run->grown_us = more_kb > 0 ? cost->time_us : run->grown_us;
-    return more_kb > 0;
 }
 
 /* It goes by sleep, as waiting for a CPU brings a request no nearer its peak.
  */
 static bool has_settled(const struct aka_run *run)
 {
-    const struct aka_route *route = run->ticket->route;
+    const struct aka_route *usual = &run->need.usual;
 
-    return slept_us(&run->cost)
-               > (route->is_sized ? 2 * route->cost.growth_us : PATIENCE_US / 2)
-           || run->cost.time_us - run->grown_us >= aka_route_patience_us(route);
+    return run->cost.sleep_us
+               > (usual->is_sized ? 2 * (aka_us)usual->growth_us : PATIENCE_US)
+           || run->cost.time_us - run->grown_us
+                  >= 2 * aka_max(usual->time_us, PATIENCE_US);
 }
 
-/* The first request for a path belongs with the others, once there are any. */
-static void join_own_route(struct aka_queue *queue, struct aka_run *run)
+/* An old request changes slowly. But few compute at once, and the limit of the
+ * CPUs is wrong until they are seen to start or stop. */
+static aka_us measure_due_us(const struct aka_run *run)
 {
-    struct aka_ticket *ticket = run->ticket;
-    struct aka_route *route = aka_routes_at(&queue->routes, ticket, 0);
+    aka_us step_us =
+        run->cost.time_us / (run->wants_cpu || cpu_permille_of(run) ? 16 : 4);
 
-    if (route && route->tickets > 0 && !run->is_late && !ticket->is_escape) {
-        ticket->route->tickets--;
-        ticket->route = route;
-        ticket->level = 0;
-        route->tickets++;
-    }
+    return run->started_us + run->cost.time_us
+           + aka_clamp(step_us, BRIEF_US, PATIENCE_US);
 }
 
 static void follow(struct aka_queue *queue, struct aka_run *run, aka_us now_us)
 {
-    const struct aka_ticket *ticket = run->ticket;
-    bool has_grown = measure(queue, run, now_us);
+    struct aka_cost before = run->cost;
+    bool was_settled = run->is_settled;
 
-    join_own_route(queue, run);
+    measure(queue, run, now_us);
     run->is_settled |= has_settled(run);
-    run->is_slow |= run->cost.time_us >= QUICK_US;
-    ticket->route->is_sized |= run->is_settled;
-    if (!run->is_late
-        && run->cost.time_us
-               >= aka_max(QUICK_US, 2 * ticket->route->cost.time_us)) {
-        run->is_late = true;
-        aka_route_note_late(ticket->route, 1, now_us);
+    if (!run->ticket->refusal
+        && (run->cost.growth_kb > before.growth_kb
+            || run->cost.backend != before.backend
+            || run->is_settled != was_settled)) {
+        aka_routes_note_progress(queue, run, now_us);
     }
-    for (unsigned level = 0; level <= ticket->level; level++) {
-        struct aka_route *route = aka_routes_at(&queue->routes, ticket, level);
-
-        if (route && has_grown) {
-            aka_route_note_growth(route, &run->cost, now_us);
-        }
-        if (route && (!run->is_late || !route->is_timed)) {
-            aka_route_note_progress(route, &run->cost);
-        }
-    }
-}
-
-/* Few want a CPU at once, and it stands idle until they are seen to stop. */
-static aka_us measure_due_us(const struct aka_run *run)
-{
-    aka_us step = run->wants_cpu ? AGE_STEP * AGE_STEP : AGE_STEP;
-
-    return run->started_us + run->cost.time_us
-           + aka_clamp(run->cost.time_us / step, BRIEF_US, MEASURE_MAX_US);
 }
 
 aka_us aka_runs_follow(struct aka_queue *queue, aka_us now_us)
 {
     aka_us due_us = AKA_NEVER;
+    bool has_published = false;
 
     AKA_EACH (aka_run, run, &queue->runs) {
         if (now_us >= measure_due_us(run)) {
@@ -253,9 +233,21 @@ aka_us aka_runs_follow(struct aka_queue *queue, aka_us now_us)
     }
     /* What one has just taught its route holds for all. */
     AKA_EACH (aka_run, run, &queue->runs) {
-        if (run->cost.time_us > 0 || run->published) {
-            publish(queue, run, now_us);
+        if (run->cost.time_us == 0 && run->token == 0) {
+            continue;
         }
+        run->need = aka_routes_need(queue, &run->ticket->classes);
+        if (now_us - run->started_us < aka_need_overdue_us(&run->need)) {
+            run->overdue_us = 0;
+        }
+        else if (!run->overdue_us) {
+            run->overdue_us = now_us;
+        }
+        publish(queue, run, now_us);
+        has_published = true;
+    }
+    if (has_published) {
+        note_change(queue);
     }
     return due_us;
 }
@@ -263,8 +255,9 @@ aka_us aka_runs_follow(struct aka_queue *queue, aka_us now_us)
 /* An average over working time, and so the size to expect of a busy child. */
 static void note_child_size(struct aka_queue *queue, const struct aka_run *run)
 {
-    int64_t size_kb = run->start_kb + run->cost.growth_kb
-                      + AKA_LOAD(&usage_of(queue, run)->sharing_kb);
+    int64_t size_kb =
+        run->start_kb + run->cost.growth_kb
+        + AKA_LOAD(&aka_usage_of(queue, run->ticket->slot)->sharing_kb);
     double alpha =
         (double)AKA_SECOND / (double)(AKA_SECOND + run->cost.time_us);
 
@@ -277,82 +270,125 @@ void aka_run_learn(struct aka_queue *queue, struct aka_run *run, aka_us now_us)
     const struct aka_ticket *ticket = run->ticket;
     aka_us time_us = now_us - run->started_us;
 
+    if (ticket->refusal) {
+        return;
+    }
     add_time(queue, run, run->wants_cpu, now_us);
     if (time_us >= BRIEF_US
-        || now_us - queue->places[ticket->slot].measured_us >= MEASURE_MAX_US) {
+        || now_us - queue->own_slots[ticket->slot].measured_us >= PATIENCE_US) {
         measure(queue, run, now_us);
         note_child_size(queue, run);
     }
-    for (unsigned level = 0; level <= ticket->level; level++) {
-        struct aka_route *route = aka_routes_at(&queue->routes, ticket, level);
+    aka_routes_note_end(queue, run, now_us);
+    if (run->probe) {
+        struct aka_stall *stall = &queue->shared->stalls[run->probe];
 
-        if (route) {
-            aka_route_note_finish(route, &run->cost, now_us);
+        AKA_STORE(&stall->probes, 0);
+        /* It may have been what the others waited for, and so may the next. */
+        if (time_us < PATIENCE_US) {
+            AKA_STORE(&stall->proved_us, now_us);
         }
-    }
-    if (ticket->is_escape && time_us < PATIENCE_US) {
-        ticket->route->escaped_us = now_us;
     }
 }
 
 void aka_run_end(struct aka_queue *queue, struct aka_run *run)
 {
     aka_unlink(&run->link);
-    if (run->published == 0) {
-        stop_being_brief(queue, run);
+    if (run->token == 0) {
+        queue->brief--;
     }
     else {
-        atomic_compare_exchange_strong(&usage_of(queue, run)->run,
-                                       &run->published, 0);
-        queue->is_stale = true;
-    }
-    if (run->is_late) {
-        aka_route_note_late(run->ticket->route, -1, 0);
+        atomic_compare_exchange_strong(
+            &queue->shared->slots[run->ticket->slot].token, &run->token, 0);
+        note_change(queue);
     }
     run->ticket = NULL;
 }
 
-static void survey_run(struct aka_survey *survey, const struct aka_usage *usage,
-                       union shared_run run, int64_t grown_kb)
+static void tally_run(struct aka_survey *survey,
+                      const struct aka_shared_run *run)
 {
-    uint32_t held = aka_tally_add(&survey->by_route, AKA_LOAD(&usage->route));
+    struct aka_run_count *count = aka_tally_add(&survey->tally, run->route);
+    bool is_first_hung = run->hung_us && count->hung++ == 0;
 
-    aka_tally_add(&survey->by_address, AKA_LOAD(&usage->address));
-    survey->heaviest = (uint32_t)aka_max(survey->heaviest, held);
-    survey->running++;
-    survey->slow += run.is_slow;
-    survey->own += run.is_own;
-    survey->runnable += run.is_runnable;
-    survey->endless += run.is_endless;
-    survey->starting += run.is_starting;
-    survey->expected_kb += run.expected_kb;
-    if (run.is_young) {
-        survey->young++;
-        survey->doubt_kb += aka_max(DOUBT_KB - grown_kb - run.expected_kb, 0);
+    count->doubtful += run->is_doubtful != 0;
+    count = aka_tally_add(&survey->tally, run->application);
+    count->hung += is_first_hung;
+    if (run->hung_us && (!count->hung_us || run->hung_us < count->hung_us)) {
+        count->hung_us = run->hung_us;
+    }
+    if (run->rule) {
+        aka_tally_add(&survey->tally, run->rule);
+    }
+    if (run->backend
+        && aka_tally_add(&survey->tally, run->backend)->running == 1
+        && survey->backend_count < AKA_BACKENDS) {
+        survey->backends[survey->backend_count++] = run->backend;
     }
 }
 
-/* The runs of a gateway that has died drop out, as nobody vouches for them. */
+static void survey_run(struct aka_survey *survey,
+                       const struct aka_shared_run *run, int64_t grown_kb)
+{
+    tally_run(survey, run);
+    survey->running++;
+    survey->doubtful += run->is_doubtful != 0;
+    survey->overdue += run->is_overdue != 0;
+    survey->starting += run->is_starting != 0;
+    survey->local += run->is_local != 0;
+    survey->runnable += run->is_runnable != 0;
+    survey->runnable_overdue +=
+        run->is_runnable && run->is_overdue && !run->cpu_permille;
+    survey->helped += run->is_helped != 0;
+    survey->asleep_overdue +=
+        run->is_helped && !run->is_runnable && run->is_overdue;
+    survey->asleep += run->is_helped && !run->is_runnable;
+    survey->cpu_permille += run->cpu_permille;
+    survey->expected_kb += run->expected_kb;
+    if (run->is_young) {
+        survey->young++;
+        survey->doubt_kb += aka_max(DOUBT_KB - grown_kb - run->expected_kb, 0);
+    }
+}
+
+static void survey_size(struct aka_survey *survey,
+                        const struct aka_usage *usage)
+{
+    survey->used_kb += aka_child_size_kb(usage);
+    survey->swap_kb += AKA_LOAD(&usage->swap_kb);
+}
+
 void aka_runs_survey(struct aka_queue *queue, aka_us now_us)
 {
     struct aka_survey *survey = &queue->survey;
+    uint32_t slots = queue->options.slots;
 
-    *survey = (struct aka_survey){.by_route = survey->by_route,
-                                  .by_address = survey->by_address};
-    aka_tally_clear(&survey->by_route);
-    aka_tally_clear(&survey->by_address);
-    for (uint32_t slot = 0; slot < queue->options.slots + queue->options.seats;
-         slot++) {
-        const struct aka_usage *usage = &queue->options.usages[slot];
-        union shared_run run = {.word = AKA_LOAD(&usage->run)};
+    *survey =
+        (struct aka_survey){.tally = survey->tally,
+                            .version = atomic_load(&queue->shared->version)};
+    survey->tally.round++;
+    for (uint32_t index = 0; index < slots; index++) {
+        const struct aka_shared_slot *slot = &queue->shared->slots[index];
+        struct aka_shared_run run;
 
-        survey->used_kb += aka_child_size_kb(usage);
-        survey->swap_kb += AKA_LOAD(&usage->swap_kb);
-        if (run.is_running && slot < queue->options.slots
-            && aka_since(AKA_LOAD(&usage->run_us), now_us)
-                   < 2 * MEASURE_MAX_US) {
-            survey_run(survey, usage, run, aka_child_reusable_kb(queue, slot));
+        survey_size(survey, &slot->usage);
+        if (atomic_load(&slot->token) == 0) {
+            continue;
+        }
+        AKA_READ(&run, slot->run);
+        if (aka_since(run.vouched_us, now_us) < 2 * PATIENCE_US) {
+            survey_run(survey, &run, aka_child_reusable_kb(queue, index));
         }
     }
-    queue->is_stale = false;
+    survey_size(survey, aka_usage_of(queue, slots + queue->options.gateway));
+    for (uint32_t i = 0; i < queue->other_count; i++) {
+        survey_size(survey, aka_usage_of(queue, slots + queue->others[i]));
+    }
+}
+
+void aka_runs_refresh(struct aka_queue *queue, aka_us now_us)
+{
+    if (atomic_load(&queue->shared->version) != queue->survey.version) {
+        aka_runs_survey(queue, now_us);
+    }
 }

@@ -1,60 +1,70 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* Counts by key, for a known number of keys. Those are hashes already. */
+/* Counts of running requests by key, for a known number of keys. Those are
+ * hashes already. */
 #ifndef AKA_QUEUE_TALLY_H
 #define AKA_QUEUE_TALLY_H
 
-#include <stdint.h>
 #include <stdlib.h>
-#include <string.h>
 
-struct aka_tally {
-    uint32_t mask;
-    struct aka_tally_entry {
-        uint32_t key;
-        uint32_t count; /* 0 if it is unused */
-    } * entries;
+#include "aka/base.h"
+
+struct aka_run_count {
+    uint64_t key;
+    uint64_t round; /* it is unused unless this is the tally's */
+    aka_us hung_us; /* since when one of them is, or 0 */
+    uint32_t running;
+    uint32_t doubtful;
+    uint32_t hung; /* of a route: requests. Of an application: routes */
 };
 
-/* `entries` is the caller's to free, and NULL if there is no memory. */
-static inline struct aka_tally aka_tally_create(uint32_t keys)
+struct aka_run_tally {
+    struct aka_run_count *counts;
+    uint64_t round; /* raising it empties the tally */
+    uint32_t mask;
+};
+
+/* `counts` is the caller's to free, and NULL if there is no memory. */
+static inline struct aka_run_tally aka_tally_create(uint32_t keys)
 {
     uint32_t size = 1;
 
-    while (size < 2 * keys) {
+    while (size <= keys + keys / 2) {
         size *= 2;
     }
-    return (struct aka_tally){size - 1,
-                              calloc(size, sizeof(struct aka_tally_entry))};
+    return (struct aka_run_tally){calloc(size, sizeof(struct aka_run_count)), 1,
+                                  size - 1};
 }
 
-static inline void aka_tally_clear(struct aka_tally *tally)
+static inline struct aka_run_count *
+aka_tally_find(const struct aka_run_tally *tally, uint64_t key)
 {
-    memset(tally->entries, 0, (tally->mask + 1) * sizeof *tally->entries);
-}
+    uint32_t i = (uint32_t)key & tally->mask;
 
-static inline struct aka_tally_entry *
-aka_tally_find(const struct aka_tally *tally, uint32_t key)
-{
-    uint32_t i = key & tally->mask;
-
-    while (tally->entries[i].count > 0 && tally->entries[i].key != key) {
+    while (tally->counts[i].round == tally->round
+           && tally->counts[i].key != key) {
         i = (i + 1) & tally->mask;
     }
-    return &tally->entries[i];
+    return &tally->counts[i];
 }
 
-static inline uint32_t aka_tally_of(const struct aka_tally *tally, uint32_t key)
+static inline struct aka_run_count
+aka_tally_of(const struct aka_run_tally *tally, uint64_t key)
 {
-    return aka_tally_find(tally, key)->count;
+    const struct aka_run_count *count = aka_tally_find(tally, key);
+
+    return count->round == tally->round ? *count : (struct aka_run_count){0};
 }
 
-/* Returns the new count. */
-static inline uint32_t aka_tally_add(struct aka_tally *tally, uint32_t key)
+static inline struct aka_run_count *aka_tally_add(struct aka_run_tally *tally,
+                                                  uint64_t key)
 {
-    struct aka_tally_entry *entry = aka_tally_find(tally, key);
+    struct aka_run_count *count = aka_tally_find(tally, key);
 
-    entry->key = key;
-    return ++entry->count;
+    if (count->round != tally->round) {
+        *count = (struct aka_run_count){.key = key, .round = tally->round};
+    }
+    count->running++;
+    return count;
 }
 
 #endif

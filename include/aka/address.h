@@ -5,7 +5,7 @@
 
 #include <sys/socket.h>
 
-#include "aka/base.h"
+#include "aka/words.h"
 
 /* IPv4 is held as IPv4-mapped IPv6, which is also how a dual-stack listener
  * reports it. */
@@ -20,6 +20,9 @@ struct aka_range {
 
 /* False unless the address is IPv4 or IPv6. */
 bool aka_address_from(struct aka_address *address, const struct sockaddr *sa);
+
+/* False, with `address` unchanged, unless the text is one whole address. */
+bool aka_address_parse(struct aka_address *address, struct aka_word text);
 
 /* Reads ADDRESS, ADDRESS/BITS or ADDRESS/NETMASK from text that need not be
  * terminated. An IPv4 address may be partial: 10.1 is 10.1.0.0/16. */

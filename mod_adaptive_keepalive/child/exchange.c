@@ -389,6 +389,7 @@ void aka_exchange_register(void)
     ap_hook_insert_network_bucket(insert_network_bucket, NULL, NULL,
                                   APR_HOOK_MIDDLE);
     aka_request_register();
+    aka_queued_register();
     aka_child_output_register();
     aka_standin_register();
     aka_renegotiation_register();

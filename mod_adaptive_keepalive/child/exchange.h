@@ -113,6 +113,9 @@ void aka_request_register(void);
  * go on. */
 void aka_request_serve(struct aka_exchange *exchange, struct aka_frame *end);
 
+/* queued.c: the queue's refusals, its waits, and the backends it limits. */
+void aka_queued_register(void);
+
 /* memo.c: what httpd has found out about a connection, and would otherwise
  * look up again for each request. The gateway keeps it unread. */
 struct aka_word aka_memo_write(const conn_rec *c);

@@ -61,7 +61,7 @@ void aka_gateways_weigh(uint32_t index, aka_us now_us)
         && !aka_gateways.forks_per_request) {
         weighed_us = now_us;
         if (aka_footprint_read_sharing("/proc", &sharing_kb)) {
-            AKA_STORE(&aka_gateways.usages[index].sharing_kb,
+            AKA_STORE(&aka_queue_usage(aka_gateways.queue, index)->sharing_kb,
                       (int32_t)sharing_kb);
         }
     }

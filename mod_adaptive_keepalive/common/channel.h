@@ -28,8 +28,8 @@ struct aka_gateways {
     bool are_on;
     uint32_t generation;
     struct aka_slots slots;
-    struct aka_usage *usages; /* for each slot, and then each gateway */
-    uint64_t seed;            /* of the queue's hashes */
+    void *queue;              /* the block that all queues share */
+    unsigned char secret[16]; /* of the queue's hashes */
 
     /* This generation's come first, and the last of those is the standby. */
     struct aka_gateway_address all[AKA_GATEWAYS_MAX];
@@ -73,7 +73,7 @@ void aka_gateway_set_demand(uint32_t index, bool has_demand);
 aka_us aka_gateway_silence_us(uint32_t index, aka_us now_us);
 
 /* Notes what this process shares with others, once a second at most. `index` is
- * its own in `usages`. */
+ * its own for aka_queue_usage(). */
 void aka_gateways_weigh(uint32_t index, aka_us now_us);
 
 /* Returns 0 or an errno value, as the next two do. */

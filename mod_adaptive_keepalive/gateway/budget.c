@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "gateway/budget.h"
 
+#include <fcntl.h>
+
 #include <http_main.h>
 
 #include "common/child.h"
@@ -16,7 +18,7 @@ static struct shared {
     _Atomic aka_us unreadable_us; /* when each was last logged */
     _Atomic aka_us over_us;
     _Atomic aka_us short_us;
-    struct aka_usage usages[];
+    _Alignas(64) unsigned char queue[];
 } * shared;
 
 static enum aka_memory_status status;
@@ -45,19 +47,20 @@ void aka_budget_describe(bool has_gateway)
 
 size_t aka_budget_shared_bytes(uint32_t slots)
 {
-    return sizeof *shared + (slots + AKA_GATEWAYS_MAX) * sizeof *shared->usages;
+    return sizeof *shared + aka_queue_shared_bytes(slots);
 }
 
 void aka_budget_share(void *memory)
 {
     shared = memory;
-    aka_gateways.usages = shared->usages;
+    aka_gateways.queue = shared->queue;
 }
 
 void aka_budget_forget(uint32_t gateway)
 {
-    aka_usage_note(&shared->usages[aka_gateways.slots.count + gateway],
-                   &(struct aka_footprint){0});
+    aka_usage_note(
+        aka_queue_usage(shared->queue, aka_gateways.slots.count + gateway),
+        &(struct aka_footprint){0});
 }
 
 static void warn_unreadable(const char *file)
@@ -84,7 +87,7 @@ static void measure_self(int fd)
     struct aka_footprint footprint;
 
     if (aka_footprint_read(fd, &footprint)) {
-        aka_usage_note(&shared->usages[index], &footprint);
+        aka_usage_note(aka_queue_usage(shared->queue, index), &footprint);
         aka_gateways_weigh(index, aka_loop_now_us);
     }
     else {
@@ -114,6 +117,18 @@ bool aka_budget_read(int64_t resident_kb, struct aka_allowance *allowance)
         warn_unreadable(allowance->unreadable);
     }
     return true;
+}
+
+bool aka_budget_read_load(struct aka_machine_load *load)
+{
+    static int fd;
+    static bool has_opened;
+
+    if (!has_opened) {
+        fd = open("/proc/loadavg", O_RDONLY | O_CLOEXEC);
+        has_opened = true;
+    }
+    return fd >= 0 && aka_machine_load_read(fd, load);
 }
 
 void aka_budget_report(struct aka_memory_report report)

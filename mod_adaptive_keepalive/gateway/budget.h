@@ -17,9 +17,10 @@ void aka_budget_share(void *memory);
 /* In the parent: the gateway with that index has exited. */
 void aka_budget_forget(uint32_t gateway);
 
-/* The rest is for a gateway. These two are for struct aka_queue_host. */
+/* The rest is for a gateway. These three are for struct aka_queue_host. */
 bool aka_budget_measure(uint32_t slot, struct aka_footprint *footprint);
 bool aka_budget_read(int64_t resident_kb, struct aka_allowance *allowance);
+bool aka_budget_read_load(struct aka_machine_load *load);
 
 /* Publishes it, and logs a shortage or an excess. */
 void aka_budget_report(struct aka_memory_report report);

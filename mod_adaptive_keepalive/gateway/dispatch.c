@@ -1,19 +1,22 @@
 /* SPDX-License-Identifier: Apache-2.0 */
+/* Joins the core's queue to the pool, the machine and httpd's configuration. */
 #include "gateway/dispatch.h"
 
 #include <ap_mpm.h>
-#include <apr_strings.h>
+#include <apr_siphash.h>
 #include <http_main.h>
-#include <util_cfgtree.h>
 
+#include "aka/os/backlog.h"
 #include "common/child.h"
 #include "gateway/budget.h"
+#include "gateway/remoteip.h"
 
 static const struct aka_slots *const slots = &aka_gateways.slots;
 
 static struct aka_queue *queue;
-static struct aka_link waiting = AKA_EMPTY_LIST(waiting); /* oldest first */
-static bool replaces_last_spare;                          /* prefork does */
+static struct aka_channel *vacant; /* that was last offered to the queue */
+static bool replaces_last_spare;   /* prefork does */
+static bool servers_differ; /* in a rule or a proxy, so that it matters which */
 static bool is_over_budget;
 
 static struct aka_entry *entry_of(struct aka_ticket *ticket)
@@ -21,56 +24,63 @@ static struct aka_entry *entry_of(struct aka_ticket *ticket)
     return AKA_AROUND(ticket, struct aka_entry, ticket);
 }
 
+static bool find_vacancy(struct aka_vacancy *vacancy)
+{
+    vacant = aka_pool_find();
+    if (!vacant) {
+        return false;
+    }
+    *vacancy = (struct aka_vacancy){
+        .slot = aka_channel_child(vacant)->slot,
+        .free = aka_slots_free_count(slots),
+        .children = aka_pool_count(),
+        .will_grow =
+            replaces_last_spare && aka_pool_count() < aka_gateways.workers
+            && aka_generation_latest_phase(slots->head) == AKA_PHASE_RUNNING};
+    return true;
+}
+
+static bool start(struct aka_ticket *ticket, uint32_t slot)
+{
+    if (!aka_slots_take(slots, slot)) {
+        return false;
+    }
+    AKA_STORE(&aka_queue_usage(aka_gateways.queue, slot)->backend, 0);
+    return entry_of(ticket)->events->start(entry_of(ticket), vacant);
+}
+
+static const server_rec *server_of(const struct aka_origin *origin,
+                                   const struct aka_request *request)
+{
+    return aka_endpoint_site(origin->endpoint, request->host)->server;
+}
+
+/* No child has seen it, so it is not in the access log. */
+static void refuse(struct aka_ticket *ticket)
+{
+    static _Atomic aka_us logged_us;
+    static uint64_t count;
+    struct aka_entry *entry = entry_of(ticket);
+    struct aka_request request;
+    struct aka_origin origin;
+
+    entry->events->describe(entry, &request, &origin);
+    aka_vhosts_add_usage(server_of(&origin, &request), AKA_USAGE_REFUSED, 1);
+    count++;
+    if (aka_elect(&logged_us, 10 * AKA_SECOND, aka_loop_now_us)) {
+        ap_log_error(APLOG_MARK, APLOG_NOTICE, 0, ap_server_conf,
+                     "AKA0065: so far %" APR_UINT64_T_FMT " queued requests "
+                     "have got a 503 that is not in the access log, as no "
+                     "worker was free to send it",
+                     count);
+    }
+    entry->events->refuse(entry, AKA_THEN_BUSY);
+}
+
 static void retire(uint32_t slot)
 {
     if (!aka_gateway_is_draining()) {
         aka_pool_tell(slot, AKA_FRAME_RETIRE);
-    }
-}
-
-static bool is_own(struct aka_ticket *ticket)
-{
-    struct aka_entry *entry = entry_of(ticket);
-
-    if (entry->is_own == 0) {
-        entry->is_own = entry->events->is_own(entry) ? 1 : -1;
-    }
-    return entry->is_own > 0;
-}
-
-/* No child sees these, so they are not in the access log. */
-static void refuse(struct aka_ticket *ticket, enum aka_refusal_cause cause)
-{
-    static _Atomic aka_us logged_us;
-    static uint64_t counts[2];
-
-    counts[cause]++;
-    if (aka_elect(&logged_us, 10 * AKA_SECOND, aka_loop_now_us)) {
-        ap_log_error(APLOG_MARK, APLOG_NOTICE, 0, ap_server_conf,
-                     "AKA0065: queued requests get a 503 and are not run; so "
-                     "far %" APR_UINT64_T_FMT " had waited for Timeout, and "
-                     "%" APR_UINT64_T_FMT " had been left by their clients",
-                     counts[AKA_REFUSED_TIMEOUT], counts[AKA_REFUSED_GONE]);
-    }
-    aka_unlink(&entry_of(ticket)->link);
-    entry_of(ticket)->events->refuse(entry_of(ticket), AKA_THEN_BUSY);
-}
-
-/* The <Location> of a status page, ours or mod_status's. */
-static void trust_status_pages(const ap_directive_t *node)
-{
-    for (; node; node = node->next) {
-        if (node->parent
-            && !ap_cstr_casecmp(node->parent->directive, "<Location")
-            && !ap_cstr_casecmp(node->directive, "SetHandler")
-            && (ap_strcasestr(node->args, "adaptive-keepalive-status")
-                || ap_strcasestr(node->args, "server-status"))) {
-            const char *args = node->parent->args;
-
-            args = ap_getword(aka_gateway.pool, &args, '>');
-            aka_queue_trust(queue, ap_getword_conf(aka_gateway.pool, &args));
-        }
-        trust_status_pages(node->first_child);
     }
 }
 
@@ -84,25 +94,40 @@ static void remove_child(uint32_t slot)
     aka_queue_remove_child(queue, slot);
 }
 
+static uint64_t siphash(const void *bytes, size_t length,
+                        const unsigned char secret[16])
+{
+    return apr_siphash24(bytes, length, secret);
+}
+
 bool aka_dispatch_start(void)
 {
     static const struct aka_pool_events events = {add_child, remove_child};
-    static const struct aka_queue_host host = {
-        aka_budget_measure, aka_budget_read, retire, is_own, refuse};
+    static const struct aka_queue_host host = {.find_vacancy = find_vacancy,
+                                               .start = start,
+                                               .refuse = refuse,
+                                               .wake = aka_gateways_wake,
+                                               .retire = retire,
+                                               .measure = aka_budget_measure,
+                                               .read_limits = aka_budget_read,
+                                               .read_load =
+                                                   aka_budget_read_load,
+                                               .read_backlog = aka_backlog_of};
+    struct aka_queue_options options = {.host = &host,
+                                        .shared = aka_gateways.queue,
+                                        .hasher.hash = siphash,
+                                        .slots = slots->count,
+                                        .gateway = aka_gateway.index,
+                                        .workers = aka_gateways.workers,
+                                        .timeout_us = ap_server_conf->timeout};
 
-    queue = aka_queue_create(&(struct aka_queue_options){
-        .host = &host,
-        .usages = aka_gateways.usages,
-        .slots = slots->count,
-        .seats = AKA_GATEWAYS_MAX,
-        .workers = aka_gateways.workers,
-        .gateways = (uint32_t)aka_max(aka_gateways.own_count - 1, 1),
-        .seed = aka_gateways.seed,
-        .timeout_us = ap_server_conf->timeout});
+    memcpy(options.hasher.secret, aka_gateways.secret,
+           sizeof options.hasher.secret);
+    queue = aka_queue_create(&options);
     aka_pool_watch(&events);
     replaces_last_spare = aka_ask_mpm(AP_MPMQ_MIN_SPARE_DAEMONS) > 1;
-    if (queue) {
-        trust_status_pages(ap_conftree);
+    for (const server_rec *s = ap_server_conf; s; s = s->next) {
+        servers_differ |= aka_rules_exist(s) || aka_remoteip_header(s);
     }
     return queue != NULL;
 }
@@ -112,19 +137,58 @@ const struct aka_queue *aka_dispatch_queue(void)
     return queue;
 }
 
-void aka_dispatch_add(struct aka_entry *entry,
-                      const struct aka_request *request)
+/* A connection to any of 127/8 comes from 127.0.0.1. */
+static bool is_local(const struct aka_origin *origin,
+                     const struct aka_address *peer)
 {
-    bool is_again = entry->queued_us != 0;
+    struct aka_address local = {0};
 
-    entry->queued_us = is_again ? entry->queued_us : aka_loop_now_us;
-    aka_link_before(is_again ? waiting.next : &waiting, &entry->link);
-    aka_queue_add(queue, &entry->ticket, request, entry->queued_us);
+    aka_address_from(&local, &origin->local->any);
+    return aka_address_is_localhost(peer) || aka_address_equals(peer, &local);
+}
+
+void aka_dispatch_add(struct aka_entry *entry)
+{
+    struct aka_arrival arrival = {0};
+    struct aka_request *request = &arrival.request;
+    struct aka_origin origin;
+    const server_rec *s = NULL;
+    const struct aka_rule *rule = NULL;
+    const char *header;
+
+    entry->events->describe(entry, request, &origin);
+    entry->queued_us = entry->queued_us ? entry->queued_us : aka_loop_now_us;
+    if (servers_differ && request->method.length > 0) {
+        s = server_of(&origin, request);
+        rule = aka_rule_for(s, request->target);
+    }
+    arrival.rule = rule ? *rule : arrival.rule;
+    arrival.arrived_us = entry->queued_us;
+    arrival.connection = origin.connection;
+    arrival.is_local = is_local(&origin, &request->client);
+    if (origin.proxy_header.length > 0) {
+        aka_proxy_header_source(origin.proxy_header, &request->client);
+    }
+    else if (s && (header = aka_remoteip_header(s))) {
+        aka_remoteip_follow(s, entry->events->field(entry, header),
+                            &request->client);
+    }
+    entry->client = request->client;
+    aka_queue_add(queue, &entry->ticket, &arrival, aka_loop_now_us);
+}
+
+uint32_t aka_dispatch_retry_after_s(const struct aka_entry *entry)
+{
+    const struct aka_ticket *ticket = &entry->ticket;
+    aka_us wait_us = ticket->rule.max_wait_us ? ticket->rule.max_wait_us
+                                              : ap_server_conf->timeout;
+
+    return ticket->refusal ? (uint32_t)aka_max(wait_us / AKA_SECOND, 1) : 0;
 }
 
 void aka_dispatch_mark_gone(struct aka_entry *entry)
 {
-    aka_queue_mark_gone(&entry->ticket, aka_loop_now_us);
+    aka_queue_mark_gone(queue, &entry->ticket, aka_loop_now_us);
 }
 
 void aka_dispatch_finish(struct aka_entry *entry)
@@ -134,50 +198,22 @@ void aka_dispatch_finish(struct aka_entry *entry)
 
 void aka_dispatch_remove(struct aka_entry *entry)
 {
-    aka_unlink(&entry->link);
     aka_queue_remove(queue, &entry->ticket);
-}
-
-static bool is_last_child(void)
-{
-    return replaces_last_spare && aka_pool_count() < aka_gateways.workers
-           && !aka_gateway_is_draining() && aka_slots_free_count(slots) == 1;
-}
-
-/* Returns false if no more can start for now. */
-static bool start_next(void)
-{
-    struct aka_channel *channel = aka_pool_find();
-    struct aka_ticket *ticket;
-    uint32_t slot;
-
-    if (!channel) {
-        return false;
-    }
-    slot = aka_channel_child(channel)->slot;
-    ticket = aka_queue_next(queue, (struct aka_vacancy){slot, is_last_child()},
-                            aka_loop_now_us);
-    if (ticket && aka_slots_take(slots, slot)
-        && entry_of(ticket)->events->start(entry_of(ticket), channel)) {
-        aka_unlink(&entry_of(ticket)->link);
-        aka_queue_start(queue, ticket, slot, aka_loop_now_us);
-    }
-    return ticket != NULL;
 }
 
 bool aka_dispatch_run(void)
 {
-    if (aka_loop_now_us >= aka_queue_due_us(queue)) {
-        struct aka_memory_report report;
+    bool is_due = aka_loop_now_us >= aka_queue_due_us(queue);
 
-        aka_queue_tick(queue, aka_loop_now_us);
-        report = aka_queue_memory(queue, aka_loop_now_us);
+    aka_queue_dispatch(queue, aka_loop_now_us);
+    if (is_due) {
+        struct aka_memory_report report =
+            aka_queue_memory(queue, aka_loop_now_us);
+
         aka_budget_report(report);
         is_over_budget = report.used_bytes > report.budget_bytes;
     }
-    while (!aka_list_is_empty(&waiting) && start_next()) {
-    }
-    return !aka_list_is_empty(&waiting) || is_over_budget
+    return aka_queue_waiting(queue) > 0 || is_over_budget
            || aka_slots_are_wanted(slots, aka_gateway.index);
 }
 
@@ -188,11 +224,10 @@ aka_us aka_dispatch_due_us(void)
 
 void aka_dispatch_abandon(void)
 {
-    while (!aka_list_is_empty(&waiting)) {
-        struct aka_entry *entry =
-            AKA_AROUND(waiting.next, struct aka_entry, link);
+    struct aka_ticket *ticket;
 
-        aka_dispatch_remove(entry);
-        entry->events->refuse(entry, AKA_THEN_DROP);
+    while ((ticket = aka_queue_oldest(queue))) {
+        aka_queue_remove(queue, ticket);
+        entry_of(ticket)->events->refuse(entry_of(ticket), AKA_THEN_DROP);
     }
 }

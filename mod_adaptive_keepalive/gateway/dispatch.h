@@ -5,26 +5,40 @@
 #define AKA_GATEWAY_DISPATCH_H
 
 #include "aka/queue/queue.h"
+#include "common/endpoint.h"
 #include "gateway/pool.h"
 
 struct aka_entry;
 
+/* The connection that a request has come by. */
+struct aka_origin {
+    const struct aka_endpoint *endpoint;
+    const union aka_sockaddr *local;
+    struct aka_word proxy_header;
+    uint64_t connection; /* tells HTTP/2 connections apart; 0 in HTTP/1 */
+};
+
 struct aka_entry_events {
+    /* The request's client is the connection's peer. */
+    void (*describe)(struct aka_entry *entry, struct aka_request *request,
+                     struct aka_origin *origin);
+
+    /* The value of its last header of that name, or nothing. */
+    struct aka_word (*field)(struct aka_entry *entry, const char *name);
+
     /* False if that child has gone, and the request has not begun. */
     bool (*start)(struct aka_entry *entry, struct aka_channel *channel);
 
     /* It has left the queue unrun: with AKA_THEN_BUSY or AKA_THEN_DROP. */
     void (*refuse)(struct aka_entry *entry, enum aka_then then);
-    bool (*is_own)(struct aka_entry *entry);
 };
 
 /* One request, from its arrival in the queue until its child is through. */
 struct aka_entry {
-    struct aka_link link; /* among those that wait */
     struct aka_ticket ticket;
     const struct aka_entry_events *events;
     aka_us queued_us;
-    int is_own; /* 0 until it is known */
+    struct aka_address client; /* the forwarded one, behind a trusted proxy */
 };
 
 bool aka_dispatch_start(void);
@@ -34,8 +48,10 @@ const struct aka_queue *aka_dispatch_queue(void);
 
 /* One whose child has gone before it began is added again, and keeps its age.
  */
-void aka_dispatch_add(struct aka_entry *entry,
-                      const struct aka_request *request);
+void aka_dispatch_add(struct aka_entry *entry);
+
+/* Above 0 if the queue has refused it, and it is only to get a 503. */
+uint32_t aka_dispatch_retry_after_s(const struct aka_entry *entry);
 void aka_dispatch_mark_gone(struct aka_entry *entry);
 
 /* For each that has been started, when its child is through or gone. */

@@ -18,7 +18,7 @@ struct retained {
     uint64_t version;
     void *memory; /* NULL if there is none, and then the rest is unused */
     size_t bytes;
-    uint64_t seed;
+    unsigned char secret[sizeof aka_gateways.secret];
     uint32_t generation;
     int wakeup;
     int demand;
@@ -93,8 +93,8 @@ static int make_shared(size_t bytes)
     if (kept->wakeup < 0 || kept->demand < 0) {
         return errno;
     }
-    return APR_TO_OS_ERROR(apr_generate_random_bytes(
-        (unsigned char *)&kept->seed, sizeof kept->seed));
+    return APR_TO_OS_ERROR(
+        apr_generate_random_bytes(kept->secret, sizeof kept->secret));
 }
 
 static void list(uint32_t index)
@@ -147,7 +147,7 @@ int aka_generation_open(uint32_t wanted, int *inner_ends)
     }
     aka_gateways.generation = ++kept->generation;
     aka_gateways.slots = aka_slots_view(kept->memory, count);
-    aka_gateways.seed = kept->seed;
+    memcpy(aka_gateways.secret, kept->secret, sizeof kept->secret);
     aka_gateways.wakeup = kept->wakeup;
     aka_gateways.demand = kept->demand;
     aka_budget_share((char *)kept->memory + aka_slots_bytes(count));

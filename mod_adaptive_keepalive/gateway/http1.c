@@ -57,17 +57,34 @@ static void name(const struct aka_stream *stream, struct aka_request *request)
     const struct aka_head *head = &session->request.head;
     struct aka_word bytes = aka_buffer_bytes(&stream->input);
 
-    *request =
-        (struct aka_request){.server = (uintptr_t)session->held->endpoint,
-                             .method = aka_span_in(head->method, bytes),
-                             .host = aka_span_in(head->host, bytes),
-                             .target = aka_span_in(head->target, bytes),
-                             .address = &session->held->core.peer};
+    *request = (struct aka_request){.method = aka_span_in(head->method, bytes),
+                                    .host = aka_span_in(head->host, bytes),
+                                    .target = aka_span_in(head->target, bytes),
+                                    .client = session->held->core.peer};
+}
+
+static void locate(const struct aka_stream *stream, struct aka_origin *origin)
+{
+    const struct aka_held *held = ((struct session *)stream->owner)->held;
+
+    *origin = (struct aka_origin){.endpoint = held->endpoint,
+                                  .local = &held->local,
+                                  .proxy_header =
+                                      aka_buffer_bytes(&held->proxy_header)};
+}
+
+static struct aka_word field(const struct aka_stream *stream, const char *key)
+{
+    const struct session *session = stream->owner;
+
+    return aka_head_field(&session->request.head,
+                          aka_buffer_bytes(&stream->input), key);
 }
 
 static void open_stream(struct session *session, struct aka_word bytes)
 {
-    static const struct aka_stream_events events = {describe, name};
+    static const struct aka_stream_events events = {describe, name, locate,
+                                                    field};
     struct aka_held *held = session->held;
 
     session->request.stream = aka_stream_open(&events, session, &held->source);
@@ -230,7 +247,7 @@ static void answer_busy(struct aka_stream *stream)
         apr_snprintf(head, sizeof head,
                      "HTTP/1.1 503 Service Unavailable\r\nRetry-After: %d\r\n"
                      "Content-Length: 0\r\nConnection: close\r\n\r\n",
-                     (int)aka_max(ap_server_conf->timeout / AKA_SECOND, 1));
+                     (int)aka_dispatch_retry_after_s(&stream->entry));
 
     aka_output_add(&stream->output, (struct aka_word){head, (size_t)length});
 }

@@ -101,16 +101,44 @@ static void name(const struct aka_stream *stream, struct aka_request *named)
     const struct aka_held *held = request->streams->held;
     struct aka_word fields = fields_of(stream);
 
-    *named = (struct aka_request){.server = (uintptr_t)held->endpoint,
-                                  .method = value_of(fields, ":method"),
+    *named = (struct aka_request){.method = value_of(fields, ":method"),
                                   .host = host_of(fields),
                                   .target = value_of(fields, ":path"),
-                                  .address = &held->core.peer};
+                                  .client = held->core.peer};
+}
+
+static void locate(const struct aka_stream *stream, struct aka_origin *origin)
+{
+    const struct request *request = stream->owner;
+    const struct aka_held *held = request->streams->held;
+
+    *origin = (struct aka_origin){.endpoint = held->endpoint,
+                                  .local = &held->local,
+                                  .proxy_header =
+                                      aka_buffer_bytes(&held->proxy_header),
+                                  .connection = (uintptr_t)held};
+}
+
+static struct aka_word last_field(const struct aka_stream *stream,
+                                  const char *key)
+{
+    struct aka_word fields = fields_of(stream);
+    struct aka_word value = {"", 0};
+    struct aka_field field;
+
+    while (aka_field_next(&fields, &field)) {
+        if (field.name.length == strlen(key)
+            && ap_cstr_casecmpn(field.name.text, key, field.name.length) == 0) {
+            value = field.value;
+        }
+    }
+    return value;
 }
 
 static struct aka_http2_stream *on_open(void *owner)
 {
-    static const struct aka_stream_events events = {describe, name};
+    static const struct aka_stream_events events = {describe, name, locate,
+                                                    last_field};
     struct aka_http2_streams *streams = owner;
     struct request *request = ap_malloc(sizeof *request);
 
@@ -305,7 +333,7 @@ static void count_response(struct request *request)
     request->is_counted = true;
     if (end.then == AKA_THEN_BUSY) {
         apr_snprintf(seconds, sizeof seconds, "%d",
-                     (int)aka_max(ap_server_conf->timeout / AKA_SECOND, 1));
+                     (int)aka_dispatch_retry_after_s(&stream->entry));
         answer(stream, "503", seconds);
     }
     else if (end.then == AKA_THEN_REFUSE && !request->is_closed) {

@@ -18,12 +18,8 @@ static const struct {
     enum aka_held_by held_by;
     const char *reason; /* for the log; NULL if nobody is singled out */
 } holds[AKA_HOLDS] = {
-    [AKA_HOLD_ROUTE] = {AKA_HELD_BY_SHARE,
-                        "their route has its share of the workers"},
-    [AKA_HOLD_ADDRESS] = {AKA_HELD_BY_SHARE,
-                          "their address has its share of the workers"},
-    [AKA_HOLD_SLOW] = {AKA_HELD_BY_SHARE,
-                       "slow requests have their share of the workers"},
+    [AKA_HOLD_RESERVE] = {AKA_HELD_BY_SHARE,
+                          "they resemble requests that do not end"},
     [AKA_HOLD_MEMORY] = {AKA_HELD_BY_MEMORY, "they do not fit in memory"},
     [AKA_HOLD_PACE] = {AKA_HELD_BY_MEMORY, NULL},
     [AKA_HOLD_CPU] = {AKA_HELD_BY_CPU, "the CPUs are full"},
@@ -45,7 +41,7 @@ static struct aka_top_names names_of(const struct aka_stream *stream)
     char address[INET6_ADDRSTRLEN] = "";
 
     stream->events->name(stream, &request);
-    inet_ntop(AF_INET6, request.address->bytes, address, sizeof address);
+    inet_ntop(AF_INET6, stream->entry.client.bytes, address, sizeof address);
     aka_top_name(&names, request.method, request.host, request.target,
                  strchr(address, '.') ? strrchr(address, ':') + 1 : address);
     return names;

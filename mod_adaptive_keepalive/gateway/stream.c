@@ -6,7 +6,6 @@
 
 #include <errno.h>
 
-#include "aka/os/owner.h"
 #include "gateway/allowance.h"
 
 /* Children that wait for a download's end, and those that were given a request
@@ -120,15 +119,12 @@ static void finish(struct aka_stream *stream, struct aka_frame_end end)
 
 static void enqueue(struct aka_stream *stream)
 {
-    struct aka_request request = {0};
-
     if (!stream->owner) {
         finish(stream, (struct aka_frame_end){.then = AKA_THEN_DROP});
         return;
     }
     enter(stream, AKA_STREAM_QUEUED);
-    stream->events->name(stream, &request);
-    aka_dispatch_add(&stream->entry, &request);
+    aka_dispatch_add(&stream->entry);
 }
 
 void aka_stream_submit(struct aka_stream *stream)
@@ -439,6 +435,8 @@ static int send_start(struct aka_stream *stream, struct aka_channel *channel,
         parts->socket >= 0
         && (start->is_direct || !aka_channel_child(channel)->needs_relay);
     start->sent_us = aka_loop_now_us;
+    start->waited_us = aka_loop_now_us - stream->entry.queued_us;
+    start->retry_after_s = aka_dispatch_retry_after_s(&stream->entry);
     start->credit_bytes = aka_output_credit(&stream->output);
     start->overhead_in_bytes += stream->overhead_in_bytes;
     start->overhead_out_bytes = stream->sent_bytes;
@@ -477,23 +475,25 @@ static void on_refusal(struct aka_entry *entry, enum aka_then then)
            (struct aka_frame_end){.then = then});
 }
 
-static bool is_own(struct aka_entry *entry)
+static void describe(struct aka_entry *entry, struct aka_request *request,
+                     struct aka_origin *origin)
 {
-    struct aka_stream *stream = AKA_AROUND(entry, struct aka_stream, entry);
-    struct aka_start_parts parts = {0};
+    const struct aka_stream *stream = aka_stream_of(entry);
 
-    if (!stream->owner) {
-        return false;
-    }
-    stream->events->describe(stream, &parts);
-    return aka_peer_is_self(&parts.start.local.any, &parts.start.peer.any);
+    stream->events->name(stream, request);
+    stream->events->locate(stream, origin);
+}
+
+static struct aka_word field(struct aka_entry *entry, const char *name)
+{
+    return aka_stream_of(entry)->events->field(aka_stream_of(entry), name);
 }
 
 struct aka_stream *aka_stream_open(const struct aka_stream_events *events,
                                    void *owner, struct aka_source *waker)
 {
-    static const struct aka_entry_events entry_events = {on_start, on_refusal,
-                                                         is_own};
+    static const struct aka_entry_events entry_events = {describe, field,
+                                                         on_start, on_refusal};
     struct aka_stream *stream = ap_malloc(sizeof *stream);
 
     *stream = (struct aka_stream){.source.on_event = on_silence,

@@ -42,6 +42,10 @@ struct aka_stream_events {
     /* Names the request for the queue and the reports. The words stay valid
      * until the input changes. */
     void (*name)(const struct aka_stream *stream, struct aka_request *request);
+    void (*locate)(const struct aka_stream *stream, struct aka_origin *origin);
+
+    /* The value of its last header of that name, in any case, or nothing. */
+    struct aka_word (*field)(const struct aka_stream *stream, const char *name);
 };
 
 /* The gateway's side of the exchange with a child. */

@@ -9,7 +9,7 @@ import contextlib
 import fcntl
 import itertools
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import IO, Any, NamedTuple
@@ -45,7 +45,8 @@ class Site:
         self, serve: Callable[..., Server], setup: Setup = GATEWAY, **options: Any
     ) -> None:
         options["config"] = _CONFIG + options.get("config", "")
-        self.server = serve(setup, modules=["alias", "php"], **options)
+        options["modules"] = ["alias", "php", *options.get("modules", ())]
+        self.server = serve(setup, **options)
         script = Path(__file__).with_name("apps") / "work.php"
         self.server.publish("work.php", script.read_text())
         self.server.publish("journal", "", 0o666)
@@ -69,16 +70,23 @@ class Site:
         *,
         source: str | None = None,
         body: bytes | None = None,
+        headers: Mapping[str, str] | None = None,
+        preface: bytes = b"",
         **work: object,
     ) -> Client:
-        """From a new address, unless one is given. A * is a new number."""
+        """From a new address, unless one is given. A * is a new word."""
         n = next(self._numbers)
         client = self.server.connect(source=source or f"127.9.{n // 250}.{n % 250 + 1}")
         client.socket.settimeout(60)
         if "gate" in work and work["gate"] not in self._gates:
             self.close_gate(str(work["gate"]))
-        headers = {**CHROME, "X-Work": urlencode({"tag": path, **work})}
-        client.send(request_bytes(path.replace("*", str(n)), headers, body=body))
+        fields = {
+            **CHROME,
+            "X-Work": urlencode({"tag": path, **work}),
+            **(headers or {}),
+        }
+        target = path.replace("*", "".join(chr(ord("a") + int(d)) for d in str(n)))
+        client.send(preface + request_bytes(target, fields, body=body))
         return client
 
     def burst(self, count: int, path: str, **options: Any) -> list[Client]:
@@ -131,7 +139,8 @@ class Site:
     def _peak(self, size: Callable[[Entry], int]) -> int:
         signs = {"start": 1, "end": -1}
         return max(
-            itertools.accumulate(signs[e.what] * size(e) for e in self.journal())
+            itertools.accumulate(signs[e.what] * size(e) for e in self.journal()),
+            default=0,
         )
 
 

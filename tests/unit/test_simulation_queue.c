@@ -31,9 +31,14 @@ static void assert_served_within(const struct flow *flow, int ms)
     assert_in_range(flow->longest_ms, 0, ms);
 }
 
+static void assert_most_within(const struct flow *flow, int ms)
+{
+    assert_in_range(flow_percentile_ms(flow, 90), 0, ms);
+}
+
 static void visitors_get_through_a_flood(void **state)
 {
-    static const char *const paths[] = {"/search.php", "/tag/*"};
+    static const char *const paths[] = {"/search.php", "/tag/*", "/?s=*"};
 
     (void)state;
     for (size_t path = 0; path < AKA_COUNT_OF(paths); path++) {
@@ -42,16 +47,303 @@ static void visitors_get_through_a_flood(void **state)
             FLOW(pages, PAGES);
             FLOW(files, FILES);
             site_run(1000);
-            FLOW(flood, .path = paths[path], .script = {.sleep_ms = 1000},
+            FLOW(flood, .path = paths[path],
+                 .script = {.sleep_ms = 1000, .spread_percent = 50},
                  .addresses = 60000, .clients = 3 * pools[i].workers);
             site_run(20000);
-            assert_served_within(&pages, 400);
-            assert_served_within(&files, 200);
+            assert_served_within(&pages, 1100);
+            assert_served_within(&files, 1100);
             site_measure_afresh();
             site_run(10000);
-            assert_in_range(flood.answered, 8 * pools[i].workers, INT32_MAX);
+            assert_most_within(&pages, 500);
+            assert_in_range(flood.answered, 9 * pools[i].workers, INT32_MAX);
         }
     }
+}
+
+#define FLOOD(ms)                                                              \
+    .script = {.sleep_ms = (ms), .spread_percent = 30}, .addresses = 500000,   \
+    .rate = 1.5 * 32 * 1000 / (ms), .give_up_ms = 10000
+#define VISITORS(ms)                                                           \
+    .script = {.sleep_ms = (ms)}, .addresses = 20, .rate = 4,                  \
+    .give_up_ms = 10000
+
+/* On 32 workers, with one gateway and with four, and through a restart. */
+static void assert_visitors_pass(struct flow visitors, struct flow flood)
+{
+    for (int gateways = 1; gateways <= 4; gateways += 3) {
+        struct flow visiting = visitors;
+        struct flow flooding = flood;
+
+        START(.workers = 32, .gateways = gateways);
+        site_add(&visiting);
+        site_run(20000);
+        site_measure_afresh();
+        site_add(&flooding);
+        site_run(15000);
+        site_restart();
+        site_run(15000);
+        assert_in_range(flow_percentile_ms(&visiting, 50), 0,
+                        2 * visitors.script.sleep_ms);
+        assert_most_within(&visiting, 2000);
+    }
+}
+
+static void visitors_get_through_crawls_that_look_like_them(void **state)
+{
+    static const struct flow scenes[][2] = {
+        {{.path = "/shop/", VISITORS(150)},
+         {.path = "/shop/?~=*&~=1", .words = 4, FLOOD(1000)}},
+        {{.path = "/wiki/~", .words = 500, VISITORS(150)},
+         {.path = "/wiki/Special:~/*", .words = 5, FLOOD(1000)}},
+        {{.path = "/index.php?title=~", .words = 20, VISITORS(150)},
+         {.path = "/index.php?title=Special:~&target=*",
+          .words = 5,
+          FLOOD(1000)}},
+        {{.path = "/?wc-ajax=checkout", VISITORS(150)},
+         {.path = "/?wc-ajax=add_to_cart", FLOOD(2000)}},
+        {{.path = "/article/~", .words = 50, VISITORS(500)},
+         {.path = "/article/~", .words = 50, FLOOD(500)}},
+        {{.path = "/", VISITORS(150)}, {.path = "/*/", FLOOD(150)}},
+    };
+
+    (void)state;
+    for (size_t i = 0; i < AKA_COUNT_OF(scenes); i++) {
+        assert_visitors_pass(scenes[i][0], scenes[i][1]);
+    }
+}
+
+static void a_gateway_with_only_a_flood_yields_to_another(void **state)
+{
+    (void)state;
+    assert_visitors_pass(
+        (struct flow){.path = "/", .gateway = 2, VISITORS(150)},
+        (struct flow){.path = "/?s=*", .gateway = 1, FLOOD(500)});
+}
+
+/* The children and a local database share the work, as in WordPress. */
+static void visitors_get_through_a_crawl_that_fills_the_cpus(void **state)
+{
+    static const char *const paths[] = {"/?s=*", "/tag/~/", "/2020/~/page/2/",
+                                        "/index.php?title=~&diff=1",
+                                        "/index.php?title=~&action=history"};
+    struct flow crawls[AKA_COUNT_OF(paths)];
+
+    (void)state;
+    for (int database = 0; database <= 100; database += 25) {
+        START(.workers = 150, .is_on_demand = true);
+        FLOW(pages, .path = "/~/", .words = 40, .addresses = 10, .rate = 3,
+             .script = {.cpu_ms = 45, .database_ms = 15});
+        FLOW(files, FILES);
+        site_run(10000);
+        for (size_t i = 0; i < AKA_COUNT_OF(paths); i++) {
+            crawls[i] = (struct flow){.path = paths[i],
+                                      .words = 200,
+                                      .addresses = 300,
+                                      .clients = 60,
+                                      .pause_ms = 1000,
+                                      .script = {.cpu_ms = 110 - database,
+                                                 .database_ms = database,
+                                                 .spread_percent = 60}};
+            site_add(&crawls[i]);
+        }
+        site_run(10000);
+        site_measure_afresh();
+        site_run(20000);
+        assert_in_range(flow_percentile_ms(&pages, 50), 0, 5 * 60);
+        assert_most_within(&files, 100);
+        assert_in_range(site_work().cpu_s, 38, 40);
+    }
+}
+
+static void a_backend_with_few_workers_is_not_overfilled(void **state)
+{
+    (void)state;
+    START(.workers = 150, .is_on_demand = true, .backend_workers = 4);
+    FLOW(staff, .path = "/admin.php", .rate = 2, .addresses = 3,
+         .script = {.uses_backend = true, .sleep_ms = 50});
+    FLOW(searches, .path = "/?s=*", .rate = 16, .addresses = 60000,
+         .script = {.uses_backend = true, .sleep_ms = 500},
+         .give_up_ms = 10000);
+    site_run(30000);
+    assert_most_within(&staff, 1000);
+    assert_in_range(searches.most_running, 5, 8);
+    assert_in_range(searches.ended, 220, 240);
+}
+
+static void a_hung_tenant_leaves_room_for_the_other(void **state)
+{
+    (void)state;
+    for (int words = 2; words <= 2000; words *= 10) {
+        START(.workers = 32);
+        FLOW(hung, .host = "a.example", .path = "/~.php", .words = words,
+             .script = {.sleep_ms = 150}, .addresses = 500, .rate = 15,
+             .give_up_ms = 10000);
+        FLOW(other, .host = "b.example", .path = "/", VISITORS(150));
+        site_run(10000);
+        hung.is_stalled = true;
+        site_measure_afresh();
+        site_run(20000);
+        assert_in_range(flow_percentile_ms(&other, 50), 0, 300);
+        assert_most_within(&other, 600);
+    }
+}
+
+static void pages_start_beside_streams_that_nearly_fill_the_pool(void **state)
+{
+    static const int sizes[][2] = {{150, 143}, {150, 149}, {5, 4}, {2, 1}};
+
+    (void)state;
+    for (size_t i = 0; i < AKA_COUNT_OF(sizes); i++) {
+        START(.workers = sizes[i][0]);
+        FLOW(streams, .path = "/events-~.php", .words = 2, .is_stalled = true,
+             .addresses = 500);
+        site_burst(&streams, sizes[i][1]);
+        site_run(4000);
+        assert_int_equal(streams.running, sizes[i][1]);
+        FLOW(pages, PAGES);
+        FLOW(files, .path = "/*.css", .period_ms = 500);
+        site_run(10000);
+        assert_most_within(&pages, 100);
+        assert_served_within(&pages, 2200);
+        assert_served_within(&files, 100);
+    }
+}
+
+static void a_busy_neighbour_gets_no_more_than_on_stock(void **state)
+{
+    (void)state;
+    START(.workers = 32);
+    site_set_neighbours(8);
+    FLOW(pages, .path = "/", .script = {.cpu_ms = 20}, .rate = 50,
+         .addresses = 60000);
+    site_run(20000);
+    assert_most_within(&pages, 400);
+}
+
+static void abandoned_posts_go_behind_those_who_wait(void **state)
+{
+    (void)state;
+    START(.workers = 32);
+    FLOW(posts, .path = "/save.php", .is_post = true,
+         .script = {.sleep_ms = 150}, .rate = 160, .addresses = 60000,
+         .give_up_ms = 2000);
+    site_run(2000);
+    posts.is_stalled = true;
+    site_run(20000);
+    posts.is_stalled = false;
+    site_run(3000);
+    site_measure_afresh();
+    posts.sent = 0;
+    site_run(3000);
+    assert_in_range(posts.answered, posts.sent * 9 / 10, INT32_MAX);
+    posts.rate = 0;
+    site_run(30000);
+    assert_int_equal(posts.open + posts.refused, 0);
+}
+
+static void reports_do_not_stop_the_small_calls_of_their_script(void **state)
+{
+    (void)state;
+    START(.workers = 32);
+    FLOW(calls, .path = "/api.php", .script = {.cpu_ms = 15}, .rate = 30,
+         .addresses = 99);
+    FLOW(reports, .path = "/api.php", .script = {.cpu_ms = 1500});
+    site_run(3000);
+    site_measure_afresh();
+    site_burst(&reports, 10);
+    site_run(12000);
+    assert_int_equal(reports.answered, 10);
+    assert_most_within(&calls, 250);
+}
+
+static void one_connection_makes_the_server_fork_few(void **state)
+{
+    (void)state;
+    START(.workers = 150, .is_on_demand = true);
+    FLOW(thumbnails, .path = "/thumb.php?file=*", .is_http2 = true,
+         .script = {.takes_lock = true, .sleep_ms = 100});
+    FLOW(pages, PAGES);
+    site_burst(&thumbnails, 200);
+    site_run(21000);
+    assert_int_equal(thumbnails.answered, 200);
+    assert_in_range(thumbnails.most_running, 6, 24);
+    assert_most_within(&pages, 100);
+}
+
+static void slow_requests_do_not_hold_up_their_connection(void **state)
+{
+    (void)state;
+    START(.workers = 24);
+    FLOW(flow, .path = "/slow.php", .is_http2 = true, .is_stalled = true);
+    site_burst(&flow, 20);
+    site_run(100);
+    assert_in_range(flow.running, 16, 20);
+    flow.path = "/other.php";
+    site_burst(&flow, 1);
+    site_run(2500);
+    assert_int_equal(flow.running, 21);
+}
+
+static void a_rule_caps_its_requests_across_gateways(void **state)
+{
+    (void)state;
+    START(.workers = 16, .gateways = 4);
+    FLOW(searches, .path = "/?s=*", .script = {.sleep_ms = 200}, .rate = 30,
+         .rule = {.id = 7, .max_running = 3, .max_wait_us = 2 * AKA_SECOND});
+    FLOW(pages, PAGES);
+    site_run(5000);
+    site_restart();
+    site_run(5000);
+    assert_int_equal(searches.most_running, 3);
+    assert_in_range(searches.answered, 135, 150);
+    assert_in_range(searches.refused, 50, INT32_MAX);
+    assert_in_range(searches.longest_ms, 2000, 2250);
+    assert_served_within(&pages, 60);
+}
+
+static void a_rule_puts_its_requests_first_or_last(void **state)
+{
+    (void)state;
+    START(.workers = 4);
+    FLOW(first, .path = "/pay", .script = {.sleep_ms = 100},
+         .rule.rank = AKA_RANK_FIRST);
+    FLOW(usual, .path = "/page", .script = {.sleep_ms = 100});
+    FLOW(last, .path = "/feed", .script = {.sleep_ms = 100},
+         .rule.rank = AKA_RANK_LAST);
+    site_burst(&last, 2);
+    site_burst(&usual, 10);
+    site_burst(&first, 30);
+    site_run(2000);
+    assert_true(flow_mean_ms(&first) < flow_mean_ms(&usual));
+    assert_true(flow_mean_ms(&usual) < flow_mean_ms(&last));
+}
+
+static void the_smaller_of_two_floods_does_not_starve_the_larger(void **state)
+{
+    (void)state;
+    START(.workers = 8);
+    FLOW(small, .path = "/a", .script = {.sleep_ms = 100}, .clients = 30);
+    FLOW(large, .path = "/b", .script = {.sleep_ms = 100}, .clients = 400);
+    site_run(60000);
+    assert_in_range(large.answered, 60 * 80 / 5, INT32_MAX);
+}
+
+static void every_request_ends_whatever_a_child_writes(void **state)
+{
+    (void)state;
+    START(.workers = 16, .gateways = 3, .backend_workers = 4, .budget_mb = 400);
+    FLOW(pages, PAGES);
+    FLOW(flood, .path = "/?s=*", .clients = 50,
+         .rule = {.id = 7, .max_running = 9},
+         .script = {.uses_backend = true, .cpu_ms = 20, .mb = 20});
+    for (int i = 0; i < 2000; i++) {
+        site_damage(200);
+        site_run(5);
+    }
+    flood.clients = pages.period_ms = 0;
+    site_run(310000);
+    assert_int_equal(pages.open + flood.open, 0);
 }
 
 static void a_stuck_route_leaves_room_for_pages_never_seen(void **state)
@@ -117,6 +409,7 @@ static void hang_every_page(void)
     }
     for (size_t i = 0; i < AKA_COUNT_OF(paths); i++) {
         site_burst(&pages[i], 1);
+        pages[i].rate = 0.2;
         site_run(70);
     }
 }
@@ -125,9 +418,9 @@ static void health_checks_pass_while_every_page_hangs(void **state)
 {
     (void)state;
     START(.workers = 16);
-    aka_queue_trust(site_queue(), "/status");
     FLOW(health, .path = "/healthz", .period_ms = 500);
-    FLOW(status, .path = "/status");
+    FLOW(status, .path = "/status.json");
+    site_run(2000);
     hang_every_page();
     site_burst(&status, 1);
     site_run(5000);
@@ -162,22 +455,12 @@ static void one_address_does_not_delay_the_others_on_its_route(void **state)
 
 static void one_address_on_many_routes_leaves_room(void **state)
 {
-    static const char *const paths[] = {"/a", "/b", "/c", "/d", "/e", "/f",
-                                        "/g", "/h", "/i", "/j", "/k", "/l",
-                                        "/m", "/n", "/o", "/p"};
-    struct flow downloads[AKA_COUNT_OF(paths)];
-
     (void)state;
     START(.workers = 150);
-    for (size_t i = 0; i < AKA_COUNT_OF(paths); i++) {
-        downloads[i] = (struct flow){.path = paths[i],
-                                     .script = {.sleep_ms = SITE_FOR_EVER},
-                                     .clients = 12};
-        site_add(&downloads[i]);
-        downloads[i].id = 200;
-    }
+    FLOW(downloads, .path = "/~", .words = 16, .is_stalled = true,
+         .clients = 192);
     site_run(1000);
-    FLOW(pages, .path = "/x", .script = {.sleep_ms = 300}, .addresses = 99,
+    FLOW(pages, .path = "/x.php", .script = {.sleep_ms = 300}, .addresses = 99,
          .period_ms = 150);
     site_run(5000);
     assert_served_within(&pages, 350);
@@ -216,17 +499,28 @@ static int throughput(struct site_options options, struct script script,
     return flood.answered;
 }
 
-static void a_route_alone_has_most_of_the_pool(void **state)
+static void a_route_alone_has_the_whole_pool(void **state)
 {
-    (void)state;
-    for (size_t i = 0; i < AKA_COUNT_OF(pools); i++) {
-        struct site_options stock = pools[i];
-        struct script script = {.sleep_ms = 200};
+    static const int sizes[] = {2, 3, 5, 16, 150};
+    static const struct script scripts[] = {
+        {.sleep_ms = 200},
+        {.sleep_ms = 3000, .spread_percent = 90},
+        {.cpu_ms = 20, .sleep_ms = 20},
+        {.cpu_ms = 5, .database_ms = 30}};
 
-        stock.is_stock = true;
-        assert_in_range(100 * throughput(pools[i], script, 200)
-                            / throughput(stock, script, 200),
-                        85, 100);
+    (void)state;
+    for (size_t i = 0; i < AKA_COUNT_OF(sizes) * AKA_COUNT_OF(scripts); i++) {
+        struct script script = scripts[i % AKA_COUNT_OF(scripts)];
+        int workers = sizes[i / AKA_COUNT_OF(scripts)];
+        struct site_options options = {.workers = workers};
+        double ours_s;
+
+        /* By work and not by answers, which stock gives in waves. */
+        throughput(options, script, workers);
+        ours_s = site_work().worker_s;
+        options.is_stock = true;
+        throughput(options, script, workers);
+        assert_in_range(100 * ours_s / site_work().worker_s, 97, INT32_MAX);
     }
 }
 
@@ -263,7 +557,7 @@ static void full_cpus_are_the_reason_in_a_full_pool_too(void **state)
         struct script script;
         enum aka_hold reason;
     } cases[] = {{{.cpu_ms = 200}, AKA_HOLD_CPU},
-                 {{.sleep_ms = 400}, AKA_HOLD_ROUTE}};
+                 {{.sleep_ms = 400}, AKA_HOLD_WORKERS}};
 
     (void)state;
     for (size_t i = 0; i < AKA_COUNT_OF(cases); i++) {
@@ -467,7 +761,7 @@ static void a_site_that_calls_itself_does_not_deadlock(void **state)
 
         /* By way of a balancer, so that nothing shows where it came from. */
         assert_calls_get_through(tight, 17, inner, 40);
-        inner.is_own = true;
+        inner.is_local = true;
         assert_calls_get_through(tight, 17, inner, 40);
         assert_calls_get_through(
             (struct site_options){.workers = 50, .budget_mb = 1}, 5, inner, 40);
@@ -482,22 +776,28 @@ static void stale_gets_are_dropped_and_the_rest_time_out(void **state)
 {
     (void)state;
     START(.workers = 1, .timeout_s = 10);
-    FLOW(stuck, .path = "/stuck", .script = {.sleep_ms = SITE_FOR_EVER});
+    FLOW(stuck, .path = "/stuck", .is_stalled = true);
     FLOW(gets, .path = "/get", .give_up_ms = 1000);
     FLOW(posts, .path = "/beacon", .is_post = true, .give_up_ms = 1);
-    FLOW(cron, .path = "/wp-cron.php", .is_own = true, .give_up_ms = 1);
+    FLOW(cron, .path = "/wp-cron.php", .is_local = true, .give_up_ms = 1);
     site_burst(&stuck, 1);
     site_run(1);
     site_burst(&gets, 5);
     site_burst(&posts, 5);
     site_burst(&cron, 1);
-    site_run(2900);
-    assert_int_equal(gets.refused, 0);
-    site_run(7000);
+    site_run(4000);
+    stuck.is_stalled = false;
+    site_run(100);
     assert_int_equal(gets.refused, 5);
-    assert_int_equal(posts.refused + cron.refused, 0);
-    site_run(400);
-    assert_int_equal(posts.refused + cron.refused, 6);
+    assert_int_equal(posts.ended + cron.ended, 6);
+    stuck.is_stalled = true;
+    site_burst(&stuck, 1);
+    site_run(1);
+    site_burst(&posts, 5);
+    site_run(9900);
+    assert_int_equal(posts.refused, 0);
+    site_run(1200);
+    assert_int_equal(posts.refused, 5);
     assert_int_equal(aka_queue_waiting(site_queue()), 0);
 }
 
@@ -508,16 +808,21 @@ static void a_long_queue_of_new_paths_pushes_no_route_out(void **state)
     FLOW(pages, PAGES);
     site_run(1000);
     pages.period_ms = 0;
-    FLOW(flood, .path = "/*.php", .script = {.sleep_ms = 1000},
+    FLOW(flood, .path = "/*.php",
+         .script = {.sleep_ms = 1000, .spread_percent = 50},
          .addresses = 60000);
-    FLOW(other, .path = "/*/x.php", .script = {.sleep_ms = 1000},
+    FLOW(other, .path = "/*/x.php",
+         .script = {.sleep_ms = 1000, .spread_percent = 50},
          .addresses = 60000);
+    site_burst(&flood, 8);
+    site_burst(&other, 8);
+    site_run(1500);
     site_burst(&flood, 50000);
     site_burst(&other, 50000);
     site_run(3000);
     pages.period_ms = 300;
-    site_run(3000);
-    assert_served_within(&pages, 60);
+    site_run(20000);
+    assert_most_within(&pages, 1000);
 }
 
 #define SCENE(test) cmocka_unit_test_teardown(test, site_stop)
@@ -526,6 +831,21 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         SCENE(visitors_get_through_a_flood),
+        SCENE(visitors_get_through_crawls_that_look_like_them),
+        SCENE(a_gateway_with_only_a_flood_yields_to_another),
+        SCENE(visitors_get_through_a_crawl_that_fills_the_cpus),
+        SCENE(a_backend_with_few_workers_is_not_overfilled),
+        SCENE(a_hung_tenant_leaves_room_for_the_other),
+        SCENE(pages_start_beside_streams_that_nearly_fill_the_pool),
+        SCENE(a_busy_neighbour_gets_no_more_than_on_stock),
+        SCENE(abandoned_posts_go_behind_those_who_wait),
+        SCENE(reports_do_not_stop_the_small_calls_of_their_script),
+        SCENE(one_connection_makes_the_server_fork_few),
+        SCENE(slow_requests_do_not_hold_up_their_connection),
+        SCENE(a_rule_caps_its_requests_across_gateways),
+        SCENE(a_rule_puts_its_requests_first_or_last),
+        SCENE(the_smaller_of_two_floods_does_not_starve_the_larger),
+        SCENE(every_request_ends_whatever_a_child_writes),
         SCENE(a_stuck_route_leaves_room_for_pages_never_seen),
         SCENE(no_route_is_mistaken_for_a_stuck_one),
         SCENE(health_checks_pass_while_every_page_hangs),
@@ -533,7 +853,7 @@ int main(void)
         SCENE(one_address_does_not_delay_the_others_on_its_route),
         SCENE(one_address_on_many_routes_leaves_room),
         SCENE(a_proxy_has_every_worker_for_quick_pages),
-        SCENE(a_route_alone_has_most_of_the_pool),
+        SCENE(a_route_alone_has_the_whole_pool),
         SCENE(full_cpus_admit_no_more_than_keep_them_full),
         SCENE(full_cpus_are_the_reason_in_a_full_pool_too),
         SCENE(those_that_sleep_or_differ_pass_a_flood_of_computing),

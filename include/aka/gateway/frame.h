@@ -165,7 +165,9 @@ struct aka_start {
     aka_us spare_us;    /* for aka_promise_us() */
     aka_us sent_us;
     aka_us reading_us;
-    int64_t credit_bytes; /* of output, before the child has to wait */
+    aka_us waited_us;       /* in the queue */
+    uint32_t retry_after_s; /* above 0 if the queue has refused it */
+    int64_t credit_bytes;   /* of output, before the child has to wait */
 
     /* What the log has to count beside the bytes that the child sees. */
     int64_t overhead_in_bytes;

@@ -6,6 +6,7 @@
 #ifndef AKA_HEAD_H
 #define AKA_HEAD_H
 
+#include "aka/address.h"
 #include "aka/words.h"
 
 /* httpd's LimitRequest* directives, and the most that the gateway takes in. */
@@ -70,10 +71,19 @@ static inline struct aka_word aka_span_in(struct aka_span span,
                              span.length};
 }
 
+/* The value of the last header of that name, in any case. It is empty if there
+ * is none, or the head is unfinished. */
+struct aka_word aka_head_field(const struct aka_head *head,
+                               struct aka_word bytes, const char *name);
+
 #define AKA_PROXY_HEADER_MAX 4096
 
 /* The length of the PROXY protocol's header that `bytes` starts with: 0 if
  * there are too few to tell, and -1 if it is no such header. */
 int aka_proxy_header_length(struct aka_word bytes);
+
+/* Sets `address` to the client's, if that whole header names one. */
+void aka_proxy_header_source(struct aka_word header,
+                             struct aka_address *address);
 
 #endif

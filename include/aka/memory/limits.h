@@ -43,4 +43,12 @@ bool aka_limits_read(const struct aka_limit_files *files,
                      const struct aka_budget *budget, int64_t resident_kb,
                      struct aka_allowance *allowance);
 
+struct aka_machine_load {
+    uint32_t runnable; /* threads on a CPU or waiting for one, but the caller */
+    uint32_t cpus;
+};
+
+/* `fd` is open on /proc/loadavg. False if it cannot be read. */
+bool aka_machine_load_read(int fd, struct aka_machine_load *load);
+
 #endif

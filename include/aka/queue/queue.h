@@ -1,71 +1,127 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* Where a gateway's requests wait, and which of them gets the next worker.
  * docs/queue.md has the rules. A queue belongs to one thread, does no I/O, and
- * learns of the machine through the calls in struct aka_queue_host. */
+ * learns of the machine through the calls in struct aka_queue_host. The queues
+ * of all gateways, old and new, work together through one shared block. */
 #ifndef AKA_QUEUE_H
 #define AKA_QUEUE_H
 
-#include "aka/address.h"
+#include "aka/config/rules.h"
+#include "aka/gateway/slots.h"
 #include "aka/list.h"
 #include "aka/memory.h"
 #include "aka/memory/footprint.h"
 #include "aka/memory/limits.h"
-#include "aka/words.h"
+#include "aka/queue/class.h"
+#include "aka/queue/heap.h"
 
 /* Why a request waits. */
 enum aka_hold {
     AKA_HOLD_NONE,
-    AKA_HOLD_WORKERS, /* none is free */
-    AKA_HOLD_ROUTE,   /* its route has its share of them */
-    AKA_HOLD_ADDRESS, /* likewise its address */
-    AKA_HOLD_SLOW,    /* likewise all slow requests together */
-    AKA_HOLD_MEMORY,  /* it would not fit in the budget */
-    AKA_HOLD_PACE,    /* it may fit, once those just started show their size */
-    AKA_HOLD_CPU,
+    AKA_HOLD_WORKERS,    /* none is free */
+    AKA_HOLD_RESERVE,    /* it resembles requests that do not end */
+    AKA_HOLD_MEMORY,     /* it would not fit in the budget */
+    AKA_HOLD_PACE,       /* it may fit, once those just started show a size */
+    AKA_HOLD_CPU,        /* the CPUs are full */
+    AKA_HOLD_BACKEND,    /* its backend, such as php-fpm, has no free worker */
+    AKA_HOLD_RULE,       /* its rule has as many running as it allows */
+    AKA_HOLD_CONNECTION, /* its HTTP/2 connection has several others ahead */
     AKA_HOLDS
 };
 
-/* With no method, it counts toward the one route named by `server` alone. */
-struct aka_request {
-    uintptr_t server; /* tells virtual hosts apart */
-    struct aka_word method;
-    struct aka_word host;
-    struct aka_word target;
-    const struct aka_address *address;
+enum aka_refusal_cause {
+    AKA_REFUSAL_NONE,
+    AKA_REFUSAL_TIMEOUT,
+    AKA_REFUSAL_RULE, /* it has waited as long as its rule allows */
+    AKA_REFUSAL_GONE, /* a GET or HEAD whose client has left */
+    AKA_REFUSALS
 };
 
-/* A route, the paths of its directory and extension, and those of its
- * extension. */
-#define AKA_ROUTE_LEVELS 3
+/* A ticket's place among the others of one class. */
+struct aka_membership {
+    struct aka_membership *next;
+    struct aka_membership **previous;
+    uint8_t level;
+};
 
-/* One request, from its arrival to its end. The caller keeps it in place, and
- * starts from zeroes. Its fields are the queue's. */
+/* One request, from its arrival to its end. The caller keeps it in place,
+ * starts from zeroes, and may read the first group of fields. */
 struct aka_ticket {
     struct aka_link link;
-    struct aka_route *route; /* that it counts toward; NULL outside the queue */
-    uint64_t keys[AKA_ROUTE_LEVELS];
+    struct aka_classes classes;
+    struct aka_rule rule;
     aka_us arrived_us;
-    aka_us gone_us; /* when its client left, or 0 */
+    enum aka_refusal_cause
+        refusal; /* if set, its child is only to send a 503 */
+
+    struct aka_link lane_link; /* or in its bundle's backlog */
+    struct aka_heap_node rank;
+    struct aka_heap_node deadline;
+    struct aka_membership memberships[AKA_LEVELS];
+    struct aka_lane *lane;
+    struct aka_bundle *bundle;
+    uint32_t weight; /* that it adds to each of its classes */
     uint32_t slot;
-    uint32_t address; /* its key */
-    uint8_t level;    /* of `route` */
-    uint8_t line;
-    bool is_running;
+    uint8_t state;
     bool is_safe; /* a GET or a HEAD */
-    bool lacked_memory;
-    bool is_escape;
+    bool is_local;
+    bool is_gone;
+    bool is_unread; /* it has no method, as only a child can read it */
 };
 
-/* What all gateways know of one child, in memory that they share with it. */
+struct aka_arrival {
+    struct aka_request request;
+    struct aka_rule rule; /* all zeroes if none matches */
+    uint64_t connection;  /* tells HTTP/2 connections apart; 0 in HTTP/1 */
+    bool is_local;        /* the connection comes from this machine */
+    aka_us arrived_us;
+};
+
+struct aka_vacancy {
+    uint32_t slot; /* the free child that the pool would choose */
+    uint32_t free;
+    uint32_t children;
+    bool will_grow; /* the server forks more children when one is left free */
+};
+
+/* None of these may add or remove a ticket. */
+struct aka_queue_host {
+    /* False if no child is free. */
+    bool (*find_vacancy)(struct aka_vacancy *vacancy);
+
+    /* Gives the request to that child. False if it has just been taken. */
+    bool (*start)(struct aka_ticket *ticket, uint32_t slot);
+
+    /* The ticket has left the queue, and no child was free to send its 503. */
+    void (*refuse)(struct aka_ticket *ticket);
+
+    /* Has the other gateways call aka_queue_dispatch(). */
+    void (*wake)(void);
+
+    /* Ends that child, if it is free. */
+    void (*retire)(uint32_t slot);
+
+    /* False if the child cannot be measured. */
+    bool (*measure)(uint32_t slot, struct aka_footprint *footprint);
+
+    /* The children have `resident_kb` between them. False to keep the last. */
+    bool (*read_limits)(int64_t resident_kb, struct aka_allowance *allowance);
+
+    /* False if it is unknown. */
+    bool (*read_load)(struct aka_machine_load *load);
+
+    /* The connections that the backend has yet to accept, or -1. */
+    int (*read_backlog)(uint64_t backend);
+};
+
+/* What gateways and children know of one child, or of one gateway. */
 struct aka_usage {
-    _Alignas(64) _Atomic uint64_t run; /* its request, unless that is brief */
-    _Atomic aka_us run_us;  /* when its gateway last vouched for that */
-    _Atomic uint32_t route; /* the keys of that request */
-    _Atomic uint32_t address;
-    _Atomic uint32_t private_kb; /* 0 if there is no child */
+    _Alignas(64) _Atomic uint32_t private_kb; /* 0 if there is no child */
+    _Atomic uint32_t fresh_kb;                /* before its first request */
     _Atomic uint32_t swap_kb;
     _Atomic uint32_t peak_kb;
     _Atomic int32_t sharing_kb; /* its proportional size less `private_kb` */
+    _Atomic uint64_t backend;   /* that its request has been proxied to, or 0 */
 };
 
 static inline void aka_usage_note(struct aka_usage *usage,
@@ -76,37 +132,20 @@ static inline void aka_usage_note(struct aka_usage *usage,
     AKA_STORE(&usage->peak_kb, (uint32_t)footprint->peak_kb);
 }
 
-enum aka_refusal_cause {
-    AKA_REFUSED_TIMEOUT,
-    AKA_REFUSED_GONE
-};
+/* The shared block is this many zeroes at first, aligned to 64 bytes. Whatever
+ * a child writes to it can cost time and nothing else. */
+size_t aka_queue_shared_bytes(uint32_t slots);
 
-struct aka_queue_host {
-    /* False if the child cannot be measured. */
-    bool (*measure)(uint32_t slot, struct aka_footprint *footprint);
-
-    /* The children have `resident_kb` between them. False to keep the last. */
-    bool (*read_limits)(int64_t resident_kb, struct aka_allowance *allowance);
-
-    /* Ends that child, if it is free. */
-    void (*retire)(uint32_t slot);
-
-    /* Whether the server itself sent it, so that a running request may be
-     * waiting for it. It is never asked of a brief request. */
-    bool (*is_own)(struct aka_ticket *ticket);
-
-    /* The ticket has left the queue, and its request is to get a 503. */
-    void (*refuse)(struct aka_ticket *ticket, enum aka_refusal_cause cause);
-};
+/* `index` is a slot, or the number of slots plus a gateway's index. */
+struct aka_usage *aka_queue_usage(void *shared, uint32_t index);
 
 struct aka_queue_options {
     const struct aka_queue_host *host;
-    struct aka_usage *usages; /* for each slot, and then each seat */
+    void *shared;
+    struct aka_hasher hasher; /* lasts as long as the shared block */
     uint32_t slots;
-    uint32_t seats;    /* of gateways, whose own size counts too */
-    uint32_t workers;  /* MaxRequestWorkers */
-    uint32_t gateways; /* that share them */
-    uint64_t seed;     /* secret, and the same in every gateway */
+    uint32_t gateway; /* its index, below AKA_GATEWAYS_MAX */
+    uint32_t workers; /* MaxRequestWorkers */
     aka_us timeout_us;
 };
 
@@ -114,31 +153,16 @@ struct aka_queue_options {
 struct aka_queue *aka_queue_create(const struct aka_queue_options *options);
 void aka_queue_destroy(struct aka_queue *queue);
 
-/* Requests for this path are quick from the first, as a status page's are. The
- * text must outlast the queue. */
-void aka_queue_trust(struct aka_queue *queue, const char *path);
-
 /* Call when a child comes, and when it goes. */
 void aka_queue_add_child(struct aka_queue *queue, uint32_t slot, aka_us now_us);
 void aka_queue_remove_child(struct aka_queue *queue, uint32_t slot);
 
 void aka_queue_add(struct aka_queue *queue, struct aka_ticket *ticket,
-                   const struct aka_request *request, aka_us now_us);
+                   const struct aka_arrival *arrival, aka_us now_us);
 
 /* Its client has closed the connection, or its own half of it. */
-void aka_queue_mark_gone(struct aka_ticket *ticket, aka_us now_us);
-
-/* A free child. */
-struct aka_vacancy {
-    uint32_t slot;
-    bool is_last; /* no other is free, but the server is about to start more */
-};
-
-/* The request that should have it, or NULL. It waits until it is started. */
-struct aka_ticket *aka_queue_next(struct aka_queue *queue,
-                                  struct aka_vacancy vacancy, aka_us now_us);
-void aka_queue_start(struct aka_queue *queue, struct aka_ticket *ticket,
-                     uint32_t slot, aka_us now_us);
+void aka_queue_mark_gone(struct aka_queue *queue, struct aka_ticket *ticket,
+                         aka_us now_us);
 
 /* Its worker is done with it, and its route learns what it cost. */
 void aka_queue_finish(struct aka_queue *queue, struct aka_ticket *ticket,
@@ -147,21 +171,28 @@ void aka_queue_finish(struct aka_queue *queue, struct aka_ticket *ticket,
 /* Takes it out, whether it waits, runs or is out already. */
 void aka_queue_remove(struct aka_queue *queue, struct aka_ticket *ticket);
 
-/* Call at the time that the second gives, and then aka_queue_next(). */
-void aka_queue_tick(struct aka_queue *queue, aka_us now_us);
+/* Starts every request that may start. Call it after any of the above, when a
+ * child becomes free, and at the time that aka_queue_due_us() gives. */
+void aka_queue_dispatch(struct aka_queue *queue, aka_us now_us);
 aka_us aka_queue_due_us(const struct aka_queue *queue);
 
 uint32_t aka_queue_waiting(const struct aka_queue *queue);
+
+/* Of those that wait, or NULL. */
+struct aka_ticket *aka_queue_oldest(const struct aka_queue *queue);
 
 /* A request, as reports see it. */
 struct aka_queue_entry {
     struct aka_ticket *ticket;
     enum aka_hold hold; /* AKA_HOLD_NONE if it runs */
     aka_us since_us;    /* when it arrived, or if it runs, when it started */
+    aka_us usual_us;    /* what its route's requests take; 0 if it is unknown */
 
     /* Of one that runs, as last measured. */
     uint32_t slot;
     uint64_t memory_bytes; /* all of its child's */
+    bool is_overdue;       /* it has run far longer than is usual */
+    bool wants_cpu;
 };
 
 /* Visits each request that waits or runs. The visitor must change nothing. */

@@ -27,8 +27,12 @@ def test_calls_that_cannot_be_told_from_a_flood_on_their_route(start):
     call_itself(start(workers=16), 15, "/page", **{"from": ELSEWHERE})
 
 
-def test_more_callers_than_workers(start):
-    call_itself(start(workers=8), 24, "/page")
+def test_a_filter_that_sends_each_request_back(start):
+    """Each page is asked for twice: by its visitor, and then by the filter."""
+    site = start(workers=80, on_demand=True)
+    paths = [f"/page-{chr(ord('a') + n % 26)}/{n % 4 * 'x'}" for n in range(64)]
+    work = {"inner": "tag=inner&ms=300", "from": ELSEWHERE, "patience": 60}
+    assert_answered([site.send(p, call=site.server.url(p), **work) for p in paths])
 
 
 @pytest.mark.parametrize(

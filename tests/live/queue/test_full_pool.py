@@ -1,11 +1,8 @@
 # SPDX-License-Identifier: Apache-2.0
-"""No route and no address takes the last workers, and all are served in the end."""
-
-import socket
+"""Requests that do not end leave workers free, and a healthy site gets them all."""
 
 import pytest
 
-from support import setups
 from support.process import wait_for
 from support.work import assert_answered
 
@@ -18,14 +15,6 @@ def visit(site, **options):
     assert client.read_response().status == 200
     for n in range(8):
         assert client.request(f"/index.html?{n}").status == 200
-
-
-def pages(site, count):
-    """Paths that the queue knows as quick routes of their own."""
-    paths = [f"/page-{n}" for n in range(count)]
-    for path in 2 * paths:
-        site.get(path)
-    return paths
 
 
 def fill(site, count, path, **options):
@@ -69,27 +58,63 @@ def test_a_visitor_passes_a_flood_while_the_pool_still_grows(start):
     site.await_started("/search", 18)
 
 
-def test_a_flood_that_is_being_served_does_not_go_first(start):
-    site = start()
+@pytest.mark.parametrize("workers", [2, 3, 5, 16])
+def test_a_healthy_route_gets_the_whole_pool(start, workers):
+    site = start(workers=workers)
+    with site.crowd(workers, "/page", {"ms": 200}):
+        wait_for(lambda: site.most_at_once("/page") == workers, "every worker")
+
+
+@pytest.mark.parametrize(("workers", "streams"), [(40, 38), (5, 4)])
+def test_pages_start_beside_streams_that_nearly_fill_the_pool(start, workers, streams):
+    site = start(workers=workers)
+    for n in range(streams):
+        site.send(f"/events-{'ab'[n % 2]}", tag="stream", gate="end")
+    site.await_started("stream", streams)
     visit(site)
-    flood = site.burst(64, "/search", ms=1000)
-    site.await_started("/search", 20)
-    visit(site)
-    assert site.started("/search") < 64
-    assert_answered(flood)
-    assert site.most_at_once("/search") == 14
+    site.get("/never/seen/before.css")
+
+
+def hang_one_by_one(site, paths, **options):
+    """As a site's traffic does: no faster than a hang can be noticed."""
+    clients = []
+    for n, path in enumerate(paths, 1):
+        clients.append(site.send(path, gate="store", tag="hung", **options))
+        if n == 3:
+            site.await_started("hung", n)
+            site.get("/pause.x", ms=2500)
+    wait_for(
+        lambda: (
+            site.server.state()["gateway"]["queued"] + site.started("hung")
+            == len(paths)
+        ),
+        "the rest to be queued",
+    )
+    return clients
 
 
 def test_a_quick_script_that_gets_stuck_leaves_room(start):
     site = start()
     for _ in range(5):
         site.get("/cart", body=b"item", tag="before")
-    for client in fill(site, 40, "/cart", body=b"item"):
+    for client in hang_one_by_one(site, 40 * ["/cart"], body=b"item"):
         client.close()
     for _ in range(20):
         site.get("/new/*", ms=20)
     site.open_gates()
-    site.await_started("/cart", 40)
+    site.await_started("hung", 40)
+
+
+def test_a_hung_tenant_leaves_room_for_another(start):
+    site = start()
+    hung = {"headers": {"Host": "hung.example"}}
+    paths = [f"/{name}.php" for name in "abcdefgh"]
+    for path in 5 * paths:
+        site.get(path, **hung)
+    visit(site)
+    hang_one_by_one(site, 6 * paths, **hung)
+    visit(site)
+    assert site.started("hung") < 16
 
 
 def test_behind_a_proxy_one_stuck_route_is_no_stuck_site(start):
@@ -99,71 +124,13 @@ def test_behind_a_proxy_one_stuck_route_is_no_stuck_site(start):
     site.get("/report", source=PROXY, ms=300)
 
 
-def test_behind_a_proxy_the_site_has_nearly_all_workers(start):
-    """Even if its pages count as slow, as they do once a few have hung."""
-    site = start()
-    for path in pages(site, 16):
-        site.send(path, source=PROXY, gate="store", tag="page")
-    site.await_started("page", 14)
-
-
-def test_an_address_that_asks_for_much_goes_behind_others_on_its_route(start):
-    site = start(workers=8)
-    crawler = fill(site, 60, "/", source="127.7.0.1", ms=100)
-    visitor = site.send("/", tag="visitor")
-    site.await_queued(61 - site.started("/"))
-    site.open_gates()
-    assert_answered([visitor, *crawler])
-    starts = [entry.tag for entry in site.journal() if entry.what == "start"]
-    assert starts.index("visitor") < 20
-
-
 def test_health_checks_and_the_status_answer_while_every_page_hangs(start):
     site = start()
+    paths = [f"/{name}" for name in "abcdefghijklmnopqrst"]
+    for path in 4 * paths:
+        site.get(path)
     for _ in range(3):
         site.get("/index.html")
-    paths = pages(site, 20)
-    for n, path in enumerate(paths[:8], 1):
-        site.send(path, gate="store", tag="page")
-        site.await_started("page", n)
-    site.get("/pause.x", ms=300)
-    for path in 2 * paths:
-        site.send(path, gate="store", tag="page")
-    site.await_queued(48 - 15)
-    site.get("/status?json")
+    hang_one_by_one(site, 2 * paths)
     site.get("/index.html")
-
-
-@pytest.mark.parametrize("setup", setups.GATEWAY)
-def test_a_request_that_has_waited_for_timeout_gets_a_503(start, setup):
-    site = start(setup, workers=1, config="Timeout 2")
-    running = site.send("/stuck", gate="store")
-    site.await_started("/stuck", 1)
-    client = site.send("/late", body=b"order")
-    response = client.read_response()
-    assert (response.status, response.headers["retry-after"]) == (503, "2")
-    assert response.announces_close
-    assert client.wait_closed() >= 2
-    site.open_gates()
-    assert_answered([running])
-    site.get("/next")
-    assert site.started("/late") == 0
-    assert "AKA0065" in site.server.error_log()
-
-
-def test_only_gets_whose_client_left_long_ago_are_dropped(start):
-    site = start(workers=1)
-    site.send("/stuck", gate="store")
-    site.await_started("/stuck", 1)
-    patient = site.send("/patient")
-    site.send("/beacon", body=b"seen").close()
-    site.send("/left").close()
-    wait_for(lambda: "AKA0065" in site.server.error_log(), "the drop")
-    half_closed = site.send("/half")
-    half_closed.socket.shutdown(socket.SHUT_WR)
-    site.send("/ping").close()
-    site.open_gates()
-    assert_answered([patient, half_closed])
-    site.await_started("/beacon", 1)
-    site.await_started("/ping", 1)
-    assert site.started("/left") == 0
+    site.get("/status?json")

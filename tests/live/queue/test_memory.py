@@ -1,8 +1,6 @@
 # SPDX-License-Identifier: Apache-2.0
 """The memory budget admits requests by what they take, and holds no others back."""
 
-import os
-
 import pytest
 
 from support.process import wait_for
@@ -102,15 +100,3 @@ def test_the_status_says_why_no_budget_applies(start, setup, memory, reason):
     site.await_started("/page", 8)
     assert reason in site.server.state()["memory_reason"]
     assert site.server.state()["memory_budget_bytes"] == 0
-
-
-def test_full_cpus_admit_few_that_compute_and_all_that_wait(start):
-    site = start(
-        workers=32, prefix=["taskset", "-c", str(min(os.sched_getaffinity(0)))]
-    )
-    site.get("/render", cpu=40)
-    flood = site.burst(20, "/render", cpu=40)
-    site.burst(12, "/poll", gate="end")
-    site.await_started("/poll", 12)
-    assert_answered(flood)
-    assert 2 <= site.most_at_once("/render") <= 6

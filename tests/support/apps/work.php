@@ -32,7 +32,7 @@ if (isset($work["meet"])) {
 usleep($work["ms"] * 1000);
 if (isset($work["call"])) {
     $context = stream_context_create([
-        "http" => ["timeout" => 5, "header" => "Host: localhost\r\nX-Work: $work[inner]"],
+        "http" => ["timeout" => $work["patience"] ?? 5, "header" => "Host: localhost\r\nX-Work: $work[inner]"],
         "socket" => ["bindto" => ($work["from"] ?? "0") . ":0"],
     ]);
     if (@file_get_contents($work["call"], false, $context) === false) http_response_code(504);
