@@ -18,6 +18,7 @@ struct limits {
     int64_t available_kb; /* the least that any of them leaves */
     int64_t auto_kb;      /* the smallest budget that any of them allows */
     int64_t resident_kb;
+    int64_t slab_kb; /* of the kernel's, that the machine can reclaim */
     const char *unreadable;
 };
 
@@ -109,6 +110,7 @@ static bool add_machine(struct limits *limits, const char *root)
     int64_t total_kb = aka_textfile_number(&file, "MemTotal:");
     int64_t available_kb = aka_textfile_number(&file, "MemAvailable:");
 
+    limits->slab_kb = aka_max(aka_textfile_number(&file, "SReclaimable:"), 0);
     if (total_kb <= 0 || available_kb < 0) {
         sum_nodes(root, &total_kb, &available_kb);
     }
@@ -170,12 +172,23 @@ static int64_t droppable_kb(const char *directory, bool is_v1)
     return sum_kb;
 }
 
+/* v1's usage includes the kernel's caches of directories and inodes, but it
+ * does not tell those from the rest of the kernel's memory. */
+static int64_t v1_slab_kb(const struct limits *limits, const char *directory)
+{
+    struct aka_textfile file;
+
+    aka_textfile_read(&file, directory, "memory.kmem.usage_in_bytes");
+    return aka_clamp(aka_textfile_number(&file, "") / 1024, 0, limits->slab_kb);
+}
+
 static void add_cgroup(struct limits *limits, const char *directory, bool is_v1)
 {
     const char *usage = is_v1 ? "memory.usage_in_bytes" : "memory.current";
     int64_t total_kb = cgroup_limit_kb(limits, directory, is_v1);
     struct aka_textfile file;
     int64_t bytes;
+    int64_t used_kb;
 
     if (total_kb >= limits->machine_kb) {
         return;
@@ -186,9 +199,9 @@ static void add_cgroup(struct limits *limits, const char *directory, bool is_v1)
         limits->unreadable = usage;
         return;
     }
-    add_limit(limits, total_kb,
-              total_kb
-                  - aka_max(bytes / 1024 - droppable_kb(directory, is_v1), 0));
+    used_kb = bytes / 1024 - droppable_kb(directory, is_v1)
+              - (is_v1 ? v1_slab_kb(limits, directory) : 0);
+    add_limit(limits, total_kb, total_kb - aka_max(used_kb, 0));
 }
 
 /* v2's file has the quota and then the period. */

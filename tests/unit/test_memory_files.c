@@ -168,6 +168,37 @@ static void file_cache_is_not_in_use(void **state)
     assert_limits(512 * MB, 336 * MB);
 }
 
+static void v1_counts_only_kernel_memory_that_cannot_be_reclaimed(void **state)
+{
+    (void)state;
+    unpack_v1();
+    put("/proc/meminfo", "MemTotal: 996616 kB\nMemAvailable: 789068 kB\n"
+                         "SReclaimable: 307200 kB\n");
+    put(V1 "/memory.stat", "hierarchical_memory_limit 536870912\n");
+    put(V1 "/memory.usage_in_bytes", "524288000\n");
+    put(V1 "/memory.kmem.usage_in_bytes", "209715200\n");
+    assert_limits(512 * MB, 148 * MB);
+    put(V1 "/memory.kmem.usage_in_bytes", "419430400\n");
+    assert_limits(512 * MB, 248 * MB);
+}
+
+static void the_machines_load_leaves_the_reader_out(void **state)
+{
+    char path[PATH_MAX];
+    struct aka_machine_load load;
+    int fd;
+
+    (void)state;
+    put("/loadavg", "0.90 0.64 0.33 13/256 10215\n");
+    snprintf(path, sizeof path, "%s/loadavg", root);
+    fd = open(path, O_RDONLY | O_CLOEXEC);
+    assert_true(aka_machine_load_read(fd, &load));
+    assert_int_equal(load.runnable, 12);
+    put("/loadavg", "");
+    assert_false(aka_machine_load_read(fd, &load));
+    close(fd);
+}
+
 static void the_tightest_limit_wins(void **state)
 {
     (void)state;
@@ -356,6 +387,8 @@ int main(void)
         IN_TREE(v2_finds_the_parents_limit),
         IN_TREE(v1_finds_the_limit_of_a_hidden_parent),
         IN_TREE(file_cache_is_not_in_use),
+        IN_TREE(v1_counts_only_kernel_memory_that_cannot_be_reclaimed),
+        IN_TREE(the_machines_load_leaves_the_reader_out),
         IN_TREE(the_tightest_limit_wins),
         IN_TREE(with_no_limit_the_machine_counts),
         IN_TREE(a_cgroup_namespace_has_its_limit_at_the_top),
