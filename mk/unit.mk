@@ -27,7 +27,13 @@ $(UNIT_MODULE_FAKES) $(call objects,tests/unit/test_module_*.c): \
 UNIT_PROGRAMS = $(filter-out $(if $(filter thread,$(SANITIZE)),$(UNIT_SIMULATIONS)), \
 	$(UNIT_TESTS))
 
-.PHONY: unit unit-programs
+# `unit` compares the queue with stock on 100 random sites, and this on more.
+SITES ?= 3000
+
+check-sites: $(BUILD)/tests/unit/test_simulation_sites
+	$< $(SITES)
+
+.PHONY: unit unit-programs check-sites
 unit-programs: $(UNIT_PROGRAMS)
 
 # A program's output is shown whole if it fails, and otherwise its last line.
