@@ -3,7 +3,8 @@
 
 # Where the gateway handles clients' bytes, and ends connections in odd states.
 SANITIZED_TESTS ?= $(addprefix tests/live/gateway/test_, \
-	differential.py files.py streams.py)
+	differential.py files.py streams.py) \
+	$(addprefix tests/live/http2/test_,differential.py streams.py)
 
 # gcc, because its sanitizer runtime is a library that httpd can preload.
 SANITIZED = --no-print-directory CC=gcc CFLAGS='-O1 -g' WARNINGS='$(WARNINGS) -Werror'

@@ -69,7 +69,8 @@ aka_http2_is_within_data(const struct aka_http2_stream *stream)
 {
     return stream->phase == AKA_HTTP2_BODY
            && stream->header_got == sizeof stream->record
-           && stream->record.type == AKA_RECORD_DATA;
+           && stream->record.type == AKA_RECORD_DATA
+           && stream->record.length > 0;
 }
 
 #endif

@@ -182,8 +182,7 @@ static bool is_expected(const struct aka_http2_stream *stream)
     if (stream->phase == AKA_HTTP2_HEAD) {
         return record->type == AKA_RECORD_HEAD;
     }
-    return record->type == AKA_RECORD_END
-           || (record->type == AKA_RECORD_DATA && record->length > 0);
+    return record->type == AKA_RECORD_END || aka_http2_is_within_data(stream);
 }
 
 /* Whether a whole header has been read that may come at this point. */
@@ -229,7 +228,7 @@ static size_t gather(struct aka_http2_session *session,
         }
         else if (fill(session, stream, &stream->record, sizeof *record,
                       &stream->header_got)
-                 && !(record->type == AKA_RECORD_DATA && record->length > 0)) {
+                 && !aka_http2_is_within_data(stream)) {
             /* A reset has to wait until this frame has gone. */
             session->has_unread_output = true;
             break;

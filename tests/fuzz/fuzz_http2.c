@@ -176,7 +176,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
                       AKA_SECOND);
     while (input.size > 0) {
         step(session, &input);
-        REQUIRE(aka_http2_memory_bytes(session) < 8 * AKA_HTTP2_FIELDS_BYTES);
+        REQUIRE(aka_http2_memory_bytes(session)
+                < (size_t)8 * AKA_HTTP2_FIELDS_BYTES);
     }
     /* No stream whose child has ended may be left open, but for its window. */
     for (size_t i = 0; i < AKA_COUNT_OF(streams); i++) {

@@ -133,7 +133,6 @@ ORDINARY = {
     "empty form": post("/env.cgi", 200, (), ("content-type", "text/plain")),
     "upload": post("/env.cgi", 200, (BODY,), length(len(BODY))),
     "no length": post("/env.cgi", 200, (b"a", b"0\r\n\r\nGET /", BODY)),
-    "no length and no bytes": post("/env.cgi", 200, (b"",)),
     "trailers": post("/env.cgi", 200, (b"abc",), trailers=SUM),
     "continue": post("/env.cgi", 200, (b"abc",), EXPECT, awaits_continue=True),
     "no continue": post("/denied", 403, (b"abc",), EXPECT, awaits_continue=True),

@@ -107,6 +107,13 @@ def test_a_form_still_runs_if_its_client_closes_while_it_waits(site):
     assert not gateway.runs(server)["cancelled"]
 
 
+def test_a_body_of_unknown_length_may_be_empty(site):
+    client = Http2Client(site())
+    stream = client.open(request_fields("/post.php", "POST"), end=False)
+    client.write(stream, b"")
+    assert client.bodies([stream]) == [gateway.digest(b"").encode()]
+
+
 def test_flushed_output_comes_while_the_script_runs(site):
     server = site()
     code = 'echo "first"; flush(); await_gate($id); echo "last";'
