@@ -15,7 +15,8 @@ const COSTS_MS = [
 
 foreach (COSTS_MS as $part => $ms) {
     if (str_contains("$_SERVER[HTTP_HOST]$_SERVER[REQUEST_URI]", $part)) {
-        usleep(1000 * $ms);
+        // The signal of a graceful restart would cut a usleep short.
+        time_sleep_until(microtime(true) + $ms / 1000);
         break;
     }
 }
