@@ -35,6 +35,7 @@ from support.restarts import (
     processes,
     restart_as,
 )
+from support.work import Site, assert_answered
 
 tls_only = pytest.mark.parametrize("setup", [gateway.TLS])
 plain_only = pytest.mark.parametrize("setup", [gateway.PLAIN])
@@ -308,6 +309,17 @@ def test_a_reload_in_a_flood_applies_at_once(old_site):
     editions = [response.headers["x-edition"] for response in responses]
     assert editions.count("old") <= started + server.workers
     assert runs(server)["flood"] == len(clients)
+
+
+def test_two_generations_share_one_memory_budget(serve):
+    site = Site(serve, workers=24, memory="300M")
+    work = {"mb": 50, "ms": 700}
+    site.get("/export", **work)
+    before = site.burst(12, "/export", **work)
+    site.await_started("/export", 4)
+    site.server.graceful()
+    assert_answered(before + site.burst(8, "/export", **work))
+    assert site.peak_mb() <= 300
 
 
 def test_without_a_gateway_to_follow_the_old_generation_drains(old_site):
