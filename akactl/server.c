@@ -8,7 +8,6 @@
 #include <unistd.h>
 
 #include "aka/os/clock.h"
-#include "aka/runtime/cpu.h"
 #include "aka/os/ports.h"
 #include "discover.h"
 #include "process.h"
@@ -109,26 +108,14 @@ static pid_t parent_or_self(pid_t pid, const struct holding *holding)
                                                                     : pid;
 }
 
-/* The state names processes as the server sees them, and in a container those
- * numbers mean other processes here. */
-static int32_t pick_busy_process(pid_t server, const struct aka_state *state)
-{
-    int32_t pid = aka_cpu_pick(state, aka_now_us());
-
-    return pid == server || process_parent(pid) == server ? pid : 0;
-}
-
-/* Finds out whether the queue moves, and whether workers wait for a CPU. */
+/* Finds out whether the queue moves. */
 static struct aka_look look_twice(pid_t server, const struct aka_state *state)
 {
     struct timespec pause = aka_timespec(AKA_STALL_US);
     uint32_t admitted = aka_history_admitted(state);
-    struct aka_cpu_reading cpu =
-        aka_cpu_read(pick_busy_process(server, state), aka_now_us());
     struct aka_look look = {0};
 
     nanosleep(&pause, NULL);
-    look.cpu = aka_cpu_since(state, &cpu, aka_now_us());
     look.backlog = aka_ports_of(server).backlog;
     if (look.backlog > 0 && aka_history_admitted(state) == admitted) {
         look.waited_us = AKA_STALL_US;
@@ -137,7 +124,7 @@ static struct aka_look look_twice(pid_t server, const struct aka_state *state)
 }
 
 /* The server measures itself, unless nothing in it moves. Event can stop
- * accepting while it has threads free. The shim never measures the CPU. */
+ * accepting while it has threads free. */
 static void take(struct aka_snapshot *snapshot, pid_t server,
                  const struct aka_state *state)
 {
@@ -145,9 +132,7 @@ static void take(struct aka_snapshot *snapshot, pid_t server,
     struct aka_look look = {.backlog = aka_ports_of(server).backlog};
 
     aka_snapshot_take(snapshot, state, AKA_VARIANT_MODULE, &look, aka_now_us());
-    if (workers->is_stalled || (look.backlog > 0 && !workers->is_queueing)
-        || (snapshot->variant == AKA_VARIANT_SHIM
-            && workers->delay_us >= AKA_SEVERE_US)) {
+    if (workers->is_stalled || (look.backlog > 0 && !workers->is_queueing)) {
         look = look_twice(server, state);
         aka_snapshot_take(snapshot, state, AKA_VARIANT_MODULE, &look,
                           aka_now_us());

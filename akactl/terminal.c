@@ -66,7 +66,7 @@ static struct winsize window_size(void)
 
 struct aka_text_style terminal_style(void)
 {
-    return (struct aka_text_style){window_size().ws_col, AKA_TOP_SHOWN, false};
+    return (struct aka_text_style){window_size().ws_col, AKA_TOP_ROWS, false};
 }
 
 bool terminal_is_screen(void)

@@ -75,9 +75,28 @@ static bool put_verdict(const struct aka_output *out,
     if (*advice.remedy.text) {
         put_wrapped(out, advice.remedy.text, 0, style->columns);
     }
+    if (*advice.rule.text) {
+        aka_putf(out, "\n    %s\n", advice.rule.text);
+    }
     aka_put(out, "\n");
     put_highlights(out, aka_flow_of(snapshot), style);
     return true;
+}
+
+static void put_incidents(const struct aka_output *out,
+                          const struct aka_snapshot *snapshot,
+                          const struct aka_text_style *style)
+{
+    for (uint32_t i = 0; i < snapshot->history.incident_count; i++) {
+        const struct aka_shortage *each = &snapshot->history.incidents[i];
+        struct aka_figure date = aka_shortage_date(snapshot, each);
+
+        aka_putf(out, "%s%s  ", i == 0 ? "\nThe last incidents\n" : "",
+                 date.text);
+        put_wrapped(out, aka_describe_shortage(each).text,
+                    (unsigned)strlen(date.text) + 2,
+                    (unsigned)aka_max(style->columns, 80));
+    }
 }
 
 void aka_text_advice(const struct aka_output *out,
@@ -89,6 +108,7 @@ void aka_text_advice(const struct aka_output *out,
         for (uint32_t i = 0; *aka_describe_setup(snapshot, i).text; i++) {
             put_paragraph(out, aka_describe_setup(snapshot, i).text, style);
         }
+        put_incidents(out, snapshot, style);
     }
 }
 
@@ -132,6 +152,17 @@ void aka_text_top(const struct aka_output *out,
             put_top_row(out, aka_top_cells_of(&list->rows[i]),
                         list->rows[i].name, columns);
         }
+    }
+    for (uint32_t i = 0; i < snapshot->top.long_count && i < style->top_rows;
+         i++) {
+        const struct aka_note *note = &snapshot->top.long_running[i];
+
+        aka_put(out, i == 0 ? "\n    pid     age  Long-running request\n" : "");
+        aka_putf(out, "%7d %7s  %s\n", (int)note->pid,
+                 aka_duration(
+                     (uint64_t)aka_since(note->stamp_us, snapshot->taken_us))
+                     .text,
+                 note->text);
     }
 }
 
@@ -191,7 +222,7 @@ void aka_text_status(const struct aka_output *out,
 void aka_render_text(const struct aka_output *out,
                      const struct aka_snapshot *snapshot)
 {
-    const struct aka_text_style style = {80, AKA_TOP_SHOWN, false};
+    const struct aka_text_style style = {80, AKA_TOP_ROWS, false};
 
     aka_text_status(out, snapshot, &style);
     aka_text_top(out, snapshot, &style);

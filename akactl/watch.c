@@ -19,7 +19,8 @@ static void draw(aka_text_fn *text, const struct aka_snapshot *snapshot,
                  const char *footer)
 {
     struct aka_text_style style = {terminal_style().columns, 0, true};
-    unsigned used = 1;
+    bool has_long = snapshot->top.long_count > 0;
+    unsigned used = has_long ? 3 : 1;
     char *lines = NULL;
     size_t length;
     FILE *frame = open_memstream(&lines, &length);
@@ -29,8 +30,8 @@ static void draw(aka_text_fn *text, const struct aka_snapshot *snapshot,
         return;
     }
     text(&(struct aka_output){count_lines, &used}, snapshot, &style);
-    style.top_rows =
-        (unsigned)aka_max(((int64_t)terminal_rows() - used) / AKA_TOP_KINDS, 1);
+    style.top_rows = (unsigned)aka_max(
+        ((int64_t)terminal_rows() - used) / (AKA_TOP_KINDS + has_long), 1);
     text(&out, snapshot, &style);
     if (fclose(frame) == 0) {
         terminal_show(lines, footer);

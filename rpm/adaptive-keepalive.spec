@@ -75,6 +75,7 @@ echo '#LoadModule adaptive_keepalive_module modules/mod_adaptive_keepalive.so' \
 %files -n mod_adaptive_keepalive
 %license LICENSE
 %doc CHANGELOG.md README.md docs conf/mirror.conf conf/prometheus-alerts.yml
+%doc conf/fail2ban-filter.conf
 %config(noreplace) %{_httpd_confdir}/adaptive_keepalive.conf
 %config(noreplace) %{_httpd_modconfdir}/10-adaptive_keepalive.conf
 %{_httpd_moddir}/mod_adaptive_keepalive.so

@@ -105,7 +105,19 @@ explain_observing(const struct aka_snapshot *snapshot,
                   const struct aka_vhost_report *vhost)
 {
     uint64_t reconnects = vhost->counters[AKA_COUNT_WOULD_RECONNECT];
+    uint64_t saved = vhost->counters[AKA_COUNT_WOULD_SAVE];
 
+    if (aka_would_have_gateway(snapshot, vhost)) {
+        return aka_sentence(
+            "Only observing%s: idle connections have held workers for %s in "
+            "all. The gateway would keep them for up to %s with no worker, and "
+            "would have saved the handshakes of %s of new connections (%s).",
+            snapshot->history.workers.is_short ? ", while newcomers wait" : "",
+            aka_duration(vhost->counters[AKA_COUNT_IDLE_US]).text,
+            aka_duration((uint64_t)vhost->max_us).text,
+            aka_percent(saved, vhost->counters[AKA_COUNT_CONNECTIONS]).text,
+            aka_grouped(saved).text);
+    }
     return aka_sentence(
         "Only observing%s: idle connections have %s for %s in all, and "
         "closing them after %s%s would have made %s of requests (%s) "
@@ -152,11 +164,11 @@ static struct aka_sentence explain_acting(const struct aka_snapshot *snapshot,
             kind, timeout.text,
             aka_percent(snapshot->history.workers.announce_ppm, AKA_PPM).text);
     default:
-        if (snapshot->history.gateway.status == AKA_GATEWAY_ON) {
+        if (vhost->held_timeout_us > 0) {
             return aka_sentence(
-                "Connections wait in the gateway, where each keeps the "
-                "full %s and takes a worker only for a request.",
-                ceiling.text);
+                "Connections wait in the gateway, where each is kept for %s "
+                "and takes a worker only for a request.",
+                aka_duration((uint64_t)vhost->held_timeout_us).text);
         }
         return aka_sentence(
             "No newcomer has been seen waiting, so idle connections keep the "

@@ -1,11 +1,12 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "aka/report/advice.h"
 
+#include <time.h>
+
+#include "aka/config/rules.h"
+
 /* A shortage that was seen this lately is still going on. */
 #define ONGOING_US (2 * AKA_SECOND)
-
-/* Fewer gaps than this say nothing about a site's visitors. */
-#define GAPS_MIN 50
 
 static const struct {
     const char *name;
@@ -38,8 +39,8 @@ static const struct {
          "Serve large responses as plain files, from a CDN or through a proxy "
          "that buffers them, and bound slow requests with RequestReadTimeout."},
     [AKA_BOTTLENECK_ADDRESS] =
-        {"flood", "one address flooded the server", AKA_VERDICT_LIMIT_FLOOD,
-         "Limit or block that crawler: more workers would only feed it. If the "
+        {"flood", "a few clients flooded the server", AKA_VERDICT_LIMIT_FLOOD,
+         "Limit or block them: more workers would only feed a flood. If the "
          "address is your own proxy's, set up mod_remoteip."},
     [AKA_BOTTLENECK_CPU] = {"cpu", "the workers were short of CPU",
                             AKA_VERDICT_MORE_CPU,
@@ -60,11 +61,27 @@ static const struct {
          AKA_VERDICT_FIX_BACKEND,
          "Look at what they wait for, such as the database's slow queries and "
          "locks. More workers would only add to its load."},
+    [AKA_BOTTLENECK_POOL] = {"backend_pool", "their backend had no free worker",
+                             AKA_VERDICT_FIX_BACKEND,
+                             "If the backend has CPU and memory to spare, "
+                             "enlarge its pool, as with "
+                             "php-fpm's pm.max_children."},
+    [AKA_BOTTLENECK_PROXIED] =
+        {"backend_pool", "the workers waited for a backend, such as php-fpm",
+         AKA_VERDICT_FIX_BACKEND,
+         "See whether its pool is full; php-fpm logs that it has reached "
+         "pm.max_children. For a queue in front of it that lets visitors pass "
+         "a "
+         "flood, use the prefork MPM with the gateway. The backend can stay."},
+    [AKA_BOTTLENECK_RULE] =
+        {"rule", "AdaptiveKeepAliveQueue let no more of them run",
+         AKA_VERDICT_COPING,
+         "Nothing needs to change, unless that rule is too strict."},
     [AKA_BOTTLENECK_REQUESTS] =
         {"slow_requests", "requests took up the workers",
          AKA_VERDICT_FASTER_REQUESTS,
-         "Find what makes them slow. More workers would help only with CPU to "
-         "spare, and none was seen."},
+         "Find what makes them slow or many. Without the gateway, it is not "
+         "known whether more workers would help."},
     [AKA_BOTTLENECK_STARTING] =
         {"starting", "httpd was still starting workers",
          AKA_VERDICT_MORE_SPARES,
@@ -72,9 +89,9 @@ static const struct {
          "MinSpareServers or MinSpareThreads."},
 };
 
-const char *aka_bottleneck_name(enum aka_bottleneck bottleneck)
+const char *aka_bottleneck_name(const struct aka_shortage *shortage)
 {
-    return bottlenecks[bottleneck].name;
+    return bottlenecks[shortage->cause].name;
 }
 
 const char *aka_verdict_name(enum aka_verdict verdict)
@@ -110,57 +127,103 @@ uint32_t aka_workers_that_fit(const struct aka_snapshot *snapshot)
                                          : 0;
 }
 
-static void add_culprit(struct aka_sentence *text,
-                        const struct aka_culprit *culprit)
+static void add_names(struct aka_sentence *text,
+                      const char (*names)[AKA_TEXT_SIZE])
 {
-    const char *route = culprit->names.of[AKA_TOP_ROUTES];
-    const char *address = culprit->names.of[AKA_TOP_ADDRESSES];
+    for (unsigned i = 0; i < AKA_CULPRITS && *names[i]; i++) {
+        bool is_last = i + 1 == AKA_CULPRITS || !*names[i + 1];
 
-    if (*route) {
-        aka_append(text, " %s held %s of %s busy workers, for %s a request",
-                   route, aka_grouped((uint64_t)culprit->route_running).text,
-                   aka_grouped((uint64_t)culprit->running).text,
-                   aka_duration((uint64_t)culprit->took_us).text);
-        if (culprit->usual_us > 0) {
-            aka_append(text, " instead of its usual %s",
-                       aka_duration((uint64_t)culprit->usual_us).text);
-        }
-        aka_append(text, ".");
-    }
-    if (*address) {
-        aka_append(text, " The address %s held %s.", address,
-                   aka_grouped((uint64_t)culprit->address_running).text);
+        aka_append(text, "%s %s",
+                   i == 0    ? ""
+                   : is_last ? " and"
+                             : ",",
+                   names[i]);
     }
 }
 
-static struct aka_sentence describe(const struct aka_snapshot *snapshot,
-                                    const struct aka_shortage *shortage)
+struct aka_sentence aka_describe_shortage(const struct aka_shortage *shortage)
 {
-    aka_us ago_us = aka_shortage_ago_us(snapshot, shortage);
+    const struct aka_culprit *culprit = &shortage->culprit;
     aka_us length_us = shortage->ended_us - shortage->began_us;
-    struct aka_sentence text = {"Just now"};
+    struct aka_sentence text = {""};
 
-    if (ago_us >= ONGOING_US) {
-        text = aka_sentence("%s ago", aka_duration((uint64_t)ago_us).text);
-    }
     if (length_us >= AKA_SECOND) {
-        aka_append(&text, ", for %s", aka_duration((uint64_t)length_us).text);
+        text = aka_sentence("for %s, ", aka_duration((uint64_t)length_us).text);
     }
-    aka_append(&text, ", requests waited");
+    aka_append(&text, "requests waited");
     if (shortage->delay_us >= AKA_MS) {
         aka_append(&text, shortage->stalled ? " %s or more" : " up to %s",
                    aka_duration((uint64_t)shortage->delay_us).text);
     }
     /* A passing queue is nobody's fault, and too brief to be explained. */
     if (!aka_shortage_is_severe(shortage)
-        && aka_bottleneck_of(shortage) > AKA_BOTTLENECK_MEMORY) {
+        && shortage->cause > AKA_BOTTLENECK_MEMORY) {
         aka_append(&text, " for a worker.");
         return text;
     }
-    aka_append(&text, " because %s.",
-               bottlenecks[aka_bottleneck_of(shortage)].cause);
-    add_culprit(&text, &shortage->culprit);
+    aka_append(&text, " because %s.", bottlenecks[shortage->cause].cause);
+    if (*culprit->names[AKA_TOP_ADDRESSES][0]) {
+        aka_append(&text, " Most came from");
+        add_names(&text, culprit->names[AKA_TOP_ADDRESSES]);
+        aka_append(&text, ".");
+    }
+    if (*culprit->names[AKA_TOP_ROUTES][0]) {
+        add_names(&text, culprit->names[AKA_TOP_ROUTES]);
+        aka_append(&text, " had %s of %s running requests",
+                   aka_grouped((uint64_t)culprit->routes_running).text,
+                   aka_grouped((uint64_t)culprit->running).text);
+        aka_append(&text, culprit->waiting ? ", and %s of %s waiting." : ".",
+                   aka_grouped((uint64_t)culprit->routes_waiting).text,
+                   aka_grouped((uint64_t)culprit->waiting).text);
+    }
     return text;
+}
+
+int64_t aka_shortage_time(const struct aka_snapshot *snapshot,
+                          const struct aka_shortage *shortage)
+{
+    return snapshot->unix_time
+           - (snapshot->taken_us - shortage->began_us) / AKA_SECOND;
+}
+
+struct aka_figure aka_shortage_date(const struct aka_snapshot *snapshot,
+                                    const struct aka_shortage *shortage)
+{
+    time_t began = (time_t)aka_shortage_time(snapshot, shortage);
+    struct aka_figure date = {""};
+    struct tm local;
+
+    if (localtime_r(&began, &local)) {
+        (void)strftime(date.text, sizeof date.text, "%Y-%m-%d %H:%M:%S",
+                       &local);
+    }
+    return date;
+}
+
+/* Halves the workers of a route that floods or is stuck. The route is a
+ * client's text, so it is offered only if the configuration would take it
+ * literally. */
+static void consider_rule(struct aka_advice *advice,
+                          const struct aka_culprit *culprit)
+{
+    static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRST"
+                                "UVWXYZ0123456789/*?&=%:,@+-._~[]";
+    const char *route = culprit->names[AKA_TOP_ROUTES][0];
+    const char *host = strchr(route, ' ') ? strchr(route, ' ') + 1 : route;
+    const char *path = host + strcspn(host, "/");
+    struct aka_sentence value = aka_sentence(
+        "%s last max=%s", path,
+        aka_decimal((uint64_t)aka_max(culprit->routes_running / 2, 1), 1).text);
+
+    if (path[strspn(path, "/*")] != '\0' && path[strspn(path, plain)] == '\0'
+        && strlen(route) < AKA_TEXT_SIZE - 3
+        && aka_rule_parse(&(struct aka_rule){0}, value.text,
+                          &(struct aka_refusal){0})) {
+        advice->rule = aka_sentence("AdaptiveKeepAliveQueue %s", value.text);
+        aka_append(&advice->remedy,
+                   " To cap the route, add this to the configuration of %.*s:",
+                   (int)(path - host), host);
+    }
 }
 
 /* Its mode is the one that counts. NULL if none is watched. */
@@ -195,7 +258,6 @@ static void consider_more_workers(struct aka_advice *advice,
                                   const struct aka_snapshot *snapshot)
 {
     const struct aka_shortage *shortage = &snapshot->history.telling;
-    const struct aka_cpu_use *cpu = &shortage->cpu;
     int64_t capacity = snapshot->history.workers.capacity;
     int64_t wanted = capacity + aka_clamp(shortage->waiting, 1, capacity);
     uint32_t fit = aka_workers_that_fit(snapshot);
@@ -205,10 +267,7 @@ static void consider_more_workers(struct aka_advice *advice,
                aka_sentence("More workers would not fit in memory. %s",
                             bottlenecks[AKA_BOTTLENECK_MEMORY].remedy));
     }
-    /* Only the module can tell a flood from visitors. A database on this
-     * machine may be what is using the CPUs. */
-    else if (snapshot->variant == AKA_VARIANT_MODULE && cpu->worker_us > 0
-             && cpu->busy_us < cpu->machine_us - cpu->machine_us / 10) {
+    else {
         advise(
             advice, AKA_VERDICT_MORE_WORKERS,
             aka_sentence(
@@ -239,8 +298,8 @@ static bool would_help(const struct aka_snapshot *snapshot,
            && snapshot->history.gateway.status == AKA_GATEWAY_NOT_AUTO
            && (cause == AKA_BOTTLENECK_CLIENTS
                || cause == AKA_BOTTLENECK_ADDRESS
-               || cause == AKA_BOTTLENECK_ROUTE
-               || cause == AKA_BOTTLENECK_STUCK);
+               || cause == AKA_BOTTLENECK_PROXIED
+               || cause == AKA_BOTTLENECK_REQUESTS);
 }
 
 static struct aka_advice
@@ -248,12 +307,20 @@ advise_on_shortage(const struct aka_snapshot *snapshot,
                    const struct aka_vhost_report *vhost)
 {
     const struct aka_shortage *shortage = &snapshot->history.telling;
-    enum aka_bottleneck cause = aka_bottleneck_of(shortage);
+    enum aka_bottleneck cause = (enum aka_bottleneck)shortage->cause;
+    aka_us ago_us = aka_shortage_ago_us(snapshot, shortage);
     bool observes = vhost->mode == AKA_MODE_OBSERVE;
-    struct aka_advice advice = {bottlenecks[cause].verdict,
-                                describe(snapshot, shortage),
-                                aka_sentence("%s", bottlenecks[cause].remedy)};
+    bool has_queue = snapshot->history.gateway.status == AKA_GATEWAY_ON;
+    struct aka_advice advice = {
+        .verdict = bottlenecks[cause].verdict,
+        .finding = {"Just now"},
+        .remedy = aka_sentence("%s", bottlenecks[cause].remedy)};
 
+    if (ago_us >= ONGOING_US) {
+        advice.finding =
+            aka_sentence("%s ago", aka_duration((uint64_t)ago_us).text);
+    }
+    aka_append(&advice.finding, ", %s", aka_describe_shortage(shortage).text);
     if (observes && cause == AKA_BOTTLENECK_IDLE
         && would_help(snapshot, vhost, cause)) {
         advise(&advice, AKA_VERDICT_TURN_ON,
@@ -268,8 +335,11 @@ advise_on_shortage(const struct aka_snapshot *snapshot,
                aka_sentence("Nothing needs to change."));
         return advice;
     }
-    if (cause == AKA_BOTTLENECK_REQUESTS) {
+    if (has_queue && cause == AKA_BOTTLENECK_REQUESTS) {
         consider_more_workers(&advice, snapshot);
+    }
+    if (cause == AKA_BOTTLENECK_ROUTE || cause == AKA_BOTTLENECK_STUCK) {
+        consider_rule(&advice, &shortage->culprit);
     }
     if (cause == AKA_BOTTLENECK_IDLE && snapshot->model == AKA_MODEL_EVENT) {
         aka_append(&advice.remedy, " Or raise AsyncRequestWorkerFactor.");
@@ -278,41 +348,15 @@ advise_on_shortage(const struct aka_snapshot *snapshot,
         aka_append(
             &advice.remedy,
             would_help(snapshot, vhost, cause)
-                ? " AdaptiveKeepAlive On would keep workers for other requests."
+                ? " AdaptiveKeepAlive On would let other requests pass these."
                 : " Turning it on would not help with this.");
     }
     return advice;
 }
 
-/* A connection that has timed out leaves no gap. But pauses thin out slowly, so
- * about as many lie in the next doubling as in the last. */
-static void consider_longer_timeout(struct aka_advice *advice,
-                                    const struct aka_vhost_report *vhost)
-{
-    uint64_t connections = vhost->counters[AKA_COUNT_CONNECTIONS];
-    uint64_t late = aka_gaps_below(vhost, vhost->ceiling_us)
-                    - aka_gaps_below(vhost, vhost->ceiling_us / 2);
-    uint64_t expired = vhost->counters[AKA_COUNT_EXPIRED];
-    uint64_t saved = late < expired ? late : expired;
-
-    if (saved >= GAPS_MIN && saved >= connections / 10) {
-        advice->remedy =
-            aka_sentence("Many visitors pause for nearly KeepAliveTimeout. "
-                         "Raising it to %s could save about "
-                         "%s of new connections, and an idle one costs the "
-                         "gateway no worker.",
-                         aka_duration(2 * (uint64_t)vhost->ceiling_us).text,
-                         aka_percent(saved, connections).text);
-    }
-}
-
 struct aka_advice aka_advice_of(const struct aka_snapshot *snapshot)
 {
     const struct aka_vhost_report *vhost = busiest_of(snapshot);
-    struct aka_advice advice = {
-        AKA_VERDICT_ENOUGH,
-        {"In the last day, no request has had to wait under these settings."},
-        {"Nothing needs to change."}};
 
     if (!vhost) {
         return (struct aka_advice){
@@ -320,15 +364,14 @@ struct aka_advice aka_advice_of(const struct aka_snapshot *snapshot)
                 "It is off or inactive, so there is nothing to go by."}};
     }
     if (snapshot->history.telling.began_us > 0) {
-        advice = advise_on_shortage(snapshot, vhost);
+        return advise_on_shortage(snapshot, vhost);
     }
-    else if (vhost->counters[AKA_COUNT_REQUESTS] == 0) {
+    if (vhost->counters[AKA_COUNT_REQUESTS] == 0) {
         return (struct aka_advice){
             .finding = {"There has been no request to go by yet."}};
     }
-    if (advice.verdict <= AKA_VERDICT_COPING
-        && snapshot->history.gateway.status == AKA_GATEWAY_ON) {
-        consider_longer_timeout(&advice, vhost);
-    }
-    return advice;
+    return (struct aka_advice){.verdict = AKA_VERDICT_ENOUGH,
+                               .finding = {"In the last day, no request has "
+                                           "had to wait under these settings."},
+                               .remedy = {"Nothing needs to change."}};
 }

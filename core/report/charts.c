@@ -103,9 +103,11 @@ static int64_t density_of(const struct aka_vhost_report *vhost, unsigned bin)
 }
 
 void aka_chart_gaps(const struct aka_output *out,
-                    const struct aka_vhost_report *vhost, bool has_timeout)
+                    const struct aka_vhost_report *vhost)
 {
-    aka_us mark_us = has_timeout ? vhost->timeout_us : vhost->ceiling_us;
+    bool is_held = vhost->held_timeout_us > 0;
+    aka_us mark_us = is_held ? vhost->held_timeout_us : vhost->timeout_us;
+    unsigned saved = is_held ? aka_bin_of(vhost->ceiling_us) : AKA_BINS;
     unsigned mark = aka_bin_of(mark_us);
     unsigned end =
         aka_bin_of(aka_max(aka_max(vhost->ceiling_us, mark_us), AKA_SECOND));
@@ -121,14 +123,14 @@ void aka_chart_gaps(const struct aka_output *out,
     open_plot(out, end);
     aka_put(out, "<path class=\"serving\" d=\"");
     for (unsigned bin = 0; bin < AKA_BINS && peak > 0; bin++) {
+        aka_put(out, bin == saved ? "\"/><path class=\"saved\" d=\"" : "");
         put_column(out, bin, (uint64_t)density_of(vhost, bin), (uint64_t)peak);
     }
     aka_put(out, "\"/></svg>\n");
     put_upright(out, "timeout", across(mark, end), PLOT_TOP - 6);
     put_label(out, mark > end / 2 ? "timeout end" : "timeout",
               across(mark, end), PLOT_TOP - 11,
-              aka_sentence("%s %s",
-                           has_timeout ? "timeout" : "KeepAliveTimeout",
+              aka_sentence("%s %s", is_held ? "kept for" : "timeout",
                            aka_duration((uint64_t)mark_us).text)
                   .text);
     close_chart(out, peak > 0 ? NULL : "None seen yet");

@@ -8,7 +8,7 @@
 #include "aka/report/snapshot.h"
 
 void aka_chart_gaps(const struct aka_output *out,
-                    const struct aka_vhost_report *vhost, bool has_timeout);
+                    const struct aka_vhost_report *vhost);
 
 /* As much of the scale as the server has run for. The workers that were
  * occupied come with those that were serving. */

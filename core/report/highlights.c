@@ -33,11 +33,12 @@ static void add_count(struct aka_sentence *text, uint32_t count,
 static void add_workers(struct aka_highlights *list,
                         const struct aka_workers *workers)
 {
-    static const char *const rest[AKA_HELD_BY_KINDS] = {
-        [AKA_HELD_BY_WORKERS] = "free",
-        [AKA_HELD_BY_SHARE] = "kept for other requests",
-        [AKA_HELD_BY_MEMORY] = "unused for want of memory",
-        [AKA_HELD_BY_CPU] = "unused for want of CPU",
+    static const char *const rest[AKA_HOLDS] = {
+        [AKA_HOLD_RESERVE] = "kept for other requests",
+        [AKA_HOLD_MEMORY] = "unused for want of memory",
+        [AKA_HOLD_PACE] = "unused for want of memory",
+        [AKA_HOLD_CPU] = "unused for want of CPU",
+        [AKA_HOLD_BACKEND] = "unused while the backend is full",
     };
     const uint32_t *in_state = workers->in_state;
     struct aka_sentence text = aka_sentence(
@@ -53,9 +54,10 @@ static void add_workers(struct aka_highlights *list,
                   (uint32_t)aka_max(
                       (int64_t)workers->capacity - workers->occupied, 0),
                   workers->delay_us >= AKA_SEVERE_US
-                          && workers->held_by == AKA_HELD_BY_WORKERS
+                          && workers->held_by == AKA_HOLD_WORKERS
                       ? "not ready"
-                      : rest[workers->held_by]);
+                  : rest[workers->held_by] ? rest[workers->held_by]
+                                           : "free");
         aka_append(&text, ", of %s", aka_grouped(workers->capacity).text);
     }
     item =
@@ -156,9 +158,23 @@ struct aka_highlights aka_highlights_of(const struct aka_snapshot *snapshot,
     add_share(&list, "Reused",
               requests > connections ? requests - connections : 0, requests,
               "requests needed no new connection");
+    if (vhost->held_timeout_us > 0) {
+        add(&list, "Kept for", aka_duration((uint64_t)vhost->held_timeout_us),
+            "in the gateway, learned between %s and %s",
+            aka_duration((uint64_t)vhost->ceiling_us).text,
+            aka_duration((uint64_t)vhost->max_us).text);
+        add(&list, "Handshakes saved",
+            aka_grouped(counters[AKA_COUNT_HANDSHAKES_SAVED]),
+            "by requests that came after KeepAliveTimeout");
+    }
+    if (aka_would_have_gateway(snapshot, vhost)) {
+        add_share(&list, "Would save", counters[AKA_COUNT_WOULD_SAVE],
+                  connections, "handshakes, with the gateway");
+        return list;
+    }
     if (!aka_timeout_applies(snapshot)) {
         add_share(&list, "Timed out", counters[AKA_COUNT_EXPIRED], connections,
-                  "connections, at KeepAliveTimeout");
+                  "connections");
         return list;
     }
     add(&list, observes ? "Timeout if on" : "Timeout",
@@ -197,13 +213,13 @@ struct aka_top_cells aka_top_cells_of(const struct aka_top_row *row)
     const struct aka_figure none = {"-"};
 
     return (struct aka_top_cells){{
-        aka_grouped(row->running),
-        aka_grouped(row->waiting),
+        aka_grouped((uint64_t)row->running),
+        aka_grouped((uint64_t)row->waiting),
         row->oldest_us ? aka_duration((uint64_t)row->oldest_us) : none,
-        row->running_bytes ? aka_size(row->running_bytes) : none,
-        aka_grouped(row->ended + row->running),
-        aka_duration((uint64_t)(row->ended_us + row->running_us)),
-        row->peak_bytes ? aka_size(row->peak_bytes) : none,
+        row->running_kb ? aka_size((uint64_t)row->running_kb * 1024) : none,
+        aka_grouped((uint64_t)row->requests),
+        aka_duration((uint64_t)row->worker_us),
+        row->peak_kb ? aka_size((uint64_t)row->peak_kb * 1024) : none,
     }};
 }
 

@@ -21,12 +21,14 @@ static const char style[] =
     "header{display:flex;flex-wrap:wrap;gap:.1rem .9rem;align-items:baseline}\n"
     "h1{font-size:1.4rem}h2{font-size:1.1rem}h3{font-size:1em}\n"
     "nav{margin-left:auto;display:flex;gap:1rem}a{color:var(--blue)}\n"
-    ".note,thead,h3 scale{font-size:.87em;font-weight:400}\n"
-    "header p,dt,.note,thead,h3 scale{color:var(--soft)}\n"
+    ".note,thead,h3 small{font-size:.87em;font-weight:400}\n"
+    "header p,dt,.note,thead,h3 small{color:var(--soft)}\n"
     "section{margin-top:1rem;padding:1.25rem;background:var(--card);"
     "border:1px solid var(--rule);border-radius:8px}\n"
     ".now{margin-top:.8rem;padding:.1rem .8rem;font-size:1.13em;"
     "border-left:4px solid var(--green)}\n"
+    ".rule{margin:.5rem "
+    "1rem;font-family:ui-monospace,monospace;user-select:all}\n"
     ".act{border-color:var(--mark)}\n"
     "dl,.charts{display:grid;gap:1.1rem 2rem;margin:1.25rem 0;"
     "grid-template-columns:repeat(auto-fit,minmax(12rem,1fr))}\n"
@@ -47,6 +49,7 @@ static const char style[] =
     "line.timeout{stroke:var(--mark);stroke-width:2}\n"
     "text.timeout{fill:var(--mark);font-weight:600;font-size:13px}\n"
     ".serving{fill:var(--blue);background:var(--blue)}\n"
+    ".saved{fill:var(--green);background:var(--green)}\n"
     ".idle{fill:var(--amber);background:var(--amber)}\n"
     "i{display:inline-block;width:.7em;height:.7em;margin:0 .3em}\n"
     ".remark{margin-top:.6rem}footer{margin-top:1rem}\n"
@@ -55,7 +58,8 @@ static const char style[] =
     "text-align:left;vertical-align:baseline}\n"
     "tbody th{font:.87em/1.6 ui-monospace,monospace}\n"
     "th+td,.top td{text-align:right;white-space:nowrap}\n"
-    ".top{width:100%}.top td{width:5.6rem}.top thead *{border:0}\n"
+    ".list td:first-child{width:6.5rem}.list,.top{width:100%}.top "
+    "td{width:5.6rem}.top thead *{border:0}\n"
     ".top td[colspan]{text-align:center;border-bottom:1px solid var(--pale)}\n"
     ".top td[colspan],.top td:nth-of-type(5){border-left:1rem solid "
     "var(--card)}\n"
@@ -128,8 +132,12 @@ static void put_vhost(const struct aka_output *out,
     }
     if (aka_vhost_is_active(snapshot, vhost)) {
         put_highlights(out, "figures", aka_highlights_of(snapshot, vhost));
-        aka_put(out, "<figure><h3>Gaps between requests</h3>\n");
-        aka_chart_gaps(out, vhost, aka_timeout_applies(snapshot));
+        aka_putf(
+            out, "<figure><h3>Gaps between requests%s</h3>\n",
+            vhost->held_timeout_us > 0
+                ? " <small><i class=\"saved\"></i>saved a handshake</small>"
+                : "");
+        aka_chart_gaps(out, vhost);
         aka_put(out, "</figure>\n");
     }
     aka_put(out, "</section>\n");
@@ -160,7 +168,7 @@ static void put_top(const struct aka_output *out, const struct aka_top *top,
         aka_duration((uint64_t)top->window_us).text);
     put_top_row(out, aka_top_titles[kind], aka_top_headings);
     aka_put(out, "</thead><tbody>\n");
-    for (uint32_t i = 0; i < list->count && i < AKA_TOP_SHOWN; i++) {
+    for (uint32_t i = 0; i < list->count; i++) {
         put_top_row(out, list->rows[i].name, aka_top_cells_of(&list->rows[i]));
     }
     aka_put(out, "</tbody></table>\n");
@@ -179,8 +187,8 @@ static void put_charts(const struct aka_output *out,
         {AKA_PEAK_HELD, has_gateway, "Held connections"},
         {AKA_PEAK_DELAY_MS, true, "Longest wait"},
         {AKA_PEAK_OCCUPIED, true,
-         "Workers <scale><i class=\"serving\"></i>serving <i "
-         "class=\"idle\"></i>other</scale>"},
+         "Workers <small><i class=\"serving\"></i>serving <i "
+         "class=\"idle\"></i>other</small>"},
         {AKA_PEAK_MEMORY_MB, snapshot->history.memory.budget_bytes > 0,
          "Memory"},
         {AKA_PEAK_TIMEOUT_MS, !has_gateway, "Timeout"},
@@ -214,6 +222,47 @@ static void put_verdict(const struct aka_output *out,
     aka_put(out, " <b>");
     aka_put_html(out, advice.remedy.text);
     aka_put(out, "</b></p>\n");
+    put_paragraph(out, "rule", advice.rule.text);
+}
+
+/* A row of a table, which the first row opens and the last closes. */
+static void put_entry(const struct aka_output *out, const char *title,
+                      uint32_t index, uint32_t count, const char *label,
+                      const char *text)
+{
+    if (index == 0) {
+        aka_putf(out, "<h3 class=\"remark\">%s</h3><table class=\"list\">\n",
+                 title);
+    }
+    aka_putf(out, "<tr><td>%s</td><td>", label);
+    aka_put_html(out, text);
+    aka_putf(out, "</td></tr>\n%s", index + 1 == count ? "</table>\n" : "");
+}
+
+static void put_lists(const struct aka_output *out,
+                      const struct aka_snapshot *snapshot)
+{
+    const struct aka_history_report *history = &snapshot->history;
+    const struct aka_top *top = &snapshot->top;
+
+    for (unsigned kind = 0; !snapshot->hides_clients && kind < AKA_TOP_KINDS;
+         kind++) {
+        put_top(out, top, kind);
+    }
+    for (uint32_t i = 0; i < top->long_count; i++) {
+        const struct aka_note *note = &top->long_running[i];
+
+        put_entry(out, "Long-running requests", i, top->long_count,
+                  aka_duration(
+                      (uint64_t)aka_since(note->stamp_us, snapshot->taken_us))
+                      .text,
+                  aka_sentence("pid %d, %s", (int)note->pid, note->text).text);
+    }
+    for (uint32_t i = 0; i < history->incident_count; i++) {
+        put_entry(out, "The last incidents", i, history->incident_count,
+                  aka_shortage_date(snapshot, &history->incidents[i]).text,
+                  aka_describe_shortage(&history->incidents[i]).text);
+    }
 }
 
 static void put_overview(const struct aka_output *out,
@@ -223,13 +272,8 @@ static void put_overview(const struct aka_output *out,
                  "them</h2>\n");
     put_verdict(out, snapshot);
     put_highlights(out, "flow", aka_flow_of(snapshot));
-    if (snapshot->hides_clients) {
-        put_paragraph(out, "remark", hidden_clients);
-    }
-    for (unsigned kind = 0; !snapshot->hides_clients && kind < AKA_TOP_KINDS;
-         kind++) {
-        put_top(out, &snapshot->top, kind);
-    }
+    put_paragraph(out, "remark", snapshot->hides_clients ? hidden_clients : "");
+    put_lists(out, snapshot);
     for (uint32_t i = 0; *aka_describe_setup(snapshot, i).text; i++) {
         put_paragraph(out, "remark note", aka_describe_setup(snapshot, i).text);
     }
@@ -315,10 +359,6 @@ void aka_render_index(const struct aka_output *out,
 void aka_render_section(const struct aka_output *out,
                         const struct aka_snapshot *snapshot)
 {
-    struct aka_advice advice = aka_advice_of(snapshot);
-
-    aka_put(out, "<p>Adaptive keep-alive: ");
-    aka_put_html(out, *advice.remedy.text ? advice.remedy.text
-                                          : advice.finding.text);
-    aka_put(out, "</p>\n");
+    aka_putf(out, "<p>Adaptive keep-alive's verdict: %s</p>\n",
+             aka_verdict_name(aka_advice_of(snapshot).verdict));
 }

@@ -74,46 +74,91 @@ static void put_advice(const struct aka_output *out,
                        const struct aka_snapshot *snapshot)
 {
     const struct aka_shortage *shortage = &snapshot->history.telling;
-    const struct aka_top_names *culprit = &shortage->culprit.names;
+    const struct aka_culprit *culprit = &shortage->culprit;
     struct aka_advice advice = aka_advice_of(snapshot);
 
     put_string(out, "  ", "verdict", aka_verdict_name(advice.verdict));
-    put_string(out, "  ", "bottleneck",
-               aka_bottleneck_name(aka_bottleneck_of(shortage)));
-    put_string(out, "  ", "culprit_route", culprit->of[AKA_TOP_ROUTES]);
-    put_string(out, "  ", "culprit_address", culprit->of[AKA_TOP_ADDRESSES]);
+    put_string(out, "  ", "bottleneck", aka_bottleneck_name(shortage));
+    put_string(out, "  ", "culprit_route", culprit->names[AKA_TOP_ROUTES][0]);
+    put_string(out, "  ", "culprit_address",
+               culprit->names[AKA_TOP_ADDRESSES][0]);
     put_string(out, "  ", "finding", advice.finding.text);
     put_string(out, "  ", "advice", advice.remedy.text);
+    put_string(out, "  ", "rule", advice.rule.text);
 }
 
 static void put_list(const struct aka_output *out, const char *key,
                      const struct aka_top_list *list)
 {
     aka_putf(out, ",\n    \"%s\": [", key);
-    for (uint32_t i = 0; i < list->count && i < AKA_TOP_SHOWN; i++) {
+    for (uint32_t i = 0; i < list->count; i++) {
         const struct aka_top_row *row = &list->rows[i];
 
         aka_putf(out, "%s\n      {\"name\": ", i > 0 ? "," : "");
         aka_put_quoted(out, row->name);
         aka_putf(out,
-                 ", \"running\": %" PRIu32 ", \"waiting\": %" PRIu32
-                 ", \"oldest_ms\": %" PRId64 ", \"memory_bytes\": %" PRIu64
-                 ", \"requests\": %" PRIu64 ", \"worker_ms\": %" PRId64
-                 ", \"largest_bytes\": %" PRIu64 "}",
+                 ", \"running\": %" PRId64 ", \"waiting\": %" PRId64
+                 ", \"oldest_ms\": %" PRId64 ", \"memory_bytes\": %" PRId64
+                 ", \"requests\": %" PRId64 ", \"worker_ms\": %" PRId64
+                 ", \"largest_bytes\": %" PRId64 "}",
                  row->running, row->waiting, row->oldest_us / AKA_MS,
-                 row->running_bytes, row->ended + row->running,
-                 (row->ended_us + row->running_us) / AKA_MS, row->peak_bytes);
+                 row->running_kb * 1024, row->requests, row->worker_us / AKA_MS,
+                 row->peak_kb * 1024);
     }
     aka_put(out, "]");
 }
 
-static void put_top(const struct aka_output *out, const struct aka_top *top)
+static void put_top(const struct aka_output *out,
+                    const struct aka_snapshot *snapshot)
 {
+    const struct aka_top *top = &snapshot->top;
+
     aka_putf(out, "  \"top\": {\"window_ms\": %" PRId64,
              top->window_us / AKA_MS);
     put_list(out, "routes", &top->lists[AKA_TOP_ROUTES]);
     put_list(out, "addresses", &top->lists[AKA_TOP_ADDRESSES]);
-    aka_put(out, "}");
+    aka_put(out, ",\n    \"long_running\": [");
+    for (uint32_t i = 0; i < top->long_count; i++) {
+        const struct aka_note *note = &top->long_running[i];
+
+        aka_putf(out,
+                 "%s\n      {\"pid\": %" PRId32 ", \"age_ms\": %" PRId64
+                 ", \"request\": ",
+                 i > 0 ? "," : "", note->pid,
+                 aka_since(note->stamp_us, snapshot->taken_us) / AKA_MS);
+        aka_put_quoted(out, note->text);
+        aka_put(out, "}");
+    }
+    aka_put(out, "]}");
+}
+
+static void put_incidents(const struct aka_output *out,
+                          const struct aka_snapshot *snapshot)
+{
+    static const char *const keys[AKA_TOP_KINDS] = {"routes", "addresses"};
+
+    aka_put(out, "  \"incidents\": [");
+    for (uint32_t i = 0; i < snapshot->history.incident_count; i++) {
+        const struct aka_shortage *each = &snapshot->history.incidents[i];
+
+        aka_putf(out,
+                 "%s\n    {\"began\": %" PRId64 ", \"duration_ms\": %" PRId64
+                 ", \"delay_ms\": %" PRId64 ", \"bottleneck\": \"%s\"",
+                 i > 0 ? "," : "", aka_shortage_time(snapshot, each),
+                 (each->ended_us - each->began_us) / AKA_MS,
+                 each->delay_us / AKA_MS, aka_bottleneck_name(each));
+        for (unsigned kind = 0; kind < AKA_TOP_KINDS; kind++) {
+            aka_putf(out, ", \"%s\": [", keys[kind]);
+            for (unsigned n = 0;
+                 n < AKA_CULPRITS && *each->culprit.names[kind][n]; n++) {
+                aka_put(out, n > 0 ? ", " : "");
+                aka_put_quoted(out, each->culprit.names[kind][n]);
+            }
+            aka_put(out, "]");
+        }
+        aka_put(out, "}");
+    }
+    aka_put(out, "],\n");
 }
 
 void aka_render_top_json(const struct aka_output *out,
@@ -121,7 +166,7 @@ void aka_render_top_json(const struct aka_output *out,
 {
     aka_put(out, "{\n");
     put_advice(out, snapshot);
-    put_top(out, &snapshot->top);
+    put_top(out, snapshot);
     aka_put(out, "\n}\n");
 }
 
@@ -219,9 +264,10 @@ void aka_render_json(const struct aka_output *out,
     put_gateway(out, snapshot);
     put_advice(out, snapshot);
     put_string(out, "  ", "shortage_bottleneck",
-               aka_bottleneck_name(aka_bottleneck_of(&snapshot->history.last)));
-    put_top(out, &snapshot->top);
+               aka_bottleneck_name(&snapshot->history.last));
+    put_top(out, snapshot);
     aka_put(out, ",\n");
+    put_incidents(out, snapshot);
     put_day(out, snapshot);
     put_usage(out, snapshot);
     put_vhost(out, "  ", snapshot, snapshot->vhosts);

@@ -15,6 +15,11 @@
     X("floor", DURATION, VHOST, vhost->floor_us, "Shortest timeout allowed")   \
     X("ceiling", DURATION, VHOST, vhost->ceiling_us,                           \
       "The server's own keep-alive timeout")                                   \
+    X("gateway_timeout", DURATION, VHOST, vhost->held_timeout_us,              \
+      "Learned time that the gateway keeps an idle connection, or 0 without "  \
+      "one")                                                                   \
+    X("max_timeout", DURATION, VHOST, vhost->max_us,                           \
+      "Longest that the gateway may keep one")                                 \
     X("workers", COUNT, SERVER, workers->capacity,                             \
       "Most workers that the server can have, or 0 if not known")              \
     X("workers_occupied", COUNT, SERVER, workers->occupied,                    \

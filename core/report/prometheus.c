@@ -73,10 +73,9 @@ static void put_advice(const struct aka_output *out,
 {
     char labels[96];
 
-    snprintf(
-        labels, sizeof labels, "verdict=\"%s\",bottleneck=\"%s\"",
-        aka_verdict_name(aka_advice_of(snapshot).verdict),
-        aka_bottleneck_name(aka_bottleneck_of(&snapshot->history.telling)));
+    snprintf(labels, sizeof labels, "verdict=\"%s\",bottleneck=\"%s\"",
+             aka_verdict_name(aka_advice_of(snapshot).verdict),
+             aka_bottleneck_name(&snapshot->history.telling));
     put_family(out, "advice", "gauge",
                "The verdict, and the bottleneck behind it");
     put_sample(out, "advice", snapshot, 0, labels, aka_decimal(1, 1));

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
+#include <time.h>
 
 #include "state/layout.h"
 #include "state/shared_text.h"
@@ -47,6 +48,7 @@ static void copy_settings(struct aka_vhost_report *vhost,
         known_or(AKA_LOAD(&shared->policy), AKA_POLICY_KNEE, AKA_POLICY_AUTO);
     vhost->floor_us = bounded_us(AKA_LOAD(&shared->floor_us));
     vhost->ceiling_us = bounded_us(AKA_LOAD(&shared->ceiling_us));
+    vhost->max_us = bounded_us(AKA_LOAD(&shared->max_us));
     for (unsigned i = 0; i < AKA_COUNTERS; i++) {
         vhost->counters[i] = AKA_LOAD(&shared->counters[i]);
     }
@@ -83,6 +85,11 @@ static void add_vhost(struct aka_snapshot *snapshot,
     }
     copy_settings(vhost, shared);
     vhost->timeout_us = bounded_us(aka_vhost_reported_us(state, place));
+    if (snapshot->history.gateway.status == AKA_GATEWAY_ON
+        && vhost->mode == AKA_MODE_ON && vhost->policy == AKA_POLICY_AUTO) {
+        vhost->held_timeout_us =
+            bounded_us(aka_vhost_reported_promise_us(state, place));
+    }
     vhost->learned = vhost->policy == AKA_POLICY_KNEE
                      && vhost->timeout_us < vhost->ceiling_us;
     if (aka_vhost_is_used(state, place)) {
@@ -99,6 +106,7 @@ static void copy_header(struct aka_snapshot *snapshot,
         known_or(AKA_LOAD(&header->model), AKA_MODEL_HTTP1, AKA_MODEL_UNKNOWN);
     snapshot->inactive =
         known_or(AKA_LOAD(&header->inactive), AKA_INACTIVE_NO_WAIT, AKA_ACTIVE);
+    snapshot->unix_time = time(NULL);
     snapshot->taken_us = now_us;
     snapshot->age_us = now_us - aka_clamp(header->created_us, 0, now_us);
 }
@@ -197,6 +205,10 @@ void aka_snapshot_hide_clients(struct aka_snapshot *snapshot)
 {
     snapshot->hides_clients = true;
     memset(snapshot->top.lists, 0, sizeof snapshot->top.lists);
+    snapshot->top.long_count = 0;
+    for (unsigned i = 0; i < AKA_INCIDENTS; i++) {
+        snapshot->history.incidents[i].culprit = (struct aka_culprit){0};
+    }
     snapshot->history.last.culprit = (struct aka_culprit){0};
     snapshot->history.telling.culprit = (struct aka_culprit){0};
 }
@@ -210,17 +222,6 @@ uint32_t aka_day_peak(const struct aka_snapshot *snapshot, enum aka_peak peak)
             highest, snapshot->history.periods[AKA_SCALE_DAY][i].peaks[peak]);
     }
     return (uint32_t)highest;
-}
-
-uint64_t aka_gaps_below(const struct aka_vhost_report *vhost, aka_us limit_us)
-{
-    uint64_t count = 0;
-
-    for (unsigned bin = 0; bin < AKA_BINS && aka_bin_edge_us(bin) < limit_us;
-         bin++) {
-        count += vhost->gaps[bin];
-    }
-    return count;
 }
 
 aka_us aka_shortage_ago_us(const struct aka_snapshot *snapshot,

@@ -2,6 +2,7 @@
 #include "aka/runtime/connection.h"
 
 #include "policy/announce.h"
+#include "runtime/returns.h"
 #include "state/layout.h"
 
 void aka_connection_open(struct aka_connection *connection,
@@ -254,6 +255,10 @@ enum aka_plan aka_connection_respond(struct aka_connection *connection,
     connection->timeout_us = learned_us(connection, response->ceiling_us);
     if (connection->responses == 0) {
         connection->answered_us = now_us;
+        if (connection->settings->mode == AKA_MODE_OBSERVE
+            && aka_returns_claim(connection, now_us)) {
+            aka_connection_count(connection, AKA_COUNT_WOULD_SAVE, 1);
+        }
     }
     connection->plan = choose_plan(connection, response, now_us);
     if (connection->plan == AKA_PLAN_ANNOUNCE || !response->keeps_alive) {
@@ -340,6 +345,9 @@ static void count_ending(struct aka_connection *connection,
         break;
     case AKA_END_TIMEOUT:
         aka_connection_count(connection, AKA_COUNT_EXPIRED, 1);
+        if (connection->settings->mode == AKA_MODE_OBSERVE) {
+            aka_returns_note_expiry(connection, now_us);
+        }
         break;
     case AKA_END_EARLY:
         aka_connection_count(connection, AKA_COUNT_CLOSED_EARLY, 1);

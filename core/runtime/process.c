@@ -40,7 +40,7 @@ void aka_process_sweep(const struct aka_state *state)
         group.claim = (uint32_t)getpid();
         aka_group_sweep(&group, aka_group_used(&group), is_alive);
     }
-    aka_top_sweep(state, is_alive);
+    aka_notes_sweep(state, is_alive);
 }
 
 void aka_process_alert(const struct aka_process *process, aka_us now_us)

@@ -1,116 +1,84 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* Why requests wait at one moment, and who holds the workers. */
+/* Why requests wait at one moment, and who is behind it. With a gateway, the
+ * queue gives the reason. Without one, only the workers' states are known. */
 #include "state/sample.h"
 
-/* A page that takes longer is slow by any standard. */
-#define SLOW_US (400 * AKA_MS)
+/* A tenth of the requests with a tenth of the time. */
+#define BLAME_MIN 0.01
 
-/* What takes this many times as long as it did has changed. */
-#define SLOWER 4
+/* More than the six connections of one browser. */
+#define FLOOD_MIN 8
 
-/* Requests are stuck once they are far older than the last that ended took,
- * but not before the first of these ages, and always by the second. */
-#define STUCK_MIN_US AKA_SECOND
-#define STUCK_MAX_US (4 * AKA_SECOND)
-
-/* With fewer requests running, any address may have most of them by chance. */
-#define FLOOD_RUNNING_MIN 4
-
-static int64_t demand_of(const struct aka_top_row *row)
+/* The first rows, as long as each has a good part of the first one's blame. */
+static uint32_t count_blamed(const struct aka_top_list *list)
 {
-    return (int64_t)row->running + row->waiting;
+    uint32_t count = 0;
+
+    while (count < list->count && count < AKA_CULPRITS
+           && list->rows[count].blame >= BLAME_MIN
+           && 8 * list->rows[count].blame >= list->rows->blame) {
+        count++;
+    }
+    return count;
 }
 
-static aka_us mean_age_us(const struct aka_top_row *row)
+/* Whoever blocks a proxy blocks the site. A private address that nearly all
+ * requests come from is taken for one even if it adds no header. */
+static bool may_be_proxy(const struct aka_top_row *client,
+                         const struct aka_top_row *all)
 {
-    return row->running_us / aka_max(row->running, 1);
+    return 2 * client->via_proxy > client->requests
+           || (client->is_private
+               && client->requests >= all->requests - all->requests / 10);
 }
 
-static aka_us took_us(const struct aka_top_row *row)
-{
-    return aka_max(row->latest_us, mean_age_us(row));
-}
-
-static bool has_turned_slow(const struct aka_top_row *route)
-{
-    return route->usual_us > 0
-           && took_us(route) > SLOWER * aka_max(route->usual_us, SLOW_US / 8);
-}
-
-static bool is_stuck(const struct aka_top_row *route)
-{
-    return mean_age_us(route)
-           >= aka_clamp(SLOWER * route->latest_us, STUCK_MIN_US, STUCK_MAX_US);
-}
-
-/* Not by those that wait, which behind a proxy all have the proxy's address. */
-static const struct aka_top_row *busiest_address(const struct aka_top *top)
+uint32_t aka_count_flooders(const struct aka_top *top)
 {
     const struct aka_top_list *list = &top->lists[AKA_TOP_ADDRESSES];
-    const struct aka_top_row *busiest = list->rows;
+    int64_t all = aka_top_present(&top->all);
+    int64_t together = 0;
+    uint32_t count = 0;
 
-    for (uint32_t i = 1; i < list->count; i++) {
-        if (list->rows[i].running > busiest->running) {
-            busiest = &list->rows[i];
+    for (; count < count_blamed(list); count++) {
+        int64_t present = aka_top_present(&list->rows[count]);
+
+        if (present < aka_max(FLOOD_MIN, all / 5)
+            || may_be_proxy(&list->rows[count], &top->all)) {
+            break;
+        }
+        together += present;
+    }
+    return 2 * together > all ? count : 0;
+}
+
+static struct aka_culprit culprit_of(const struct aka_top *top)
+{
+    const struct aka_top_list *routes = &top->lists[AKA_TOP_ROUTES];
+    const uint32_t counts[] = {count_blamed(routes), aka_count_flooders(top)};
+    struct aka_culprit culprit = {.running = top->all.running,
+                                  .waiting = top->all.waiting};
+
+    for (uint32_t i = 0; i < counts[AKA_TOP_ROUTES]; i++) {
+        culprit.routes_running += routes->rows[i].running;
+        culprit.routes_waiting += routes->rows[i].waiting;
+    }
+    for (unsigned kind = 0; kind < AKA_TOP_KINDS; kind++) {
+        for (uint32_t i = 0; i < counts[kind]; i++) {
+            memcpy(culprit.names[kind][i], top->lists[kind].rows[i].name,
+                   AKA_TEXT_SIZE);
         }
     }
-    return busiest;
+    return culprit;
 }
 
-/* One that nearly all requests come from is more likely a proxy. */
-static bool is_flooding(const struct aka_top_row *address,
-                        const struct aka_top_row *all)
-{
-    return address->running > all->running / 2
-           && (address->running >= FLOOD_RUNNING_MIN
-               || demand_of(address) > demand_of(all) / 2)
-           && address->ended < all->ended - all->ended / 10;
-}
-
-/* `heads` are the workers that wait for the rest of a request's head. */
-static enum aka_bottleneck blame_requests(const struct aka_top *top,
-                                          int64_t heads)
-{
-    const struct aka_top_row *all = &top->all;
-    const struct aka_top_row *route = top->lists[AKA_TOP_ROUTES].rows;
-    bool stands_out = 3 * demand_of(route) > 2 * demand_of(all);
-
-    if (2 * (all->on_client + heads) > all->running + heads) {
-        return AKA_BOTTLENECK_CLIENTS;
-    }
-    if (stands_out && is_stuck(route)) {
-        return AKA_BOTTLENECK_STUCK;
-    }
-    if (is_flooding(busiest_address(top), all)) {
-        return AKA_BOTTLENECK_ADDRESS;
-    }
-    if (has_turned_slow(route)) {
-        return AKA_BOTTLENECK_BACKEND;
-    }
-    /* Visitors who ask for a quick page ask for what is on it as well. */
-    if (stands_out
-        && (took_us(route) >= SLOW_US || route->ended > all->ended / 2)) {
-        return AKA_BOTTLENECK_ROUTE;
-    }
-    /* On average a running request is halfway through. */
-    return 2 * mean_age_us(all) >= SLOW_US ? AKA_BOTTLENECK_BACKEND
-                                           : AKA_BOTTLENECK_REQUESTS;
-}
-
-/* What keeps the server from running more requests, if not MaxRequestWorkers or
- * the queue's shares of it. */
-static enum aka_bottleneck lack_of(const struct aka_workers *workers,
-                                   enum aka_model model)
+/* What keeps the workers from running requests, if anything does. */
+static enum aka_bottleneck blame_workers(const struct aka_workers *workers,
+                                         enum aka_model model)
 {
     const uint32_t *in_state = workers->in_state;
     uint32_t active =
         in_state[AKA_WORKER_SERVING] + in_state[AKA_WORKER_HANDSHAKE];
 
-    if (workers->held_by != AKA_HELD_BY_WORKERS) {
-        return workers->held_by == AKA_HELD_BY_MEMORY ? AKA_BOTTLENECK_MEMORY
-               : workers->held_by == AKA_HELD_BY_CPU  ? AKA_BOTTLENECK_CPU
-                                                      : AKA_BOTTLENECK_NONE;
-    }
     /* An event child with threads to spare is at its limit of connections. */
     if (model == AKA_MODEL_EVENT) {
         return 2 * active > workers->capacity ? AKA_BOTTLENECK_NONE
@@ -131,53 +99,70 @@ static enum aka_bottleneck lack_of(const struct aka_workers *workers,
                : AKA_BOTTLENECK_NONE;
 }
 
-static struct aka_culprit culprit_of(const struct aka_top *top)
+static enum aka_bottleneck blame_queue(const struct aka_sample *sample,
+                                       const struct aka_top *top)
 {
+    const struct aka_gateway_gauges *gauges = &sample->gateway.gauges;
     const struct aka_top_row *route = top->lists[AKA_TOP_ROUTES].rows;
-    const struct aka_top_row *address = busiest_address(top);
-    struct aka_culprit culprit = {
-        .running = top->all.running,
-        .route_running = route->running,
-        .route_waiting = route->waiting,
-        .address_running = address->running,
-        .took_us = took_us(route),
-        .usual_us = has_turned_slow(route) ? route->usual_us : 0,
-    };
+    const struct aka_top_row *all = &top->all;
+    enum aka_hold hold = sample->workers.held_by;
 
-    if (demand_of(route) > 1) {
-        memcpy(culprit.names.of[AKA_TOP_ROUTES], route->name, AKA_TEXT_SIZE);
+    if (hold == AKA_HOLD_RULE) {
+        return AKA_BOTTLENECK_RULE;
     }
-    if (address->running > aka_max(top->all.running / 3, 1)
-        || is_flooding(address, &top->all)) {
-        memcpy(culprit.names.of[AKA_TOP_ADDRESSES], address->name,
-               AKA_TEXT_SIZE);
+    if (hold == AKA_HOLD_RESERVE
+        || (hold != AKA_HOLD_CPU && 2 * gauges->overdue > gauges->running)) {
+        return !route->is_broad && 3 * route->running > 2 * all->running
+                   ? AKA_BOTTLENECK_STUCK
+                   : AKA_BOTTLENECK_BACKEND;
     }
-    return culprit;
+    if (aka_count_flooders(top) > 0) {
+        return AKA_BOTTLENECK_ADDRESS;
+    }
+    if (hold == AKA_HOLD_MEMORY || hold == AKA_HOLD_PACE) {
+        return AKA_BOTTLENECK_MEMORY;
+    }
+    /* More of what is lacking would only feed a flood. */
+    if (!route->is_broad
+        && 3 * aka_top_present(route) > 2 * aka_top_present(all)) {
+        return AKA_BOTTLENECK_ROUTE;
+    }
+    if (hold == AKA_HOLD_CPU || hold == AKA_HOLD_BACKEND) {
+        return hold == AKA_HOLD_CPU ? AKA_BOTTLENECK_CPU : AKA_BOTTLENECK_POOL;
+    }
+    return 2 * gauges->slow > gauges->running ? AKA_BOTTLENECK_BACKEND
+                                              : AKA_BOTTLENECK_REQUESTS;
 }
 
 void aka_sample_explain(struct aka_sample *sample, const struct aka_top *top,
                         enum aka_model model, enum aka_variant variant)
 {
-    enum aka_bottleneck lack = lack_of(&sample->workers, model);
-    int64_t unseen = (int64_t)sample->workers.in_state[AKA_WORKER_SERVING]
-                     - top->all.running;
+    const struct aka_top_row *all = &top->all;
+    bool has_queue = sample->gateway.processes > 0;
+    /* These wait for the rest of a request's head, and have no note yet. */
+    int64_t heads =
+        has_queue || variant == AKA_VARIANT_SHIM
+            ? 0
+            : aka_max(
+                sample->workers.in_state[AKA_WORKER_SERVING] - all->running, 0);
 
-    sample->bottleneck = lack;
-    if (lack == AKA_BOTTLENECK_IDLE || lack == AKA_BOTTLENECK_HTTP2) {
+    if (sample->workers.held_by == AKA_HOLD_WORKERS) {
+        sample->bottleneck = blame_workers(&sample->workers, model);
+    }
+    if (sample->bottleneck != AKA_BOTTLENECK_NONE) {
         return;
     }
     sample->culprit = culprit_of(top);
-    if (lack != AKA_BOTTLENECK_NONE) {
-        /* More of what is lacking would only feed a flood. */
-        if (is_flooding(busiest_address(top), &top->all)) {
-            sample->bottleneck = AKA_BOTTLENECK_ADDRESS;
-        }
+    if (2 * (all->on_client + heads) > all->running + heads) {
+        sample->bottleneck = AKA_BOTTLENECK_CLIENTS;
     }
-    else if (variant == AKA_VARIANT_SHIM) {
-        sample->bottleneck = AKA_BOTTLENECK_REQUESTS; /* it notes none */
+    else if (has_queue) {
+        sample->bottleneck = blame_queue(sample, top);
     }
     else {
-        sample->bottleneck = blame_requests(
-            top, sample->gateway.processes > 0 ? 0 : aka_max(unseen, 0));
+        sample->bottleneck =
+            aka_count_flooders(top) > 0          ? AKA_BOTTLENECK_ADDRESS
+            : 2 * all->on_backend > all->running ? AKA_BOTTLENECK_PROXIED
+                                                 : AKA_BOTTLENECK_REQUESTS;
     }
 }

@@ -11,7 +11,6 @@
 
 /* Far above any real count, and small enough to add up. */
 #define GAUGE_MAX (1U << 24)
-#define WAITING_MAX (1U << 20)
 
 void aka_gateway_report_status(const struct aka_state *state,
                                enum aka_gateway_status status)
@@ -113,24 +112,9 @@ static struct aka_gateway_row *claim_row(struct aka_gateway_state *shared,
     return NULL;
 }
 
-static void store_waiting(struct aka_waiting_row *shared,
-                          const struct aka_top_list *list)
-{
-    for (unsigned i = 0; i < AKA_WAITING_ROWS; i++) {
-        const struct aka_top_row *row = &list->rows[i];
-
-        if (i < list->count) {
-            aka_text_store(shared[i].name, row->name, AKA_TEXT_SIZE);
-            AKA_STORE(&shared[i].oldest_ms,
-                      (uint32_t)(row->oldest_us / AKA_MS));
-        }
-        AKA_STORE(&shared[i].count, i < list->count ? row->waiting : 0);
-    }
-}
-
 void aka_gateway_report_publish(const struct aka_state *state, int32_t pid,
                                 const struct aka_gateway_gauges *gauges,
-                                const struct aka_top_list *waiting,
+                                const struct aka_note *waiting, uint32_t count,
                                 aka_us now_us)
 {
     struct aka_gateway_state *shared = &state->header->gateway;
@@ -139,18 +123,20 @@ void aka_gateway_report_publish(const struct aka_state *state, int32_t pid,
     if (!row) {
         return;
     }
-    for (unsigned kind = 0; gauges->queued > 0 && kind < AKA_TOP_KINDS;
-         kind++) {
-        store_waiting(shared->waiting[row - shared->rows][kind],
-                      &waiting[kind]);
+    for (uint32_t i = 0; i < count; i++) {
+        aka_note_store(&shared->waiting[row - shared->rows][i], &waiting[i]);
     }
+    AKA_STORE(&row->notes, count);
+    AKA_STORE(&row->running, gauges->running);
+    AKA_STORE(&row->overdue, gauges->overdue);
+    AKA_STORE(&row->slow, gauges->slow);
     AKA_STORE(&row->published_us, now_us);
     AKA_STORE(&row->held, gauges->held);
     AKA_STORE(&row->direct, gauges->direct);
     AKA_STORE(&row->queued, gauges->queued);
     AKA_STORE(&row->sending, gauges->sending);
     AKA_STORE(&row->oldest_wait_us, gauges->oldest_wait_us);
-    for (unsigned i = 0; i < AKA_HELD_BY_KINDS; i++) {
+    for (unsigned i = 0; i < AKA_HOLDS; i++) {
         AKA_STORE(&row->held_by[i], gauges->held_by[i]);
     }
 }
@@ -160,38 +146,11 @@ static bool is_current(const struct aka_gateway_row *row, aka_us now_us)
     return aka_since(AKA_LOAD(&row->published_us), now_us) < EXPIRY_US;
 }
 
-static void load_waiting(const struct aka_waiting_row *shared,
-                         struct aka_top_list *list)
+uint32_t aka_gateway_row_notes(const struct aka_gateway_row *row, aka_us now_us)
 {
-    char name[AKA_TEXT_SIZE];
-
-    for (unsigned i = 0; i < AKA_WAITING_ROWS; i++) {
-        int64_t count = aka_min(AKA_LOAD(&shared[i].count), WAITING_MAX);
-
-        if (count > 0) {
-            aka_text_load(name, shared[i].name, sizeof name);
-            aka_top_add_waiting(list, name, (uint32_t)count,
-                                AKA_LOAD(&shared[i].oldest_ms) * AKA_MS);
-        }
-    }
-}
-
-void aka_gateway_report_read_waiting(const struct aka_state *state,
-                                     struct aka_top *top, aka_us now_us)
-{
-    const struct aka_gateway_state *shared = &state->header->gateway;
-
-    for (unsigned i = 0; i < AKA_GATEWAY_ROWS; i++) {
-        int64_t queued =
-            aka_min(AKA_LOAD(&shared->rows[i].queued), WAITING_MAX);
-
-        if (queued > 0 && is_current(&shared->rows[i], now_us)) {
-            top->all.waiting += (uint32_t)queued;
-            for (unsigned kind = 0; kind < AKA_TOP_KINDS; kind++) {
-                load_waiting(shared->waiting[i][kind], &top->lists[kind]);
-            }
-        }
-    }
+    return is_current(row, now_us)
+               ? (uint32_t)aka_min(AKA_LOAD(&row->notes), AKA_WAITING_NOTES)
+               : 0;
 }
 
 static void add_gauge(uint32_t *sum, const _Atomic uint32_t *shared)
@@ -218,10 +177,13 @@ struct aka_gateway_report aka_gateway_report_read(const struct aka_state *state,
             add_gauge(&sum->direct, &row->direct);
             add_gauge(&sum->queued, &row->queued);
             add_gauge(&sum->sending, &row->sending);
+            add_gauge(&sum->running, &row->running);
+            add_gauge(&sum->overdue, &row->overdue);
+            add_gauge(&sum->slow, &row->slow);
             sum->oldest_wait_us =
                 aka_clamp(AKA_LOAD(&row->oldest_wait_us), sum->oldest_wait_us,
                           AKA_DURATION_MAX);
-            for (unsigned by = 0; by < AKA_HELD_BY_KINDS; by++) {
+            for (unsigned by = 0; by < AKA_HOLDS; by++) {
                 add_gauge(&sum->held_by[by], &row->held_by[by]);
             }
         }

@@ -4,18 +4,10 @@
 #define AKA_STATE_GATEWAY_REPORT_H
 
 #include "aka/state/gateway_report.h"
+#include "state/notes.h"
 
 /* For the gateways of this configuration, and of two that are draining. */
 #define AKA_GATEWAY_ROWS 52U
-
-/* As many of the routes, and of the addresses, as a report shows. */
-#define AKA_WAITING_ROWS 10U
-
-struct aka_waiting_row {
-    _Atomic uint32_t count;
-    _Atomic uint32_t oldest_ms;
-    _Atomic char name[AKA_TEXT_SIZE];
-};
 
 struct aka_gateway_row {
     _Atomic int32_t pid;
@@ -24,8 +16,12 @@ struct aka_gateway_row {
     _Atomic uint32_t direct;
     _Atomic uint32_t queued;
     _Atomic uint32_t sending;
+    _Atomic uint32_t running;
+    _Atomic uint32_t overdue;
+    _Atomic uint32_t slow;
+    _Atomic uint32_t notes;
     _Atomic aka_us oldest_wait_us;
-    _Atomic uint32_t held_by[AKA_HELD_BY_KINDS];
+    _Atomic uint32_t held_by[AKA_HOLDS];
 };
 
 struct aka_shared_reason {
@@ -43,11 +39,11 @@ struct aka_gateway_state {
     struct aka_gateway_row rows[AKA_GATEWAY_ROWS];
 
     /* Apart from the rows, so that the pages of unused ones stay untouched. */
-    struct aka_waiting_row waiting[AKA_GATEWAY_ROWS][AKA_TOP_KINDS]
-                                  [AKA_WAITING_ROWS];
+    struct aka_shared_note waiting[AKA_GATEWAY_ROWS][AKA_WAITING_NOTES];
 };
 
-void aka_gateway_report_read_waiting(const struct aka_state *state,
-                                     struct aka_top *top, aka_us now_us);
+/* How many of the row's notes are current. */
+uint32_t aka_gateway_row_notes(const struct aka_gateway_row *row,
+                               aka_us now_us);
 
 #endif

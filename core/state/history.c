@@ -13,8 +13,10 @@
 /* A few of a gateway's turns. */
 #define RECENT_US (2 * AKA_SECOND)
 
-/* By then the cause of a shortage has shown itself. */
-#define WARN_AFTER_US (3 * AKA_SECOND)
+/* Finding a cause takes about a millisecond, so not every sample does it. */
+#define EXPLAIN_PERIOD_US (400 * AKA_MS)
+
+#define FLOOD_PERIOD_US (10 * AKA_SECOND)
 
 /* 35 years, and small enough to add up. */
 #define WORD_MAX (INT64_C(1) << 50)
@@ -29,9 +31,11 @@ static struct aka_shortage load_shortage(const struct aka_kept_shortage *kept,
         words[i] = aka_clamp(AKA_LOAD(&kept->words[i]), 0, WORD_MAX);
     }
     memcpy(&shortage, words, sizeof words);
-    for (unsigned kind = 0; kind < AKA_TOP_KINDS; kind++) {
-        aka_text_load(shortage.culprit.names.of[kind], kept->names[kind],
-                      AKA_TEXT_SIZE);
+    shortage.cause %= AKA_BOTTLENECKS;
+    for (unsigned i = 0; i < AKA_COUNT_OF(kept->names); i++) {
+        aka_text_load(
+            shortage.culprit.names[i / AKA_CULPRITS][i % AKA_CULPRITS],
+            kept->names[i], AKA_TEXT_SIZE);
     }
     if (shortage.began_us == 0 || shortage.began_us > shortage.ended_us
         || shortage.ended_us > now_us + AKA_SECOND) {
@@ -49,65 +53,50 @@ static void store_shortage(struct aka_kept_shortage *kept,
     for (size_t i = 0; i < AKA_SHORTAGE_WORDS; i++) {
         AKA_STORE(&kept->words[i], words[i]);
     }
-    for (unsigned kind = 0; kind < AKA_TOP_KINDS; kind++) {
-        aka_text_store(kept->names[kind], shortage->culprit.names.of[kind],
-                       AKA_TEXT_SIZE);
+    for (unsigned i = 0; i < AKA_COUNT_OF(kept->names); i++) {
+        aka_text_store(
+            kept->names[i],
+            shortage->culprit.names[i / AKA_CULPRITS][i % AKA_CULPRITS],
+            AKA_TEXT_SIZE);
     }
 }
 
-static bool is_recent(const struct aka_kept_shortage *kept, aka_us now_us)
+/* The cause of a severe shortage that goes on and has settled, or none. */
+static enum aka_bottleneck present_cause(const struct aka_history *history,
+                                         aka_us now_us)
 {
     const size_t ended =
         offsetof(struct aka_shortage, ended_us) / sizeof(int64_t);
+    struct aka_shortage last;
 
-    return aka_since(AKA_LOAD(&kept->words[ended]), now_us) < RECENT_US;
+    if (aka_since(AKA_LOAD(&history->last.words[ended]), now_us) >= RECENT_US) {
+        return AKA_BOTTLENECK_NONE;
+    }
+    last = load_shortage(&history->last, now_us);
+    return aka_shortage_is_severe(&last)
+                   && last.ended_us - last.began_us >= AKA_SETTLE_US
+               ? (enum aka_bottleneck)last.cause
+               : AKA_BOTTLENECK_NONE;
 }
 
-bool aka_history_is_short(const struct aka_state *state, aka_us now_us)
-{
-    return is_recent(&state->header->history.last, now_us);
-}
-
-bool aka_history_is_severe(const struct aka_state *state, aka_us now_us)
-{
-    return is_recent(&state->header->history.last_severe, now_us);
-}
-
-/* A pool that grows from its few spares is what follows every start. */
+/* A pool that grows follows every start, and a rule is the operator's wish. */
 bool aka_history_elect_warner(const struct aka_state *state, aka_us now_us)
 {
     struct aka_history *history = &state->header->history;
-    struct aka_shortage shortage;
-    enum aka_bottleneck cause;
+    enum aka_bottleneck cause = present_cause(history, now_us);
 
-    if (!aka_history_is_severe(state, now_us)) {
-        return false;
-    }
-    shortage = load_shortage(&history->last_severe, now_us);
-    cause = aka_bottleneck_of(&shortage);
-    return shortage.ended_us - shortage.began_us >= WARN_AFTER_US
-           && cause != AKA_BOTTLENECK_STARTING
+    return cause != AKA_BOTTLENECK_NONE && cause != AKA_BOTTLENECK_STARTING
+           && cause != AKA_BOTTLENECK_RULE
            && aka_elect(&history->warned_us[cause], AKA_WARN_PERIOD_US, now_us);
 }
 
-static struct aka_shortage last_shortage(const struct aka_state *state,
-                                         const struct aka_sample *sample,
-                                         const struct aka_look *look,
-                                         aka_us now_us)
+bool aka_history_elect_flood_warner(const struct aka_state *state,
+                                    aka_us now_us)
 {
-    struct aka_shortage shortage =
-        load_shortage(&state->header->history.last, now_us);
+    struct aka_history *history = &state->header->history;
 
-    if (sample->workers.is_queueing) {
-        aka_shortage_extend(&shortage, sample, now_us);
-    }
-    if (aka_since(shortage.ended_us, now_us) < RECENT_US) {
-        shortage.cpu.worker_us += look->cpu.worker_us;
-        shortage.cpu.runnable_us += look->cpu.runnable_us;
-        shortage.cpu.machine_us += look->cpu.machine_us;
-        shortage.cpu.busy_us += look->cpu.busy_us;
-    }
-    return shortage;
+    return present_cause(history, now_us) == AKA_BOTTLENECK_ADDRESS
+           && aka_elect(&history->flood_warned_us, FLOOD_PERIOD_US, now_us);
 }
 
 /* Steps count from 1, so that a point of zeroes has none. */
@@ -179,23 +168,39 @@ aka_us aka_history_note_backlog(const struct aka_state *state, uint32_t backlog,
     return 0;
 }
 
+static void record_shortage(const struct aka_state *state,
+                            struct aka_sample *sample, aka_us now_us)
+{
+    struct aka_history *history = &state->header->history;
+    struct aka_shortage shortage = load_shortage(&history->last, now_us);
+    uint32_t newest = AKA_LOAD(&history->newest_incident) % AKA_INCIDENTS;
+    bool is_new;
+
+    aka_sample_find_cause(state, sample, now_us);
+    is_new = aka_shortage_extend(&shortage, sample, now_us);
+    store_shortage(&history->last, &shortage);
+    if (aka_shortage_is_severe(&shortage)) {
+        newest = (newest + is_new) % AKA_INCIDENTS;
+        store_shortage(&history->incidents[newest], &shortage);
+        AKA_STORE(&history->newest_incident, newest);
+    }
+}
+
 void aka_history_record(const struct aka_state *state,
                         const struct aka_look *look, aka_us now_us)
 {
     struct aka_history *history = &state->header->history;
-    struct aka_shortage shortage;
     struct aka_sample sample;
 
     if (!aka_elect(&history->sampled_us, SAMPLE_PERIOD_US, now_us)
-        && look->waited_us == 0 && look->cpu.machine_us == 0
-        && look->cpu.worker_us == 0) {
+        && look->waited_us == 0) {
         return;
     }
     sample = aka_sample_take(state, look, now_us);
-    shortage = last_shortage(state, &sample, look, now_us);
-    store_shortage(&history->last, &shortage);
-    if (aka_shortage_is_severe(&shortage)) {
-        store_shortage(&history->last_severe, &shortage);
+    if (sample.workers.is_queueing
+        && (aka_elect(&history->explained_us, EXPLAIN_PERIOD_US, now_us)
+            || look->waited_us >= AKA_STALL_US)) {
+        record_shortage(state, &sample, now_us);
     }
     aka_history_note_backlog(
         state, sample.gateway.processes ? 0 : look->backlog, now_us);
@@ -211,18 +216,36 @@ static bool is_telling(const struct aka_shortage *shortage,
            && shortage->configuration == sample->configuration;
 }
 
-/* A passing queue must not hide a severe shortage before it. */
-static struct aka_shortage telling_shortage(const struct aka_history *history,
-                                            const struct aka_shortage *last,
-                                            const struct aka_sample *sample,
-                                            aka_us now_us)
+static void read_shortages(const struct aka_state *state,
+                           struct aka_sample *sample,
+                           struct aka_history_report *report, aka_us now_us)
 {
-    struct aka_shortage severe = load_shortage(&history->last_severe, now_us);
+    const struct aka_history *history = &state->header->history;
+    uint32_t newest = AKA_LOAD(&history->newest_incident) % AKA_INCIDENTS;
+    bool is_new = false;
+    uint32_t count = 0;
 
-    if (!aka_shortage_is_severe(last) && is_telling(&severe, sample, now_us)) {
-        return severe;
+    report->last = load_shortage(&history->last, now_us);
+    if (sample->workers.is_queueing) {
+        aka_sample_find_cause(state, sample, now_us);
+        is_new = aka_shortage_extend(&report->last, sample, now_us);
     }
-    return is_telling(last, sample, now_us) ? *last : (struct aka_shortage){0};
+    report->incidents[0] = report->last;
+    count += aka_shortage_is_severe(&report->last);
+    for (uint32_t i = count && !is_new;
+         i < AKA_INCIDENTS && count < AKA_INCIDENTS; i++) {
+        report->incidents[count] = load_shortage(
+            &history->incidents[(newest + AKA_INCIDENTS - i) % AKA_INCIDENTS],
+            now_us);
+        count += report->incidents[count].began_us > 0;
+    }
+    report->incident_count = count;
+
+    /* A passing queue must not hide a severe shortage before it. */
+    report->telling =
+        is_telling(report->incidents, sample, now_us) ? report->incidents[0]
+        : is_telling(&report->last, sample, now_us)   ? report->last
+                                                    : (struct aka_shortage){0};
 }
 
 void aka_history_read(const struct aka_state *state,
@@ -235,8 +258,7 @@ void aka_history_read(const struct aka_state *state,
     report->workers = sample.workers;
     report->gateway = sample.gateway;
     report->memory = sample.memory;
-    report->last = last_shortage(state, &sample, look, now_us);
-    report->telling = telling_shortage(history, &report->last, &sample, now_us);
+    read_shortages(state, &sample, report, now_us);
     for (unsigned scale = 0; scale < AKA_SCALES; scale++) {
         int64_t first = step_at(scale, now_us) - (AKA_SCALE_STEPS - 1);
 

@@ -10,12 +10,13 @@
 #include "state/gateway_report.h"
 #include "state/history.h"
 #include "state/memory.h"
-#include "state/top.h"
+#include "state/notes.h"
 #include "state/vhost.h"
 
 #define AKA_MAGIC UINT64_C(0x4554415453414b41) /* "AKASTATE" */
 
 #define AKA_WATCHERS 2U
+#define AKA_EXPIRED_ENTRIES 8192U
 
 /* The magic number and the layout version keep their places for ever.
  * NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding) */
@@ -32,8 +33,9 @@ struct aka_header {
     _Atomic uint32_t capacity;
     struct aka_gateway_state gateway;
     struct aka_history history;
-    struct aka_top_state top;
+    struct aka_notes notes;
     struct aka_memory_state memory;
+    _Atomic uint64_t expired[AKA_EXPIRED_ENTRIES]; /* see runtime/returns.h */
 };
 
 /* Each has a cache line to itself, so a request writes to no other's. */

@@ -94,7 +94,7 @@ static void add_gateway(struct aka_workers *workers,
     workers->is_queueing |= gauges->oldest_wait_us >= AKA_TICK_US;
     workers->is_short |= workers->is_queueing;
     add_delay(workers, gauges->oldest_wait_us);
-    for (unsigned i = 0; i < AKA_HELD_BY_KINDS; i++) {
+    for (unsigned i = 0; i < AKA_HOLDS; i++) {
         if (gauges->held_by[i] > gauges->held_by[workers->held_by]) {
             workers->held_by = i;
         }
@@ -110,6 +110,7 @@ count_workers(const struct aka_state *state,
     struct aka_workers workers = {
         .capacity = bounded(AKA_LOAD(&state->header->capacity)),
         .occupied = aka_census_occupied(&census),
+        .held_by = AKA_HOLD_WORKERS,
         .is_stalled = true, /* until something speaks against it */
     };
 
@@ -144,9 +145,10 @@ static int64_t configuration_of(const struct aka_state *state)
     return (uint32_t)aka_digest(AKA_DIGEST_START, settings, sizeof settings);
 }
 
-/* A function of its own, so that only a shortage takes so much stack. */
-__attribute__((noinline)) static void
-explain(const struct aka_state *state, struct aka_sample *sample, aka_us now_us)
+/* Not inline, so that only a shortage takes so much stack. */
+__attribute__((noinline)) void
+aka_sample_find_cause(const struct aka_state *state, struct aka_sample *sample,
+                      aka_us now_us)
 {
     struct aka_top top;
 
@@ -167,9 +169,6 @@ struct aka_sample aka_sample_take(const struct aka_state *state,
     sample.workers = count_workers(state, &sample.gateway, look, now_us);
     if (aka_vhost_is_used(state, 0)) {
         sample.timeout_us = aka_vhost_reported_us(state, 0);
-    }
-    if (sample.workers.is_queueing) {
-        explain(state, &sample, now_us);
     }
     return sample;
 }

@@ -12,7 +12,7 @@ struct aka_sample {
     aka_us timeout_us;     /* the main server's */
     int64_t configuration; /* changes with the main settings */
 
-    /* While there is a queue. */
+    /* From aka_sample_find_cause(). */
     enum aka_bottleneck bottleneck;
     struct aka_culprit culprit;
 };
@@ -20,13 +20,16 @@ struct aka_sample {
 /* It writes nothing to the state. */
 struct aka_sample aka_sample_take(const struct aka_state *state,
                                   const struct aka_look *look, aka_us now_us);
+void aka_sample_find_cause(const struct aka_state *state,
+                           struct aka_sample *sample, aka_us now_us);
 
 /* cause.c: fills in the bottleneck and the culprit. */
 void aka_sample_explain(struct aka_sample *sample, const struct aka_top *top,
                         enum aka_model model, enum aka_variant variant);
 
-/* shortage.c: extends one by a sample that has a queue, or starts the next. */
-void aka_shortage_extend(struct aka_shortage *shortage,
+/* shortage.c: extends one by a sample that has a queue, or starts the next and
+ * returns true. */
+bool aka_shortage_extend(struct aka_shortage *shortage,
                          const struct aka_sample *sample, aka_us now_us);
 
 #endif

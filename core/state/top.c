@@ -1,289 +1,310 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-#include "state/top.h"
+/* Sorts the notes by their chains of classes, so that each class is a run of
+ * them. A row is found by going down from the top into the heaviest subclass,
+ * for as long as that explains most of its parent. Its notes are then set
+ * aside, and the next row is found among the rest. */
+#include "aka/state/top.h"
 
+#include <stdlib.h>
+
+#include "aka/digest.h"
 #include "state/layout.h"
-#include "state/shared_text.h"
 
-/* "The last minutes" are the epoch that is running, and the one before. */
-#define EPOCH_US (150 * AKA_SECOND)
+#define WINDOW_MAX_US (300 * AKA_SECOND)
+#define LATELY_US (10 * AKA_SECOND)
 
-/* A new name takes the lightest of this many rows, so that a flood of new ones
- * pushes out only its own. */
-#define WAYS 4U
+/* Of more workers than this, an even sample is read. */
+#define RUNNING_MAX 2048U
 
-/* Each request moves an average by this part of the difference. The usual time
- * rises by a far smaller part of itself, so that it outlasts a slow spell. */
-#define AVERAGE_PART 4
-#define RISE_PART 64
+enum phase {
+    RUNNING,
+    WAITING,
+    ENDED
+};
 
-/* A million workers for an epoch, and small enough to add up. */
-#define ENDED_MAX_US (EPOCH_US << 20)
+struct item {
+    struct aka_note note;
+    struct aka_classes classes;
+    enum phase phase;
+    double weight; /* 0 once it is in a row */
+};
 
-static uint32_t running_room(const struct aka_state *state)
+struct run {
+    struct item *begin;
+    struct item *end;
+    double weight;
+};
+
+static struct aka_request request_of(const struct aka_note *note)
 {
-    return state->shape.groups * state->shape.records;
+    struct aka_word rest = {note->text, strlen(note->text)};
+    struct aka_word method = aka_word_until(&rest, ' ');
+    size_t host = rest.text ? strcspn(rest.text, "/") : 0;
+
+    return (struct aka_request){
+        method,
+        {rest.text, host},
+        {rest.text ? rest.text + host : "", rest.length - host},
+        note->client};
 }
 
-static uint32_t running_used(const struct aka_state *state)
+/* A collision would only merge two rows. */
+static uint64_t hash(const void *bytes, size_t length,
+                     const unsigned char secret[16])
 {
-    return (uint32_t)aka_min(AKA_LOAD(&state->header->top.running_used),
-                             running_room(state));
+    (void)secret;
+    return aka_digest(AKA_DIGEST_START, bytes, length);
 }
 
-static bool take(struct aka_running *running, int32_t pid)
+static void add_to_row(struct aka_top_row *row, const struct item *item,
+                       aka_us now_us)
 {
-    int32_t vacant = 0;
+    const struct aka_note *note = &item->note;
+    aka_us age_us = aka_since(note->stamp_us, now_us);
+    int64_t count = note->count;
 
-    return AKA_LOAD(&running->pid) == 0
-           && atomic_compare_exchange_strong(&running->pid, &vacant, pid);
-}
-
-/* The one that this thread had last is still in its cache. */
-static struct aka_running *take_running(const struct aka_state *state,
-                                        int32_t pid)
-{
-    static _Thread_local uint32_t last;
-    _Atomic uint32_t *used = &state->header->top.running_used;
-
-    if (last < running_used(state) && take(&state->running[last], pid)) {
-        return &state->running[last];
+    row->via_proxy += note->flags & AKA_NOTE_VIA_PROXY ? count : 0;
+    row->peak_kb = aka_max(row->peak_kb, note->memory_kb);
+    row->requests += item->phase == WAITING ? 0 : count;
+    if (item->phase == ENDED) {
+        row->worker_us += note->took_us;
+        row->lately_us +=
+            age_us < LATELY_US ? aka_min(note->took_us, LATELY_US) : 0;
+        return;
     }
-    for (last = 0; last < running_room(state); last++) {
-        if (take(&state->running[last], pid)) {
-            for (uint32_t seen = AKA_LOAD(used); seen <= last;) {
-                atomic_compare_exchange_weak(used, &seen, last + 1);
+    row->oldest_us = aka_max(row->oldest_us, age_us);
+    if (item->phase == WAITING) {
+        row->waiting += count;
+        return;
+    }
+    row->running += count;
+    row->on_client += note->flags & AKA_NOTE_ON_CLIENT ? count : 0;
+    row->on_backend += note->flags & AKA_NOTE_ON_BACKEND ? count : 0;
+    row->running_kb += count * note->memory_kb;
+    row->worker_us += count * age_us;
+    row->lately_us += count * aka_min(age_us, LATELY_US);
+}
+
+static void add_long_running(struct aka_top *top, const struct aka_note *note)
+{
+    uint32_t place = top->long_count;
+
+    top->long_count += place < AKA_TOP_ROWS;
+    for (; place > 0 && note->stamp_us < top->long_running[place - 1].stamp_us;
+         place--) {
+        if (place < AKA_TOP_ROWS) {
+            top->long_running[place] = top->long_running[place - 1];
+        }
+    }
+    if (place < AKA_TOP_ROWS) {
+        top->long_running[place] = *note;
+    }
+}
+
+static void read_item(struct run *all, const struct aka_shared_note *shared,
+                      enum phase phase, aka_us now_us)
+{
+    static const struct aka_hasher hasher = {.hash = hash};
+    struct item *item = all->end;
+
+    if (aka_note_load(&item->note, shared)
+        && (phase != ENDED
+            || aka_since(item->note.stamp_us, now_us) < WINDOW_MAX_US)) {
+        struct aka_request request = request_of(&item->note);
+
+        item->classes = aka_classes_of(&request, &hasher, NULL, NULL);
+        item->phase = phase;
+        all->end++;
+    }
+}
+
+/* The caller frees `begin`. */
+static struct run read_items(const struct aka_state *state, struct aka_top *top,
+                             aka_us now_us)
+{
+    const struct aka_gateway_state *gateways = &state->header->gateway;
+    const struct aka_notes *notes = &state->header->notes;
+    uint32_t used = aka_notes_running_used(state);
+    uint32_t step = 1 + used / RUNNING_MAX;
+    uint32_t waiting[AKA_GATEWAY_ROWS];
+    size_t room = used / step + 1 + AKA_ENDED_NOTES;
+    struct run all;
+
+    for (unsigned i = 0; i < AKA_GATEWAY_ROWS; i++) {
+        waiting[i] = aka_gateway_row_notes(&gateways->rows[i], now_us);
+        room += waiting[i];
+    }
+    all.begin = all.end = used > 0 ? malloc(room * sizeof *all.begin) : NULL;
+    for (uint32_t i = 0; all.begin && i < used; i += step) {
+        read_item(&all, &state->running[i], RUNNING, now_us);
+    }
+    for (struct item *item = all.begin; item != all.end; item++) {
+        item->note.count = step;
+        if (aka_since(item->note.stamp_us, now_us) >= AKA_LONG_US) {
+            add_long_running(top, &item->note);
+        }
+    }
+    for (unsigned i = 0; all.begin && i < AKA_GATEWAY_ROWS; i++) {
+        for (unsigned n = 0; n < waiting[i]; n++) {
+            read_item(&all, &gateways->waiting[i][n], WAITING, now_us);
+        }
+    }
+    for (unsigned i = 0; all.begin && i < AKA_ENDED_NOTES; i++) {
+        read_item(&all, &notes->ended[i], ENDED, now_us);
+    }
+    return all;
+}
+
+static int by_route(const void *a, const void *b)
+{
+    return memcmp(((const struct item *)a)->classes.keys,
+                  ((const struct item *)b)->classes.keys,
+                  (AKA_LEVEL_ROUTE + 1) * sizeof(uint64_t));
+}
+
+static int by_client(const void *a, const void *b)
+{
+    return memcmp(&((const struct item *)a)->note.client,
+                  &((const struct item *)b)->note.client,
+                  sizeof(struct aka_address));
+}
+
+static struct run heaviest_in(struct run parent, enum aka_level level)
+{
+    struct run heaviest = {0};
+
+    for (struct run run = {.end = parent.begin}; run.end != parent.end;) {
+        run = (struct run){run.end, run.end, 0};
+        while (run.end != parent.end
+               && run.end->classes.keys[level]
+                      == run.begin->classes.keys[level]) {
+            run.weight += run.end++->weight;
+        }
+        heaviest = run.weight > heaviest.weight ? run : heaviest;
+    }
+    return heaviest;
+}
+
+/* Names the class, and says whether it is no more than its host. */
+static bool name_class(char *name, const struct item *item,
+                       enum aka_level level)
+{
+    struct aka_request request = request_of(&item->note);
+
+    aka_class_name(&request, aka_max(level, AKA_LEVEL_DIRECTORY), 0, name,
+                   AKA_TEXT_SIZE);
+    if (level == AKA_LEVEL_HOST
+        && strcspn(name, "/") + sizeof "/*" <= AKA_TEXT_SIZE) {
+        memcpy(name + strcspn(name, "/"), "/*", sizeof "/*");
+    }
+    return level < AKA_LEVEL_PATH && strchr(name, '/') == strrchr(name, '/');
+}
+
+/* A host alone says little, so a tenth of it is enough to go further down. */
+static struct run find_class(struct run all, enum aka_top_kind kind,
+                             struct aka_top_row *row)
+{
+    enum aka_level level =
+        kind == AKA_TOP_ROUTES ? AKA_LEVEL_HOST : AKA_LEVEL_NETWORK;
+    enum aka_level last =
+        kind == AKA_TOP_ROUTES ? AKA_LEVEL_ROUTE : AKA_LEVEL_ADDRESS;
+    struct run run = heaviest_in(all, level);
+
+    while (run.weight > 0) {
+        struct run narrower =
+            level < last ? heaviest_in(run, level + 1) : (struct run){0};
+
+        row->is_broad = name_class(row->name, run.begin, level);
+        if (narrower.weight <= run.weight * (row->is_broad ? 0.1 : 0.6)) {
+            break;
+        }
+        run = narrower;
+        level++;
+    }
+    return run;
+}
+
+static double share(int64_t part, int64_t whole)
+{
+    return (double)part / (double)aka_max(whole, 1);
+}
+
+static int by_blame(const void *left, const void *right)
+{
+    const struct aka_top_row *a = left;
+    const struct aka_top_row *b = right;
+
+    return a->blame != b->blame
+               ? (a->blame < b->blame) - (a->blame > b->blame)
+               : (a->worker_us < b->worker_us) - (a->worker_us > b->worker_us);
+}
+
+static void make_list(struct aka_top *top, enum aka_top_kind kind,
+                      struct run all, aka_us now_us)
+{
+    struct aka_top_list *list = &top->lists[kind];
+    int64_t present = aka_top_present(&top->all);
+
+    qsort(all.begin, (size_t)(all.end - all.begin), sizeof *all.begin,
+          kind == AKA_TOP_ROUTES ? by_route : by_client);
+    for (struct item *item = all.begin; item != all.end; item++) {
+        struct aka_top_row own = {0};
+
+        /* What is going on now counts most, and every note counts a little. */
+        add_to_row(&own, item, now_us);
+        item->weight = 2 * share(aka_top_present(&own), present)
+                       + share(own.worker_us + 1, top->all.worker_us);
+    }
+    while (list->count < AKA_TOP_ROWS) {
+        struct aka_top_row found = {0};
+        struct run run = find_class(all, kind, &found);
+        struct aka_top_row *row = list->rows;
+
+        if (run.weight == 0) {
+            break;
+        }
+        while (row < list->rows + list->count
+               && strcmp(row->name, found.name) != 0) {
+            row++;
+        }
+        if (row == list->rows + list->count) {
+            list->rows[list->count++] = found;
+        }
+        for (struct item *item = run.begin; item != run.end; item++) {
+            if (item->weight > 0) {
+                add_to_row(row, item, now_us);
+                row->is_private |=
+                    aka_address_is_private(&item->note.client)
+                    || aka_address_is_localhost(&item->note.client);
             }
-            return &state->running[last];
+            item->weight = 0;
         }
+        row->blame = aka_top_present(row) >= aka_min(present, 2)
+                         ? share(aka_top_present(row), present)
+                               * share(row->lately_us, top->all.lately_us)
+                         : 0;
     }
-    return NULL;
-}
-
-struct aka_running *aka_top_begin(const struct aka_state *state, int32_t pid,
-                                  const struct aka_top_names *names,
-                                  aka_us now_us)
-{
-    struct aka_running *running = take_running(state, pid);
-
-    if (running) {
-        for (unsigned kind = 0; kind < AKA_TOP_KINDS; kind++) {
-            aka_text_store(running->names[kind], names->of[kind],
-                           AKA_TEXT_SIZE);
-        }
-        AKA_STORE(&running->is_on_client, 0);
-        AKA_STORE(&running->memory_kb, 0);
-        atomic_store_explicit(&running->began_us, now_us, memory_order_release);
-    }
-    return running;
-}
-
-void aka_top_set_on_client(struct aka_running *running, bool is_on_client)
-{
-    if (running) {
-        AKA_STORE(&running->is_on_client, is_on_client);
-    }
-}
-
-static void release(struct aka_running *running)
-{
-    AKA_STORE(&running->began_us, 0);
-    atomic_store_explicit(&running->pid, 0, memory_order_release);
-}
-
-/* Its figures for the last minutes. The name is left out. */
-static struct aka_top_row load_recent(const struct aka_recent *recent,
-                                      aka_us now_us)
-{
-    uint32_t age = (uint32_t)(now_us / EPOCH_US) - AKA_LOAD(&recent->epoch);
-    struct aka_top_row row = {.key = AKA_LOAD(&recent->key)};
-
-    for (uint64_t i = 0; i + age < 2; i++) {
-        row.ended += AKA_LOAD(&recent->ended[i]);
-        row.ended_us +=
-            aka_clamp(AKA_LOAD(&recent->ended_us[i]), 0, ENDED_MAX_US);
-    }
-    row.peak_bytes = AKA_LOAD(&recent->peak_kb) * UINT64_C(1024);
-    row.latest_us =
-        aka_clamp(AKA_LOAD(&recent->latest_us), 0, AKA_DURATION_MAX);
-    row.usual_us = aka_clamp(AKA_LOAD(&recent->usual_us), 0, AKA_DURATION_MAX);
-    return row;
-}
-
-static struct aka_recent *find_recent(struct aka_recent *table,
-                                      const char *name, aka_us now_us)
-{
-    uint64_t key = aka_top_key(name);
-    struct aka_recent *ways = &table[key % (AKA_RECENT_ROWS / WAYS) * WAYS];
-    struct aka_recent *lightest = ways;
-
-    for (unsigned i = 0; i < WAYS; i++) {
-        if (AKA_LOAD(&ways[i].key) == key) {
-            return &ways[i];
-        }
-    }
-    for (unsigned i = 1; i < WAYS; i++) {
-        if (load_recent(&ways[i], now_us).ended_us
-            < load_recent(lightest, now_us).ended_us) {
-            lightest = &ways[i];
-        }
-    }
-    AKA_STORE(&lightest->key, key);
-    AKA_STORE(&lightest->epoch, (uint32_t)(now_us / EPOCH_US) - 2);
-    AKA_STORE(&lightest->latest_us, 0);
-    AKA_STORE(&lightest->usual_us, 0);
-    aka_text_store(lightest->name, name, AKA_TEXT_SIZE);
-    return lightest;
-}
-
-static void begin_epoch(struct aka_recent *recent, aka_us now_us)
-{
-    uint32_t epoch = (uint32_t)(now_us / EPOCH_US);
-    uint32_t before = AKA_LOAD(&recent->epoch);
-    bool follows = before + 1 == epoch;
-
-    /* Another worker may have read the clock just after this one. */
-    if (before == epoch || before == epoch + 1
-        || !atomic_compare_exchange_strong(&recent->epoch, &before, epoch)) {
-        return;
-    }
-    AKA_STORE(&recent->ended[1], follows ? AKA_LOAD(&recent->ended[0]) : 0);
-    AKA_STORE(&recent->ended_us[1],
-              follows ? AKA_LOAD(&recent->ended_us[0]) : 0);
-    AKA_STORE(&recent->ended[0], 0);
-    AKA_STORE(&recent->ended_us[0], 0);
-    AKA_STORE(&recent->peak_kb, follows ? AKA_LOAD(&recent->peak_kb) : 0);
-}
-
-static aka_us averaged(aka_us average_us, aka_us took_us)
-{
-    return average_us > 0 ? average_us + (took_us - average_us) / AVERAGE_PART
-                          : took_us;
-}
-
-static void add_ended(struct aka_recent *recent, aka_us took_us,
-                      uint32_t memory_kb, bool is_short, aka_us now_us)
-{
-    struct aka_top_row row = load_recent(recent, now_us);
-    aka_us usual_max_us = row.usual_us > 0
-                              ? row.usual_us + row.usual_us / RISE_PART + 1
-                              : took_us;
-
-    begin_epoch(recent, now_us);
-    AKA_ADD(&recent->ended[0], 1);
-    AKA_ADD(&recent->ended_us[0], took_us);
-    AKA_STORE(&recent->latest_us, averaged(row.latest_us, took_us));
-    if (!is_short) {
-        AKA_STORE(&recent->usual_us,
-                  aka_min(averaged(row.usual_us, took_us), usual_max_us));
-    }
-    if (memory_kb > AKA_LOAD(&recent->peak_kb)) {
-        AKA_STORE(&recent->peak_kb, memory_kb);
-    }
-}
-
-void aka_top_end(const struct aka_state *state, struct aka_running *running,
-                 const struct aka_top_names *names, aka_us now_us)
-{
-    aka_us began_us = running ? AKA_LOAD(&running->began_us) : 0;
-
-    if (began_us == 0) {
-        return;
-    }
-    for (unsigned kind = 0; kind < AKA_TOP_KINDS; kind++) {
-        add_ended(find_recent(state->header->top.recent[kind], names->of[kind],
-                              now_us),
-                  aka_since(began_us, now_us), AKA_LOAD(&running->memory_kb),
-                  aka_history_is_severe(state, now_us), now_us);
-    }
-    release(running);
-}
-
-void aka_top_sweep(const struct aka_state *state, bool (*is_alive)(int32_t))
-{
-    for (uint32_t i = 0, used = running_used(state); i < used; i++) {
-        int32_t pid = AKA_LOAD(&state->running[i].pid);
-
-        if (pid < 0 || (pid > 0 && !is_alive(pid))) {
-            release(&state->running[i]);
-        }
-    }
-}
-
-void aka_top_set_size(const struct aka_state *state, int32_t pid,
-                      uint64_t bytes)
-{
-    for (uint32_t i = 0, used = running_used(state); i < used; i++) {
-        if (AKA_LOAD(&state->running[i].pid) == pid) {
-            AKA_STORE(&state->running[i].memory_kb, (uint32_t)(bytes / 1024));
-            return;
-        }
-    }
-}
-
-static void read_running(const struct aka_running *running, struct aka_top *top,
-                         aka_us now_us)
-{
-    aka_us began_us = atomic_load(&running->began_us);
-    struct aka_top_names names;
-    struct aka_top_row row = {
-        .running = 1,
-        .on_client = AKA_LOAD(&running->is_on_client) != 0,
-        .running_us = aka_since(began_us, now_us),
-        .running_bytes = AKA_LOAD(&running->memory_kb) * UINT64_C(1024),
-    };
-
-    if (began_us == 0) {
-        return;
-    }
-    for (unsigned kind = 0; kind < AKA_TOP_KINDS; kind++) {
-        aka_text_load(names.of[kind], running->names[kind], AKA_TEXT_SIZE);
-    }
-    /* The names may be those of the next request, or a mix of both. */
-    if (atomic_load(&running->began_us) != began_us) {
-        return;
-    }
-    row.oldest_us = row.running_us;
-    row.peak_bytes = row.running_bytes;
-    aka_top_merge(&top->all, &row);
-    for (unsigned kind = 0; kind < AKA_TOP_KINDS; kind++) {
-        memcpy(row.name, names.of[kind], sizeof row.name);
-        row.key = aka_top_key(row.name);
-        aka_top_add(&top->lists[kind], &row);
-    }
-}
-
-static void read_recent(const struct aka_recent *recent, struct aka_top *top,
-                        enum aka_top_kind kind, aka_us now_us)
-{
-    struct aka_top_row row = load_recent(recent, now_us);
-
-    if (row.ended == 0) {
-        return;
-    }
-    aka_text_load(row.name, recent->name, sizeof row.name);
-    if (aka_top_key(row.name) != row.key) {
-        return; /* it is being replaced */
-    }
-    aka_top_add(&top->lists[kind], &row);
-    if (kind == AKA_TOP_ROUTES) {
-        aka_top_merge(&top->all, &row);
-    }
+    qsort(list->rows, list->count, sizeof *list->rows, by_blame);
 }
 
 void aka_top_read(const struct aka_state *state, struct aka_top *top,
                   aka_us now_us)
 {
+    const struct aka_notes *notes = &state->header->notes;
+    const struct aka_shared_note *oldest =
+        &notes->ended[AKA_LOAD(&notes->ended_count) % AKA_ENDED_NOTES];
+    struct run all;
+
     memset(top, 0, sizeof *top);
-    top->window_us = aka_min(EPOCH_US + now_us % EPOCH_US,
-                             aka_since(state->header->created_us, now_us));
-    for (uint32_t i = 0, used = running_used(state); i < used; i++) {
-        read_running(&state->running[i], top, now_us);
+    top->window_us = aka_min(
+        aka_since(AKA_LOAD(&oldest->stamp_us), now_us),
+        aka_min(aka_since(state->header->created_us, now_us), WINDOW_MAX_US));
+    all = read_items(state, top, now_us);
+    for (const struct item *item = all.begin; item != all.end; item++) {
+        add_to_row(&top->all, item, now_us);
     }
-    aka_gateway_report_read_waiting(state, top, now_us);
-    for (unsigned kind = 0; kind < AKA_TOP_KINDS; kind++) {
-        for (unsigned i = 0; i < AKA_RECENT_ROWS; i++) {
-            read_recent(&state->header->top.recent[kind][i], top, kind, now_us);
-        }
-        aka_top_sort(&top->lists[kind]);
+    for (unsigned kind = 0; all.begin && kind < AKA_TOP_KINDS; kind++) {
+        make_list(top, kind, all, now_us);
     }
+    free(all.begin);
 }

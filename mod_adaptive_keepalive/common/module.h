@@ -74,7 +74,7 @@ const struct aka_state *aka_module_state(void);
 
 /* monitor.c: what only reports need. */
 void aka_monitor_register(void);
-void aka_monitor_tick(int newest_fd, aka_us now_us);
+void aka_monitor_tick(aka_us now_us);
 
 /* status.c: the status handler and the section in mod_status. */
 void aka_status_register(void);

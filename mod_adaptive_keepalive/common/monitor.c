@@ -1,36 +1,44 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* What reports need that no connection's own course shows: the queue and dead
- * children when no worker moves, and the wait for a CPU. It also says when a
- * shortage is worth a line in the log. */
+/* The lines that a shortage is worth in the log, and what the parent sees to
+ * when no worker moves. */
 #include "common/child.h"
 
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include <ap_mpm.h>
+#include <http_main.h>
 #include <mpm_common.h>
 
-#include "aka/runtime/cpu.h"
 #include "aka/os/clock.h"
 #include "aka/os/ports.h"
+#include "aka/state/history.h"
 
-/* A reading opens two files for a moment, which httpd must not miss. */
-#define FDS_SPARE 64
-
-void aka_monitor_tick(int newest_fd, aka_us now_us)
+/* conf/fail2ban-filter.conf matches this line. It has no text of a client's. */
+static void log_flooders(const struct aka_state *state, aka_us now_us)
 {
-    const struct aka_state *state = &aka_child.process.state;
-    struct rlimit limit;
+    struct aka_top top;
 
-    if (!aka_cpu_is_due(state, now_us)) {
-        return;
+    aka_top_read(state, &top, now_us);
+    for (uint32_t i = 0; i < aka_count_flooders(&top); i++) {
+        const struct aka_top_row *row = &top.lists[AKA_TOP_ADDRESSES].rows[i];
+
+        ap_log_error(APLOG_MARK, APLOG_WARNING, 0, ap_server_conf,
+                     "AKA0061: flood from %s: %" APR_INT64_T_FMT
+                     " of %" APR_INT64_T_FMT " requests",
+                     row->name, aka_top_present(row),
+                     aka_top_present(&top.all));
     }
-    if (getrlimit(RLIMIT_NOFILE, &limit) == 0
-        && (rlim_t)newest_fd + FDS_SPARE < limit.rlim_cur) {
-        aka_cpu_record(state, now_us);
-    }
+}
+
+void aka_monitor_tick(aka_us now_us)
+{
+    const struct aka_state *state = aka_module_state();
+
     if (aka_history_elect_warner(state, now_us)) {
         aka_status_warn();
+    }
+    if (aka_history_elect_flood_warner(state, now_us)) {
+        log_flooders(state, now_us);
     }
 }
 

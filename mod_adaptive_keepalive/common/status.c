@@ -176,8 +176,9 @@ void aka_status_warn(void)
                       &(struct aka_look){0}, aka_now_us());
     advice = aka_advice_of(snapshot);
     free(snapshot);
-    ap_log_error(APLOG_MARK, APLOG_WARNING, 0, ap_server_conf, "AKA0010: %s %s",
-                 advice.finding.text, advice.remedy.text);
+    ap_log_error(APLOG_MARK, APLOG_WARNING, 0, ap_server_conf,
+                 "AKA0010: %s %s%s%s", advice.finding.text, advice.remedy.text,
+                 *advice.rule.text ? " " : "", advice.rule.text);
 }
 
 void aka_status_register(void)

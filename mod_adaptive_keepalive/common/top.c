@@ -10,7 +10,7 @@
 #include <util_filter.h>
 
 #include "aka/os/clock.h"
-#include "aka/state/top.h"
+#include "aka/state/notes.h"
 
 /* Below all that makes or paces content, so what is left is the client. */
 #define FILTER_TYPE (AP_FTYPE_CONNECTION - 1)
@@ -18,8 +18,8 @@
 struct noted {
     const server_rec *server; /* NULL once the request has been counted */
     aka_us began_us;
-    struct aka_running *running;
-    struct aka_top_names names;
+    struct aka_shared_note *running;
+    uint32_t flags; /* all but AKA_NOTE_ON_CLIENT */
 };
 
 static ap_filter_rec_t *input_filter;
@@ -36,11 +36,16 @@ static apr_status_t end_note(void *data)
         aka_vhosts_add_usage(noted->server, AKA_USAGE_WORKER_US,
                              (uint64_t)(now_us - noted->began_us));
     }
-    aka_top_end(&aka_child.process.state, noted->running, &noted->names,
-                now_us);
+    aka_note_end(&aka_child.process.state, noted->running, now_us);
     noted->server = NULL;
     noted->running = NULL;
     return APR_SUCCESS;
+}
+
+static void set_on_client(const struct noted *noted, bool is_on_client)
+{
+    aka_note_set_flags(noted->running,
+                       noted->flags | (is_on_client ? AKA_NOTE_ON_CLIENT : 0));
 }
 
 static apr_status_t read_from_client(ap_filter_t *f, apr_bucket_brigade *bb,
@@ -50,9 +55,9 @@ static apr_status_t read_from_client(ap_filter_t *f, apr_bucket_brigade *bb,
     const struct noted *noted = f->ctx;
     apr_status_t status;
 
-    aka_top_set_on_client(noted->running, true);
+    set_on_client(noted, true);
     status = ap_get_brigade(f->next, bb, mode, block, bytes);
-    aka_top_set_on_client(noted->running, false);
+    set_on_client(noted, false);
     return status;
 }
 
@@ -65,9 +70,9 @@ static apr_status_t write_to_client(ap_filter_t *f, apr_bucket_brigade *bb)
         !APR_BRIGADE_EMPTY(bb) && APR_BUCKET_IS_EOS(APR_BRIGADE_LAST(bb));
     apr_status_t status;
 
-    aka_top_set_on_client(noted->running, true);
+    set_on_client(noted, true);
     status = ap_pass_brigade(f->next, bb);
-    aka_top_set_on_client(noted->running, is_last);
+    set_on_client(noted, is_last);
     if (is_last
         && (aka_child.mpm == AKA_MPM_EVENT
             || f->r->proto_num >= HTTP_VERSION(2, 0))) {
@@ -81,8 +86,22 @@ static struct aka_word word_of(const char *text)
     return (struct aka_word){text, text ? strlen(text) : 0};
 }
 
+/* It names another client, and mod_remoteip has not acted on that. */
+static bool is_via_proxy(const request_rec *r)
+{
+    return r->useragent_addr == r->connection->client_addr
+           && (apr_table_get(r->headers_in, "X-Forwarded-For")
+               || apr_table_get(r->headers_in, "X-Real-IP")
+               || apr_table_get(r->headers_in, "Forwarded"));
+}
+
 static int begin_note(request_rec *r)
 {
+    struct aka_request request = {word_of(r->method),
+                                  word_of(r->hostname),
+                                  word_of(r->unparsed_uri),
+                                  {{0}}};
+    struct aka_note note;
     struct noted *noted;
 
     if (!aka_child.is_wanted || r->prev) {
@@ -91,15 +110,38 @@ static int begin_note(request_rec *r)
     noted = apr_palloc(r->pool, sizeof *noted);
     noted->server = r->server;
     noted->began_us = aka_now_us();
-    aka_top_name(&noted->names, word_of(r->method), word_of(r->hostname),
-                 word_of(r->unparsed_uri), r->useragent_ip);
-    noted->running = aka_top_begin(&aka_child.process.state,
-                                   aka_child.is_fork ? getpid() : child_pid,
-                                   &noted->names, noted->began_us);
+    noted->flags = is_via_proxy(r) ? AKA_NOTE_VIA_PROXY : 0;
+    aka_address_from(&request.client,
+                     (const struct sockaddr *)&r->useragent_addr->sa);
+    aka_note_init(&note, &request, noted->began_us);
+    note.flags = noted->flags;
+    note.pid = aka_child.is_fork ? getpid() : child_pid;
+    noted->running = aka_note_begin(&aka_child.process.state, &note);
+    ap_set_module_config(r->request_config, &adaptive_keepalive_module, noted);
     apr_pool_cleanup_register(r->pool, noted, end_note, apr_pool_cleanup_null);
     ap_add_output_filter_handle(output_filter, noted, r, r->connection);
     if (r->method_number != M_GET) {
         ap_add_input_filter_handle(input_filter, noted, r, r->connection);
+    }
+    return DECLINED;
+}
+
+static int note_backend(request_rec *r)
+{
+    const request_rec *first = r;
+    struct noted *noted;
+
+    while (first->prev) {
+        first = first->prev;
+    }
+    noted =
+        ap_get_module_config(first->request_config, &adaptive_keepalive_module);
+    if (noted
+        && (r->proxyreq
+            || (r->handler
+                && strncmp(r->handler, "proxy:", strlen("proxy:")) == 0))) {
+        noted->flags |= AKA_NOTE_ON_BACKEND;
+        set_on_client(noted, false);
     }
     return DECLINED;
 }
@@ -120,4 +162,5 @@ void aka_top_register(void)
                                               NULL, FILTER_TYPE);
     /* After mod_remoteip, which has then found the client's address. */
     ap_hook_post_read_request(begin_note, NULL, NULL, APR_HOOK_MIDDLE);
+    ap_hook_handler(note_backend, NULL, NULL, APR_HOOK_REALLY_FIRST);
 }

@@ -13,7 +13,7 @@ void aka_conn_tick(const struct aka_conn *conn, aka_us now_us)
 {
     aka_linger_sweep(&aka_child.lingers, now_us);
     aka_process_tick(&aka_child.process, &conn->core, now_us);
-    aka_monitor_tick(aka_connection_fd(&conn->core), now_us);
+    aka_monitor_tick(now_us);
 }
 
 void aka_conn_end_wait(struct aka_conn *conn, enum aka_wake wake, aka_us now_us)

@@ -61,9 +61,10 @@ static inline void damage(const struct aka_state *state, struct input *input)
                                &header->gateway.rows,
                                &header->gateway.waiting,
                                &header->gateway.reasons,
-                               &header->top,
+                               &header->notes,
                                state->running,
-                               &header->memory};
+                               &header->memory,
+                               &header->history.incidents};
     char *end = (char *)header + aka_state_bytes(state->shape);
     char *start = landmarks[take(input, 1) % AKA_COUNT_OF(landmarks)];
     size_t offset = 4 * take(input, 1);

@@ -176,21 +176,20 @@ static void charts_fit_the_time_that_the_server_has_run(void **unused)
 
 static void gateways_are_added_up_until_they_fall_silent(void **unused)
 {
-    static const struct aka_top_list waiting[AKA_TOP_KINDS];
     const struct aka_gateway_gauges gauges = {.held = 100,
                                               .queued = 4,
                                               .oldest_wait_us = 2 * AKA_SECOND,
-                                              .held_by[AKA_HELD_BY_MEMORY] = 4};
+                                              .held_by[AKA_HOLD_MEMORY] = 4};
 
     (void)unused;
     occupy(0, 2, 0);
     aka_gateway_report_status(&state, AKA_GATEWAY_ON);
-    aka_gateway_report_publish(&state, 7, &gauges, waiting,
+    aka_gateway_report_publish(&state, 7, &gauges, NULL, 0,
                                NOW_US - 5 * AKA_SECOND);
     for (int32_t pid = 10; pid < 13; pid++) {
-        aka_gateway_report_publish(&state, pid, &gauges, waiting,
+        aka_gateway_report_publish(&state, pid, &gauges, NULL, 0,
                                    NOW_US - AKA_SECOND);
-        aka_gateway_report_publish(&state, pid, &gauges, waiting, NOW_US);
+        aka_gateway_report_publish(&state, pid, &gauges, NULL, 0, NOW_US);
     }
     take();
     assert_renders(aka_render_prometheus, "\naka_connections_held 300\n");
@@ -211,19 +210,29 @@ static void what_goes_direct_is_listed_once_and_the_rest_counted(void **unused)
     assert_renders(aka_render_text, "4 more reasons");
 }
 
-static void a_longer_timeout_is_advised_only_with_a_gateway(void **unused)
+static void a_flood_gets_a_rule_unless_its_route_is_unfit_for_one(void **unused)
 {
+    static const char *const cases[][2] = {
+        {"h/search/*", "AdaptiveKeepAliveQueue /search/* last max=4"},
+        {"POST h/?s=", "AdaptiveKeepAliveQueue /?s= last max=4"},
+        {"GET h/", ""},
+        {"GET h/${SECRET}", ""},
+        {"GET h/a\"b", ""},
+        {"h/.*/*", ""},
+    };
+    struct aka_shortage *shortage = &snapshot->history.telling;
+
     (void)unused;
-    aka_count(&state, 0, AKA_COUNT_REQUESTS, 5000);
-    aka_count(&state, 0, AKA_COUNT_CONNECTIONS, 1000);
-    aka_count(&state, 0, AKA_COUNT_EXPIRED, 900);
-    aka_histogram_add(&state.learned[0].gaps, 100 * AKA_MS, 3000);
-    aka_gateway_report_status(&state, AKA_GATEWAY_ON);
-    assert_doing(AKA_ACTIVITY_RESTING, "Nothing needs to change");
-    aka_histogram_add(&state.learned[0].gaps, 4 * AKA_SECOND, 300);
-    assert_doing(AKA_ACTIVITY_RESTING, "to 10 s could save about 30% of new");
-    aka_gateway_report_status(&state, AKA_GATEWAY_OFF);
-    assert_doing(AKA_ACTIVITY_RESTING, "Nothing needs to change");
+    take();
+    *shortage = (struct aka_shortage){.began_us = 1,
+                                      .stalled = 1,
+                                      .cause = AKA_BOTTLENECK_ROUTE,
+                                      .culprit.routes_running = 8};
+    for (size_t i = 0; i < AKA_COUNT_OF(cases); i++) {
+        snprintf(shortage->culprit.names[0][0], AKA_TEXT_SIZE, "%s",
+                 cases[i][0]);
+        assert_string_equal(aka_advice_of(snapshot).rule.text, cases[i][1]);
+    }
 }
 
 static void vhosts_in_use_get_printable_unique_names(void **unused)
@@ -370,37 +379,51 @@ static void advice_lasts_for_a_day_or_until_the_settings_change(void **unused)
     assert_int_equal(aka_advice_of(snapshot).verdict, AKA_VERDICT_ENOUGH);
 }
 
+static void the_last_ten_incidents_are_kept(void **unused)
+{
+    (void)unused;
+    occupy(0, 8, 0);
+    for (aka_us ago_us = 480 * AKA_SECOND; ago_us > 0;
+         ago_us -= 40 * AKA_SECOND) {
+        record_stall(10 * AKA_SECOND, NOW_US - ago_us);
+    }
+    take();
+    assert_int_equal(snapshot->history.incident_count, 10);
+    for (unsigned i = 0; i < 10; i++) {
+        const struct aka_shortage *each = &snapshot->history.incidents[i];
+
+        assert_int_equal(snapshot->unix_time
+                             - aka_shortage_time(snapshot, each),
+                         50 + 40 * i);
+        assert_int_equal(each->cause, AKA_BOTTLENECK_CLIENTS);
+    }
+}
+
 static void more_workers_are_advised_only_if_they_help_and_fit(void **unused)
 {
     static const struct {
-        struct aka_cpu_use cpu;
+        enum aka_gateway_status gateway;
         uint32_t fit;
         enum aka_verdict verdict;
         const char *words;
     } cases[] = {
-        {{100, 5, 100, 20}, 50, AKA_VERDICT_MORE_WORKERS, "to 11, which fits"},
-        {{100, 5, 100, 20}, 9, AKA_VERDICT_MORE_WORKERS, "to 9, which fits"},
-        {{100, 5, 100, 20}, 0, AKA_VERDICT_MORE_WORKERS, "if memory allows"},
-        {{100, 5, 100, 20}, 8, AKA_VERDICT_MORE_MEMORY, "would not fit"},
-        {{100, 5, 100, 95}, 50, AKA_VERDICT_FASTER_REQUESTS, "none was seen"},
-        {{0, 0, 0, 0}, 50, AKA_VERDICT_FASTER_REQUESTS, "none was seen"},
-        {{100, 60, 100, 20}, 50, AKA_VERDICT_MORE_CPU, "would not help"},
+        {AKA_GATEWAY_ON, 50, AKA_VERDICT_MORE_WORKERS, "to 11, which fits"},
+        {AKA_GATEWAY_ON, 9, AKA_VERDICT_MORE_WORKERS, "to 9, which fits"},
+        {AKA_GATEWAY_ON, 0, AKA_VERDICT_MORE_WORKERS, "if memory allows"},
+        {AKA_GATEWAY_ON, 8, AKA_VERDICT_MORE_MEMORY, "would not fit"},
+        {AKA_GATEWAY_OFF, 50, AKA_VERDICT_FASTER_REQUESTS, "not known"},
     };
 
     (void)unused;
-    occupy(0, 8, 0);
-    for (unsigned i = 0; i < 8; i++) {
-        const struct aka_top_names names = {
-            {{(char)('a' + i)}, {(char)('a' + i)}}};
-
-        aka_top_begin(&state, 1, &names, NOW_US - 50 * AKA_MS);
-    }
-    look.backlog = 3;
+    take();
+    snapshot->history.telling =
+        (struct aka_shortage){.began_us = 1,
+                              .stalled = 1,
+                              .waiting = 3,
+                              .cause = AKA_BOTTLENECK_REQUESTS};
+    snapshot->history.periods[AKA_SCALE_DAY][0].peaks[AKA_PEAK_CHILD_KB] = 1024;
     for (size_t i = 0; i < AKA_COUNT_OF(cases); i++) {
-        look.cpu = cases[i].cpu;
-        take();
-        snapshot->history.periods[AKA_SCALE_DAY][0].peaks[AKA_PEAK_CHILD_KB] =
-            1024;
+        snapshot->history.gateway.status = cases[i].gateway;
         snapshot->history.memory.budget_bytes = cases[i].fit * AKA_MB;
         assert_int_equal(aka_advice_of(snapshot).verdict, cases[i].verdict);
         assert_renders(aka_render_json, cases[i].words);
@@ -538,7 +561,7 @@ int main(void)
         TEST(charts_fit_the_time_that_the_server_has_run),
         TEST(gateways_are_added_up_until_they_fall_silent),
         TEST(what_goes_direct_is_listed_once_and_the_rest_counted),
-        TEST(a_longer_timeout_is_advised_only_with_a_gateway),
+        TEST(a_flood_gets_a_rule_unless_its_route_is_unfit_for_one),
         TEST(each_cause_has_its_own_warning_and_a_start_has_none),
         TEST(vhosts_in_use_get_printable_unique_names),
         TEST(the_sentence_follows_the_pressure),
@@ -546,6 +569,7 @@ int main(void)
         TEST(a_severe_shortage_outlasts_a_passing_one),
         TEST(a_long_mild_shortage_does_not_take_the_blame),
         TEST(advice_lasts_for_a_day_or_until_the_settings_change),
+        TEST(the_last_ten_incidents_are_kept),
         TEST(more_workers_are_advised_only_if_they_help_and_fit),
         TEST(the_shim_tells_of_requests_that_it_cannot_read),
         TEST(the_sentence_follows_the_settings),

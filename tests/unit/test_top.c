@@ -34,48 +34,73 @@ static int tear_down(void **unused)
     return 0;
 }
 
-static struct aka_top_names name(const char *host, const char *target,
-                                 const char *address)
+static struct aka_note note_of(const char *target, const char *address,
+                               aka_us stamp_us)
 {
-    struct aka_top_names names;
+    struct aka_request request = {aka_word_trimmed("GET"),
+                                  aka_word_trimmed("h"),
+                                  aka_word_trimmed(target),
+                                  {{0}}};
+    struct aka_range range;
+    struct aka_note note;
 
-    aka_top_name(&names, aka_word_trimmed("GET"), aka_word_trimmed(host),
-                 aka_word_trimmed(target), address);
-    return names;
+    assert_true(aka_range_parse(&range, address, strlen(address)));
+    request.client = range.base;
+    aka_note_init(&note, &request, stamp_us);
+    note.pid = 1;
+    return note;
 }
 
-/* Each is a format, so that a "%u" makes every request differ. */
-static struct aka_top_names numbered(const char *target, const char *address)
+/* Each is a format. In the target "%s" is a new word every time, and in the
+ * address "%u" is a number that goes round. */
+static struct aka_note varied(const char *target, const char *address,
+                              aka_us stamp_us)
 {
     static unsigned serial;
-    char texts[2][32];
+    char word[5] = "";
+    char texts[2][64];
 
     serial++;
-    snprintf(texts[0], sizeof texts[0], target, serial);
-    snprintf(texts[1], sizeof texts[1], address, serial);
-    return name("h", texts[0], texts[1]);
+    for (unsigned i = 0, rest = serial; i < 4; i++, rest /= 26) {
+        word[i] = (char)('a' + rest % 26);
+    }
+    snprintf(texts[0], sizeof texts[0], target, word);
+    snprintf(texts[1], sizeof texts[1], address, serial % 199 + 1);
+    return note_of(texts[0], texts[1], stamp_us);
 }
 
 static void run(unsigned count, const char *target, const char *address,
-                aka_us age_us, bool is_on_client)
+                aka_us age_us, uint32_t flags)
 {
     for (unsigned i = 0; i < count; i++) {
-        struct aka_top_names names = numbered(target, address);
+        struct aka_note note = varied(target, address, NOW_US - age_us);
 
-        aka_top_set_on_client(aka_top_begin(&state, 1, &names, NOW_US - age_us),
-                              is_on_client);
+        aka_note_set_flags(aka_note_begin(&state, &note), flags);
     }
 }
 
 static void serve(unsigned count, const char *target, const char *address,
-                  aka_us took_us)
+                  aka_us took_us, aka_us ended_us)
 {
     for (unsigned i = 0; i < count; i++) {
-        struct aka_top_names names = numbered(target, address);
+        struct aka_note note = varied(target, address, ended_us - took_us);
 
-        aka_top_end(&state, aka_top_begin(&state, 1, &names, NOW_US - took_us),
-                    &names, NOW_US);
+        aka_note_end(&state, aka_note_begin(&state, &note), ended_us);
     }
+}
+
+/* Each call is another gateway. */
+static void queue(uint32_t count, const char *target, const char *address)
+{
+    static struct aka_note notes[AKA_WAITING_NOTES];
+    static int32_t pid;
+
+    for (uint32_t i = 0; i < count; i++) {
+        notes[i] = varied(target, address, NOW_US - 3 * AKA_SECOND);
+    }
+    aka_gateway_report_publish(&state, ++pid,
+                               &(struct aka_gateway_gauges){.queued = count},
+                               notes, count, NOW_US);
 }
 
 static const struct aka_top_row *first(enum aka_top_kind kind, aka_us now_us)
@@ -84,112 +109,161 @@ static const struct aka_top_row *first(enum aka_top_kind kind, aka_us now_us)
     return top.lists[kind].rows;
 }
 
-static void a_route_has_no_value_and_no_control_character(void **unused)
+static struct aka_sample explained(struct aka_sample sample)
 {
-    static const char *const cases[][3] = {
-        {"Example.org:8080", "/a/b.php?q=secret&page=2",
-         "GET example.org/a/b.php?q&page"},
-        {"[::1]:80", "/", "GET ::1/"},
-        {"h", "/a?secret&b=&=secret&&c=d=secret", "GET h/a?b&&c"},
-        {"h", "/a?secret", "GET h/a"},
-        {"h", "/a;jsessionid=secret?b=1", "GET h/a?b"},
-        {"h", "http://me:secret@h/a/?b=/c", "GET h/a/?b"},
-        {"h", "/2026/12/x1/7", "GET h/N/N/x1/N"},
-        {"", "/\x1b[2J\n\xff", "GET /?[2J??"},
-        {"", "", "GET "},
+    aka_top_read(&state, &top, NOW_US);
+    sample.workers.capacity = sample.workers.occupied = WORKERS;
+    sample.workers.in_state[AKA_WORKER_SERVING] = (uint32_t)top.all.running;
+    sample.workers.in_state[AKA_WORKER_HANDSHAKE] = WORKERS;
+    sample.gateway.gauges.running = (uint32_t)top.all.running;
+    sample.gateway.gauges.slow =
+        top.all.worker_us / aka_max(top.all.requests, 1) >= AKA_SLOW_US
+            ? WORKERS
+            : 0;
+    aka_sample_explain(&sample, &top, AKA_MODEL_PREFORK, AKA_VARIANT_MODULE);
+    return sample;
+}
+
+static struct aka_sample held_by(enum aka_hold hold, uint32_t overdue)
+{
+    return explained((struct aka_sample){
+        .workers.held_by = hold,
+        .gateway = {.processes = 1, .gauges.overdue = overdue}});
+}
+
+static void a_note_has_no_value_and_no_control_character(void **unused)
+{
+    static const char *const cases[][2] = {
+        {"/a/b.php?q=secret&page=2", "GET h/a/b.php?q=&page="},
+        {"/a?secret&b=&=secret&&c=d=secret", "GET h/a?&b=&=&&c="},
+        {"/a?secret", "GET h/a?"},
+        {"/a;jsessionid=secret?b=1", "GET h/a?b="},
+        {"http://me:secret@h/a/?b=/c", "GET h/a/?b="},
+        {"/\x1b[2J\n\xff", "GET h/*[2J**"},
+        {"", "GET h"},
     };
+    char target[400] = "/";
 
     (void)unused;
     for (size_t i = 0; i < AKA_COUNT_OF(cases); i++) {
-        assert_string_equal(
-            name(cases[i][0], cases[i][1], "").of[AKA_TOP_ROUTES], cases[i][2]);
+        assert_string_equal(note_of(cases[i][0], "::1", 1).text, cases[i][1]);
     }
-}
-
-static void a_request_that_is_still_unread_has_a_name(void **unused)
-{
-    struct aka_word nothing = {NULL, 0};
-    struct aka_top_names names;
-
-    (void)unused;
-    aka_top_name(&names, nothing, nothing, nothing, "");
-    assert_string_equal(names.of[AKA_TOP_ROUTES], "(unread)");
-}
-
-static void a_long_route_is_cut_and_marked(void **unused)
-{
-    char target[400] = "/";
-    struct aka_top_names names;
-
-    (void)unused;
     memset(target + 1, 'a', sizeof target - 2);
-    names = name("h", target, "");
-    assert_int_equal(strlen(names.of[AKA_TOP_ROUTES]), AKA_TEXT_SIZE - 1);
-    assert_string_equal(names.of[AKA_TOP_ROUTES] + AKA_TEXT_SIZE - 5, "a...");
+    assert_string_equal(note_of(target, "::1", 1).text + AKA_NOTE_SIZE - 5,
+                        "a...");
 }
 
-static void an_ipv6_address_is_its_network(void **unused)
+static void a_row_is_at_the_level_that_explains_the_load(void **unused)
 {
-    (void)unused;
-    assert_string_equal(name("", "", "2001:db8:1:2:3::4").of[AKA_TOP_ADDRESSES],
-                        "2001:db8:1:2::/64");
-    assert_string_equal(name("", "", "::1").of[AKA_TOP_ADDRESSES], "::1");
-}
+    static const char *const cases[][4] = {
+        {"/search/%s/", "192.0.2.%u", "h/search/*", "192.0.2.0/24"},
+        {"/search/%s", "192.0.2.7", "h/search/*", "192.0.2.7"},
+        {"/?s=%s", "2001:db8:1:%u::1", "GET h/?s=", "2001:db8:1::/48"},
+        {"/shop/?%s=1", "2001:db8:1:2::%u", "GET h/shop/?*",
+         "2001:db8:1:2::/64"},
+        {"/%s/", "192.0.2.7", "h/*", "192.0.2.7"},
+        {"/%s.php", "192.0.2.7", "h/*", "192.0.2.7"},
+    };
 
-static void a_flood_of_new_names_does_not_hide_the_heaviest(void **unused)
-{
-    (void)unused;
-    serve(20, "/search", "a", AKA_SECOND);
-    serve(20000, "/p%u", "b%u", 100 * AKA_MS);
-    assert_string_equal(first(AKA_TOP_ROUTES, NOW_US)->name, "GET h/search");
-    assert_int_equal(first(AKA_TOP_ADDRESSES, NOW_US)->ended, 20);
-    run(50, "/p%u", "b%u", AKA_SECOND, false);
-    run(3, "/late", "c", AKA_MS, false);
-    assert_int_equal(first(AKA_TOP_ADDRESSES, NOW_US)->running, 3);
-    assert_string_equal(top.lists[AKA_TOP_ADDRESSES].rows[1].name, "a");
-    assert_int_equal(top.all.running, 53);
-}
-
-static void what_has_ended_is_forgotten_after_some_minutes(void **unused)
-{
-    (void)unused;
-    serve(3, "/a", "a", AKA_SECOND);
-    assert_int_equal(first(AKA_TOP_ROUTES, NOW_US + 150 * AKA_SECOND)->ended_us,
-                     3 * AKA_SECOND);
-    assert_int_equal(first(AKA_TOP_ROUTES, NOW_US + 300 * AKA_SECOND)->ended,
-                     0);
-}
-
-static void what_waits_joins_what_runs(void **unused)
-{
-    struct aka_top_list lists[AKA_TOP_KINDS] = {0};
-
-    (void)unused;
-    run(2, "/a", "a", AKA_SECOND, false);
-    aka_top_add_waiting(&lists[AKA_TOP_ROUTES], "GET h/a", 5, 3 * AKA_SECOND);
-    for (int32_t pid = 1; pid <= 2; pid++) {
-        aka_gateway_report_publish(&state, pid,
-                                   &(struct aka_gateway_gauges){.queued = 5},
-                                   lists, NOW_US);
+    for (size_t i = 0; i < AKA_COUNT_OF(cases); i++) {
+        tear_down(unused);
+        assert_int_equal(set_up(unused), 0);
+        serve(50, "/news/today", "198.51.100.1", 10 * AKA_MS, NOW_US);
+        run(WORKERS, cases[i][0], cases[i][1], AKA_SECOND, 0);
+        queue(100, cases[i][0], cases[i][1]);
+        assert_string_equal(first(AKA_TOP_ROUTES, NOW_US)->name, cases[i][2]);
+        assert_int_equal(top.lists->rows->running, WORKERS);
+        assert_int_equal(top.lists->rows->waiting, 100);
+        assert_int_equal(top.lists->rows->oldest_us, 3 * AKA_SECOND);
+        assert_string_equal(first(AKA_TOP_ADDRESSES, NOW_US)->name,
+                            cases[i][3]);
     }
-    assert_int_equal(first(AKA_TOP_ROUTES, NOW_US)->waiting, 10);
-    assert_int_equal(top.lists->rows->running, 2);
-    assert_int_equal(top.lists->rows->oldest_us, 3 * AKA_SECOND);
-    assert_int_equal(first(AKA_TOP_ROUTES, NOW_US + 9 * AKA_SECOND)->waiting,
+}
+
+static void those_who_only_wait_are_not_blamed(void **unused)
+{
+    struct aka_sample sample;
+
+    (void)unused;
+    run(WORKERS, "/export", "10.%u.0.1", 9 * AKA_SECOND, 0);
+    queue(120, "/", "198.51.100.1");
+    sample = held_by(AKA_HOLD_WORKERS, 0);
+    assert_string_equal(sample.culprit.names[AKA_TOP_ROUTES][0],
+                        "GET h/export");
+    assert_string_equal(sample.culprit.names[AKA_TOP_ROUTES][1], "");
+    assert_string_equal(sample.culprit.names[AKA_TOP_ADDRESSES][0], "");
+}
+
+static void a_mixed_crawl_is_blamed_and_not_the_editor(void **unused)
+{
+    static const char *const pages[] = {"/tag/%s/", "/?s=%s",
+                                        "/w/index.php?title=%s"};
+    struct aka_sample sample;
+
+    (void)unused;
+    for (unsigned i = 0; i < 6; i++) {
+        const char *network = i % 2 ? "192.0.2.%u" : "203.0.113.%u";
+
+        serve(10, pages[i / 2], network, 400 * AKA_MS, NOW_US);
+        queue(50, pages[i / 2], network);
+    }
+    serve(20, "/wp-admin/edit.php", "198.51.100.1", 400 * AKA_MS, NOW_US);
+    run(3, "/wp-admin/edit.php", "198.51.100.1", 300 * AKA_MS, 0);
+    run(2, pages[0], "192.0.2.%u", 300 * AKA_MS, 0);
+    sample = held_by(AKA_HOLD_CPU, 0);
+    assert_int_equal(sample.bottleneck, AKA_BOTTLENECK_ADDRESS);
+    assert_string_equal(sample.culprit.names[AKA_TOP_ADDRESSES][0],
+                        "192.0.2.0/24");
+    assert_string_equal(sample.culprit.names[AKA_TOP_ADDRESSES][1],
+                        "203.0.113.0/24");
+    assert_string_equal(sample.culprit.names[AKA_TOP_ADDRESSES][2], "");
+    assert_string_equal(top.lists[AKA_TOP_ROUTES].rows[3].name,
+                        "GET h/wp-admin/edit.php");
+}
+
+static void a_route_that_has_been_denied_is_no_longer_blamed(void **unused)
+{
+    (void)unused;
+    serve(300, "/denied", "10.%u.0.1", AKA_SECOND, NOW_US - 5 * AKA_SECOND);
+    serve(30, "/next", "10.%u.0.1", AKA_SECOND, NOW_US);
+    run(WORKERS, "/next", "10.%u.0.1", 500 * AKA_MS, 0);
+    assert_string_equal(first(AKA_TOP_ROUTES, NOW_US)->name, "GET h/next");
+}
+
+static void the_sample_of_ended_requests_adds_up_and_expires(void **unused)
+{
+    uint64_t seed = 1;
+    double seconds;
+
+    (void)unused;
+    for (aka_us at_us = NOW_US - 200 * AKA_SECOND; at_us < NOW_US;
+         at_us += 10 * AKA_MS) {
+        serve(1, "/search/%s", "192.0.2.7",
+              (aka_us)(unit_random(&seed) % 60000) + 1, at_us);
+        serve(1, "/page", "192.0.2.7", 10 * AKA_MS, at_us);
+    }
+    assert_string_equal(first(AKA_TOP_ROUTES, NOW_US)->name, "h/search/*");
+    seconds = (double)top.window_us / AKA_SECOND;
+    assert_in_range(seconds, 50, 70);
+    assert_in_range((double)top.lists->rows[0].worker_us / AKA_MS / seconds,
+                    2700, 3300);
+    assert_in_range((double)top.lists->rows[1].requests / seconds, 80, 120);
+    assert_int_equal(first(AKA_TOP_ROUTES, NOW_US + 300 * AKA_SECOND)->requests,
                      0);
 }
 
-static enum aka_bottleneck cause(enum aka_held_by held_by)
+static void the_ten_oldest_requests_are_listed(void **unused)
 {
-    struct aka_sample sample = {
-        .workers = {.capacity = WORKERS,
-                    .occupied = WORKERS,
-                    .in_state[AKA_WORKER_SERVING] = WORKERS,
-                    .held_by = held_by}};
-
-    aka_top_read(&state, &top, NOW_US);
-    aka_sample_explain(&sample, &top, AKA_MODEL_PREFORK, AKA_VARIANT_MODULE);
-    return sample.bottleneck;
+    (void)unused;
+    run(3, "/new", "::1", AKA_SECOND, 0);
+    first(AKA_TOP_ROUTES, NOW_US);
+    assert_int_equal(top.long_count, 0);
+    run(12, "/old", "::1", 5 * AKA_SECOND, 0);
+    run(1, "/post/17?key=secret", "::1", 9 * AKA_SECOND, 0);
+    first(AKA_TOP_ROUTES, NOW_US);
+    assert_int_equal(top.long_count, 10);
+    assert_string_equal(top.long_running[0].text, "GET h/post/17?key=");
+    assert_string_equal(top.long_running[9].text, "GET h/old");
 }
 
 static void each_scene_has_its_cause(void **unused)
@@ -197,57 +271,86 @@ static void each_scene_has_its_cause(void **unused)
     static const struct {
         const char *target;
         const char *address;
-        aka_us usual_ms, latest_ms, age_ms;
-        bool is_on_client;
-        enum aka_held_by held_by;
+        aka_us age_ms;
+        uint32_t flags;
+        uint32_t overdue;
+        enum aka_hold held_by;
         enum aka_bottleneck cause;
     } scenes[] = {
-        {"/a", "a%u", 1000, 1000, 500, false, AKA_HELD_BY_SHARE,
-         AKA_BOTTLENECK_ROUTE},
-        {"/a", "a%u", 3000, 3000, 1500, false, AKA_HELD_BY_SHARE,
-         AKA_BOTTLENECK_ROUTE},
-        {"/a%u", "a", 1000, 1000, 500, false, AKA_HELD_BY_SHARE,
-         AKA_BOTTLENECK_ADDRESS},
-        {"/a", "a", 1000, 1000, 500, false, AKA_HELD_BY_CPU,
-         AKA_BOTTLENECK_ADDRESS},
-        {"/a", "a%u", 20, 20, 2000, false, AKA_HELD_BY_SHARE,
-         AKA_BOTTLENECK_STUCK},
-        {"/a", "a", 30000, 30000, 15000, false, AKA_HELD_BY_SHARE,
-         AKA_BOTTLENECK_STUCK},
-        {"/a", "a%u", 20, 1000, 500, false, AKA_HELD_BY_SHARE,
+        {"/?s=%s", NULL, 500, 0, 0, AKA_HOLD_CPU, AKA_BOTTLENECK_ROUTE},
+        {"/%s", NULL, 500, 0, 0, AKA_HOLD_CPU, AKA_BOTTLENECK_CPU},
+        {"/%s", "192.0.2.%u", 500, 0, 0, AKA_HOLD_CPU, AKA_BOTTLENECK_ADDRESS},
+        {"/%s", "192.0.2.%u", 500, AKA_NOTE_VIA_PROXY, 0, AKA_HOLD_CPU,
+         AKA_BOTTLENECK_CPU},
+        {"/%s", "10.0.0.1", 500, 0, 0, AKA_HOLD_CPU, AKA_BOTTLENECK_CPU},
+        {"/a", NULL, 5000, 0, WORKERS, AKA_HOLD_RESERVE, AKA_BOTTLENECK_STUCK},
+        {"/%s", NULL, 5000, 0, WORKERS, AKA_HOLD_WORKERS,
          AKA_BOTTLENECK_BACKEND},
-        {"/a%u", "a%u", 1000, 1000, 500, false, AKA_HELD_BY_SHARE,
-         AKA_BOTTLENECK_BACKEND},
-        {"/a", "a", 20, 20, 9000, true, AKA_HELD_BY_SHARE,
+        {"/%s", NULL, 500, 0, 0, AKA_HOLD_WORKERS, AKA_BOTTLENECK_BACKEND},
+        {"/%s", NULL, 40, 0, 0, AKA_HOLD_WORKERS, AKA_BOTTLENECK_REQUESTS},
+        {"/%s", NULL, 500, 0, 0, AKA_HOLD_BACKEND, AKA_BOTTLENECK_POOL},
+        {"/a", NULL, 500, 0, 0, AKA_HOLD_MEMORY, AKA_BOTTLENECK_MEMORY},
+        {"/a", NULL, 500, 0, 0, AKA_HOLD_RULE, AKA_BOTTLENECK_RULE},
+        {"/a", "192.0.2.7", 9000, AKA_NOTE_ON_CLIENT, WORKERS, AKA_HOLD_RESERVE,
          AKA_BOTTLENECK_CLIENTS},
-        {"/a", "a%u", 1000, 1000, 500, false, AKA_HELD_BY_MEMORY,
-         AKA_BOTTLENECK_MEMORY},
-        {"/a", "a%u", 80, 80, 40, false, AKA_HELD_BY_WORKERS,
-         AKA_BOTTLENECK_REQUESTS},
     };
 
     for (size_t i = 0; i < AKA_COUNT_OF(scenes); i++) {
+        const char *address =
+            scenes[i].address ? scenes[i].address : "10.%u.0.1";
+
         tear_down(unused);
         assert_int_equal(set_up(unused), 0);
-        serve(200, "/style.css", "visitor", AKA_MS);
-        serve(10, scenes[i].target, scenes[i].address,
-              scenes[i].usual_ms * AKA_MS);
-        serve(10, scenes[i].target, scenes[i].address,
-              scenes[i].latest_ms * AKA_MS);
-        run(WORKERS, scenes[i].target, scenes[i].address,
-            scenes[i].age_ms * AKA_MS, scenes[i].is_on_client);
-        assert_int_equal(100 * i + cause(scenes[i].held_by),
-                         100 * i + scenes[i].cause);
+        run(WORKERS, scenes[i].target, address, scenes[i].age_ms * AKA_MS,
+            scenes[i].flags);
+        queue(40, scenes[i].target, address);
+        assert_int_equal(
+            100 * i + held_by(scenes[i].held_by, scenes[i].overdue).bottleneck,
+            100 * i + scenes[i].cause);
     }
 }
 
-static void a_proxy_is_not_taken_for_a_crawler(void **unused)
+static void without_a_gateway_no_cause_is_guessed(void **unused)
 {
+    const struct aka_sample direct = {.workers.held_by = AKA_HOLD_WORKERS};
+
     (void)unused;
-    serve(200, "/style.css", "proxy", AKA_MS);
-    serve(5, "/health", "monitor", AKA_MS);
-    run(WORKERS, "/a%u", "proxy", 40 * AKA_MS, false);
-    assert_int_equal(cause(AKA_HELD_BY_WORKERS), AKA_BOTTLENECK_REQUESTS);
+    run(6, "/a", "10.%u.0.1", 9 * AKA_SECOND, 0);
+    assert_int_equal(explained(direct).bottleneck, AKA_BOTTLENECK_REQUESTS);
+    run(10, "/a", "10.%u.0.1", AKA_SECOND, AKA_NOTE_ON_BACKEND);
+    assert_int_equal(explained(direct).bottleneck, AKA_BOTTLENECK_PROXIED);
+}
+
+/* Returns how many shortages began. The queue changes by `growth` a second. */
+static unsigned go_on(struct aka_shortage *shortage, enum aka_bottleneck cause,
+                      unsigned seconds, int growth)
+{
+    struct aka_sample sample = {
+        .workers = {.delay_us = AKA_SECOND, .waiting = 1000},
+        .bottleneck = cause};
+    aka_us now_us = aka_max(shortage->ended_us, NOW_US);
+    unsigned begun = 0;
+
+    for (unsigned i = 0; i < seconds; i++) {
+        now_us += AKA_SECOND;
+        sample.workers.waiting += (uint32_t)growth;
+        begun += aka_shortage_extend(shortage, &sample, now_us);
+    }
+    return begun;
+}
+
+static void recovery_keeps_the_cause_and_new_trouble_gets_its_own(void **unused)
+{
+    struct aka_shortage shortage = {0};
+
+    (void)unused;
+    assert_int_equal(go_on(&shortage, AKA_BOTTLENECK_ROUTE, 3, 5), 1);
+    assert_int_equal(go_on(&shortage, AKA_BOTTLENECK_BACKEND, 27, 5), 0);
+    assert_int_equal(go_on(&shortage, AKA_BOTTLENECK_CPU, 120, -5), 0);
+    assert_int_equal(shortage.cause, AKA_BOTTLENECK_BACKEND);
+    assert_int_equal(go_on(&shortage, AKA_BOTTLENECK_ADDRESS, 600, 0), 1);
+    assert_int_equal(go_on(&shortage, AKA_BOTTLENECK_STUCK, 4, 0), 1);
+    assert_int_equal(shortage.cause, AKA_BOTTLENECK_STUCK);
 }
 
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
@@ -255,15 +358,16 @@ static void a_proxy_is_not_taken_for_a_crawler(void **unused)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        TEST(a_route_has_no_value_and_no_control_character),
-        TEST(a_request_that_is_still_unread_has_a_name),
-        TEST(a_long_route_is_cut_and_marked),
-        TEST(an_ipv6_address_is_its_network),
-        TEST(a_flood_of_new_names_does_not_hide_the_heaviest),
-        TEST(what_has_ended_is_forgotten_after_some_minutes),
-        TEST(what_waits_joins_what_runs),
+        TEST(a_note_has_no_value_and_no_control_character),
+        TEST(a_row_is_at_the_level_that_explains_the_load),
+        TEST(those_who_only_wait_are_not_blamed),
+        TEST(a_mixed_crawl_is_blamed_and_not_the_editor),
+        TEST(a_route_that_has_been_denied_is_no_longer_blamed),
+        TEST(the_sample_of_ended_requests_adds_up_and_expires),
+        TEST(the_ten_oldest_requests_are_listed),
         TEST(each_scene_has_its_cause),
-        TEST(a_proxy_is_not_taken_for_a_crawler),
+        TEST(without_a_gateway_no_cause_is_guessed),
+        TEST(recovery_keeps_the_cause_and_new_trouble_gets_its_own),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -30,11 +30,22 @@ struct aka_advice {
     enum aka_verdict verdict;
     struct aka_sentence finding;
     struct aka_sentence remedy; /* may be empty */
+    struct aka_sentence rule;   /* a line to paste; empty if none would help */
 };
 
 struct aka_advice aka_advice_of(const struct aka_snapshot *snapshot);
+
+/* Why requests waited and for how long, and who was behind it. */
+struct aka_sentence aka_describe_shortage(const struct aka_shortage *shortage);
+
+/* When it began, in seconds since 1970, and in local time. */
+int64_t aka_shortage_time(const struct aka_snapshot *snapshot,
+                          const struct aka_shortage *shortage);
+struct aka_figure aka_shortage_date(const struct aka_snapshot *snapshot,
+                                    const struct aka_shortage *shortage);
+
 const char *aka_verdict_name(enum aka_verdict verdict);
-const char *aka_bottleneck_name(enum aka_bottleneck bottleneck);
+const char *aka_bottleneck_name(const struct aka_shortage *shortage);
 
 /* How many children of the day's largest size fit in the budget, or 0 if that
  * is not known. The size at present would be that of a quiet hour. */

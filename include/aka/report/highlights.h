@@ -6,7 +6,7 @@
 #include "aka/report/output.h"
 #include "aka/report/snapshot.h"
 
-#define AKA_HIGHLIGHTS_MAX 6U
+#define AKA_HIGHLIGHTS_MAX 8U
 
 /* All of it is our own text, with nothing in it that HTML must escape. */
 struct aka_highlight {

@@ -29,7 +29,7 @@ void aka_put_query(const struct aka_output *out, const char *text);
 
 /* Printable ASCII. */
 struct aka_sentence {
-    char text[512];
+    char text[1024];
 };
 
 struct aka_sentence aka_sentence(const char *format, ...)

@@ -9,9 +9,7 @@
 
 #define AKA_MB (UINT64_C(1) << 20)
 
-/* Reports show this many routes and addresses, and those for people this many
- * virtual hosts besides the main server. */
-#define AKA_TOP_SHOWN 10U
+/* Reports for people show this many virtual hosts besides the main server. */
 #define AKA_VHOSTS_SHOWN 10U
 
 /* No bin in a snapshot is larger, so that their sum cannot overflow. */
@@ -29,6 +27,8 @@ struct aka_vhost_report {
     aka_us timeout_us;
     aka_us floor_us;
     aka_us ceiling_us;
+    aka_us held_timeout_us; /* what the gateway promises; 0 without one */
+    aka_us max_us;
     uint64_t counters[AKA_COUNTERS];
     uint64_t usage[AKA_USAGES];
     uint64_t gaps[AKA_BINS];
@@ -40,6 +40,7 @@ struct aka_snapshot {
     enum aka_inactive inactive;
     bool stateless; /* the host is loaded, but has no shared state */
     bool hides_clients;
+    int64_t unix_time; /* at which it was taken */
     aka_us taken_us;
     aka_us age_us;
     struct aka_history_report history;
@@ -66,9 +67,6 @@ void aka_snapshot_hide_clients(struct aka_snapshot *snapshot);
 
 uint32_t aka_day_peak(const struct aka_snapshot *snapshot, enum aka_peak peak);
 
-/* The gaps that were shorter, to the nearest bin. */
-uint64_t aka_gaps_below(const struct aka_vhost_report *vhost, aka_us limit_us);
-
 /* Since it was last seen; 0 if there is none. */
 aka_us aka_shortage_ago_us(const struct aka_snapshot *snapshot,
                            const struct aka_shortage *shortage);
@@ -85,6 +83,15 @@ static inline bool aka_is_inactive(const struct aka_snapshot *snapshot)
 /* Whether the vhost's connections are being watched at all. */
 bool aka_vhost_is_active(const struct aka_snapshot *snapshot,
                          const struct aka_vhost_report *vhost);
+
+/* Whether turning it on would bring a gateway. */
+static inline bool aka_would_have_gateway(const struct aka_snapshot *snapshot,
+                                          const struct aka_vhost_report *vhost)
+{
+    return vhost->mode == AKA_MODE_OBSERVE && vhost->policy == AKA_POLICY_AUTO
+           && (snapshot->history.gateway.status == AKA_GATEWAY_NOT_AUTO
+               || snapshot->history.gateway.status == AKA_GATEWAY_ON);
+}
 
 /* False if every connection waits in the gateway, which closes none early. */
 static inline bool aka_timeout_applies(const struct aka_snapshot *snapshot)

@@ -31,6 +31,9 @@
       "worker time that closing them saved")                                   \
     X(WOULD_RECONNECT, "would_reconnect_total", 1,                             \
       "Requests seen in Observe mode that would have needed a new connection") \
+    X(WOULD_SAVE, "would_save_handshakes_total", 1,                            \
+      "New connections seen in Observe mode that the gateway would have "      \
+      "spared")                                                                \
     X(OPAQUE, "opaque_total", 1,                                               \
       "TLS connections whose requests the shim could not read")                \
     X(HANDSHAKES_SAVED, "handshakes_saved_total", 1,                           \

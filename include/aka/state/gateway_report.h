@@ -4,6 +4,7 @@
 #ifndef AKA_GATEWAY_REPORT_H
 #define AKA_GATEWAY_REPORT_H
 
+#include "aka/queue/queue.h"
 #include "aka/state/top.h"
 
 /* Whether connections wait in a gateway, and if not, why. */
@@ -41,30 +42,27 @@ void aka_gateway_report_http2(const struct aka_state *state, bool is_on,
 /* A gateway has died, and is being replaced. */
 void aka_gateway_report_restart(const struct aka_state *state);
 
-/* What keeps a queued request waiting. */
-enum aka_held_by {
-    AKA_HELD_BY_WORKERS, /* none is free */
-    AKA_HELD_BY_SHARE,   /* those that are free are kept for others */
-    AKA_HELD_BY_MEMORY,
-    AKA_HELD_BY_CPU,
-    AKA_HELD_BY_KINDS
-};
+/* A page that takes longer is slow by any standard. */
+#define AKA_SLOW_US (400 * AKA_MS)
 
 struct aka_gateway_gauges {
     uint32_t held;    /* connections in the gateway, whatever they are doing */
     uint32_t direct;  /* connections that it has given to a child for good */
     uint32_t queued;  /* requests that wait for a worker */
     uint32_t sending; /* responses that it is finishing without a worker */
-    aka_us oldest_wait_us;               /* of those that are queued */
-    uint32_t held_by[AKA_HELD_BY_KINDS]; /* likewise */
+    uint32_t running;
+    uint32_t overdue; /* of those: they have run far longer than is usual */
+    uint32_t slow;    /* of those: they take AKA_SLOW_US, or usually do */
+    aka_us oldest_wait_us;       /* of those that are queued */
+    uint32_t held_by[AKA_HOLDS]; /* likewise */
 };
 
 /* Call at each beat, even when idle. What a gateway has published expires by
- * itself, so it may die at any time. `waiting` has a sorted list of each kind,
- * of which the first rows are kept. */
+ * itself, so it may die at any time. `waiting` has at most AKA_WAITING_NOTES.
+ */
 void aka_gateway_report_publish(const struct aka_state *state, int32_t pid,
                                 const struct aka_gateway_gauges *gauges,
-                                const struct aka_top_list *waiting,
+                                const struct aka_note *waiting, uint32_t count,
                                 aka_us now_us);
 
 /* A private copy, with every value bounded. */

@@ -12,7 +12,6 @@
 struct aka_look {
     uint32_t backlog; /* connections in the listeners' queues */
     aka_us waited_us; /* how long a newcomer has been there, or was */
-    struct aka_cpu_use cpu;
 };
 
 /* Takes a sample, if one is due or the look has news. */
@@ -33,6 +32,10 @@ uint32_t aka_history_admitted(const struct aka_state *state);
 
 /* True for one caller, when a severe shortage is worth a line in the log. */
 bool aka_history_elect_warner(const struct aka_state *state, aka_us now_us);
+
+/* Likewise, every ten seconds while clients flood the server. */
+bool aka_history_elect_flood_warner(const struct aka_state *state,
+                                    aka_us now_us);
 
 enum aka_peak {
     AKA_PEAK_SERVING,
@@ -65,6 +68,8 @@ struct aka_period {
     uint32_t peaks[AKA_PEAKS];
 };
 
+#define AKA_INCIDENTS 10U
+
 /* A private copy, with every value bounded. */
 struct aka_history_report {
     struct aka_workers workers;
@@ -75,6 +80,9 @@ struct aka_history_report {
     /* For advice: the last severe one of the day under the present settings,
      * or else the last. */
     struct aka_shortage telling;
+    uint32_t incident_count;
+    struct aka_shortage
+        incidents[AKA_INCIDENTS]; /* severe ones, newest first */
     struct aka_period periods[AKA_SCALES][AKA_SCALE_STEPS]; /* oldest first */
 };
 

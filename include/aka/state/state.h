@@ -48,7 +48,7 @@ struct aka_state {
     struct aka_vhost *vhosts;
     struct aka_learned *learned;
     char *groups;
-    struct aka_running *running;
+    struct aka_shared_note *running;
     struct aka_shape shape;
 };
 

@@ -1,15 +1,18 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* The routes and the addresses that hold workers or wait for one, now and over
- * the last minutes. Each worker notes the request that it runs, and each
- * gateway those that wait in it. Only reports depend on any of it. */
+/* The queue's classes of routes and of clients that explain the load, each at
+ * the level that fits it. All here is a private copy, with bounded values. */
 #ifndef AKA_TOP_H
 #define AKA_TOP_H
 
-#include "aka/state/state.h"
-#include "aka/words.h"
+#include "aka/state/notes.h"
 
 /* Text for reports is cut to one less than this, and made printable ASCII. */
 #define AKA_TEXT_SIZE 128U
+
+#define AKA_TOP_ROWS 10U
+
+/* A request is listed by itself once it has run for this long. */
+#define AKA_LONG_US (3 * AKA_SECOND)
 
 enum aka_top_kind {
     AKA_TOP_ROUTES,
@@ -17,79 +20,52 @@ enum aka_top_kind {
     AKA_TOP_KINDS
 };
 
-struct aka_top_names {
-    char of[AKA_TOP_KINDS][AKA_TEXT_SIZE];
-};
-
-/* The route reads "GET example.org/shop/N/reviews?sort&page", where N is for a
- * part of the path that is a number. Nothing is left of a query's values, of a
- * word in it that has no "=", or of the path from a ";" on. An IPv6 address
- * becomes its /64. */
-void aka_top_name(struct aka_top_names *names, struct aka_word method,
-                  struct aka_word host, struct aka_word target,
-                  const char *address);
-
-/* A worker's note of its request. NULL if there is no room, which the other
- * functions allow for. */
-struct aka_running *aka_top_begin(const struct aka_state *state, int32_t pid,
-                                  const struct aka_top_names *names,
-                                  aka_us now_us);
-
-/* Whether it is reading from its client or writing to it. */
-void aka_top_set_on_client(struct aka_running *running, bool is_on_client);
-
-void aka_top_end(const struct aka_state *state, struct aka_running *running,
-                 const struct aka_top_names *names, aka_us now_us);
-
-/* Drops the notes of processes that have died. */
-void aka_top_sweep(const struct aka_state *state, bool (*is_alive)(int32_t));
-
-/* Notes the size of a process on the request that it runs, if any. */
-void aka_top_set_size(const struct aka_state *state, int32_t pid,
-                      uint64_t bytes);
-
-/* What follows is a private copy, with every value bounded. */
+/* The requests of a class that are in no narrower row. */
 struct aka_top_row {
-    uint64_t key; /* a digest of the name */
     char name[AKA_TEXT_SIZE];
+    bool is_broad;   /* a whole host, or what remains of one */
+    bool is_private; /* an address on this host or its private network */
 
-    uint32_t running;
-    uint32_t on_client; /* of those */
-    uint32_t waiting;
-    aka_us running_us; /* the sum of their ages */
-    aka_us oldest_us;  /* of those that run or wait */
-    uint64_t running_bytes;
+    int64_t running;
+    int64_t waiting;
+    int64_t on_client;  /* of those that run */
+    int64_t on_backend; /* likewise */
+    int64_t via_proxy;  /* likewise, and of those that have ended */
+    aka_us oldest_us;   /* of those that run or wait */
+    int64_t running_kb;
 
-    /* Of the requests that have ended in the last minutes. */
-    uint64_t ended;
-    aka_us ended_us;
-    uint64_t peak_bytes;
-    aka_us latest_us; /* what one takes now */
-    aka_us usual_us;  /* and what it takes when there is no shortage */
+    /* Estimates for the window, which include those that run. */
+    int64_t requests;
+    aka_us worker_us;
+    aka_us lately_us; /* of that, in the last ten seconds */
+    int64_t peak_kb;
+
+    /* Its share of the requests that run or wait, times its share of
+     * `lately_us`. So neither those who only wait behind a flood get any, nor
+     * one costly request amid it, nor a flood that has ended. */
+    double blame;
 };
 
-#define AKA_TOP_ROWS 32U
-
-/* The heaviest of all that were added: by the requests that run or wait, if
- * more than one, and then by worker time. One that is light may have been
- * dropped and come back, and so be counted short. */
 struct aka_top_list {
     uint32_t count;
-    struct aka_top_row rows[AKA_TOP_ROWS];
+    struct aka_top_row rows[AKA_TOP_ROWS]; /* by blame, and then by time */
 };
-
-void aka_top_add(struct aka_top_list *list, const struct aka_top_row *row);
-void aka_top_add_waiting(struct aka_top_list *list, const char *name,
-                         uint32_t count, aka_us oldest_us);
-void aka_top_sort(struct aka_top_list *list);
 
 struct aka_top {
-    aka_us window_us;       /* how long "the last minutes" are */
-    struct aka_top_row all; /* the sum over every route, listed or not */
-    struct aka_top_list lists[AKA_TOP_KINDS]; /* sorted */
+    aka_us window_us;
+    struct aka_top_row all;
+    struct aka_top_list lists[AKA_TOP_KINDS];
+    uint32_t long_count;
+    struct aka_note long_running[AKA_TOP_ROWS]; /* the oldest first */
 };
 
-/* It writes nothing to the state. */
+static inline int64_t aka_top_present(const struct aka_top_row *row)
+{
+    return row->running + row->waiting;
+}
+
+/* It writes nothing to the state. The lists are empty without memory. The shim
+ * has no notes, and for it this allocates nothing. */
 void aka_top_read(const struct aka_state *state, struct aka_top *top,
                   aka_us now_us);
 

@@ -4,7 +4,9 @@
 import contextlib
 import itertools
 import os
+import random
 import socket
+import string
 import threading
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -28,8 +30,14 @@ OPTIONS: dict[str, Any] = {
 #: Each takes as long as the file "database" says, in milliseconds.
 PAGES = ("home", "news", "cart", "about")
 
+_PAGE = """
+    while (file_exists("lock")) usleep(100000);
+    usleep(1000 * file_get_contents("database"));
+    if (file_exists("costly")) for ($end = hrtime(true) + 1e8; hrtime(true) < $end;);
+"""
+
 _SCRIPTS = {
-    **dict.fromkeys(PAGES, 'usleep(1000 * file_get_contents("database"));'),
+    **dict.fromkeys(PAGES, _PAGE),
     "search": "usleep(700000);",
     "store": 'while (!file_exists("over")) usleep(250000);',
     "export": 'for ($i = 0; $i < 4000; $i++) echo str_repeat("x", 16000);',
@@ -45,7 +53,9 @@ class Site:
         self.server = server
         self._over = threading.Event()
         self._threads: list[threading.Thread] = []
-        self._addresses = (f"127.1.{n // 250}.{n % 250 + 1}" for n in itertools.count())
+        self._addresses = (
+            f"127.{10 + n // 250 % 200}.{n % 250}.1" for n in itertools.count()
+        )
         self._lock = threading.Lock()
         self.set_database_ms(10)
         for name, code in _SCRIPTS.items():
@@ -57,6 +67,7 @@ class Site:
     def __exit__(self, *_: object) -> None:
         self._over.set()
         self.server.publish("over", "")
+        (self.server.docroot / "lock").unlink(missing_ok=True)
         self.set_database_ms(0)
         for thread in self._threads:
             thread.join()
@@ -72,7 +83,10 @@ class Site:
     def ask(
         self, count: int, path: str, source: str | None = None, reads: bool = True
     ) -> None:
-        """Clients that ask again when answered, by default from a new address."""
+        """Clients that ask again when answered, by default from a new network.
+
+        In the path, {word} is a new word each time.
+        """
         for _ in range(count):
             self._repeat(lambda: self._ask(path, source or self.new_address(), reads))
 
@@ -101,7 +115,8 @@ class Site:
 
     def _ask(self, path: str, source: str, reads: bool = True) -> None:
         with socket.create_connection(self.server.endpoint, 30, (source, 0)) as client:
-            client.sendall(request_bytes(path, CLOSE))
+            word = "".join(random.choices(string.ascii_lowercase, k=8))
+            client.sendall(request_bytes(path.format(word=word), CLOSE))
             client.settimeout(0.25)
             while not self._over.wait(0 if reads else 0.25):
                 with contextlib.suppress(TimeoutError):

@@ -2,7 +2,6 @@
 """Each verdict, on a real server in the situation that calls for it."""
 
 import json
-import os
 import re
 import select
 import time
@@ -18,8 +17,8 @@ from support.process import wait_for
 from support.setups import Setup
 
 CLOSE = {**CHROME, "Connection": "close"}
-SPIN = "<?php while (!file_exists(__DIR__ . '/stop'));"
-ONE_CPU = ["taskset", "-c", str(min(os.sched_getaffinity(0)))]
+HANG = "<?php while (!file_exists(__DIR__ . '/stop')) usleep(50000);"
+DIRECT = Setup("prefork")
 
 
 def advice(server):
@@ -58,10 +57,10 @@ def hold_every_worker(server):
 
 @pytest.fixture
 def serve_php(serve):
-    def start(**options):
-        server = serve(Setup("prefork"), **PHP_OPTIONS, **options)
+    def start(setup=DIRECT, **options):
+        server = serve(setup, **PHP_OPTIONS, **options)
         publish_pages(server)
-        server.publish("spin.php", SPIN)
+        server.publish("hang.php", HANG)
         return server
 
     return start
@@ -207,29 +206,27 @@ def test_the_root_parent_logs_a_stall_and_no_text_from_shared_memory(serve):
     assert "from-a-child" not in server.error_log()
 
 
-def test_quick_requests_call_for_more_workers_if_there_is_cpu(serve_php):
-    server = serve_php(workers=4)
+def test_quick_requests_call_for_more_workers(serve_php):
+    server = serve_php(Setup("prefork", gateway=True), workers=4)
     for number in range(120):
-        client = server.connect(source=f"127.0.1.{number + 1}")
-        client.send(request_bytes(f"/page.php/p{number}?mb=0&ms=100", CLOSE))
-    client.read_response()
+        client = server.connect(source=f"127.1.{number}.1")
+        server.publish(f"{'p' * (number % 20 + 1)}.php", "<?php usleep(100000);")
+        client.send(request_bytes(f"/{'p' * (number % 20 + 1)}.php", CLOSE))
+    wait_for(lambda: server.state()["queue_delay_ms"] >= 1500, "a long wait")
     state = advice(server)
-    assert state["bottleneck"] == "slow_requests"
+    assert (state["bottleneck"], state["verdict"]) == ("slow_requests", "more_workers")
     assert state["workers_serving_peak"] == 4
-    # Which of the two is true depends on what else the machine is doing.
-    words = {"more_workers": "to 8 if memory", "faster_requests": "none was seen"}
-    assert words[state["verdict"]] in state["advice"]
+    assert "MaxRequestWorkers to 8" in state["advice"]
 
 
-def test_spinning_requests_that_never_finish_call_for_cpu(serve_php):
-    server = serve_php(workers=4, prefix=ONE_CPU, mode="Observe")
-    ask(server, 4, "/spin.php")
+def test_observe_mode_names_the_requests_that_never_finish(serve_php):
+    server = serve_php(workers=4, mode="Observe")
+    ask(server, 4, "/hang.php")
     wait_for(lambda: server.state()["workers_serving"] == 4, "the scripts")
     ask(server, 2)
     await_long_wait(server)
-    assert verdict(server) == ("cpu", "more_cpu")
-    assert server.state()["verdict"] == "more_cpu"
-    assert "Turning it on would not help" in text_of("advise", server)
+    assert verdict(server) == ("slow_requests", "faster_requests")
+    assert "/hang.php had 4 of 4" in text_of("advise", server)
     server.publish("stop", "")
 
 

@@ -103,7 +103,7 @@ def test_every_format_has_every_counter(server):
 
 def test_mod_status_has_the_verdict(server):
     section = get(server.url("/server-status")).partition("Adaptive keep-alive")[2]
-    assert server.state()["advice"] in section
+    assert server.state()["verdict"] in section
 
 
 def test_the_manual_names_exactly_the_metrics(server):

@@ -2,11 +2,13 @@
 """Observe mode changes nothing, and foretells what turning it on would cost."""
 
 import contextlib
+import re
 import time
 
 import pytest
 
 from bench.crowd import Crowd
+from live.operator.tools import SHIPPED_CONFIG, STATUS_MODULES, report, text_of
 from support.process import wait_for
 from support.setups import Setup, pinned
 
@@ -86,3 +88,34 @@ def test_auto_costs_what_was_estimated_in_a_shortage(serve):
 
 def test_auto_costs_nothing_with_workers_to_spare(serve):
     assert reconnects(serve, 16, workers=64) == (0, 0)
+
+
+def test_the_gateway_saves_the_handshakes_that_were_foretold(serve):
+    observing, acting = (
+        serve(
+            Setup("prefork", gateway=True),
+            workers=4,
+            keepalive_timeout=1,
+            mode=mode,
+            modules=STATUS_MODULES,
+            config=SHIPPED_CONFIG,
+        )
+        for mode in ("Observe", "On")
+    )
+    kept = [acting.visit(source="127.0.0.5") for _ in range(2)]
+    for client in [observing.visit(source="127.0.0.5") for _ in range(2)]:
+        client.wait_closed()
+    wait_for(lambda: observing.state()["expired_total"] == 2, "the timeouts")
+    time.sleep(0.5)
+    for source in ("127.0.0.5", "127.0.0.6", "127.0.0.5", "127.0.0.5"):
+        observing.visit(source=source).close()
+    for client in kept:
+        client.request()
+
+    assert observing.state()["would_save_handshakes_total"] == 2
+    assert observing.state()["gateway_timeout_ms"] == 0
+    assert "Would save 2 " in text_of("status", observing)
+    wait_for(lambda: acting.state()["handshakes_saved_total"] == 2, "the count")
+    assert acting.state()["gateway_timeout_ms"] == 120_000
+    assert re.search("Kept for 2 min .* Handshakes saved 2 ", text_of("status", acting))
+    assert re.search('class="saved" d="M.*>kept for 2 min<', report(acting), re.S)

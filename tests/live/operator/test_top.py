@@ -43,20 +43,19 @@ def start_upload(server, headers=CHROME, **options):
 @pytest.mark.parametrize("setup", EVERY_MPM)
 def test_it_answers_when_no_worker_is_free(serve, setup):
     server = serve(setup, workers=1)
-    client = server.visit(source="127.0.0.5")
+    client = server.connect(source="127.0.1.5")
     client.request("/index.html?a=1")
     client.request("/index.html?a=2")
     client.close()
     start_upload(server, source="127.0.0.6")
     routes = {
-        "POST localhost/echo?user": (1, 1),
-        "GET localhost/index.html?a": (0, 2),
-        "GET localhost/index.html": (0, 1),
+        "POST localhost/echo?user=": (1, 1),
+        "GET localhost/index.html?a=": (0, 2),
     }
     wait_for(lambda: counts(server, "routes") == routes, "the requests")
-    assert counts(server, "addresses") == {"127.0.0.6": (1, 1), "127.0.0.5": (0, 3)}
+    assert counts(server, "addresses") == {"127.0.0.6": (1, 1), "127.0.1.5": (0, 2)}
     text = akactl("top", server.pid).stdout
-    assert text.index("/echo?user\n") < text.index("/index.html?a\n")
+    assert text.index("/echo?user=\n") < text.index("/index.html?a=\n")
 
 
 @pytest.mark.parametrize("setup", [GATEWAY, Setup("event")])
@@ -94,12 +93,12 @@ def test_a_path_stays_text_and_is_cut(serve):
         logs=["AH10244"],
     )
     path = b"/<script>\"'\\%s%n\xc2\x9b2J?<b>=secret&secret"
-    for target in (path, b"/" + b"long" * 50):
+    for host, target in ((b"h", path), (b"i", b"/" + b"long" * 50)):
         client = server.connect()
-        client.send(b"GET " + target + b" HTTP/1.1\r\nHost: h\r\n\r\n")
+        client.send(b"GET " + target + b" HTTP/1.1\r\nHost: " + host + b"\r\n\r\n")
         assert client.read_response().status in (400, 404)
-    shown = "GET h/<script>\"'\\%s%n??2J?<b>"
-    names = {shown, ("GET h/" + "long" * 50)[:124] + "..."}
+    shown = "GET h/<script>\"'\\%s%n***J?<b>="
+    names = {shown, ("GET i/" + "long" * 50)[:127]}
     wait_for(lambda: set(counts(server, "routes")) == names, "the requests")
     assert shown in text_of("top", server)
     assert "/&#60;script&#62;&#34;&#39;" in report(server)

@@ -1,13 +1,10 @@
 # SPDX-License-Identifier: Apache-2.0
 """Reports tell what each worker is doing, and what the gateway does."""
 
-import time
-
 import pytest
 
 from live.operator.tools import SHIPPED_CONFIG, STATUS_MODULES, report, text_of
 from support.http2 import Http2Client
-from support.parallel import in_parallel
 from support.process import wait_for
 from support.setups import Setup
 
@@ -105,16 +102,3 @@ def test_it_says_what_goes_direct_and_why(serve):
     assert "certificate" in entry["reason"]
     for text in (text_of("status", server), report(server)):
         assert f"{entry['server']} go direct, because {entry['reason']}" in text
-
-
-def test_a_longer_timeout_is_advised_where_visitors_just_miss_it(serve):
-    server = serve(GATEWAY, workers=4, keepalive_timeout=3)
-
-    def visit(_):
-        client = server.visit()
-        time.sleep(1.6)
-        client.request()
-        client.wait_closed()
-
-    in_parallel(visit, range(60))
-    assert "Raising it to 6 s" in server.state()["advice"]

@@ -1,0 +1,217 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "state/notes.h"
+
+#include "state/layout.h"
+#include "state/shared_text.h"
+
+#define LAP_US (60 * AKA_SECOND)
+#define CUT_MARK "..."
+
+/* Far above any real count, and small enough to add up. */
+#define COUNT_MAX (1U << 20)
+
+/* `length` is AKA_NOTE_SIZE once the text has been cut. */
+static void append(char *text, size_t *length, struct aka_word word)
+{
+    for (size_t i = 0; i < word.length && *length < AKA_NOTE_SIZE; i++) {
+        char c = word.text[i];
+
+        text[(*length)++] = (char)(aka_printable(c) == c ? c : '*');
+    }
+}
+
+void aka_note_init(struct aka_note *note, const struct aka_request *request,
+                   aka_us stamp_us)
+{
+    struct aka_word query = request->target;
+    struct aka_word path = aka_target_path(&query);
+    size_t length = 0;
+
+    *note = (struct aka_note){
+        .stamp_us = stamp_us, .client = request->client, .count = 1};
+    append(note->text, &length, request->method);
+    append(note->text, &length, (struct aka_word){" ", 1});
+    append(note->text, &length, request->host);
+    append(note->text, &length, aka_word_until(&path, ';'));
+    for (const char *separator = "?"; query.length > 0; separator = "&") {
+        struct aka_word value = aka_word_until(&query, '&');
+        struct aka_word name = aka_word_until(&value, '=');
+
+        /* A word with no "=" counts as a value. */
+        append(note->text, &length, (struct aka_word){separator, 1});
+        if (value.text) {
+            append(note->text, &length,
+                   (struct aka_word){name.text, name.length + 1});
+        }
+    }
+    if (length == AKA_NOTE_SIZE) {
+        memcpy(note->text + length - sizeof CUT_MARK, CUT_MARK,
+               sizeof CUT_MARK);
+    }
+}
+
+void aka_note_store(struct aka_shared_note *shared, const struct aka_note *note)
+{
+    uint64_t client[2];
+
+    memcpy(client, &note->client, sizeof client);
+    AKA_STORE(&shared->stamp_us, 0);
+    atomic_thread_fence(memory_order_release);
+    AKA_STORE(&shared->took_us, note->took_us);
+    AKA_STORE(&shared->client[0], client[0]);
+    AKA_STORE(&shared->client[1], client[1]);
+    AKA_STORE(&shared->count, note->count);
+    AKA_STORE(&shared->flags, note->flags);
+    AKA_STORE(&shared->memory_kb, note->memory_kb);
+    aka_text_store(shared->text, note->text, AKA_NOTE_SIZE);
+    atomic_store_explicit(&shared->stamp_us, note->stamp_us,
+                          memory_order_release);
+}
+
+bool aka_note_load(struct aka_note *note, const struct aka_shared_note *shared)
+{
+    aka_us stamp_us = atomic_load(&shared->stamp_us);
+    uint64_t client[2] = {AKA_LOAD(&shared->client[0]),
+                          AKA_LOAD(&shared->client[1])};
+
+    note->stamp_us = stamp_us;
+    note->took_us = aka_clamp(AKA_LOAD(&shared->took_us), 0, AKA_DURATION_MAX);
+    memcpy(&note->client, client, sizeof client);
+    note->count = (uint32_t)aka_clamp(AKA_LOAD(&shared->count), 1, COUNT_MAX);
+    note->flags = AKA_LOAD(&shared->flags);
+    note->memory_kb = AKA_LOAD(&shared->memory_kb);
+    note->pid = (int32_t)aka_max(AKA_LOAD(&shared->pid), 0);
+    aka_text_load(note->text, shared->text, AKA_NOTE_SIZE);
+    return stamp_us > 0 && atomic_load(&shared->stamp_us) == stamp_us;
+}
+
+static uint32_t running_room(const struct aka_state *state)
+{
+    return state->shape.groups * state->shape.records;
+}
+
+uint32_t aka_notes_running_used(const struct aka_state *state)
+{
+    return (uint32_t)aka_min(AKA_LOAD(&state->header->notes.running_used),
+                             running_room(state));
+}
+
+static bool take(struct aka_shared_note *running, const struct aka_note *note)
+{
+    int32_t vacant = 0;
+
+    if (AKA_LOAD(&running->pid) != 0
+        || !atomic_compare_exchange_strong(&running->pid, &vacant, note->pid)) {
+        return false;
+    }
+    aka_note_store(running, note);
+    return true;
+}
+
+/* The one that this thread had last is still in its cache. */
+struct aka_shared_note *aka_note_begin(const struct aka_state *state,
+                                       const struct aka_note *note)
+{
+    static _Thread_local uint32_t last;
+    _Atomic uint32_t *used = &state->header->notes.running_used;
+
+    if (last < aka_notes_running_used(state)
+        && take(&state->running[last], note)) {
+        return &state->running[last];
+    }
+    for (last = 0; last < running_room(state); last++) {
+        if (take(&state->running[last], note)) {
+            for (uint32_t seen = AKA_LOAD(used); seen <= last;) {
+                atomic_compare_exchange_weak(used, &seen, last + 1);
+            }
+            return &state->running[last];
+        }
+    }
+    return NULL;
+}
+
+void aka_note_set_flags(struct aka_shared_note *running, uint32_t flags)
+{
+    if (running) {
+        AKA_STORE(&running->flags, flags);
+    }
+}
+
+static void release(struct aka_shared_note *running)
+{
+    AKA_STORE(&running->stamp_us, 0);
+    atomic_store_explicit(&running->pid, 0, memory_order_release);
+}
+
+static void begin_lap(struct aka_notes *notes, aka_us now_us)
+{
+    uint64_t worked_us = AKA_LOAD(&notes->worked_us);
+    uint64_t lap_worked_us =
+        worked_us - atomic_exchange(&notes->lap_worked_us, worked_us);
+    aka_us lap_us =
+        aka_since(atomic_exchange(&notes->lap_began_us, now_us), now_us);
+    double step_us =
+        (double)lap_worked_us / AKA_ENDED_NOTES * LAP_US / (double)(lap_us + 1);
+
+    AKA_STORE(&notes->step_us,
+              lap_us < AKA_DURATION_MAX && step_us < (double)AKA_DURATION_MAX
+                  ? (aka_us)step_us
+                  : 0);
+}
+
+/* A request that is shorter than a step is kept by chance, and then stands for
+ * as many of its kind as fill a step. */
+void aka_note_end(const struct aka_state *state,
+                  struct aka_shared_note *running, aka_us now_us)
+{
+    struct aka_notes *notes = &state->header->notes;
+    aka_us step_us = aka_clamp(AKA_LOAD(&notes->step_us), 1, AKA_DURATION_MAX);
+    struct aka_note note;
+    aka_us took_us;
+
+    if (!running) {
+        return;
+    }
+    if (aka_since(AKA_LOAD(&notes->lap_began_us), now_us) > 2 * LAP_US) {
+        begin_lap(notes, now_us);
+    }
+    took_us = aka_max(aka_since(AKA_LOAD(&running->stamp_us), now_us), 1);
+    if ((aka_us)(AKA_ADD(&notes->worked_us, took_us) % (uint64_t)step_us)
+                + took_us
+            >= step_us
+        && aka_note_load(&note, running)) {
+        uint32_t number = AKA_ADD(&notes->ended_count, 1);
+
+        note.stamp_us = now_us;
+        note.took_us = aka_max(took_us, step_us);
+        note.count = (uint32_t)aka_min((note.took_us + took_us / 2) / took_us,
+                                       COUNT_MAX);
+        aka_note_store(&notes->ended[number % AKA_ENDED_NOTES], &note);
+        if ((number + 1) % AKA_ENDED_NOTES == 0) {
+            begin_lap(notes, now_us);
+        }
+    }
+    release(running);
+}
+
+void aka_notes_sweep(const struct aka_state *state, bool (*is_alive)(int32_t))
+{
+    for (uint32_t i = 0, used = aka_notes_running_used(state); i < used; i++) {
+        int32_t pid = AKA_LOAD(&state->running[i].pid);
+
+        if (pid < 0 || (pid > 0 && !is_alive(pid))) {
+            release(&state->running[i]);
+        }
+    }
+}
+
+void aka_notes_set_size(const struct aka_state *state, int32_t pid,
+                        uint64_t bytes)
+{
+    for (uint32_t i = 0, used = aka_notes_running_used(state); i < used; i++) {
+        if (AKA_LOAD(&state->running[i].pid) == pid) {
+            AKA_STORE(&state->running[i].memory_kb, (uint32_t)(bytes / 1024));
+            return;
+        }
+    }
+}

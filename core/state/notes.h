@@ -1,0 +1,41 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* The notes' part of the shared state. */
+#ifndef AKA_STATE_NOTES_H
+#define AKA_STATE_NOTES_H
+
+#include "aka/state/notes.h"
+
+#define AKA_ENDED_NOTES 512U
+
+/* There is one for each worker's record, after the groups. */
+struct aka_shared_note {
+    _Alignas(64) _Atomic aka_us stamp_us; /* 0 while the rest is not valid */
+    _Atomic aka_us took_us;
+    _Atomic uint64_t client[2];
+    _Atomic uint32_t count;
+    _Atomic uint32_t flags;
+    _Atomic uint32_t memory_kb;
+    _Atomic int32_t pid; /* 0 in a worker's note that is vacant */
+    _Atomic char text[AKA_NOTE_SIZE];
+};
+
+/* `ended` is a ring. It gets one note for each `step_us` of the workers' time,
+ * and the step is set at each lap so that the next takes about a minute. */
+struct aka_notes {
+    _Atomic uint32_t running_used; /* none from here on was ever taken */
+    _Atomic uint32_t ended_count;
+    _Atomic uint64_t worked_us;
+    _Atomic aka_us step_us;
+    _Atomic aka_us lap_began_us;
+    _Atomic uint64_t lap_worked_us; /* `worked_us` at that time */
+    struct aka_shared_note ended[AKA_ENDED_NOTES];
+};
+
+uint32_t aka_notes_running_used(const struct aka_state *state);
+void aka_note_store(struct aka_shared_note *shared,
+                    const struct aka_note *note);
+
+/* Bounds every value. False if the note is vacant or is being rewritten. */
+bool aka_note_load(struct aka_note *note, const struct aka_shared_note *shared);
+
+#endif
