@@ -30,8 +30,9 @@ bool aka_route_is_stuck(const struct aka_queue *queue,
 }
 
 /* The workers that it must leave to requests that end. It leaves half as many
- * if only several other routes of its application hang, until it is seen not
- * to. */
+ * if several other routes of its application are in doubt, until it is seen to
+ * end; or if it is slow, and quicker ones have lately had to wait for a worker.
+ */
 static uint32_t workers_to_leave(const struct aka_queue *queue,
                                  const struct aka_need *need, aka_us now_us)
 {
@@ -41,8 +42,13 @@ static uint32_t workers_to_leave(const struct aka_queue *queue,
     if (aka_route_is_stuck(queue, need, now_us)) {
         return reserve_of(queue);
     }
-    return application.hung >= OUTAGE_ROUTES
-                   && need->usual.ended_us < application.hung_us
+    if (application.hung >= OUTAGE_ROUTES
+        && need->usual.ended_us < application.hung_us) {
+        return reserve_of(queue) / 2;
+    }
+    return need->usual.time_us >= PATIENCE_US
+                   && aka_since(AKA_LOAD(&queue->shared->crowded_us), now_us)
+                          < ENDLESS_US
                ? reserve_of(queue) / 2
                : 0;
 }
@@ -123,28 +129,47 @@ uint64_t aka_admit_lane_key(const struct aka_queue *queue,
     return traits ^ need->usual.backend;
 }
 
-/* Half of the reserve is kept from a flood of requests that hang. It is given
- * up only if no more come, and there is a running request for each that waits,
- * as there is when they are calls that the site makes to itself. A probe that
- * hangs speaks against that. */
-static bool is_stalled_on_reserve(const struct aka_queue *queue,
-                                  const struct aka_stall *stall, bool is_due,
-                                  aka_us now_us)
+static int64_t count_held_by_reserve(const struct aka_queue *queue)
 {
-    int64_t left = (int64_t)queue->options.workers - queue->survey.doubtful;
-    aka_us quiet_us = aka_since(AKA_LOAD(&stall->joined_us), now_us);
-    int64_t waiting = 0;
+    int64_t count = 0;
 
     AKA_EACH (aka_lane, lane, &queue->lanes) {
-        waiting += lane->hold == AKA_HOLD_RESERVE ? lane->count : 0;
+        count += lane->hold == AKA_HOLD_RESERVE ? lane->count : 0;
     }
+    AKA_STORE(&queue->own->held_by_reserve, (uint32_t)count);
+    for (uint32_t i = 0; i < queue->other_count; i++) {
+        const struct aka_shared_gateway *other =
+            &queue->shared->gateways[queue->others[i]];
+
+        count +=
+            AKA_LOAD(&other->bid_count) ? AKA_LOAD(&other->held_by_reserve) : 0;
+    }
+    return count;
+}
+
+/* Half of the reserve is kept from a flood of requests that hang. It is given
+ * up only once no more come, and either all that wait would fit, or they may be
+ * the site's calls to itself: one for each that runs. A probe that hangs speaks
+ * against that. */
+static bool is_stalled_on_reserve(const struct aka_queue *queue,
+                                  const struct aka_need *need, bool is_due,
+                                  aka_us now_us)
+{
+    const struct aka_stall *stall = &queue->shared->stalls[AKA_HOLD_RESERVE];
+    int64_t left = (int64_t)queue->options.workers - queue->survey.doubtful;
+    aka_us quiet_us = aka_since(AKA_LOAD(&stall->joined_us), now_us);
+    int64_t waiting = count_held_by_reserve(queue);
+
     if (left > aka_max(reserve_of(queue) / 2, 1)) {
         return is_due || (quiet_us >= PATIENCE_US && waiting < left);
     }
-    return waiting <= queue->options.workers
-           && quiet_us >= (waiting <= left || AKA_LOAD(&stall->probes) == 0
-                               ? 2 * PATIENCE_US
-                               : ENDLESS_US);
+    if (waiting <= left) {
+        return quiet_us >= 2 * PATIENCE_US;
+    }
+    return waiting >= aka_running(queue, need->key)
+           && waiting <= queue->options.workers
+           && quiet_us
+                  >= (AKA_LOAD(&stall->probes) ? ENDLESS_US : 2 * PATIENCE_US);
 }
 
 /* Requests that are merely slow look like those that wait for one in this lane.
@@ -167,7 +192,7 @@ static bool is_stalled(const struct aka_queue *queue,
 
     if (lane->hold == AKA_HOLD_RESERVE) {
         return is_stalled_on_reserve(
-            queue, stall,
+            queue, &need,
             still_us >= aka_min(overdue_us, PATIENCE_US) << probes, now_us);
     }
     if (lane->hold == AKA_HOLD_MEMORY

@@ -100,13 +100,19 @@ static struct choice choose_in(struct aka_queue *queue, struct aka_lane *lane,
                                const struct aka_vacancy *vacancy,
                                bool *has_moved, aka_us now_us)
 {
+    bool is_oldest_turn = aka_is_oldest_turn(queue);
+
     while (lane->count > 0) {
-        struct choice choice = first_of(queue, lane, aka_is_oldest_turn(queue));
+        struct choice choice = first_of(queue, lane, is_oldest_turn);
         struct aka_bid bid = aka_bid_of(choice.ticket, choice.tier);
         enum aka_hold hold = aka_admit(queue, &bid, vacancy, now_us);
 
         if (hold == AKA_HOLD_NONE) {
             return choice;
+        }
+        if (choice.tier == AKA_TIER_OLDEST) {
+            is_oldest_turn = false;
+            continue;
         }
         if (!aka_order_review(queue, choice.ticket, now_us)) {
             lane->hold = hold;

@@ -95,6 +95,41 @@ static int64_t count_neighbours(struct aka_queue *queue, int64_t others,
     return neighbours;
 }
 
+/* On a busy site, enough children always sleep to explain a neighbour that has
+ * just come. So threads that have stayed busy for a second under the limit are
+ * put to a test: nothing starts that they could work for, until one of them
+ * stops. If the children wake and they go on, they are neighbours. */
+static void test_helpers(struct aka_queue *queue, int64_t others, aka_us now_us)
+{
+    struct aka_shared *shared = queue->shared;
+    int64_t steady = aka_min(AKA_LOAD(&shared->steady), others);
+    int64_t suspects = AKA_LOAD(&shared->suspects);
+    int64_t asleep = queue->survey.asleep - queue->survey.asleep_overdue;
+    bool is_new_second = aka_elect(&shared->steady_us, PATIENCE_US, now_us);
+
+    if (suspects > others) {
+        suspects = 0;
+    }
+    else if (suspects > 0
+             && (is_new_second
+                 || queue->survey.helped + AKA_LOAD(&shared->neighbours)
+                        < suspects)) {
+        if (!is_new_second || 2 * asleep < AKA_LOAD(&shared->tested_asleep)) {
+            AKA_STORE(&shared->neighbours, (uint32_t)suspects);
+            AKA_STORE(&shared->helpers.full_us, 0);
+        }
+        suspects = 0;
+    }
+    else if (is_new_second && steady > AKA_LOAD(&shared->neighbours)
+             && aka_since(AKA_LOAD(&shared->helpers.full_us), now_us) < QUICK_US
+             && aka_elect(&shared->tested_us, ENDLESS_US / 2, now_us)) {
+        suspects = steady;
+        AKA_STORE(&shared->tested_asleep, (uint32_t)asleep);
+    }
+    AKA_STORE(&shared->steady, (uint32_t)(is_new_second ? others : steady));
+    AKA_STORE(&shared->suspects, (uint32_t)suspects);
+}
+
 /* Helpers and children share one limit. But threads that are far fewer than the
  * sleeping children are not what those wait for. Overdue requests are left out
  * up to a point, as in are_cpus_full(). */
@@ -134,6 +169,7 @@ static void sample_machine(struct aka_queue *queue, aka_us now_us)
         load = (struct aka_machine_load){survey->runnable, (uint32_t)cpus};
     }
     others = aka_max((int64_t)load.runnable - survey->runnable, 0);
+    test_helpers(queue, others, now_us);
     neighbours = count_neighbours(queue, others, now_us);
     sample_helpers(queue, others - neighbours,
                    (int64_t)load.cpus * RUNNABLE_PER_CPU
@@ -205,7 +241,7 @@ static void count_naps(struct aka_queue *queue, aka_us now_us)
         if (!run->wants_cpu && run->cost.time_us == now_us - run->started_us) {
             run->cost.naps++;
             run->cost.unhelped_naps += helpers == 0;
-            run->cost.helped_naps += 4 * helpers >= 3 * asleep;
+            run->cost.helped_naps += helpers >= asleep;
         }
     }
 }
@@ -278,7 +314,8 @@ static bool are_cpus_full(const struct aka_queue *queue,
             : 1;
 
     if (aka_load_is_helped(need)
-        && is_full(&shared->helpers, survey->helped, times, now_us)) {
+        && (is_full(&shared->helpers, survey->helped, times, now_us)
+            || (AKA_LOAD(&shared->suspects) > 0 && survey->helped > 0))) {
         return true;
     }
     if (!aka_load_is_costly(need)) {

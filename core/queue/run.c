@@ -41,7 +41,7 @@ static struct aka_shared_run describe(const struct aka_queue *queue,
         .application = need->application,
         .backend = run->cost.backend ? run->cost.backend : need->usual.backend,
         .vouched_us = now_us,
-        .hung_us = need->is_timed ? run->overdue_us : 0,
+        .hung_us = need->is_timed ? run->overdue_us : run->started_us,
         .is_overdue = run->overdue_us != 0,
         .is_starting = run->cost.time_us == 0,
         .rule = ticket->rule.max_running ? ticket->rule.id : 0,
@@ -98,6 +98,10 @@ void aka_run_start(struct aka_queue *queue, struct aka_ticket *ticket,
     aka_link_before(&queue->runs, &run->link);
     queue->brief++;
     aka_load_note_start(queue, &run->need, now_us);
+    if (now_us - ticket->arrived_us >= QUICK_US && run->need.is_timed
+        && run->need.usual.time_us < PATIENCE_US / 2 && !ticket->refusal) {
+        AKA_STORE(&queue->shared->crowded_us, now_us);
+    }
     if (!ticket->refusal
         && (!aka_need_is_brief(&run->need) || ticket->rule.max_running
             || aka_route_is_suspect(queue, &run->need, now_us))) {

@@ -66,7 +66,7 @@ struct aka_shared_run {
     uint64_t application;
     uint64_t backend;
     aka_us vouched_us; /* the runs of a gateway that has died drop out */
-    aka_us hung_us; /* since when a route that used to end is overdue, or 0 */
+    aka_us hung_us; /* since when it is overdue or of an unproven route, or 0 */
     uint32_t rule;
     uint32_t expected_kb;  /* that it is yet to take */
     uint16_t cpu_permille; /* of one CPU, that it is expected to want */
@@ -119,6 +119,7 @@ struct aka_shared_gateway {
     _Alignas(64) _Atomic aka_us beat_us;
     _Atomic aka_us bid_us;
     _Atomic uint32_t bid_count;
+    _Atomic uint32_t held_by_reserve;
     _Atomic uint32_t yielded; /* 1 more than `starts` when it last did, or 0 */
     AKA_RECORD(struct aka_bid, bids[AKA_BIDS]);
     _Atomic uint32_t loads[AKA_BUCKETS];
@@ -129,6 +130,8 @@ struct aka_shared {
     _Atomic uint32_t credit; /* the weight that the oldest are owed */
     _Alignas(64) _Atomic uint32_t version; /* of the runs and the usages */
     _Atomic uint32_t gateways_used;
+    _Atomic aka_us
+        crowded_us; /* a quick request last had to wait for a worker */
     _Atomic aka_us capping_us; /* a gateway is counting a rule's requests */
 
     _Atomic aka_us sampled_us; /* the machine's load and the backends */
@@ -140,7 +143,13 @@ struct aka_shared {
     _Atomic uint32_t rivals;   /* of those: that compete for our CPUs */
     _Atomic uint32_t runnable; /* all threads that do */
     _Atomic uint32_t helping;  /* busy threads of helpers */
-    struct aka_gauge helpers;  /* the CPUs, as a local database fills them */
+    _Atomic uint32_t
+        steady; /* the fewest other busy threads since `steady_us` */
+    _Atomic aka_us steady_us;
+    _Atomic aka_us tested_us;
+    _Atomic uint32_t suspects; /* threads under test, which may be neighbours */
+    _Atomic uint32_t tested_asleep; /* children, when that test began */
+    struct aka_gauge helpers; /* the CPUs, as a local database fills them */
     struct aka_gauge backends[AKA_BACKENDS];
     struct aka_stall stalls[AKA_HOLDS];
 

@@ -189,6 +189,44 @@ static void a_hung_tenant_leaves_room_for_the_other(void **state)
     }
 }
 
+static void a_tenant_that_hangs_from_the_start_leaves_room(void **state)
+{
+    (void)state;
+    for (int rate = 8; rate <= 200; rate *= 5) {
+        START(.workers = 32);
+        FLOW(other, .host = "b.example", .path = "/", VISITORS(150));
+        FLOW(hung, .host = "a.example", .path = "/~/", .words = 40,
+             .is_stalled = true, .addresses = 500, .rate = rate,
+             .give_up_ms = 10000);
+        site_run(30000);
+        assert_most_within(&other, 600);
+    }
+}
+
+static void a_burst_that_never_ends_leaves_a_worker(void **state)
+{
+    (void)state;
+    START(.workers = 8, .gateways = 2);
+    FLOW(exports, .path = "/export.php", .is_stalled = true);
+    FLOW(pages, PAGES);
+    site_burst(&exports, 12);
+    site_run(30000);
+    assert_served_within(&pages, 100);
+}
+
+/* They end in waves, with no worker free between two. */
+static void
+slow_requests_leave_workers_once_quick_ones_have_waited(void **state)
+{
+    (void)state;
+    START(.workers = 32);
+    FLOW(pages, .path = "/", VISITORS(150));
+    FLOW(flood, .path = "/?s=*", .script = {.sleep_ms = 3000}, .clients = 100);
+    site_run(60000);
+    assert_in_range(flow_percentile_ms(&pages, 50), 0, 300);
+    assert_in_range(flood.answered, 32 * 19 * 9 / 10, INT32_MAX);
+}
+
 static void pages_start_beside_streams_that_nearly_fill_the_pool(void **state)
 {
     static const int sizes[][2] = {{150, 143}, {150, 149}, {5, 4}, {2, 1}};
@@ -219,6 +257,32 @@ static void a_busy_neighbour_gets_no_more_than_on_stock(void **state)
          .addresses = 60000);
     site_run(20000);
     assert_most_within(&pages, 400);
+}
+
+static void a_neighbour_that_comes_to_a_busy_site_is_no_database(void **state)
+{
+    static const struct script scripts[] = {
+        {.cpu_ms = 3, .sleep_ms = 30},
+        {.database_ms = 10, .sleep_ms = 140},
+        {.cpu_ms = 30, .database_ms = 30}};
+
+    (void)state;
+    for (size_t i = 0; i < AKA_COUNT_OF(scripts); i++) {
+        int answered[2];
+
+        for (int is_stock = 0; is_stock <= 1; is_stock++) {
+            START(.workers = 32, .is_stock = is_stock);
+            FLOW(pages, .path = "/", .script = scripts[i], .clients = 60);
+            pages.script.spread_percent = 50;
+            site_run(3000);
+            site_set_neighbours(4);
+            site_run(7000);
+            site_measure_afresh();
+            site_run(10000);
+            answered[is_stock] = pages.answered;
+        }
+        assert_in_range(100 * answered[0] / answered[1], 90, INT32_MAX);
+    }
 }
 
 static void abandoned_posts_go_behind_those_who_wait(void **state)
@@ -836,8 +900,12 @@ int main(void)
         SCENE(visitors_get_through_a_crawl_that_fills_the_cpus),
         SCENE(a_backend_with_few_workers_is_not_overfilled),
         SCENE(a_hung_tenant_leaves_room_for_the_other),
+        SCENE(a_tenant_that_hangs_from_the_start_leaves_room),
+        SCENE(a_burst_that_never_ends_leaves_a_worker),
+        SCENE(slow_requests_leave_workers_once_quick_ones_have_waited),
         SCENE(pages_start_beside_streams_that_nearly_fill_the_pool),
         SCENE(a_busy_neighbour_gets_no_more_than_on_stock),
+        SCENE(a_neighbour_that_comes_to_a_busy_site_is_no_database),
         SCENE(abandoned_posts_go_behind_those_who_wait),
         SCENE(reports_do_not_stop_the_small_calls_of_their_script),
         SCENE(one_connection_makes_the_server_fork_few),

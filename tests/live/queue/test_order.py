@@ -24,7 +24,7 @@ def place_of_visitor(site, flood, visitor, **blocker):
     """How many of the flood start before a visitor who comes after all of it."""
     clients = [site.send("/block", gate="store", **blocker)]
     site.await_started("/block", 1)
-    clients += [site.send(tag="flood", **flood) for _ in range(FLOOD)]
+    clients += [site.send(tag="flood", ms=40, **flood) for _ in range(FLOOD)]
     site.await_queued(FLOOD)
     clients.append(site.send(tag="visitor", **visitor))
     site.await_queued(FLOOD + 1)
