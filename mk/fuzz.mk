@@ -25,4 +25,10 @@ fuzz-programs:
 	    $(FUZZ_NAMES:%=$(BUILD)/fuzz/fuzz_%)
 
 $(FUZZ_PROGRAMS): $(BUILD)/%: $(BUILD)/obj/tests/fuzz/%.o $(TESTABLE)
-	$(LINK) -fsanitize=fuzzer -o $@ $^ -lnghttp2
+	$(LINK) -fsanitize=fuzzer -o $@ $(filter %.o,$^) $(TESTABLE) -lnghttp2
+
+# The gateway's own stream, with fakes for whatever it calls.
+$(BUILD)/fuzz_stream: $(call objects,$(addprefix mod_adaptive_keepalive/gateway/, \
+    stream.c output.c buffer.c allowance.c))
+$(BUILD)/obj/tests/fuzz/fuzz_stream.o: AKA_CPPFLAGS += $(HTTPD_CPPFLAGS) \
+    -Imod_adaptive_keepalive

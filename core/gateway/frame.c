@@ -26,7 +26,8 @@ static bool is_sound(const struct aka_frame *frame, size_t length)
         return length == 0 && frame->file.offset >= 0 && frame->file.length > 0
                && frame->file.length <= INT64_MAX - frame->file.offset;
     case AKA_FRAME_WAIT:
-        return length == 0 && frame->wait.what != AKA_WAIT_FOR_NOTHING
+        return length <= AKA_REQUEST_NAME_MAX && frame->wait.body_bytes >= 0
+               && frame->wait.what != AKA_WAIT_FOR_NOTHING
                && (unsigned)frame->wait.what <= AKA_WAIT_FOR_ALL;
     case AKA_FRAME_END:
         return is_sound_end(frame, length);

@@ -63,6 +63,7 @@ apr_status_t aka_exchange_send(struct aka_exchange *exchange,
     }
     frame->site = exchange->site;
     frame->taken = exchange->in.taken;
+    frame->is_tunnel = exchange->out.is_tunnel;
     while ((error = aka_channel_send(exchange->channel, frame, parts, count,
                                      descriptor))
            == EAGAIN) {

@@ -9,6 +9,7 @@
 #include <util_filter.h>
 
 #include "common/channel.h"
+#include "common/sites.h"
 
 struct aka_exchange {
     struct aka_start start;
@@ -41,6 +42,12 @@ struct aka_exchange {
         bool has_drained; /* the channel, since it was last made readable */
         apr_status_t end; /* what follows the last byte, once that is known */
     } in;
+
+    struct {
+        const struct aka_stage *stage; /* or NULL */
+        aka_us started_us;             /* at the first wait; 0 before it */
+        int64_t bytes;
+    } timer;
 
     struct {
         ap_filter_t *filter;
@@ -143,6 +150,17 @@ bool aka_child_input_await(struct aka_exchange *exchange, aka_us timeout_us);
 /* What has been taken in and not read: how much, and a copy of it. */
 size_t aka_child_input_unread(const struct aka_exchange *exchange);
 struct aka_word aka_child_input_left(const struct aka_exchange *exchange);
+
+/* timer.c: RequestReadTimeout, where mod_reqtimeout cannot count the bytes. */
+void aka_child_timer_install(const struct aka_exchange *exchange);
+
+/* With no server, nothing is timed. */
+void aka_child_timer_start(struct aka_exchange *exchange, const server_rec *s,
+                           enum aka_stage_name stage);
+
+/* Shortens the timeout of a read. The second is for when that has run out. */
+aka_us aka_child_timer_limit(struct aka_exchange *exchange, aka_us timeout_us);
+void aka_child_timer_expire(const struct aka_exchange *exchange);
 
 /* output.c: what would block is left to the gateway. */
 void aka_child_output_register(void);

@@ -57,7 +57,9 @@ void aka_child_input_arrive(struct aka_exchange *exchange,
 {
     aka_exchange_log_bytes(exchange, frame->input.overhead_bytes, 0);
     keep(exchange, bytes);
-    if (bytes.length == 0) {
+    exchange->timer.bytes +=
+        frame->input.overhead_bytes + (int64_t)bytes.length;
+    if (frame->input.has_ended) {
         exchange->in.end = frame->input.error
                                ? APR_FROM_OS_ERROR(frame->input.error)
                                : APR_EOF;
@@ -76,7 +78,9 @@ static apr_status_t await_input(struct aka_exchange *exchange,
         if (exchange->in.end != APR_SUCCESS) {
             return exchange->in.end;
         }
-        if (aka_exchange_receive(exchange, timeout_us, &frame) == APR_EAGAIN) {
+        if (aka_exchange_receive(
+                exchange, aka_child_timer_limit(exchange, timeout_us), &frame)
+            == APR_EAGAIN) {
             return timeout_us == 0 ? APR_EAGAIN : APR_TIMEUP;
         }
     }
@@ -149,6 +153,9 @@ static apr_status_t rest_read(apr_bucket *b, const char **bytes,
             apr_socket_timeout_get(exchange->apr_socket, &timeout_us);
         }
         rv = await_input(exchange, timeout_us);
+        if (rv == APR_TIMEUP) {
+            aka_child_timer_expire(exchange);
+        }
     }
     if (rv == APR_EOF) {
         aka_child_input_remind(exchange);
@@ -187,7 +194,9 @@ void aka_child_input_insert(struct aka_exchange *exchange,
 
 size_t aka_child_input_unread(const struct aka_exchange *exchange)
 {
-    apr_bucket_brigade *bb = exchange->in.unread;
+    /* Until httpd's first read, all is where it has arrived. */
+    apr_bucket_brigade *bb =
+        exchange->in.unread ? exchange->in.unread : exchange->in.arrived;
     size_t length = 0;
 
     for (apr_bucket *b = APR_BRIGADE_FIRST(bb);

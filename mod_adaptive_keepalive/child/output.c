@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include <apr_portable.h>
+#include <apr_strings.h>
 #include <http_connection.h>
 #include <http_request.h>
 #include <util_filter.h>
@@ -52,8 +53,20 @@ void aka_child_output_fail(struct aka_exchange *exchange,
 static void wait_for(struct aka_exchange *exchange, enum aka_frame_wait what)
 {
     struct aka_frame frame = {.type = AKA_FRAME_WAIT, .wait.what = what};
+    const request_rec *r = exchange->r;
+    char name[AKA_REQUEST_NAME_MAX];
+    size_t name_bytes = 0;
 
-    fail(exchange, aka_exchange_send(exchange, &frame, NULL, 0, -1));
+    if (what == AKA_WAIT_FOR_LOG && r) {
+        name_bytes = (size_t)apr_snprintf(name, sizeof name, "%s %s",
+                                          r->useragent_ip, r->the_request);
+        while (r->next) {
+            r = r->next;
+        }
+        frame.wait.body_bytes = aka_max(r->clength, r->bytes_sent);
+    }
+    fail(exchange, aka_exchange_send(exchange, &frame,
+                                     &(struct iovec){name, name_bytes}, 1, -1));
     while (!exchange->out.failure && frame.type != AKA_FRAME_GO_ON) {
         aka_exchange_receive(exchange, -1, &frame);
     }

@@ -31,6 +31,26 @@ static bool keeps_child(const struct aka_exchange *exchange)
            || !apr_is_empty_table(exchange->c->notes);
 }
 
+/* A request that was written by hand often lacks "Connection: close", and its
+ * script reads until the server closes all the same. */
+static bool may_read_until_close(const struct aka_exchange *exchange,
+                                 const request_rec *r)
+{
+    return exchange->start.keepalives == 0 && !exchange->start.is_http2
+           && !(exchange->traits & AKA_TRAIT_PROXIED)
+           && !apr_table_get(r->headers_in, "Connection")
+           && !apr_table_get(r->headers_in, "User-Agent");
+}
+
+/* As when a script has died halfway. Only the close tells its client. */
+static bool is_cut_short(const request_rec *r)
+{
+    const char *length = apr_table_get(r->headers_out, "Content-Length");
+
+    return length && !r->header_only && !AP_STATUS_IS_HEADER_ONLY(r->status)
+           && r->bytes_sent < apr_atoi64(length);
+}
+
 /* Settles, once for each response, how long the connection is kept after it. */
 static aka_us promise_us(struct aka_exchange *exchange, const request_rec *r)
 {
@@ -48,7 +68,7 @@ static aka_us promise_us(struct aka_exchange *exchange, const request_rec *r)
     aka_address_from(&peer, &start->peer.any);
     aka_address_from(&local, &start->local.any);
     exchange->promised_us =
-        keeps_child(exchange)
+        keeps_child(exchange) || may_read_until_close(exchange, r)
             ? least_us
             : aka_promise_us(aka_module_state(),
                              &(struct aka_promise_case){
@@ -96,6 +116,9 @@ static int post_read_request(request_rec *r)
         return DECLINED;
     }
     exchange->r = r;
+    aka_child_timer_start(exchange,
+                          r->method_number == M_CONNECT ? NULL : r->server,
+                          AKA_STAGE_BODY);
     /* Only a client that names keep-alive is sent that header. */
     if (apr_table_get(r->headers_in, "Connection")) {
         ap_add_output_filter_handle(promise_filter_handle, exchange, r,
@@ -144,6 +167,9 @@ static int log_transaction(request_rec *r)
     }
     is_kept = c->keepalive == AP_CONN_KEEPALIVE || exchange->start.is_http2;
     promised_us = promise_us(exchange, r);
+    if (!exchange->start.is_http2 && is_cut_short(r)) {
+        promised_us = exchange->promised_us = keep_alive_us(c, r->server);
+    }
     apr_table_setn(r->notes, "aka-class",
                    exchange->keeps_child ? aka_client_name(AKA_CLIENT_STOCK)
                                          : "held");
@@ -174,6 +200,7 @@ static bool serve_one(struct aka_exchange *exchange, struct aka_frame *end)
     exchange->was_let_go = false;
     exchange->promised_us = 0;
     exchange->out.tunnel_status = NULL;
+    aka_child_timer_start(exchange, c->base_server, AKA_STAGE_HEAD);
     r = exchange->start.is_http2 ? aka_http2_read_request(c)
                                  : ap_read_request(c);
     if (r) {
@@ -205,6 +232,7 @@ static bool stays(struct aka_exchange *exchange, const struct aka_frame *end)
         return false;
     }
     ap_update_child_status(exchange->c->sbh, SERVER_BUSY_KEEPALIVE, NULL);
+    aka_child_timer_start(exchange, NULL, AKA_STAGE_HEAD);
     return aka_child_input_await(
                exchange, aka_min(aka_gateways.stay_us, end->end.timeout_us))
            && !aka_child_is_stopping();
@@ -230,6 +258,7 @@ void aka_request_serve(struct aka_exchange *exchange, struct aka_frame *end)
     if (!exchange->out.filter) {
         aka_child_output_start(exchange);
     }
+    aka_child_timer_install(exchange);
     ap_update_child_status_from_conn(c->sbh, SERVER_BUSY_READ, c);
     while ((is_kept = serve_one(exchange, end))
            && (needs_child(exchange) || stays(exchange, end))) {

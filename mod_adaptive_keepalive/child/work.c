@@ -9,7 +9,6 @@
 #include <pthread.h>
 #include <unistd.h>
 
-#include <ap_mpm.h>
 #include <http_connection.h>
 #include <http_main.h>
 #include <mpm_common.h>
@@ -40,9 +39,9 @@ static struct {
     const conn_rec *own;       /* prefork's, while we have it */
     struct sigaction graceful; /* prefork's */
     pid_t parent;
-    uint32_t httpd_generation;
-    int connections_left;  /* of MaxConnectionsPerChild; 0 for any number */
-    int64_t requests_left; /* the most that those could bring on stock */
+    uint32_t seen_generation; /* httpd's latest, as of the last signal */
+    int connections_left;     /* of MaxConnectionsPerChild; 0 for any number */
+    int64_t requests_left;    /* the most that those could bring on stock */
     bool is_free;
     bool is_retiring;
     bool is_spent; /* a module may have changed it for good */
@@ -62,6 +61,11 @@ static bool may_start_requests(void)
 
     return phase == AKA_PHASE_RUNNING || phase == AKA_PHASE_DRAINING
            || phase == AKA_PHASE_STOPPING;
+}
+
+static bool is_server_stopping(void)
+{
+    return aka_generation_latest_phase(slots->head) == AKA_PHASE_STOPPING;
 }
 
 bool aka_work_is_disowned(void)
@@ -164,15 +168,15 @@ static int join_all(void)
     if (!is_wanted) {
         return 0;
     }
-    if (!may_start_requests()) {
+    if (!may_start_requests() && !is_server_stopping()) {
         return RESTART_POLL_MS;
     }
     return is_complete ? -1 : (int)(AKA_BEAT_US / AKA_MS);
 }
 
 /* If the server were stopped just now, a gateway with no child left could not
- * answer the clients that it has. So the last one waits to be replaced. */
-static bool await_replacement(void)
+ * finish the connections that it has. So the last one waits to be replaced. */
+static void await_replacement(void)
 {
     aka_us until_us = aka_now_us() + REPLACEMENT_US;
     int32_t none = 0;
@@ -182,19 +186,23 @@ static bool await_replacement(void)
         && atomic_compare_exchange_strong(&slots->head->last_child, &none,
                                           getpid())) {
         ap_update_child_status(child.own->sbh, SERVER_GRACEFUL, NULL);
-        while (is_running() && !aka_slots_have_a_child(slots)
-               && aka_now_us() < until_us) {
+        while (aka_generation_latest_phase(slots->head) == AKA_PHASE_RUNNING
+               && !aka_slots_have_a_child(slots) && aka_now_us() < until_us) {
             poll(NULL, 0, REPLACEMENT_POLL_MS);
         }
         atomic_store(&slots->head->last_child, 0);
     }
-    return is_running();
 }
 
 static bool leaves(void)
 {
-    if (child.is_spent || aka_gateways_phase() == AKA_PHASE_REPLACED) {
+    if (child.is_spent) {
         return true;
+    }
+    if (aka_gateways_phase() == AKA_PHASE_REPLACED) {
+        aka_slots_take(slots, (uint32_t)child.own->id);
+        await_replacement();
+        return !is_server_stopping();
     }
     /* If a gateway has claimed it, a request is on its way. */
     if (!wants_to_leave()
@@ -202,7 +210,8 @@ static bool leaves(void)
         return false;
     }
     child.is_free = false;
-    return await_replacement();
+    await_replacement();
+    return is_running();
 }
 
 static void close_channels(uint32_t but)
@@ -400,11 +409,14 @@ static void on_graceful(int number, siginfo_t *info, void *context)
 
     (void)context;
     if (info && info->si_pid == child.parent) {
-        aka_gateways_move(
-            (uint32_t)ap_scoreboard_image->global->running_generation
-                    == child.httpd_generation
-                ? AKA_PHASE_STOPPING
-                : AKA_PHASE_RESTARTING);
+        uint32_t latest =
+            (uint32_t)ap_scoreboard_image->global->running_generation;
+
+        if (latest == child.seen_generation) {
+            aka_generation_move(slots->head, latest, AKA_PHASE_STOPPING);
+        }
+        child.seen_generation = latest;
+        aka_gateways_move(AKA_PHASE_RESTARTING);
     }
     child.channels[aka_gateways.count].fd = INT_MAX;
     child.graceful.sa_handler(number);
@@ -430,7 +442,7 @@ static void child_init(apr_pool_t *pchild, server_rec *s)
     for (uint32_t i = 0; i <= aka_gateways.count; i++) {
         child.channels[i] = (struct pollfd){-1, POLLIN, 0};
     }
-    child.httpd_generation = aka_ask_mpm(AP_MPMQ_GENERATION);
+    child.seen_generation = aka_gateways.generation;
     child.parent = getppid();
     /* prefork would count the rings of the doorbell. */
     child.connections_left = ap_max_requests_per_child;

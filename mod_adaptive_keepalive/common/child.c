@@ -70,6 +70,8 @@ static void find_listeners(void)
 
 void aka_child_prepare_listeners(apr_pool_t *pconf)
 {
+    /* It may have a gateway's queue, whose memory is gone. */
+    close_listeners(&aka_child.process.listeners);
     if (aka_child.mpm != AKA_MPM_EVENT && aka_buckets() == 1) {
         find_listeners();
         apr_pool_cleanup_register(pconf, &aka_child.process.listeners,

@@ -18,6 +18,7 @@ struct findings {
     bool lets_htaccess_ask;
     struct aka_stage stages[AKA_STAGES];
     uint64_t body_limit;
+    aka_us proxy_timeout_us;
     const char *ciphers;
     bool may_differ_from_sni;
 };
@@ -142,6 +143,20 @@ static uint64_t size_in(const char *word)
     return unit ? number << 10 * (unit - units + 1) : number;
 }
 
+/* mod_proxy's tunnels wait for their clients as long as for their backends. */
+static void read_proxy_timeout(struct findings *found,
+                               const ap_directive_t *node, const char *word)
+{
+    struct aka_word value = aka_word_trimmed(word);
+    apr_interval_time_t timeout_us;
+
+    if ((is_named(node, "ProxyTimeout") || aka_word_strip(&value, "timeout="))
+        && ap_timeout_parameter_parse(value.text, &timeout_us, "s")
+               == APR_SUCCESS) {
+        found->proxy_timeout_us = aka_max(found->proxy_timeout_us, timeout_us);
+    }
+}
+
 static void read_word(struct findings *found, const ap_directive_t *node,
                       const char *word, bool is_in_section)
 {
@@ -165,6 +180,10 @@ static void read_word(struct findings *found, const ap_directive_t *node,
     else if (is_named(node, "SSLCipherSuite") && !is_in_section
              && !ap_strcasestr(node->args, "TLSv1.3")) {
         found->ciphers = node->args;
+    }
+    else if (ap_strcasestr(node->directive, "Proxy")
+             || is_named(node, "BalancerMember")) {
+        read_proxy_timeout(found, node, word);
     }
     else if (is_named(node, "SSLVHostSNIPolicy")) {
         found->may_differ_from_sni = is_listed("authonly insecure", word);
@@ -250,6 +269,7 @@ static void add_site(server_rec *s, const struct findings *found)
                           .is_auto = is_auto(s),
                           .direct_reason = reason_for(s, found),
                           .body_limit = found->body_limit,
+                          .proxy_timeout_us = found->proxy_timeout_us,
                           .ciphers = found->ciphers,
                           .may_differ_from_sni = found->may_differ_from_sni};
     memcpy(site->stages, found->stages, sizeof site->stages);
@@ -319,6 +339,26 @@ const char *aka_sites_read(apr_pool_t *pconf, server_rec *main_server)
 aka_us aka_sites_counting_us(void)
 {
     return counting_us;
+}
+
+/* mod_reqtimeout stays out of a connection whose first server has no use for
+ * it, whatever the request's own server says. */
+static bool is_timed(const struct aka_site *site)
+{
+    return site->stages[AKA_STAGE_HANDSHAKE].timeout_us > 0
+           || site->stages[AKA_STAGE_HEAD].timeout_us > 0
+           || site->stages[AKA_STAGE_BODY].timeout_us > 0;
+}
+
+aka_us aka_stage_allowed_us(const struct aka_site *first,
+                            const struct aka_stage *stage, int64_t bytes)
+{
+    aka_us allowed_us = stage->timeout_us + bytes * stage->per_byte_us;
+
+    if (stage->timeout_us <= 0 || !is_timed(first)) {
+        return AKA_NEVER;
+    }
+    return stage->max_us > 0 ? aka_min(allowed_us, stage->max_us) : allowed_us;
 }
 
 uint32_t aka_sites_count(void)

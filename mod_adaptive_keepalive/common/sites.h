@@ -29,7 +29,8 @@ struct aka_site {
     const char *direct_reason; /* as it follows "because"; or NULL */
     struct aka_stage stages[AKA_STAGES];
     uint64_t body_limit; /* the lowest LimitRequestBody anywhere in it, or 0 */
-    const char *ciphers; /* its SSLCipherSuite, or "" */
+    aka_us proxy_timeout_us; /* the longest that mod_proxy has in it, or 0 */
+    const char *ciphers;     /* its SSLCipherSuite, or "" */
 
     /* mod_ssl lets it answer on a handshake with another server's ciphers. */
     bool may_differ_from_sni;
@@ -41,6 +42,12 @@ const char *aka_sites_read(apr_pool_t *pconf, server_rec *main_server);
 
 /* For how long a module counts a client's requests in each child, or 0. */
 aka_us aka_sites_counting_us(void);
+
+/* How long RequestReadTimeout allows for a stage of which so many bytes have
+ * come, or AKA_NEVER. `first` is the first server of the connection's address.
+ */
+aka_us aka_stage_allowed_us(const struct aka_site *first,
+                            const struct aka_stage *stage, int64_t bytes);
 
 uint32_t aka_sites_count(void);
 const struct aka_site *aka_site_at(uint32_t index);

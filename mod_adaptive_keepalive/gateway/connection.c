@@ -26,8 +26,12 @@
 #define STRAY_EVENTS_MAX 4
 
 /* When room is short, a handshake that has waited this long for its client is
- * given up. No request has come on it. */
+ * given up, as no request has come on it. So is a browser's idle connection. */
 #define STALL_US AKA_SECOND
+
+/* With this part of its allowance in use, and no room in another gateway,
+ * responses say "Connection: close". */
+#define ANNOUNCE_FILL (15.0 / 16)
 
 /* Idle connections that are closed early in one turn, to make room. */
 #define CLOSES_MAX 8
@@ -176,31 +180,16 @@ void aka_held_time(struct aka_held *held, enum aka_stage_name stage,
     held->wire.heard_us = aka_loop_now_us;
 }
 
-/* mod_reqtimeout stays out of a connection whose first server has no use for
- * it, whatever the request's own server says. */
-static bool is_timed(const struct aka_site *site)
-{
-    return site->stages[AKA_STAGE_HANDSHAKE].timeout_us > 0
-           || site->stages[AKA_STAGE_HEAD].timeout_us > 0
-           || site->stages[AKA_STAGE_BODY].timeout_us > 0;
-}
-
 aka_us aka_held_read_due_us(const struct aka_held *held, aka_us silence_us)
 {
     const struct aka_read_timer *timer = &held->timer;
-    const struct aka_stage *stage = &timer->site->stages[timer->stage];
-    aka_us due_us = held->wire.heard_us + silence_us;
-    aka_us allowed_us = stage->timeout_us
-                        + (held->wire.received_bytes - timer->earlier_bytes)
-                              * stage->per_byte_us;
+    aka_us allowed_us = aka_stage_allowed_us(
+        held->endpoint->site, &timer->site->stages[timer->stage],
+        held->wire.received_bytes - timer->earlier_bytes);
 
-    if (stage->timeout_us <= 0 || !is_timed(held->endpoint->site)) {
-        return due_us;
-    }
-    if (stage->max_us > 0) {
-        allowed_us = aka_min(allowed_us, stage->max_us);
-    }
-    return aka_min(due_us, timer->started_us + allowed_us);
+    return timer->started_us
+           + aka_min(held->wire.heard_us + silence_us - timer->started_us,
+                     allowed_us);
 }
 
 aka_us aka_held_write_due_us(const struct aka_held *held,
@@ -222,7 +211,9 @@ void aka_held_describe(const struct aka_held *held, struct aka_start *start)
     start->local = held->local;
     start->peer = held->peer;
     start->is_direct = held->is_direct;
-    start->must_close = aka_gateway_is_draining() || !aka_gateways_have_room();
+    start->must_close =
+        aka_gateway_is_draining()
+        || (lasting_fill() >= ANNOUNCE_FILL && !aka_gateways_have_room());
     start->spare_us = aka_pauses_spare_us(
         &pauses, aka_connections_count() - in_state[AKA_HELD_LINGERING],
         lasting_fill(), aka_loop_now_us);
@@ -259,6 +250,12 @@ void aka_held_note_end(struct aka_held *held, const struct aka_frame_end *end,
     }
 }
 
+static bool closes_safely(const struct aka_held *held)
+{
+    return held->protocol->closes_safely
+           || aka_connection_client(&held->core) == AKA_CLIENT_BROWSER;
+}
+
 void aka_held_set_idle(struct aka_held *held)
 {
     enum aka_phase phase = aka_generation_latest_phase(aka_gateways.slots.head);
@@ -268,6 +265,7 @@ void aka_held_set_idle(struct aka_held *held)
     }
     aka_connection_wait(&held->core, aka_loop_now_us);
     enter(held, AKA_HELD_IDLE);
+    put_in(closes_safely(held) ? &closable : NULL, held);
     /* The children are leaving. Stock closes after a response then, too. */
     if (phase == AKA_PHASE_DRAINING || phase == AKA_PHASE_STOPPING) {
         held->protocol->shut_down(held->session);
@@ -416,12 +414,6 @@ static aka_us step_handshake(struct aka_held *held)
     return AKA_NEVER;
 }
 
-static bool closes_safely(const struct aka_held *held)
-{
-    return held->protocol->closes_safely
-           || aka_connection_client(&held->core) == AKA_CLIENT_BROWSER;
-}
-
 /* An old gateway should go soon. It keeps its promises only to clients that
  * could lose a request, and only while the very next generation runs. */
 static aka_us idle_due_us(const struct aka_held *held)
@@ -509,7 +501,6 @@ static void end_idle_wait(struct aka_held *held)
     if (!held->is_pausing) {
         held->is_pausing = true;
         aka_pauses_begin(&pauses, aka_loop_now_us);
-        put_in(closes_safely(held) ? &closable : NULL, held);
     }
     if (idle_due_us(held) <= aka_loop_now_us) {
         aka_connection_settle(&held->core, AKA_END_TIMEOUT, aka_loop_now_us);
@@ -613,6 +604,17 @@ void aka_connections_start(const struct aka_protocol *const *offered)
     buckets = apr_bucket_alloc_create(aka_gateway.pool);
 }
 
+/* Before KeepAliveTimeout it is the last resort but one. It spares the
+ * connections of pages that are still loading, which an announced close cannot.
+ */
+static bool has_to_make_room(const struct aka_held *held)
+{
+    return lasting_fill() >= AKA_PROMISE_FILL_MAX
+           && (held->is_pausing
+               || (aka_loop_now_us - held->since_us >= STALL_US
+                   && !aka_gateways_have_room()));
+}
+
 void aka_connections_review(void)
 {
     int closing = 0;
@@ -624,8 +626,8 @@ void aka_connections_review(void)
     }
     /* A close makes room only in its own turn, so a few are begun at once. */
     while ((held = first_in(&closable)) && closing++ < CLOSES_MAX
-           && lasting_fill() >= AKA_PROMISE_FILL_MAX) {
-        held->promised_us = 0;
+           && has_to_make_room(held)) {
+        held->promised_us = held->keep_alive_us = 0;
         put_in(NULL, held);
         aka_loop_post(&held->source);
     }

@@ -13,6 +13,9 @@
 
 #define RETAINED_KEY "mod_adaptive_keepalive.generations"
 
+/* One generation takes at most one in this many of the free indexes. */
+#define FREE_SHARE 7U
+
 /* A restart may load another version of the module, so this never changes. */
 struct retained {
     uint64_t version;
@@ -57,6 +60,19 @@ void aka_generation_announce(void)
     }
 }
 
+void aka_generation_close_sockets(void)
+{
+    if (!kept->memory) {
+        return;
+    }
+    aka_close(&kept->wakeup);
+    aka_close(&kept->demand);
+    for (size_t i = 0; i < AKA_COUNT_OF(kept->gateways); i++) {
+        aka_close(&kept->gateways[i].join_socket);
+    }
+    aka_gateways.count = 0;
+}
+
 void aka_generation_end_all(void)
 {
     if (!kept->memory) {
@@ -64,13 +80,8 @@ void aka_generation_end_all(void)
     }
     move_last(AKA_PHASE_DRAINING);
     munmap(kept->memory, kept->bytes);
+    aka_generation_close_sockets();
     kept->memory = NULL;
-    aka_close(&kept->wakeup);
-    aka_close(&kept->demand);
-    for (size_t i = 0; i < AKA_COUNT_OF(kept->gateways); i++) {
-        aka_close(&kept->gateways[i].join_socket);
-    }
-    aka_gateways.count = 0;
 }
 
 static int make_shared(size_t bytes)
@@ -106,8 +117,14 @@ static void list(uint32_t index)
 static int add_gateways(uint32_t wanted, int *inner_ends)
 {
     bool is_own[AKA_GATEWAYS_MAX] = {0};
+    uint32_t free_count = 0;
     int error = 0;
 
+    /* Long downloads can keep many old ones, so some room is left for later. */
+    for (uint32_t index = 0; index < AKA_GATEWAYS_MAX; index++) {
+        free_count += kept->gateways[index].join_socket < 0;
+    }
+    wanted = (uint32_t)aka_clamp(free_count / FREE_SHARE, 2, wanted);
     for (uint32_t index = 0;
          index < AKA_GATEWAYS_MAX && aka_gateways.count < wanted; index++) {
         int ends[2];
@@ -145,7 +162,7 @@ int aka_generation_open(uint32_t wanted, int *inner_ends)
     if (!kept->memory && (error = make_shared(bytes)) != 0) {
         return error;
     }
-    aka_gateways.generation = ++kept->generation;
+    aka_gateways.generation = aka_ask_mpm(AP_MPMQ_GENERATION);
     aka_gateways.slots = aka_slots_view(kept->memory, count);
     memcpy(aka_gateways.secret, kept->secret, sizeof kept->secret);
     aka_gateways.wakeup = kept->wakeup;
@@ -164,11 +181,9 @@ int aka_generation_open(uint32_t wanted, int *inner_ends)
     }
     error = add_gateways(wanted, inner_ends);
     if (error == 0) {
+        kept->generation = aka_gateways.generation;
         aka_generation_begin(kept->memory, kept->generation);
         aka_gateways_wake();
-    }
-    else {
-        kept->generation--;
     }
     return error;
 }

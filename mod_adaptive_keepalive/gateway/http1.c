@@ -23,9 +23,11 @@ struct session {
         struct aka_stream *stream;
         struct aka_head head;
         aka_us began_us; /* when its request line was whole */
+        bool has_had_blank_line;
         bool has_continued;
         bool is_late; /* it has timed out, which a child has to answer */
         bool is_counted;
+        bool has_shut_down; /* the socket, for writing */
     } request;
 };
 
@@ -93,6 +95,18 @@ static void open_stream(struct session *session, struct aka_word bytes)
     if (session->keepalives > 0) {
         aka_held_time(held, AKA_STAGE_HEAD, held->endpoint->site,
                       (int64_t)bytes.length);
+    }
+}
+
+/* Some clients end a body with a blank line, which begins no request. */
+static void begin_request(struct session *session, struct aka_word bytes)
+{
+    if (session->keepalives > 0 && !session->request.has_had_blank_line
+        && aka_word_is(bytes, CRLF)) {
+        session->request.has_had_blank_line = true;
+    }
+    else if (bytes.length > 0) {
+        open_stream(session, bytes);
     }
 }
 
@@ -234,7 +248,9 @@ static void serve(struct session *session)
     }
     is_all_sent = send_output(session);
     aka_stream_advance(stream);
-    if (stream->exchange.has_shut_down && is_all_sent) {
+    if (stream->exchange.has_shut_down && is_all_sent
+        && !session->request.has_shut_down) {
+        session->request.has_shut_down = true;
         shutdown(session->held->wire.fd, SHUT_WR);
     }
 }
@@ -293,8 +309,8 @@ static bool finish(struct session *session)
     }
     session->request = (struct request){0};
     aka_held_set_idle(held);
-    if (held->state == AKA_HELD_IDLE && stream->input.length > 0) {
-        open_stream(session, aka_buffer_bytes(&stream->input));
+    if (held->state == AKA_HELD_IDLE) {
+        begin_request(session, aka_buffer_bytes(&stream->input));
     }
     aka_stream_release(stream);
     return held->state <= AKA_HELD_IDLE;
@@ -307,7 +323,7 @@ static bool await_request(struct session *session)
     struct aka_word bytes = aka_wire_read(&held->wire, AKA_INPUT_MIN);
 
     if (bytes.length > 0) {
-        open_stream(session, bytes);
+        begin_request(session, bytes);
     }
     else if (held->wire.has_ended) {
         aka_held_close(held, AKA_THEN_CLOSE);
@@ -316,6 +332,23 @@ static bool await_request(struct session *session)
         aka_wire_flush(&held->wire);
     }
     return bytes.length > 0;
+}
+
+static aka_us write_due_us(const struct aka_held *held,
+                           const struct aka_stream *stream)
+{
+    const struct aka_site *site =
+        stream->server < 0 ? held->site : aka_site_at((uint32_t)stream->server);
+    aka_us due_us = aka_held_write_due_us(held, site);
+
+    if (!stream->is_sending && aka_output_is_empty(&stream->output)) {
+        return AKA_NEVER;
+    }
+    return due_us != AKA_NEVER && stream->exchange.is_tunnel
+               ? due_us
+                     + aka_max(site->proxy_timeout_us - site->server->timeout,
+                               0)
+               : due_us;
 }
 
 static aka_us due_us(const struct session *session)
@@ -329,12 +362,7 @@ static aka_us due_us(const struct session *session)
     if (stream
         && (stream->state != AKA_STREAM_RECEIVING || stream->is_sending
             || !aka_output_is_empty(&stream->output))) {
-        return stream->is_sending || !aka_output_is_empty(&stream->output)
-                   ? aka_held_write_due_us(
-                       held, stream->server < 0
-                                 ? held->site
-                                 : aka_site_at((uint32_t)stream->server))
-                   : AKA_NEVER;
+        return write_due_us(held, stream);
     }
     /* httpd keeps the keep-alive timeout until it has the request line. */
     return aka_held_read_due_us(held, session->keepalives > 0

@@ -48,6 +48,7 @@ void aka_output_fail(struct aka_output *out, int error)
 {
     out->error = out->error ? out->error : error;
     while (out->first) {
+        out->lost_bytes += out->first->range.length + out->first->bytes.length;
         drop_piece(out);
     }
 }

@@ -20,6 +20,7 @@ struct aka_output {
     struct aka_piece *last;
     uint32_t bytes; /* beside the files */
     uint32_t files;
+    int64_t lost_bytes; /* that it had when it failed */
     int error; /* an errno value. Nothing more is kept once there is one */
 };
 

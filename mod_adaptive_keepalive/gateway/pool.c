@@ -30,7 +30,6 @@ static int join_socket;
 static struct aka_channel **by_slot;
 static uint64_t *usable; /* the slots whose channel has no owner */
 static uint32_t count;
-static uint32_t busy_count;
 static uint32_t next_slot; /* whose turn it is, where children take turns */
 
 static bool is_current(const struct aka_channel *channel)
@@ -57,7 +56,6 @@ void aka_channel_close(struct aka_channel *channel)
         pool_events->on_leave(channel->child.slot);
     }
     count--;
-    busy_count -= channel->events != NULL;
     channel->events = NULL;
     aka_loop_unwatch(channel->fd);
     aka_close(&channel->fd);
@@ -70,7 +68,6 @@ void aka_channel_attach(struct aka_channel *channel,
 {
     channel->events = events;
     channel->owner = owner;
-    busy_count++;
     set_usable(channel, false);
     if (aka_gateways.stay_us > 0) {
         next_slot = (channel->child.slot + 1) % slots->count;
@@ -85,7 +82,6 @@ void aka_channel_detach(struct aka_channel *channel)
         return;
     }
     channel->events = NULL;
-    busy_count--;
     set_usable(channel, true);
 }
 
@@ -325,11 +321,34 @@ void aka_pool_check(void)
     }
 }
 
+static bool is_replaced(const struct aka_channel *channel)
+{
+    return aka_generation_age(slots->head, channel->child.generation) > 0;
+}
+
+bool aka_pool_can_serve(void)
+{
+    for (uint32_t slot = 0; slot < slots->count; slot++) {
+        if (by_slot[slot] && !is_replaced(by_slot[slot])) {
+            return true;
+        }
+    }
+    return false;
+}
+
 void aka_pool_dismiss(uint32_t keep)
 {
-    for (uint32_t slot = slots->count;
-         count > keep + busy_count && slot-- > 0;) {
-        if (is_idle(slot)) {
+    /* One that has been replaced runs nothing, but keeps the parent waiting. */
+    bool wants_replaced = !aka_pool_can_serve();
+
+    for (uint32_t slot = 0; slot < slots->count; slot++) {
+        if (!is_idle(slot)) {
+            continue;
+        }
+        if (keep > 0 && (wants_replaced || !is_replaced(by_slot[slot]))) {
+            keep--;
+        }
+        else {
             aka_channel_close(by_slot[slot]);
         }
     }

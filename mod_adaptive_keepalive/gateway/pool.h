@@ -33,6 +33,9 @@ bool aka_pool_start(int join_socket);
 void aka_pool_stop(void);
 uint32_t aka_pool_count(void);
 
+/* Whether any of them is of the latest generation. */
+bool aka_pool_can_serve(void);
+
 /* A free child, or NULL. Whoever takes its slot first has it. */
 struct aka_channel *aka_pool_find(void);
 

@@ -202,7 +202,7 @@ static void release_children(enum aka_phase phase)
                                (aka_gateways.workers + 1) / 2);
 
     aka_pool_dismiss((uint32_t)keep);
-    if (aka_pool_count() > 0 || had_child_us == 0
+    if (aka_pool_can_serve() || had_child_us == 0
         || phase < AKA_PHASE_DRAINING) {
         had_child_us = aka_loop_now_us;
     }

@@ -99,6 +99,11 @@ static void destroy(struct aka_stream *stream)
     aka_unlink(&stream->link);
     end_early(stream);
     aka_output_fail(&stream->output, ECONNABORTED);
+    if (stream->was_let_go && stream->output.lost_bytes > 0) {
+        aka_log_short_download(aka_buffer_bytes(&stream->name),
+                               stream->body_bytes, stream->output.lost_bytes);
+    }
+    aka_buffer_clear(&stream->name, &aka_holdings.input_bytes);
     aka_buffer_clear(&stream->input, &aka_holdings.input_bytes);
     aka_buffer_clear(&stream->memo, &aka_holdings.input_bytes);
     in_state[stream->state]--;
@@ -233,6 +238,7 @@ static void let_go_down_to(uint32_t count)
 
         next = next->next;
         if (may_let_go(&stream->output)) {
+            stream->was_let_go = true;
             reply(stream, AKA_FRAME_GO_ON);
         }
     }
@@ -301,14 +307,18 @@ static bool is_in_place(const struct aka_stream *stream,
            && stream->output.bytes <= 2 * AKA_OUTPUT_MAX;
 }
 
-static void start_waiting(struct aka_stream *stream, enum aka_frame_wait what)
+static void start_waiting(struct aka_stream *stream,
+                          const struct aka_frame *frame, struct aka_word name)
 {
     /* A WAIT that has crossed the ABORT has its answer in that. */
     if (stream->exchange.has_aborted) {
         return;
     }
-    stream->exchange.wait = what;
-    if (what == AKA_WAIT_FOR_LOG) {
+    stream->exchange.wait = frame->wait.what;
+    if (frame->wait.what == AKA_WAIT_FOR_LOG) {
+        aka_buffer_clear(&stream->name, &aka_holdings.input_bytes);
+        aka_buffer_append(&stream->name, name, &aka_holdings.input_bytes);
+        stream->body_bytes = frame->wait.body_bytes;
         aka_link_before(&downloads, &stream->link);
         add_to(AKA_TALLY_DOWNLOADS, 1);
     }
@@ -334,6 +344,7 @@ static bool on_frame(void *owner, const struct aka_frame *frame,
     drop_input(stream, (uint32_t)(frame->taken - exchange->taken));
     exchange->wants_input |=
         frame->type == AKA_FRAME_MORE && !exchange->has_socket;
+    exchange->is_tunnel = frame->is_tunnel;
     exchange->has_output |=
         frame->type == AKA_FRAME_OUTPUT || frame->type == AKA_FRAME_FILE;
     switch (frame->type) {
@@ -346,7 +357,7 @@ static bool on_frame(void *owner, const struct aka_frame *frame,
         }
         break;
     case AKA_FRAME_WAIT:
-        start_waiting(stream, frame->wait.what);
+        start_waiting(stream, frame, data);
         break;
     case AKA_FRAME_ECHO:
         aka_channel_say(exchange->channel, frame, NULL, 0, -1);
@@ -369,7 +380,8 @@ static bool on_shutdown(void *owner)
 {
     struct aka_stream *stream = owner;
 
-    stream->exchange.has_shut_down = !stream->exchange.has_socket;
+    stream->exchange.has_shut_down =
+        stream->owner && !stream->exchange.has_socket;
     wake(stream);
     return stream->exchange.has_shut_down;
 }
@@ -508,6 +520,13 @@ struct aka_stream *aka_stream_open(const struct aka_stream_events *events,
     return stream;
 }
 
+/* Part of a TLS record has come, which earns its client time. */
+static bool has_news(const struct aka_stream *stream)
+{
+    return stream->overhead_in_bytes > 0
+           && !aka_channel_has_unread(stream->exchange.channel);
+}
+
 /* One frame is on its way at a time, so that a reply always has room. */
 static void send_input(struct aka_stream *stream)
 {
@@ -516,16 +535,18 @@ static void send_input(struct aka_stream *stream)
     struct iovec part = part_of(bytes);
     const struct aka_frame frame = {
         .type = AKA_FRAME_INPUT,
-        .input = {stream->overhead_in_bytes, stream->input_error}};
+        .input = {stream->overhead_in_bytes,
+                  bytes.length == 0 && stream->has_input_ended,
+                  stream->input_error}};
 
     if (exchange->in_flight > 0 || exchange->has_told_end
-        || (bytes.length == 0 && !stream->has_input_ended)
+        || (bytes.length == 0 && !stream->has_input_ended && !has_news(stream))
         || aka_channel_say(exchange->channel, &frame, &part, 1, -1) != 0) {
         return;
     }
     stream->overhead_in_bytes = 0;
     exchange->in_flight = (uint32_t)bytes.length;
-    exchange->has_told_end = bytes.length == 0;
+    exchange->has_told_end = frame.input.has_ended;
     /* A child that can say no more cannot say what it has taken. */
     if (exchange->has_shut_down && bytes.length > 0) {
         wake(stream);
@@ -552,6 +573,12 @@ void aka_stream_advance(struct aka_stream *stream)
     }
     if (exchange->wants_input) {
         send_input(stream);
+    }
+    /* Both ways have ended. The close keeps the channel readable for that. */
+    if (exchange->has_shut_down && (exchange->has_told_end || !stream->owner)) {
+        aka_channel_close(exchange->channel);
+        on_break(stream, false);
+        return;
     }
     if (exchange->has_aborted) {
         return;

@@ -61,6 +61,7 @@ struct aka_stream_exchange {
     bool has_told_end;
     bool has_aborted;
     bool has_cancelled;
+    bool is_tunnel;
     bool has_shut_down; /* its output, as a tunnel does, and still reads */
 };
 
@@ -86,6 +87,11 @@ struct aka_stream {
     bool is_pausing; /* it could send more, but others have their turn */
 
     struct aka_output output;
+
+    /* As its child gave them when it began to wait for the download's end. */
+    struct aka_buffer name;
+    int64_t body_bytes;
+    bool was_let_go;
 
     /* The index of the server that answers, if the child has said; or -1. */
     int64_t server;

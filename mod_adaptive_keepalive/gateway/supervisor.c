@@ -16,6 +16,7 @@
 #include <http_core.h>
 #include <http_main.h>
 #include <mpm_common.h>
+#include <scoreboard.h>
 #include <unixd.h>
 
 #include "aka/os/clock.h"
@@ -44,6 +45,9 @@
 /* One that is silent for Timeout, and at least this long, is ended. */
 #define HUNG_MIN_US (60 * AKA_SECOND)
 
+/* How long idle children may take to exit once they have been replaced. */
+#define OLD_CHILDREN_US (30 * AKA_MS)
+
 /* Of all configurations, for as long as downloads keep the old ones. */
 #define PROCESSES_MAX 1024
 
@@ -56,6 +60,7 @@ static struct {
     apr_pool_t *pconf;
     pid_t parent;
     bool is_forking_gateway;
+    bool is_forking_daemon;
 
     /* This generation's, in the order of `aka_gateways.all`. */
     int join_sockets[ACTIVE_MAX + 1]; /* their inner ends */
@@ -73,12 +78,40 @@ static void close_join_sockets(void)
     }
 }
 
-/* Whoever has a join socket's inner end can speak for clients. So no fork keeps
- * one, be it a child or another module's daemon. */
+/* prefork marks a child's slot just before it forks, and notes its pid after.
+ */
+static bool is_starting_child(void)
+{
+    uint32_t count =
+        aka_gateways.are_on && ap_exists_scoreboard_image() ? slots->count : 0;
+
+    for (uint32_t slot = 0; slot < count; slot++) {
+        if (ap_scoreboard_image->servers[slot][0].status == SERVER_STARTING
+            && ap_scoreboard_image->parent[slot].pid == 0) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* The first start forks too, to leave its terminal, but has no sockets yet. */
+static void before_fork(void)
+{
+    supervisor.is_forking_daemon = getpid() == supervisor.parent
+                                   && !supervisor.is_forking_gateway
+                                   && !is_starting_child();
+}
+
+/* Whoever has a join socket's inner end can speak for clients, and whoever has
+ * an outer end can ask for their requests. Another module's daemon, which may
+ * run as a tenant, gets neither. */
 static void after_fork(void)
 {
     if (!supervisor.is_forking_gateway) {
         close_join_sockets();
+    }
+    if (supervisor.is_forking_daemon) {
+        aka_generation_close_sockets();
     }
 }
 
@@ -332,6 +365,35 @@ static uint32_t active_wanted(void)
                                1, ACTIVE_MAX);
 }
 
+/* prefork starts new children as it finds old ones dead, and otherwise sleeps
+ * for a second. On stock the idle ones have died by now. Ours have waited for
+ * word of this generation, and need a moment. */
+static void await_old_children(void)
+{
+    aka_us until_us = aka_now_us() + OLD_CHILDREN_US;
+
+    while (ap_exists_scoreboard_image() && aka_now_us() < until_us) {
+        uint32_t alive = 0;
+        uint32_t dead = 0;
+
+        for (uint32_t slot = 0; slot < slots->count; slot++) {
+            pid_t pid = ap_scoreboard_image->parent[slot].pid;
+            siginfo_t info = {0};
+
+            if (pid > 0
+                && waitid(P_PID, (id_t)pid, &info, WEXITED | WNOHANG | WNOWAIT)
+                       == 0) {
+                *(info.si_pid ? &dead : &alive) += 1;
+            }
+        }
+        /* The last one waits to be replaced. */
+        if (alive <= (dead > 0)) {
+            return;
+        }
+        apr_sleep(AKA_MS);
+    }
+}
+
 static void start_all(apr_pool_t *pconf)
 {
     int error = aka_doorbell_try();
@@ -355,13 +417,15 @@ static void start_all(apr_pool_t *pconf)
     aka_child_watch_queue(pconf, aka_gateways.demand,
                           &slots->head->totals[AKA_TALLY_QUEUED]);
     set_listeners_blocking(false);
-    pthread_atfork(NULL, NULL, after_fork);
     for (uint32_t i = 0; aka_gateways.are_on && i < aka_gateways.own_count;
          i++) {
         start(i);
         if (!supervisor.gateways[i].process) {
             give_up(errno, "it cannot be forked");
         }
+    }
+    if (aka_gateways.are_on) {
+        await_old_children();
     }
 }
 
@@ -445,6 +509,8 @@ static int post_config(apr_pool_t *pconf, apr_pool_t *plog, apr_pool_t *ptemp,
 void aka_supervisor_register(void)
 {
     aka_generation_announce();
+    supervisor.parent = getpid();
+    pthread_atfork(before_fork, NULL, after_fork);
     /* A gateway has the configuration as it stands when it is forked. */
     ap_hook_post_config(post_config, NULL, NULL, APR_HOOK_REALLY_LAST + 1);
     ap_hook_monitor(monitor, NULL, NULL, APR_HOOK_MIDDLE);

@@ -34,6 +34,7 @@
 #define AKA_FRAME_DATA_MAX 65536U
 
 #define AKA_MEMO_MAX 1024U
+#define AKA_REQUEST_NAME_MAX 256U
 
 enum aka_frame_type {
     /* From a child. */
@@ -41,14 +42,14 @@ enum aka_frame_type {
     AKA_FRAME_MORE, /* asks for input, as it has no socket */
     AKA_FRAME_OUTPUT, /* with bytes for the client */
     AKA_FRAME_FILE,   /* with a descriptor to send from */
-    AKA_FRAME_WAIT,
-    AKA_FRAME_ECHO, /* is sent back, to make the channel readable */
-    AKA_FRAME_END,  /* with the memo, and then input that was left over */
+    AKA_FRAME_WAIT,   /* perhaps with a name for the request, for the log */
+    AKA_FRAME_ECHO,   /* is sent back, to make the channel readable */
+    AKA_FRAME_END,    /* with the memo, and then input that was left over */
 
     /* From a gateway. */
     AKA_FRAME_START, /* with a struct aka_start; see there for what follows */
     AKA_FRAME_CANCEL,
-    AKA_FRAME_INPUT, /* with bytes from the client, or with none at their end */
+    AKA_FRAME_INPUT, /* with bytes from the client, or news of them */
     AKA_FRAME_GO_ON,
     AKA_FRAME_ABORT, /* output has failed */
     AKA_FRAME_CHECK, /* an idle child is to ask prefork if it is still wanted */
@@ -104,17 +105,20 @@ struct aka_frame {
      * that it has taken in this exchange. */
     uint32_t site;
     uint64_t taken;
+    uint32_t is_tunnel; /* the server has switched protocols */
 
     union {
         struct aka_frame_join join;
         struct aka_file_range file;
         struct {
             enum aka_frame_wait what;
+            int64_t body_bytes; /* of the whole response, or 0 if unknown */
         } wait;
         struct aka_frame_end end;
         struct {
             int64_t overhead_bytes; /* that TLS has added since the last */
-            int32_t error;          /* at the end: an errno value, or 0 */
+            uint32_t has_ended;
+            int32_t error; /* at the end: an errno value, or 0 */
         } input;
         struct { /* GO_ON and ABORT */
             int64_t credit_bytes;

@@ -9,6 +9,7 @@ import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
@@ -17,6 +18,11 @@ from support.certificates import VERSIONS, client_context, self_signed
 from support.client import PATIENCE_S, request_bytes
 from support.gateway import begin_download, digest, publish_random
 from support.process import wait_for
+
+SWITCHING = (
+    b"HTTP/1.1 101 Switching Protocols\r\n"
+    b"Connection: Upgrade\r\nUpgrade: websocket\r\n\r\n"
+)
 
 tls_only = pytest.mark.parametrize("setup", [gateway.TLS])
 
@@ -35,10 +41,7 @@ def pushing_backend(pushed):
             peer.settimeout(PATIENCE_S)
             while lines.readline().strip():
                 pass
-            peer.sendall(
-                b"HTTP/1.1 101 Switching Protocols\r\n"
-                b"Connection: Upgrade\r\nUpgrade: websocket\r\n\r\n" + pushed
-            )
+            peer.sendall(SWITCHING + pushed)
             peer.sendall(b"got " + lines.readline())
 
     with (
@@ -55,11 +58,7 @@ def pushing_backend(pushed):
 def test_a_tunnel_passes_on_what_came_while_it_was_writing(either, message):
     pushed = bytes(gateway.DOWNLOAD_BYTES)
     with pushing_backend(pushed) as port:
-        config = f"ProxyPass /ws http://127.0.0.1:{port}/ upgrade=websocket"
-        server = either(modules=["proxy", "proxy_http"], config=config)
-        upgrade = {"Connection": "Upgrade", "Upgrade": "websocket"}
-        client, response = begin_download(server, "/ws", upgrade)
-        assert response.status == 101
+        _, client = open_tunnel(either, port)
         client.read(100_000)
         if message:
             client.send(message)
@@ -197,3 +196,55 @@ def test_a_curve_that_clients_do_not_offer_unasked(either):
 def test_a_handshake_that_no_child_can_repeat_costs_no_request(serve):
     server = gateway.start(serve, gateway.TLS, **only_on("secp256k1"))
     assert all(b"hello" in fetch_on("secp256k1", server) for _ in range(3))
+
+
+@contextlib.contextmanager
+def half_closing_backend():
+    """Yield the port of one that shuts its output down, and what it has received."""
+
+    def talk(listener):
+        with listener.accept()[0] as peer, peer.makefile("rb") as stream:
+            peer.settimeout(PATIENCE_S)
+            while stream.readline().strip():
+                pass
+            peer.sendall(SWITCHING)
+            peer.shutdown(socket.SHUT_WR)
+            return stream.read()
+
+    with (
+        socket.create_server(("127.0.0.1", 0)) as listener,
+        ThreadPoolExecutor() as pool,
+    ):
+        listener.settimeout(PATIENCE_S)
+        yield listener.getsockname()[1], pool.submit(talk, listener)
+
+
+def open_tunnel(either, port, config=""):
+    config += f"\nProxyPass /ws http://127.0.0.1:{port}/ upgrade=websocket"
+    server = either(modules=["proxy", "proxy_http"], config=config)
+    upgrade = {"Connection": "Upgrade", "Upgrade": "websocket"}
+    client, response = begin_download(server, "/ws", upgrade)
+    assert response.status == 101
+    return server, client
+
+
+def test_a_half_closed_tunnel_rests_and_passes_the_rest_on(either):
+    with half_closing_backend() as (port, received):
+        server, client = open_tunnel(either, port)
+        assert client.read_to_end() == b""
+        for pid in server.gateways():
+            stat = Path(f"/proc/{pid}/stat")
+            wait_for(lambda stat=stat: ") S " in stat.read_text(), "it to sleep")
+        client.send(bytes(300_000))
+        client.close()
+        assert len(received.result(PATIENCE_S)) == 300_000
+
+
+def test_a_tunnel_waits_for_its_client_as_long_as_mod_proxy_would(either):
+    pushed = bytes(gateway.DOWNLOAD_BYTES)
+    with pushing_backend(pushed) as port:
+        _, client = open_tunnel(either, port, "Timeout 1\nProxyTimeout 30")
+        time.sleep(2)
+        client.read(len(pushed))
+        client.send(b"ping\n")
+        assert client.read(9) == b"got ping\n"

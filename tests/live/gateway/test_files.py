@@ -4,6 +4,7 @@
 import email
 import gzip
 import os
+import re
 import time
 
 import pytest
@@ -222,3 +223,18 @@ def test_downloads_leave_no_descriptor_behind(site):
         return [name for pid in pids for name in descriptors(pid).values()]
 
     wait_for(lambda: str(server.docroot / "file") not in open_files(), "it to close")
+
+
+def test_a_download_that_was_let_go_and_ends_short_has_its_true_size_logged(site):
+    server = site(workers=1)
+    publish_random(server, "file")
+    whole, head = begin_download(server, "/file?whole")
+    short, _ = begin_download(server, "/file?short")
+    visit(server)
+    whole.read_body(head)
+    short.read(500_000)
+    short.reset()
+    pattern = rf"AKA0058: .* after (\d+) of {DOWNLOAD_BYTES} bytes: 127.0.0.1 GET (\S+)"
+    [(size, target)] = wait_for(lambda: re.findall(pattern, server.error_log()), "it")
+    assert target == "/file?short"
+    assert 500_000 <= int(size) < 900_000

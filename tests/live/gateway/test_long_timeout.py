@@ -188,6 +188,8 @@ def test_a_proxy_that_never_retries_is_not_closed_on(site, proxy):
 def test_a_graceful_stop_waits_only_for_keep_alive_timeout(site):
     server = site(keepalive_timeout=2, maximum=600, protect="none")
     clients = [server.visit(headers) for headers in PROTECTED + RESENDING]
+    # A response that ends after the signal is followed by a close, as on stock.
+    wait_for(lambda: server.state()["requests_total"] == 5, "all to be idle")
     old = processes(server)
     os.kill(server.pid, signal.SIGWINCH)
     assert all(2 <= s < 12 for s in in_parallel(Client.wait_closed, clients))

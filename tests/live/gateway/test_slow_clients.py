@@ -235,3 +235,19 @@ def test_a_download_may_outlast_both_timeouts(site):
         parts.append(client.read(DOWNLOAD_BYTES // 20))
     assert digest(b"".join(parts)) == digest(content)
     assert client.request().status == 200
+
+
+@pytest.mark.parametrize("setup", [gateway.TLS])
+@pytest.mark.parametrize(("rate", "status"), [(500, 200), (100_000, 408)])
+def test_each_byte_of_an_unfinished_record_earns_time(site, rate, status):
+    limits = f"RequestReadTimeout body=2,minrate={rate}"
+    server = site(modules=["reqtimeout"], config=limits, logs=["AH01410"])
+    client, body = server.visit(), b"x" * 16_000
+    headers = {**SAFARI, "Transfer-Encoding": "chunked"}
+    client.send(request_bytes("/echo", headers, method="POST"))
+    wire = client.encode(b"%x\r\n%s\r\n0\r\n\r\n" % (len(body), body))
+    for at in range(0, len(wire), 2000):
+        time.sleep(0.4)
+        client.socket.sendall(wire[at : at + 2000])
+    response = client.read_response()
+    assert (response.status, response.body == body) == (status, status == 200)

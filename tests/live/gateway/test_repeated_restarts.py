@@ -1,0 +1,69 @@
+# SPDX-License-Identifier: Apache-2.0
+"""A restart is followed by another, or by a stop, before the old work has ended."""
+
+import os
+import signal
+
+import pytest
+
+from support import gateway
+from support.client import SAFARI, request_bytes
+from support.gateway import Gate, begin_download, digest, publish_random, visit
+from support.process import descriptors, wait_for
+from support.restarts import await_end, processes
+
+
+@pytest.mark.parametrize("workers", [1, 4], ids=["no_new_child", "new_children"])
+def test_a_stop_finishes_a_download_from_before_a_restart(site, workers):
+    server = site(workers=workers, keepalive_timeout=1)
+    content = publish_random(server, "file")
+    download, head = begin_download(server, "/file")
+    running = server.connect()
+    with Gate(server) as gate:
+        gate.enter(running)
+        server.graceful()
+        if workers > 1:
+            visit(server)
+        old = processes(server)
+        os.kill(server.pid, signal.SIGWINCH)
+        wait_for(lambda: "shutting down gracefully" in server.error_log(), "the stop")
+    assert running.read_response().body == b"done"
+    running.close()
+    # The parent looks for its last child once a second.
+    with pytest.raises(TimeoutError):
+        wait_for(lambda: not gateway.is_running(server.pid), "it to exit", 2.5)
+    assert digest(download.read_body(head)) == digest(content)
+    download.close()
+    await_end({*old, server.pid})
+
+
+def test_a_blank_line_after_a_body_leaves_the_promise_whole(site):
+    client = site(keepalive_timeout=1, maximum=3).connect()
+    client.send(request_bytes("/echo", SAFARI, body=b"form"))
+    client.read_response()
+    client.send(b"\r\n")
+    assert client.wait_closed() > 2
+
+
+@pytest.mark.parametrize("setup", [gateway.PLAIN])
+def test_another_module_s_daemon_has_no_way_to_a_gateway(site):
+    config = "WSGISocketPrefix ${DIR}/wsgi\nWSGIDaemonProcess site display-name=daemon"
+    server = site(modules=["wsgi"], config=config, logs=["AH00167"])
+
+    def daemon():
+        for pid in server.children():
+            with open(f"/proc/{pid}/cmdline") as name:
+                if name.read().startswith("daemon"):
+                    return pid
+        return None
+
+    for _ in range(2):
+        server.visit(SAFARI)
+        ours = set(descriptors(server.pid).values())
+        inherited = ours & set(descriptors(wait_for(daemon, "the daemon")).values())
+        with open("/proc/net/unix") as table:
+            rows = [line.split() for line in table]
+        assert not inherited & {
+            f"socket:[{row[6]}]" for row in rows if row[4] == "0005"
+        }
+        server.graceful()
