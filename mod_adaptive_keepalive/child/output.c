@@ -57,6 +57,11 @@ static void wait_for(struct aka_exchange *exchange, enum aka_frame_wait what)
     char name[AKA_REQUEST_NAME_MAX];
     size_t name_bytes = 0;
 
+    /* Such a child is of no use to others, and a stop has to wait for it. */
+    if (what == AKA_WAIT_FOR_LOG && aka_gateways.has_single_use_children) {
+        what = frame.wait.what = AKA_WAIT_FOR_ALL;
+    }
+
     if (what == AKA_WAIT_FOR_LOG && r) {
         name_bytes = (size_t)apr_snprintf(name, sizeof name, "%s %s",
                                           r->useragent_ip, r->the_request);
@@ -318,8 +323,8 @@ static void take_data(struct aka_exchange *exchange, apr_bucket *b)
 static void end_response(struct aka_exchange *exchange)
 {
     flush(exchange, false);
-    if (exchange->out.has_waited && exchange->out.is_relayed
-        && !exchange->out.failure) {
+    if ((exchange->out.has_waited || aka_gateways.has_single_use_children)
+        && exchange->out.is_relayed && !exchange->out.failure) {
         wait_for(exchange, AKA_WAIT_FOR_LOG);
     }
     exchange->is_over = true;

@@ -234,6 +234,7 @@ static void receive(struct session *session)
         return;
     }
     time_request(session);
+    stream->may_be_duplex = request->head.part == AKA_HEAD_CHUNKS;
     if (verdict == AKA_HEAD_DOUBTFUL && !aka_stream_submit_early(stream)) {
         invite_body(session);
     }

@@ -201,6 +201,10 @@ static void release_children(enum aka_phase phase)
                    + aka_clamp(may_ask, phase == AKA_PHASE_STOPPING,
                                (aka_gateways.workers + 1) / 2);
 
+    /* Each request uses one up, and other gateways count on the same ones. */
+    if (aka_gateways.has_single_use_children && keep > 0) {
+        keep = aka_gateways.workers;
+    }
     aka_pool_dismiss((uint32_t)keep);
     if (aka_pool_can_serve() || had_child_us == 0
         || phase < AKA_PHASE_DRAINING) {

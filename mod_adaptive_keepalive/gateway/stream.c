@@ -77,18 +77,29 @@ static void end_early(struct aka_stream *stream)
     }
     stream->is_early = false;
     add_to(AKA_TALLY_EARLY, -1);
-    if (total_of(AKA_TALLY_EARLY) + 1 == waiting_max()) {
+    if (total_of(AKA_TALLY_EARLY) + 1 >= waiting_max()) {
         aka_gateways_wake();
     }
 }
 
+/* One whose client may need an answer to go on has only to leave that share. */
+static bool may_be_early(const struct aka_stream *stream)
+{
+    int64_t share = aka_max(waiting_max(), 1);
+
+    return total_of(AKA_TALLY_EARLY)
+           < (stream->may_be_duplex ? aka_max(aka_gateways.workers - share, 1)
+                                    : share);
+}
+
 void aka_streams_review(void)
 {
-    if (!aka_list_is_empty(&unfinished)
-        && total_of(AKA_TALLY_EARLY) < waiting_max()) {
-        struct aka_stream *stream =
-            AKA_AROUND(unfinished.next, struct aka_stream, link);
+    struct aka_stream *stream =
+        aka_list_is_empty(&unfinished)
+            ? NULL
+            : AKA_AROUND(unfinished.next, struct aka_stream, link);
 
+    if (stream && may_be_early(stream)) {
         aka_unlink(&stream->link);
         wake(stream);
     }
@@ -140,9 +151,11 @@ void aka_stream_submit(struct aka_stream *stream)
 
 bool aka_stream_submit_early(struct aka_stream *stream)
 {
-    if (total_of(AKA_TALLY_EARLY) >= waiting_max()) {
+    if (!may_be_early(stream)) {
         if (!stream->link.next) {
-            aka_link_before(&unfinished, &stream->link);
+            aka_link_before(stream->may_be_duplex ? unfinished.next
+                                                  : &unfinished,
+                            &stream->link);
         }
         return false;
     }

@@ -79,6 +79,7 @@ struct aka_stream {
 
     /* The protocol keeps these up, and then calls aka_stream_advance(). */
     struct aka_buffer input;
+    bool may_be_duplex; /* its body has no length, and may wait for output */
     bool has_input_ended;
     int input_error;           /* how it has: an errno value, or 0 */
     int64_t overhead_in_bytes; /* on the wire, that no child has been told of */

@@ -197,6 +197,18 @@ bool aka_file_read(struct aka_file *file, struct aka_cursor *cursor,
     return true;
 }
 
+size_t aka_file_cached(const struct aka_file *file,
+                       const struct aka_cursor *cursor,
+                       const struct aka_file_read *read)
+{
+    return file && cursor ? read->length : 0;
+}
+
+int aka_file_fd(const struct aka_file *file)
+{
+    return file ? DESCRIPTOR : -1;
+}
+
 void aka_cursor_clear(struct aka_cursor *cursor)
 {
     (void)cursor;

@@ -13,6 +13,12 @@ from support.process import descriptors, wait_for
 from support.restarts import await_end, processes
 
 
+def assert_parent_waits(server):
+    """It looks for its last child once a second."""
+    with pytest.raises(TimeoutError):
+        wait_for(lambda: not gateway.is_running(server.pid), "it to exit", 2.5)
+
+
 @pytest.mark.parametrize("workers", [1, 4], ids=["no_new_child", "new_children"])
 def test_a_stop_finishes_a_download_from_before_a_restart(site, workers):
     server = site(workers=workers, keepalive_timeout=1)
@@ -29,9 +35,7 @@ def test_a_stop_finishes_a_download_from_before_a_restart(site, workers):
         wait_for(lambda: "shutting down gracefully" in server.error_log(), "the stop")
     assert running.read_response().body == b"done"
     running.close()
-    # The parent looks for its last child once a second.
-    with pytest.raises(TimeoutError):
-        wait_for(lambda: not gateway.is_running(server.pid), "it to exit", 2.5)
+    assert_parent_waits(server)
     assert digest(download.read_body(head)) == digest(content)
     download.close()
     await_end({*old, server.pid})
@@ -67,3 +71,13 @@ def test_another_module_s_daemon_has_no_way_to_a_gateway(site):
             f"socket:[{row[6]}]" for row in rows if row[4] == "0005"
         }
         server.graceful()
+
+
+def test_a_stop_finishes_a_download_whose_child_serves_only_once(site):
+    server = site(workers=2, config="MaxConnectionsPerChild 1")
+    content = publish_random(server, "file")
+    download, head = begin_download(server, "/file", gateway.CLOSE)
+    visit(server)
+    os.kill(server.pid, signal.SIGWINCH)
+    assert_parent_waits(server)
+    assert digest(download.read_body(head)) == digest(content)

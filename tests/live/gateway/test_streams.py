@@ -201,3 +201,14 @@ def test_a_cgi_script_streams_both_ways(site):
         return [client.request("/cat.cgi", body=body).body == body for _ in range(2)]
 
     assert in_parallel(echo, range(6)) == [[True, True]] * 6
+
+
+def test_chunked_requests_that_wait_for_output_get_most_of_the_pool(site):
+    server = site(workers=8)
+    headers = {**SAFARI, "Transfer-Encoding": "chunked"}
+    chunk = b"4e20\r\n%s\r\n" % bytes(20_000)
+    for _ in range(5):
+        client = server.connect()
+        client.send(request_bytes("/echo", headers, method="POST") + chunk)
+        assert client.read_head().status == 200
+    visit(server)
