@@ -2,7 +2,7 @@
 # The _httpd macros come with httpd-devel.
 
 Name:           adaptive-keepalive
-Version:        0.3.0
+Version:        0.4.0
 Release:        1%{?dist}
 Summary:        Self-tuning keep-alive for the Apache HTTP Server
 License:        Apache-2.0

@@ -3,6 +3,6 @@
 #ifndef AKA_VERSION_H
 #define AKA_VERSION_H
 
-#define AKA_VERSION "0.3.0"
+#define AKA_VERSION "0.4.0"
 
 #endif
