@@ -64,7 +64,6 @@ void aka_conn_accepted(int listener, int fd)
         aka_connection_set_local(&conn->core, (struct sockaddr *)&local);
         if (aka_shim_needs_every_call()) {
             count_queued(1);
-            aka_process_alert(process, aka_now_us());
         }
         else {
             admit(conn);
@@ -211,8 +210,8 @@ bool aka_conn_is_at_end(int fd)
     if (!conn) {
         return false;
     }
-    /* A read may block, and nobody could then wake this worker. */
-    aka_wait_leave(&conn->core, aka_now_us());
+    /* A worker that blocks in a read cannot check the queue. */
+    aka_worker_set_reclaimable(&conn->worker, 0);
     is_at_end = is_in(conn, AKA_ENDED);
     /* After a close that we did not see, such as fclose(), the number may be
      * another file's. */

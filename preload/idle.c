@@ -46,9 +46,6 @@ enum aka_wake aka_idle_wait(struct aka_conn *conn, const struct aka_call *call,
             conn->woke_us = *now_us;
         }
     }
-    if (wake == AKA_WAKE_READY) {
-        aka_wait_leave(&conn->core, *now_us);
-    }
     return wake;
 }
 
@@ -61,7 +58,6 @@ void aka_idle_end(struct aka_conn *conn, enum aka_ending ending)
     }
     now_us = conn->woke_us != 0 ? conn->woke_us : aka_now_us();
     conn->woke_us = 0;
-    aka_wait_leave(&conn->core, now_us);
     /* By the time of a close, our own close_notify may have been sent. */
     if (ending == AKA_END_REQUEST) {
         aka_delivery_discount(&conn->core, now_us);
@@ -106,8 +102,8 @@ static const struct pollfd *sole_connection(const struct aka_call *call)
     return NULL;
 }
 
-/* A thread that is cancelled in its wait may be the one that watches the queue
- * for all the others. */
+/* A thread that is cancelled in its wait must not stay reclaimable, or the
+ * others would wait for it to go first. */
 static void cancelled(void *held)
 {
     aka_conn_give_up(held);

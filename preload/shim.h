@@ -166,9 +166,4 @@ static inline bool aka_idle_is_over(const struct aka_conn *conn)
            || aka_connection_state(&conn->core) >= AKA_CLOSING;
 }
 
-static inline bool aka_wake_ends(enum aka_wake wake)
-{
-    return wake == AKA_WAKE_EXPIRED || wake == AKA_WAKE_RECLAIMED;
-}
-
 #endif

@@ -60,8 +60,8 @@ void aka_announce_steer(struct aka_pressure *pressure,
                         aka_us now_us)
 {
     int64_t few = aka_few_of(load);
-    int64_t spare =
-        (int64_t)load->capacity - load->occupied + load->offers - load->waiting;
+    int64_t spare = (int64_t)load->capacity - load->occupied + load->reclaimable
+                    - load->waiting;
     int64_t excess = aka_min(load->waiting - few, load->capacity);
     int64_t share_ppm = AKA_LOAD(&pressure->announce_ppm);
 

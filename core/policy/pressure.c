@@ -14,6 +14,7 @@ uint32_t aka_pressure_ahead_of(const struct aka_pressure *pressure,
 
 void aka_pressure_served(struct aka_pressure *pressure, aka_us now_us)
 {
+    AKA_STORE(&pressure->served_us, now_us);
     if (AKA_ADD(&pressure->served, 1) + 1 == AKA_LOAD(&pressure->timed_place)) {
         aka_us timed_us =
             aka_since(AKA_LOAD(&pressure->timed_since_us), now_us);

@@ -7,14 +7,14 @@
 
 /* One look at a group. */
 struct aka_load {
-    uint32_t capacity;  /* the most workers it can have; 0 if not known */
-    uint32_t occupied;  /* workers with a connection */
-    uint32_t serving;   /* of those: running a request */
-    uint32_t offers;    /* willing to close it */
-    uint32_t protected; /* kept by a client that may not be closed */
-    uint32_t pausing;   /* of those: not known to be in a burst */
-    uint32_t with_room; /* children of the event MPM */
-    uint32_t waiting;   /* connections with no worker yet */
+    uint32_t capacity;    /* the most workers it can have; 0 if not known */
+    uint32_t occupied;    /* workers with a connection */
+    uint32_t serving;     /* of those: running a request */
+    uint32_t reclaimable; /* idle past the learned timeout */
+    uint32_t protected;   /* kept by a client that may not be closed */
+    uint32_t pausing;     /* of those: not known to be in a burst */
+    uint32_t with_room;   /* children of the event MPM */
+    uint32_t waiting;     /* connections with no worker yet */
 };
 
 static inline int64_t aka_few_of(const struct aka_load *load)
@@ -41,13 +41,14 @@ struct aka_pressure {
     _Atomic uint32_t lacks_room; /* for protected clients to idle */
 
     /* See policy/reclaim.h. */
-    _Atomic uint32_t picked_until;
-    _Atomic aka_us picked_us;
-    _Atomic aka_us looked_us;
+    _Atomic uint32_t promised_until;
+    _Atomic aka_us promised_us;
+    _Atomic aka_us checked_us;
     _Atomic aka_us standing_us; /* since when the queue has stood, or 0 */
     _Atomic uint32_t standing_at;
 
     _Alignas(64) _Atomic uint32_t served; /* connections, wrapping */
+    _Atomic aka_us served_us;
     _Atomic uint64_t dither_ppm;
     _Atomic aka_us setup_us; /* means, in this shortage */
     _Atomic aka_us idle_us;

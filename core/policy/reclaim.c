@@ -1,29 +1,31 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "policy/reclaim.h"
 
-/* A worker that was picked has a tick to take its newcomer. */
-static uint32_t on_their_way(const struct aka_pressure *pressure, aka_us now_us)
+/* The workers that have closed their connections and have yet to accept. One
+ * that takes longer than a tick is no longer expected. */
+static uint32_t promised(const struct aka_pressure *pressure, uint32_t until,
+                         aka_us now_us)
 {
-    if (aka_since(AKA_LOAD(&pressure->picked_us), now_us) > AKA_TICK_US) {
-        return 0;
-    }
-    return aka_pressure_ahead_of(pressure, AKA_LOAD(&pressure->picked_until));
+    return aka_since(AKA_LOAD(&pressure->promised_us), now_us) > AKA_TICK_US
+               ? 0
+               : aka_pressure_ahead_of(pressure, until);
 }
 
-/* Every connection passes through the queue. In a group that is below its size,
- * or whose size is not known, it has to stand with no more workers joining. */
-static bool is_proven(struct aka_pressure *pressure,
-                      const struct aka_load *load, aka_us unseen_us,
-                      aka_us now_us)
+/* How long the queue has been seen to stand with no more workers joining. */
+static aka_us time_queue(struct aka_pressure *pressure,
+                         const struct aka_load *load, aka_us now_us)
 {
-    if (AKA_LOAD(&pressure->standing_us) == 0 || unseen_us > AKA_TICK_US / 2
+    aka_us unseen_us =
+        aka_elect(&pressure->checked_us, AKA_CHECK_SHORT_US / 2, now_us);
+    aka_us since_us = AKA_LOAD(&pressure->standing_us);
+
+    if (since_us == 0 || unseen_us > AKA_TICK_US / 2
         || load->occupied > AKA_LOAD(&pressure->standing_at)) {
         AKA_STORE(&pressure->standing_us, now_us);
         AKA_STORE(&pressure->standing_at, load->occupied);
+        return 0;
     }
-    return (load->capacity > 0 && load->occupied >= load->capacity)
-           || aka_since(AKA_LOAD(&pressure->standing_us), now_us)
-                  >= AKA_TICK_US / 2;
+    return aka_since(since_us, now_us);
 }
 
 /* Nearly all workers run requests, and the queue could fill them again. Closing
@@ -35,33 +37,53 @@ static bool is_futile(const struct aka_load *load)
            && load->serving >= load->capacity - 2 * aka_few_of(load);
 }
 
-uint32_t aka_reclaim_need(struct aka_pressure *pressure,
-                          const struct aka_load *load, aka_us now_us)
+bool aka_reclaim_is_due(struct aka_pressure *pressure,
+                        const struct aka_load *load, uint32_t rank,
+                        aka_us now_us)
 {
-    uint32_t coming = on_their_way(pressure, now_us);
-    aka_us unseen_us;
+    uint32_t coming =
+        promised(pressure, AKA_LOAD(&pressure->promised_until), now_us);
+    bool is_full = load->capacity > 0 && load->occupied >= load->capacity;
+    aka_us stood_us;
 
     if (load->waiting <= coming) {
         AKA_STORE(&pressure->standing_us, 0);
-        return 0;
+        return false;
     }
-    /* Of two watchers, only one is to act on what both see. */
-    unseen_us = aka_elect(&pressure->looked_us, AKA_LOOK_PERIOD_US / 2, now_us);
-    if (unseen_us == 0 || !is_proven(pressure, load, unseen_us, now_us)) {
-        return 0;
+    /* Every connection passes through the queue. So unless the group is known
+     * to be full, only a queue that stands shows a shortage. */
+    stood_us = time_queue(pressure, load, now_us);
+    if (!is_full && stood_us < AKA_TICK_US / 2) {
+        return false;
     }
     AKA_STORE(&pressure->short_us, now_us);
-    return is_futile(load) ? 0 : load->waiting - coming;
+    /* The longest idle go first. They may be asleep or stopped, so after a tick
+     * any worker goes in their place. */
+    return !is_futile(load)
+           && (rank < load->waiting - coming || stood_us >= AKA_TICK_US);
 }
 
-void aka_reclaim_picked(struct aka_pressure *pressure, aka_us now_us)
+bool aka_reclaim_commit(struct aka_pressure *pressure,
+                        const struct aka_load *load, aka_us now_us)
 {
-    AKA_STORE(&pressure->picked_until,
-              AKA_LOAD(&pressure->served) + on_their_way(pressure, now_us) + 1);
-    AKA_STORE(&pressure->picked_us, now_us);
+    uint32_t until = atomic_load(&pressure->promised_until);
+    uint32_t coming = promised(pressure, until, now_us);
+
+    if (coming >= load->waiting) {
+        return false;
+    }
+    AKA_STORE(&pressure->promised_us, now_us);
+    return atomic_compare_exchange_strong(&pressure->promised_until, &until,
+                                          AKA_LOAD(&pressure->served) + coming
+                                              + 1);
 }
 
-void aka_reclaim_declined(struct aka_pressure *pressure)
+aka_us aka_reclaim_period_us(const struct aka_pressure *pressure,
+                             const struct aka_load *load, uint32_t rank,
+                             aka_us now_us)
 {
-    AKA_ADD(&pressure->picked_until, UINT32_MAX);
+    return (rank + 1)
+           * (load->waiting > 0 || aka_pressure_is_short(pressure, now_us)
+                  ? AKA_CHECK_SHORT_US
+                  : AKA_CHECK_US);
 }

@@ -5,11 +5,13 @@
 
 #include "learn/tuning.h"
 
-/* While newcomers wait, a watcher looks this often: too soon to be felt. */
-#define AKA_LOOK_PERIOD_US AKA_MS
+/* How often the worker that has been idle longest checks the listen queue: as a
+ * rule, and while workers are short. The second is too brief to be felt. */
+#define AKA_CHECK_US (10 * AKA_MS)
+#define AKA_CHECK_SHORT_US (2 * AKA_MS)
 
-/* So many offers are compared to pick one, whatever the size of the group. */
-#define AKA_PICK_SAMPLE 32U
+/* Ranks stop here, so that every reclaimable worker checks once a second. */
+#define AKA_RANK_MAX 99U
 
 /* How long a group counts as short after a newcomer had to wait. It spans the
  * lulls between the bursts of one crowd. */

@@ -6,10 +6,8 @@
 
 #include "aka/os/clock.h"
 #include "aka/os/socket.h"
-#include "aka/os/wake.h"
 #include "policy/announce.h"
 #include "state/layout.h"
-#include "state/watch.h"
 
 /* Every record is checked for a dead owner about this often, within a limit on
  * the checks, each a system call, that one request has to pay for. */
@@ -28,8 +26,6 @@ void aka_process_start(struct aka_process *process,
     process->group =
         aka_group_join(&process->state, atomic_load(&process->listeners.key),
                        options->capacity, getpid(), aka_now_us());
-    process->can_be_woken = aka_listeners_fd(&process->listeners) >= 0
-                            && !options->changes_user && aka_wake_install();
 }
 
 void aka_process_sweep(const struct aka_state *state)
@@ -41,11 +37,6 @@ void aka_process_sweep(const struct aka_state *state)
         aka_group_sweep(&group, aka_group_used(&group), is_alive);
     }
     aka_notes_sweep(state, is_alive);
-}
-
-void aka_process_alert(const struct aka_process *process, aka_us now_us)
-{
-    aka_watch_alert(&process->group, aka_wake, now_us);
 }
 
 /* The first of a burst has waited longest. */
@@ -89,9 +80,6 @@ void aka_process_tick(const struct aka_process *process,
     }
     load =
         aka_load_of(group, aka_listeners_backlog(&process->listeners), now_us);
-    if (load.offers > 0) {
-        aka_watch_appoint(group, aka_wake, now_us);
-    }
     aka_pressure_measure(pressure, load.waiting, now_us);
     aka_announce_steer(pressure, &load, elapsed_us, now_us);
     aka_history_record(&process->state,

@@ -3,7 +3,6 @@
 
 #include "policy/announce.h"
 #include "state/layout.h"
-#include "state/offer.h"
 
 /* Up to this many records, counting costs too little to be worth a cache.
  * Beyond, a census stands for a time in proportion to what it cost. */
@@ -23,7 +22,7 @@ static void add_record(struct aka_census *census,
     unsigned tenure = atomic_load(&record->tenure);
 
     add(census, state, AKA_LOAD(&record->threads));
-    add(census, AKA_CENSUS_OFFERS, aka_offer_is_open(record));
+    add(census, AKA_CENSUS_RECLAIMABLE, AKA_LOAD(&record->idle_since_us) != 0);
     add(census, AKA_CENSUS_PROTECTED,
         tenure != AKA_TENURE_NONE || state == AKA_WORKER_SILENT);
     add(census, AKA_CENSUS_PAUSING, tenure == AKA_TENURE_PAUSING);
@@ -92,6 +91,19 @@ uint32_t aka_census_occupied(const struct aka_census *census)
     return (uint32_t)aka_min(occupied, AKA_CENSUS_MAX);
 }
 
+uint32_t aka_census_rank(const struct aka_group *group, aka_us idle_since_us)
+{
+    uint32_t used = aka_group_used(group);
+    uint32_t rank = 0;
+
+    for (uint32_t i = 0; i < used && rank < AKA_RANK_MAX; i++) {
+        aka_us other_us = AKA_LOAD(&group->records[i].idle_since_us);
+
+        rank += other_us != 0 && other_us < idle_since_us;
+    }
+    return rank;
+}
+
 struct aka_load aka_load_of(const struct aka_group *group, uint32_t backlog,
                             aka_us now_us)
 {
@@ -101,7 +113,7 @@ struct aka_load aka_load_of(const struct aka_group *group, uint32_t backlog,
         .capacity = group->capacity,
         .occupied = aka_census_occupied(&census),
         .serving = census.counts[AKA_WORKER_SERVING],
-        .offers = census.counts[AKA_CENSUS_OFFERS],
+        .reclaimable = census.counts[AKA_CENSUS_RECLAIMABLE],
         .protected = census.counts[AKA_CENSUS_PROTECTED],
         .pausing = census.counts[AKA_CENSUS_PAUSING],
         .with_room = census.counts[AKA_CENSUS_WITH_ROOM],

@@ -12,7 +12,7 @@
 
 /* The first counts are by enum aka_worker_state. */
 enum aka_census_count {
-    AKA_CENSUS_OFFERS = AKA_WORKER_STATES, /* would close */
+    AKA_CENSUS_RECLAIMABLE = AKA_WORKER_STATES,
     AKA_CENSUS_PROTECTED, /* kept by a protected client, or a silent one */
     AKA_CENSUS_PAUSING,
     AKA_CENSUS_WITH_ROOM,
@@ -36,6 +36,9 @@ struct aka_census aka_census_of_server(const struct aka_state *state);
 /* For decisions. In a large group it may be some milliseconds old. */
 struct aka_load aka_load_of(const struct aka_group *group, uint32_t backlog,
                             aka_us now_us);
+
+/* How many reclaimable workers have been idle longer, up to AKA_RANK_MAX. */
+uint32_t aka_census_rank(const struct aka_group *group, aka_us idle_since_us);
 
 /* The workers that have a connection. */
 uint32_t aka_census_occupied(const struct aka_census *census);

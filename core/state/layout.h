@@ -15,7 +15,6 @@
 
 #define AKA_MAGIC UINT64_C(0x4554415453414b41) /* "AKASTATE" */
 
-#define AKA_WATCHERS 2U
 #define AKA_EXPIRED_ENTRIES 8192U
 
 /* The magic number and the layout version keep their places for ever.
@@ -46,11 +45,7 @@ struct aka_record {
     _Atomic uint8_t has_room;            /* for more connections, on event */
     _Atomic uint32_t threads; /* in that state: 1, but for a whole process */
     _Atomic uint32_t queued;
-
-    /* See state/offer.h. */
-    _Atomic uint32_t offer;
-    _Atomic int32_t thread; /* to wake */
-    _Atomic aka_us idle_since_us;
+    _Atomic aka_us idle_since_us; /* 0 unless it is reclaimable */
 };
 
 /* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding) */
@@ -60,8 +55,6 @@ struct aka_group_head {
     _Atomic uint32_t used; /* no record from here on was ever taken */
     _Atomic uint32_t last_released;
     _Atomic uint32_t sweep_cursor;
-    _Atomic uint32_t pick_cursor;
-    _Atomic uint64_t watchers[AKA_WATCHERS];
     struct aka_census_cache census;
     struct aka_pressure pressure;
 };

@@ -3,7 +3,7 @@
 
 static void clear(struct aka_record *record)
 {
-    AKA_STORE(&record->offer, 0);
+    AKA_STORE(&record->idle_since_us, 0);
     AKA_STORE(&record->threads, 0);
     AKA_STORE(&record->tenure, 0);
     AKA_STORE(&record->has_room, 0);
@@ -84,10 +84,18 @@ void aka_worker_set_state(const struct aka_worker *worker,
         return;
     }
     AKA_STORE(&record->state, (uint8_t)state);
-    /* Under mpm_itk, a connection's process may die with these set. */
+    AKA_STORE(&record->idle_since_us, 0);
+    /* Under mpm_itk, a connection's process may die with this set. */
     if (state == AKA_WORKER_FREE) {
         AKA_STORE(&record->tenure, 0);
-        AKA_STORE(&record->offer, 0);
+    }
+}
+
+void aka_worker_set_reclaimable(const struct aka_worker *worker,
+                                aka_us idle_since_us)
+{
+    if (aka_record_of(worker)) {
+        AKA_STORE(&worker->record->idle_since_us, idle_since_us);
     }
 }
 

@@ -98,8 +98,6 @@ void aka_child_join(void)
 {
     const struct aka_process_options options = {
         .capacity = aka_workers() / aka_buckets(),
-        .changes_user = ap_find_linked_module(AKA_ITK_MODULE)
-                        || ap_find_linked_module("mod_ruid2.c"),
         .ppoll = ppoll,
         .is_stopping = aka_child_is_stopping,
     };

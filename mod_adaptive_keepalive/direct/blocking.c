@@ -82,7 +82,6 @@ static enum aka_wake wait_for_input(struct aka_conn *conn)
     do {
         wake = aka_wait_poll(&wait);
     } while (wake == AKA_WAKE_ERROR && errno == EINTR);
-    aka_wait_leave(&conn->core, wait.now_us);
     conn->woke_us = wait.now_us;
     return wake == AKA_WAKE_ERROR ? AKA_WAKE_READY : wake;
 }

@@ -13,7 +13,7 @@ static const struct aka_state *const state = &aka_shim.process.state;
 
 static enum aka_inactive survey(struct aka_process_options *options)
 {
-    (void)options;
+    options->accepts_ahead = true;
     aka_state_describe(state, AKA_VARIANT_SHIM, AKA_MODEL_HTTP1, 0);
     return AKA_ACTIVE;
 }
@@ -129,7 +129,7 @@ static int wait_idle(struct aka_conn *conn, const struct aka_call *call)
                        now_us);
     }
     wake = aka_idle_wait(conn, call, until_us, &now_us, &result);
-    if (aka_wake_ends(wake)) {
+    if (wake == AKA_WAKE_CLOSE) {
         return make_way(conn, call, until_us, now_us);
     }
     /* Whole seconds only, or lateness would pass for a longer timeout. */

@@ -78,7 +78,6 @@ static enum aka_inactive survey(struct aka_process_options *options)
                                                    : AKA_MODEL_PREFORK,
                        workers);
     options->is_stopping = is_stopping;
-    options->changes_user = find_linked_module("mod_ruid2.c") != NULL;
     options->capacity =
         workers / (uint32_t)aka_max(listen_buckets ? *listen_buckets : 1, 1);
     if (find_linked_module("mod_adaptive_keepalive.c")) {
@@ -180,7 +179,8 @@ static int wait_idle(struct aka_conn *conn, const struct aka_call *call)
     if (result != 0) {
         return result;
     }
-    aka_idle_end(conn, aka_wake_ends(wake) ? AKA_END_EARLY : AKA_END_TIMEOUT);
+    aka_idle_end(conn,
+                 wake == AKA_WAKE_CLOSE ? AKA_END_EARLY : AKA_END_TIMEOUT);
     if (may_skip_linger(conn)) {
         aka_connection_count(&conn->core, AKA_COUNT_LINGERS_SKIPPED, 1);
         aka_connection_enter(&conn->core, AKA_ENDED);

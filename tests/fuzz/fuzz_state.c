@@ -6,7 +6,7 @@
 #include "aka/runtime/idle.h"
 #include "policy/announce.h"
 #include "policy/reclaim.h"
-#include "state/watch.h"
+#include "state/layout.h"
 
 #define CEILING_US (5 * AKA_SECOND)
 #define CHILDREN 3U
@@ -31,11 +31,6 @@ static bool is_alive(int32_t pid)
     /* To kill(), the others would name whole groups of processes. */
     REQUIRE(pid > 0);
     return pid % 2 == 1;
-}
-
-static void wake_nobody(int32_t thread)
-{
-    (void)thread;
 }
 
 static bool confirm(struct aka_connection *connection, aka_us now_us)
@@ -125,29 +120,27 @@ static void tick(struct server *server, struct input *input)
     aka_group_sweep(group, 8, is_alive);
     aka_history_record(&server->state, &(struct aka_look){.backlog = 1},
                        server->now_us);
-    aka_watch_appoint(group, wake_nobody, server->now_us);
     aka_pressure_measure(&group->head->pressure, load.waiting, server->now_us);
     aka_announce_steer(&group->head->pressure, &load, AKA_TICK_US,
                        server->now_us);
 }
 
-static void watch(struct server *server, struct input *input)
+static void reclaim(struct server *server, struct input *input)
 {
     const struct child *child = server->child;
     struct aka_pressure *pressure = &child->group.head->pressure;
     struct aka_load load =
         aka_load_of(&child->group, (uint32_t)take(input, 1), server->now_us);
+    uint32_t rank = aka_census_rank(&child->group, server->now_us);
 
-    server->now_us += AKA_LOOK_PERIOD_US;
-    aka_offer_make(&child->worker, server->now_us);
-    aka_offer_sleep(&child->worker, 1);
-    aka_watch_take(&child->worker, server->now_us);
-    aka_watch_alert(&child->group, wake_nobody, server->now_us);
-    REQUIRE(aka_reclaim_need(pressure, &load, server->now_us) <= load.waiting);
-    if (aka_offer_pick(&child->group, wake_nobody)) {
-        aka_reclaim_picked(pressure, server->now_us);
+    aka_worker_set_reclaimable(&child->worker, server->now_us);
+    server->now_us += AKA_CHECK_SHORT_US;
+    if (aka_reclaim_is_due(pressure, &load, rank, server->now_us)) {
+        REQUIRE(load.waiting > 0);
+        aka_reclaim_commit(pressure, &load, server->now_us);
     }
-    aka_offer_awake(&child->worker);
+    REQUIRE(aka_reclaim_period_us(pressure, &load, rank, server->now_us)
+            <= AKA_SECOND);
 }
 
 static void review_memory(struct server *server, struct input *input)
@@ -165,8 +158,6 @@ static void leave(struct server *server, struct input *input)
     struct child *child = server->child;
 
     end_wait(server, input);
-    aka_offer_withdraw(&child->worker);
-    aka_watch_leave(&child->worker);
     aka_worker_release(&child->worker);
     admit(server, input);
 }
@@ -179,7 +170,7 @@ static void suffer(struct server *server, struct input *input)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     static void (*const acts[])(struct server *, struct input *) = {
-        admit, serve, tick, watch, leave, suffer, idle, review_memory};
+        admit, serve, tick, reclaim, leave, suffer, idle, review_memory};
     struct input input = {data, size};
     struct server server = {.now_us = START_US};
 

@@ -59,8 +59,7 @@ def test_a_quiet_server_stops_counting_a_killed_child(serve):
 def test_a_stopped_child_does_not_keep_the_others_from_reclaiming(serve, setup):
     def newcomer_s_wait():
         server = serve(setup, workers=4, threads=1, config="CustomLog pids.log %P")
-        # The first to pass its timeout is the first that can watch the
-        # listeners, and the best to reclaim.
+        # The first to pass its timeout is the one that should go first.
         for readers in (1, 3):
             for _ in range(readers):
                 server.visit()

@@ -33,7 +33,7 @@ def test_idle_connections_take_no_descriptor_that_httpd_needs(serve, setup):
 
 
 @pytest.mark.parametrize("setup", HOSTS)
-def test_waking_a_worker_uses_no_name_that_another_user_could_take(serve, setup):
+def test_idle_workers_use_no_name_that_another_user_could_take(serve, setup):
     server = serve(setup)
     for _ in range(4):
         server.visit()

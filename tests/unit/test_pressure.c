@@ -16,12 +16,26 @@ static int rest(void **state)
     return 0;
 }
 
-static uint32_t need(uint32_t occupied, uint32_t waiting, aka_us at_ms)
+/* Whether the worker with this rank closes its connection. */
+static bool goes(uint32_t rank, uint32_t occupied, uint32_t waiting,
+                 aka_us at_ms)
 {
     const struct aka_load load = {
-        .capacity = 32, .occupied = occupied, .offers = 8, .waiting = waiting};
+        .capacity = 32, .occupied = occupied, .waiting = waiting};
 
-    return aka_reclaim_need(&pressure, &load, UNIT_AT(at_ms));
+    return aka_reclaim_is_due(&pressure, &load, rank, UNIT_AT(at_ms))
+           && aka_reclaim_commit(&pressure, &load, UNIT_AT(at_ms));
+}
+
+/* How many workers close theirs, if each checks in its turn. */
+static uint32_t need(uint32_t occupied, uint32_t waiting, aka_us at_ms)
+{
+    uint32_t gone = 0;
+
+    while (gone < occupied && goes(0, occupied, waiting, at_ms)) {
+        gone++;
+    }
+    return gone;
 }
 
 static void tick(uint32_t occupied, uint32_t serving, uint32_t waiting,
@@ -41,14 +55,29 @@ static void a_full_group_reclaims_as_many_as_wait_and_no_more(void **state)
     (void)state;
     assert_int_equal(need(32, 0, 0), 0);
     assert_int_equal(need(32, 3, 2), 3);
-    for (int i = 0; i < 3; i++) {
-        aka_reclaim_picked(&pressure, UNIT_AT(2));
-    }
     assert_int_equal(need(32, 3, 3), 0);
     aka_pressure_served(&pressure, UNIT_AT(3));
     assert_int_equal(need(32, 3, 5), 1);
     /* The other two never turned up. */
     assert_int_equal(need(32, 3, 100), 3);
+}
+
+static void the_longest_idle_has_a_tick_to_go_first(void **state)
+{
+    (void)state;
+    for (aka_us at_ms = 0; at_ms < 50; at_ms += 10) {
+        assert_false(goes(2, 32, 2, at_ms));
+    }
+    assert_true(goes(2, 32, 2, 50));
+}
+
+static void of_two_that_saw_one_client_only_one_goes(void **state)
+{
+    const struct aka_load load = {.capacity = 32, .occupied = 32, .waiting = 1};
+
+    (void)state;
+    assert_true(aka_reclaim_commit(&pressure, &load, UNIT_AT(1)));
+    assert_false(aka_reclaim_commit(&pressure, &load, UNIT_AT(0)));
 }
 
 static void
@@ -124,6 +153,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         TEST(a_full_group_reclaims_as_many_as_wait_and_no_more),
+        TEST(the_longest_idle_has_a_tick_to_go_first),
+        TEST(of_two_that_saw_one_client_only_one_goes),
         TEST(a_queue_that_free_workers_are_draining_reclaims_nothing),
         TEST(a_group_still_forking_is_full_once_it_stalls),
         TEST(bursts_that_are_served_at_once_announce_nothing),

@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "aka/state/region.h"
-#include "state/watch.h"
+#include "state/layout.h"
 
 #define RECORDS 150U
 #define THREADS 4U
@@ -152,13 +152,13 @@ static void a_sweep_frees_what_the_dead_left_and_nothing_else(void **state)
     struct aka_census census;
 
     (void)state;
-    aka_offer_make(&living, UNIT_EPOCH_US);
-    aka_offer_make(&dead, UNIT_EPOCH_US);
+    aka_worker_set_reclaimable(&living, UNIT_EPOCH_US);
+    aka_worker_set_reclaimable(&dead, UNIT_EPOCH_US);
     aka_worker_set_queued(&dead, 3);
     aka_group_sweep(&group, RECORDS, is_alive);
     census = aka_census_of_server(&shared);
     assert_int_equal(occupied(), 1);
-    assert_int_equal(census.counts[AKA_CENSUS_OFFERS], 1);
+    assert_int_equal(census.counts[AKA_CENSUS_RECLAIMABLE], 1);
     assert_non_null(aka_record_of(&living));
 }
 
@@ -175,11 +175,6 @@ static void each_set_of_listeners_has_a_group_of_its_own(void **state)
     aka_group_join(&shared, 1, RECORDS, 1, UNIT_EPOCH_US + 1);
     aka_group_join(&shared, 3, RECORDS, 1, UNIT_EPOCH_US + 1);
     assert_ptr_equal(join(4, 1).head, second);
-}
-
-static void wake_nobody(int32_t thread)
-{
-    (void)thread;
 }
 
 /* Returns non-NULL if it was ever given a record that another thread had. */
@@ -200,19 +195,14 @@ static void *serve(void *argument)
         aka_connection_bind(&connection, &worker);
         aka_connection_respond(&connection, &response, now_us);
         aka_connection_wait(&connection, now_us);
-        aka_offer_make(&worker, now_us);
-        aka_offer_sleep(&worker, pid);
-        if (aka_watch_take(&worker, now_us) != AKA_LEASE_NONE) {
-            aka_offer_pick(&own, wake_nobody);
-        }
-        aka_offer_awake(&worker);
-        aka_offer_withdraw(&worker);
-        aka_watch_leave(&worker);
+        aka_worker_set_reclaimable(&worker, now_us);
+        aka_worker_set_queued(&worker, (uint32_t)pid);
+        aka_census_rank(&own, now_us);
         aka_group_sweep(&own, 1, is_alive);
         aka_history_record(&shared, &(struct aka_look){0}, now_us);
         aka_connection_settle(&connection, AKA_END_REQUEST,
                               now_us + 100 * AKA_MS);
-        if (!aka_record_of(&worker) || worker.record->thread != pid) {
+        if (!aka_record_of(&worker) || worker.record->queued != (uint32_t)pid) {
             clash = argument;
         }
         aka_worker_release(&worker);

@@ -9,8 +9,7 @@
 
 #include "aka/os/clock.h"
 #include "aka/runtime/wait.h"
-#include "aka/os/wake.h"
-#include "state/offer.h"
+#include "state/layout.h"
 
 #define WAITERS 4U
 #define UNDECIDED (-1)
@@ -29,7 +28,6 @@ struct waiter {
     int error;
     _Atomic bool is_frozen; /* it stops after its next poll, as by SIGSTOP */
     _Atomic bool is_polling;
-    bool was_interrupted; /* after the wait */
 };
 
 static struct unit_server server;
@@ -39,7 +37,6 @@ static _Thread_local struct waiter *self;
 static struct aka_listeners listeners;
 static int listener;
 static _Atomic bool is_stopping;
-static bool changes_user;
 
 static int watched_ppoll(struct pollfd *fds, nfds_t count,
                          const struct timespec *timeout, const sigset_t *mask)
@@ -71,7 +68,7 @@ static int start(void **state)
     memset(waiters, 0, sizeof waiters);
     aka_listeners_forget(&listeners);
     listener = loopback_listen();
-    is_stopping = changes_user = false;
+    is_stopping = false;
     started = 0;
     return !aka_listeners_add(&listeners, listener);
 }
@@ -93,7 +90,6 @@ static int stop(void **state)
 static struct waiter *prepare(unsigned traits, aka_us idle_ms)
 {
     const struct aka_process_options options = {.capacity = WAITERS,
-                                                .changes_user = changes_user,
                                                 .ppoll = watched_ppoll,
                                                 .is_stopping =
                                                     is_server_stopping};
@@ -104,7 +100,6 @@ static struct waiter *prepare(unsigned traits, aka_us idle_ms)
     waiter->process.listeners.entry = listeners.entry;
     waiter->process.listeners.key = server.group.head->key;
     aka_process_start(&waiter->process, &options);
-    assert_int_equal(waiter->process.can_be_woken, !changes_user);
     waiter->process.group.claim += started;
     aka_worker_take(&waiter->worker, &waiter->process.group,
                     AKA_WORKER_SERVING);
@@ -140,9 +135,7 @@ static void *run(void *argument)
     self->wait.now_us = aka_now_us();
     wake = aka_wait_poll(&self->wait);
     self->error = errno;
-    aka_wait_leave(&self->connection, self->wait.now_us);
     aka_worker_set_state(&self->worker, AKA_WORKER_SERVING);
-    self->was_interrupted = poll(NULL, 0, 2) != 0;
     self->wake = (int)wake;
     return NULL;
 }
@@ -154,30 +147,18 @@ static struct waiter *launch(struct waiter *waiter)
     return waiter;
 }
 
-static bool has_offer(const struct waiter *waiter)
+static bool is_reclaimable(const struct waiter *waiter)
 {
-    return aka_offer_is_open(waiter->worker.record);
+    return waiter->worker.record->idle_since_us != 0;
 }
 
-static bool is_watcher(const struct waiter *waiter)
-{
-    for (unsigned i = 0; i < AKA_WATCHERS; i++) {
-        uint64_t lease = server.group.head->watchers[i];
-
-        if (lease != 0 && (uint8_t)lease == waiter - waiters) {
-            return true;
-        }
-    }
-    return false;
-}
-
-/* Returns once it sleeps, with an offer. */
-static struct waiter *launch_offering(aka_us idle_ms)
+/* Returns once it sleeps, past its timeout. */
+static struct waiter *launch_reclaimable(aka_us idle_ms)
 {
     struct waiter *waiter = prepare(UNIT_BROWSER, idle_ms);
 
     launch(waiter);
-    UNIT_AWAIT(has_offer(waiter) && waiter->is_polling);
+    UNIT_AWAIT(is_reclaimable(waiter) && waiter->is_polling);
     return waiter;
 }
 
@@ -185,8 +166,6 @@ static void expect(const struct waiter *waiter, enum aka_wake wake)
 {
     UNIT_AWAIT(waiter->wake != UNDECIDED);
     assert_int_equal(waiter->wake, wake);
-    assert_false(waiter->was_interrupted);
-    assert_false(has_offer(waiter));
 }
 
 static void ask(const struct waiter *waiter)
@@ -196,7 +175,7 @@ static void ask(const struct waiter *waiter)
 
 static void a_request_ends_the_wait(void **state)
 {
-    struct waiter *waiter = launch_offering(600);
+    struct waiter *waiter = launch_reclaimable(600);
 
     (void)state;
     ask(waiter);
@@ -228,7 +207,7 @@ static void under_knee_it_expires_once_all_is_delivered(void **state)
     UNIT_AWAIT(waiter->polls >= 3);
     assert_int_equal(waiter->wake, UNDECIDED);
     loopback_read(waiter->pair.client, sent);
-    expect(waiter, AKA_WAKE_EXPIRED);
+    expect(waiter, AKA_WAKE_CLOSE);
     assert_true(waiter->wait.now_us
                 >= waiter->connection.idle_since_us + 50 * AKA_MS);
 }
@@ -244,22 +223,21 @@ static void a_request_that_has_come_is_never_cut(void **state)
     expect(launch(waiter), AKA_WAKE_READY);
 }
 
-/* The last is no watcher, so it takes a signal. */
 static void a_newcomer_reclaims_browsers_and_no_script(void **state)
 {
     struct waiter *script = launch(prepare(UNIT_SCRIPT, 4000));
     struct waiter *last;
 
     (void)state;
-    launch_offering(600);
-    launch_offering(600);
-    last = launch_offering(600);
+    launch_reclaimable(600);
+    launch_reclaimable(600);
+    last = launch_reclaimable(600);
     loopback_dial(listener);
-    expect(last, AKA_WAKE_RECLAIMED);
+    expect(last, AKA_WAKE_CLOSE);
 
     /* It is never accepted, so the other browsers go too. */
-    expect(&waiters[1], AKA_WAKE_RECLAIMED);
-    expect(&waiters[2], AKA_WAKE_RECLAIMED);
+    expect(&waiters[1], AKA_WAKE_CLOSE);
+    expect(&waiters[2], AKA_WAKE_CLOSE);
     ask(script);
     expect(script, AKA_WAKE_READY);
 }
@@ -270,7 +248,7 @@ static void but_not_before_its_timeout(void **state)
 
     (void)state;
     loopback_dial(listener);
-    expect(launch(waiter), AKA_WAKE_RECLAIMED);
+    expect(launch(waiter), AKA_WAKE_CLOSE);
     assert_true(waiter->wait.now_us
                 >= waiter->connection.started_us + AKA_CAUTIOUS_US);
 }
@@ -279,68 +257,46 @@ static void a_process_that_is_stopping_lets_its_browser_go(void **state)
 {
     (void)state;
     is_stopping = true;
-    expect(launch(prepare(UNIT_BROWSER, 450)), AKA_WAKE_EXPIRED);
+    expect(launch(prepare(UNIT_BROWSER, 450)), AKA_WAKE_CLOSE);
 }
 
-static void workers_that_cannot_signal_watch_for_themselves(void **state)
+/* Its listeners stay empty, as if another thread had accepted the client. */
+static void a_client_that_waits_inside_the_server_is_seen(void **state)
 {
+    struct waiter *waiter = prepare(UNIT_BROWSER, 600);
+
     (void)state;
-    changes_user = true;
-    for (unsigned i = 0; i < WAITERS; i++) {
-        launch_offering(600);
-    }
-    loopback_dial(listener);
-    for (unsigned i = 0; i < WAITERS; i++) {
-        expect(&waiters[i], AKA_WAKE_RECLAIMED);
-    }
+    waiter->process.options.accepts_ahead = true;
+    launch(waiter);
+    UNIT_AWAIT(waiter->polls >= 3);
+    assert_int_equal(waiter->wake, UNDECIDED);
+    aka_worker_set_queued(&waiter->worker, 1);
+    expect(waiter, AKA_WAKE_CLOSE);
 }
 
-static void watchers_that_leave_hand_over(void **state)
+static void workers_that_resume_hold_no_newcomer_up(void **state)
 {
     (void)state;
     for (unsigned i = 0; i < 3; i++) {
-        launch_offering(600);
+        launch_reclaimable(600);
     }
     ask(&waiters[0]);
     ask(&waiters[1]);
     expect(&waiters[0], AKA_WAKE_READY);
     expect(&waiters[1], AKA_WAKE_READY);
     loopback_dial(listener);
-    expect(&waiters[2], AKA_WAKE_RECLAIMED);
+    expect(&waiters[2], AKA_WAKE_CLOSE);
 }
 
-/* The third is appointed, and has its request before it can take the lease. */
-static void an_appointment_is_passed_on(void **state)
+static void a_stopped_worker_holds_no_newcomer_up(void **state)
 {
-    struct waiter *last;
+    struct waiter *stopped = launch_reclaimable(600);
 
     (void)state;
-    for (unsigned i = 0; i < 2; i++) {
-        launch_offering(600);
-    }
-    launch_offering(600)->is_frozen = true;
-    last = launch_offering(600);
-    ask(&waiters[2]);
-    assert_true(loopback_is_readable(waiters[2].pair.server, UNIT_PATIENCE_MS));
-    for (unsigned i = 0; i < 3; i++) {
-        waiters[i].is_frozen = false;
-        ask(&waiters[i]);
-        expect(&waiters[i], AKA_WAKE_READY);
-    }
-    loopback_dial(listener);
-    expect(last, AKA_WAKE_RECLAIMED);
-}
-
-static void a_stopped_watcher_holds_no_newcomer_up(void **state)
-{
-    struct waiter *stopped = launch_offering(600);
-
-    (void)state;
-    assert_true(is_watcher(stopped));
     stopped->is_frozen = true;
-    launch_offering(600);
+    launch_reclaimable(600);
     loopback_dial(listener);
-    expect(&waiters[1], AKA_WAKE_RECLAIMED);
+    expect(&waiters[1], AKA_WAKE_CLOSE);
     assert_int_equal(stopped->wake, UNDECIDED);
 }
 
@@ -351,7 +307,7 @@ static void ignore(int number)
 
 static void the_servers_own_signals_still_interrupt(void **state)
 {
-    struct waiter *waiter = launch_offering(600);
+    struct waiter *waiter = launch_reclaimable(600);
 
     (void)state;
     sigaction(SIGUSR1, &(struct sigaction){.sa_handler = ignore}, NULL);
@@ -359,49 +315,6 @@ static void the_servers_own_signals_still_interrupt(void **state)
                || pthread_kill(waiter->thread, SIGUSR1) != 0);
     assert_int_equal(waiter->wake, AKA_WAKE_ERROR);
     assert_int_equal(waiter->error, EINTR);
-}
-
-static bool is_wake_blocked(void)
-{
-    sigset_t mask;
-
-    pthread_sigmask(SIG_BLOCK, NULL, &mask);
-    return sigismember(&mask, AKA_WAKE_SIGNAL);
-}
-
-static void a_signal_that_comes_late_interrupts_nothing(void **state)
-{
-    struct aka_sleep sleep;
-    sigset_t before;
-
-    (void)state;
-    assert_true(aka_wake_install());
-    pthread_sigmask(SIG_BLOCK, NULL, &before);
-
-    /* It comes after the poll, and is taken off again. */
-    aka_sleep_begin(&sleep, NULL);
-    aka_wake(sleep.thread);
-    assert_false(aka_sleep_end(&sleep, true));
-    assert_false(is_wake_blocked());
-
-    /* It has yet to be sent. */
-    aka_sleep_begin(&sleep, NULL);
-    assert_false(aka_sleep_end(&sleep, true));
-    assert_true(is_wake_blocked());
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-}
-
-static void a_program_that_uses_the_signal_keeps_it(void **state)
-{
-    struct sigaction ours;
-    struct sigaction after;
-
-    (void)state;
-    sigaction(AKA_WAKE_SIGNAL, &(struct sigaction){.sa_handler = ignore},
-              &ours);
-    assert_false(aka_wake_install());
-    sigaction(AKA_WAKE_SIGNAL, &ours, &after);
-    assert_true(after.sa_handler == ignore);
 }
 
 #define TEST(name) cmocka_unit_test_setup_teardown(name, start, stop)
@@ -416,13 +329,10 @@ int main(void)
         TEST(a_newcomer_reclaims_browsers_and_no_script),
         TEST(but_not_before_its_timeout),
         TEST(a_process_that_is_stopping_lets_its_browser_go),
-        TEST(workers_that_cannot_signal_watch_for_themselves),
-        TEST(watchers_that_leave_hand_over),
-        TEST(an_appointment_is_passed_on),
-        TEST(a_stopped_watcher_holds_no_newcomer_up),
+        TEST(a_client_that_waits_inside_the_server_is_seen),
+        TEST(workers_that_resume_hold_no_newcomer_up),
+        TEST(a_stopped_worker_holds_no_newcomer_up),
         TEST(the_servers_own_signals_still_interrupt),
-        TEST(a_signal_that_comes_late_interrupts_nothing),
-        TEST(a_program_that_uses_the_signal_keeps_it),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* One server process, as the module and the shim both see it, and the upkeep
  * of the shared state that its workers take turns at. */
-#ifndef AKA_OS_PROCESS_H
-#define AKA_OS_PROCESS_H
+#ifndef AKA_RUNTIME_PROCESS_H
+#define AKA_RUNTIME_PROCESS_H
 
 #include <poll.h>
 #include <signal.h>
@@ -15,9 +15,9 @@ typedef int aka_ppoll_fn(struct pollfd *fds, nfds_t count,
 
 /* What its owner knows of a process that is about to serve. */
 struct aka_process_options {
-    uint32_t capacity;         /* of its group; 0 if not known */
-    bool changes_user;         /* so its workers cannot signal each other */
-    aka_ppoll_fn *ppoll;       /* libc's, which the shim cannot call by name */
+    uint32_t capacity;   /* of its group; 0 if not known */
+    bool accepts_ahead;  /* clients may wait in it, unseen by the listeners */
+    aka_ppoll_fn *ppoll; /* libc's, which the shim cannot call by name */
     bool (*is_stopping)(void); /* or NULL */
 };
 
@@ -27,7 +27,6 @@ struct aka_process {
     struct aka_listeners listeners;
     struct aka_group group;
     struct aka_process_options options;
-    bool can_be_woken; /* if not, each of its workers watches for itself */
 };
 
 /* Call once in each process that serves, when its listeners are known. */
@@ -42,8 +41,5 @@ void aka_process_tick(const struct aka_process *process,
 /* Frees every record whose process has died. Ticks do so bit by bit, but only
  * while there is traffic. For the parent, which belongs to no group. */
 void aka_process_sweep(const struct aka_state *state);
-
-/* Tells the watchers of demand that no listener shows. */
-void aka_process_alert(const struct aka_process *process, aka_us now_us);
 
 #endif

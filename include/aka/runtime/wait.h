@@ -1,22 +1,21 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* The wait of a worker that blocks until its connection speaks.
  *
- * It sleeps until the connection falls due. From then on it offers to close it
- * for a newcomer, can be woken to do so, and may be one of the two that watch
- * the listeners. Nothing here allocates or locks. */
-#ifndef AKA_OS_WAIT_H
-#define AKA_OS_WAIT_H
+ * Until the learned timeout it only polls the connection. From then on it also
+ * checks the listen queue, as policy/reclaim.h describes. Nothing here
+ * allocates or locks. */
+#ifndef AKA_RUNTIME_WAIT_H
+#define AKA_RUNTIME_WAIT_H
 
 #include "aka/runtime/process.h"
 
 #define AKA_WAIT_FDS_MAX 4U
 
 enum aka_wake {
-    AKA_WAKE_READY,     /* see the revents */
-    AKA_WAKE_TIMEOUT,   /* `until_us` has come */
-    AKA_WAKE_EXPIRED,   /* close it: nothing is unread or unacknowledged */
-    AKA_WAKE_RECLAIMED, /* the same, because a newcomer waits */
-    AKA_WAKE_ERROR      /* see errno; EINTR is one */
+    AKA_WAKE_READY,   /* see the revents */
+    AKA_WAKE_TIMEOUT, /* `until_us` has come */
+    AKA_WAKE_CLOSE,   /* close it: nothing is unread or unacknowledged */
+    AKA_WAKE_ERROR    /* see errno; EINTR is one */
 };
 
 struct aka_wait {
@@ -32,11 +31,8 @@ struct aka_wait {
     aka_us now_us; /* on entry, and on return */
 };
 
-/* A server that waits in slices calls it again for each, and the worker's
- * offer stands in between. */
+/* A server that waits in slices calls this for each. The worker stays
+ * reclaimable in between, until its connection changes state. */
 enum aka_wake aka_wait_poll(struct aka_wait *wait);
-
-/* Withdraws the offer. Call before anything is read, or closed. */
-void aka_wait_leave(const struct aka_connection *connection, aka_us now_us);
 
 #endif

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* A worker's record in the shared state: what it is doing, and what it offers
- * to newcomers. Connections themselves stay private to their process.
+/* A worker's record in the shared state: what it is doing.
+ * Connections themselves stay private to their process.
  *
  * A record names its process, so that what a dead one leaves can be swept. */
 #ifndef AKA_WORKER_H
@@ -49,6 +49,11 @@ void aka_worker_release(struct aka_worker *worker);
 
 void aka_worker_set_state(const struct aka_worker *worker,
                           enum aka_worker_state state);
+
+/* Shows that its connection, idle since then, is past the learned timeout. A
+ * time of 0 takes that back, as does any change of state. */
+void aka_worker_set_reclaimable(const struct aka_worker *worker,
+                                aka_us idle_since_us);
 
 /* For a record that stands for a process: its threads that are serving, the
  * connections that it has accepted but given to no thread yet, and whether it

@@ -5,8 +5,6 @@
 
 #include <netinet/in.h>
 
-#include "state/offer.h"
-
 void sim_child_start(void)
 {
     struct sim_child *child = &sim.children[sim.current];
@@ -22,7 +20,6 @@ void sim_child_close(struct sim_user *user, enum aka_ending ending)
 {
     struct sim_child *child = user->child;
 
-    aka_wait_leave(&user->connection, sim.now_us);
     aka_connection_settle(&user->connection, ending, sim.now_us);
     aka_connection_bind(&user->connection, NULL);
     aka_worker_set_state(&child->worker, AKA_WORKER_FREE);
@@ -57,7 +54,6 @@ static bool accept_newcomer(struct sim_child *child)
 
 static void start_request(struct sim_child *child, struct sim_user *user)
 {
-    aka_wait_leave(&user->connection, sim.now_us);
     if (!aka_connection_has_responded(&user->connection)) {
         aka_connection_enter(&user->connection, AKA_READING);
         aka_connection_set_up(&user->connection, sim.now_us);
@@ -106,9 +102,8 @@ static bool wait_for_request(struct sim_child *child, struct sim_user *user)
         sim_child_close(user, AKA_END_TIMEOUT);
         return true;
     }
-    /* A real child would still be in its poll, ready to be woken. */
+    /* A real child would still be in its poll. */
     if (aka_wait_poll(&wait) == AKA_WAKE_ERROR) {
-        aka_offer_sleep(&child->worker, (int32_t)sim.current + 1);
         return false;
     }
     sim_child_close(user, AKA_END_EARLY);
@@ -146,7 +141,6 @@ void sim_child_run(void)
     struct sim_child *child = &sim.children[sim.current];
     struct sim_alarm *alarm = &sim.alarms[sim.current];
 
-    aka_offer_awake(&child->worker);
     do {
         *alarm = (struct sim_alarm){.at_us = AKA_NEVER};
     } while (step(child, alarm));

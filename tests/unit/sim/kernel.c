@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* Stands in, at link time, for all that the wait and the tick ask of the
- * kernel. A child's process and thread id are both its index plus one. */
+ * kernel. A child's process id is its index plus one. */
 #include "sim.h"
 
 #include <errno.h>
@@ -9,7 +9,6 @@
 #include "aka/os/clock.h"
 #include "aka/os/socket.h"
 #include "aka/runtime/delivery.h"
-#include "aka/os/wake.h"
 
 #define LISTENERS_FD 3
 
@@ -77,27 +76,4 @@ aka_us aka_socket_queued_us(int fd)
 {
     (void)fd;
     return 0;
-}
-
-bool aka_wake_install(void)
-{
-    return true;
-}
-
-void aka_wake(int32_t thread)
-{
-    sim_child_wake(&sim.children[thread - 1]);
-}
-
-void aka_sleep_begin(struct aka_sleep *sleep, const sigset_t *mask)
-{
-    (void)mask;
-    sleep->thread = getpid();
-}
-
-bool aka_sleep_end(const struct aka_sleep *sleep, bool is_owed)
-{
-    (void)sleep;
-    (void)is_owed;
-    return false;
 }
