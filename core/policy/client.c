@@ -88,6 +88,20 @@ static bool is_resending_browser(struct aka_word agent)
            && !is_crawler(agent);
 }
 
+static bool judge_agent(struct aka_word agent, struct aka_agent_cache *cache)
+{
+    if (!cache || agent.length > sizeof cache->text) {
+        return is_resending_browser(agent);
+    }
+    if (agent.length != cache->length
+        || memcmp(agent.text, cache->text, agent.length) != 0) {
+        memcpy(cache->text, agent.text, agent.length);
+        cache->length = (uint8_t)agent.length;
+        cache->is_browser = is_resending_browser(agent);
+    }
+    return cache->is_browser;
+}
+
 static inline bool ends(struct aka_word word, const char *lower)
 {
     size_t length = strlen(lower);
@@ -173,13 +187,14 @@ static bool names_page(struct aka_word name)
 }
 
 unsigned aka_header_traits(const char *name, size_t name_length,
-                           const char *value, size_t value_length)
+                           const char *value, size_t value_length,
+                           struct aka_agent_cache *cache)
 {
     struct aka_word key = {name, name_length};
     struct aka_word text = {value, value_length};
 
     if (aka_word_is(key, "user-agent")) {
-        return is_resending_browser(text) ? AKA_TRAIT_BROWSER_AGENT : 0;
+        return judge_agent(text, cache) ? AKA_TRAIT_BROWSER_AGENT : 0;
     }
     if (aka_word_is(key, "connection")) {
         return lists(text, "keep-alive") ? AKA_TRAIT_KEEP_ALIVE : 0;

@@ -18,6 +18,7 @@
 #include "direct/connection.h"
 
 static ap_filter_rec_t *promise_filter_handle;
+static struct aka_agent_cache last_agent;
 
 static aka_us keep_alive_us(const conn_rec *c, const server_rec *s)
 {
@@ -125,7 +126,8 @@ static int post_read_request(request_rec *r)
                                     r->connection);
     }
     /* Anyone can send a token. Only the server's answer shows NTLM in use. */
-    exchange->traits = aka_request_traits(r) & ~(unsigned)AKA_TRAIT_STOCK;
+    exchange->traits =
+        aka_request_traits(r, &last_agent) & ~(unsigned)AKA_TRAIT_STOCK;
     r->request_time -= exchange->start.reading_us;
     exchange->start.reading_us = 0;
     exchange->out.tunnel_status = tunnel_status(r);

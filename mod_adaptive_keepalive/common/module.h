@@ -9,6 +9,7 @@
 #include <http_log.h>
 
 #include "aka/config/rules.h"
+#include "aka/policy/client.h"
 #include "aka/state/state.h"
 
 #if !AP_MODULE_MAGIC_AT_LEAST(20120211, 116)                                   \
@@ -66,7 +67,8 @@ void aka_vhosts_add_usage(const server_rec *s, enum aka_usage_counter usage,
 /* traits.c: what a request shows of its client; see aka/policy/client.h. The
  * first is for before other modules edit its headers, and the second for when
  * its response starts. */
-unsigned aka_request_traits(const request_rec *r);
+unsigned aka_request_traits(const request_rec *r,
+                            struct aka_agent_cache *cache);
 unsigned aka_response_traits(const request_rec *r);
 
 /* child.c. NULL if the state could not be made, and httpd runs as stock. */

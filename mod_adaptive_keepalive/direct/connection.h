@@ -21,6 +21,7 @@ struct aka_conn {
     struct aka_worker thread; /* its record, under the worker MPM */
     _Atomic int streams;      /* of HTTP/2 that are under way, likewise */
     struct aka_tls tls;
+    struct aka_agent_cache agent;
     aka_us woke_us;          /* when its last wait ended */
     unsigned traits;         /* of the current request */
     bool may_be_sending;     /* that request, still */

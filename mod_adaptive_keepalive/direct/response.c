@@ -38,7 +38,7 @@ static int post_read_request(request_rec *r)
     if (!r->prev) {
         /* A connection whose server is Off has had no wait of ours. */
         aka_connection_settle(&conn->core, AKA_END_REQUEST, conn->woke_us);
-        conn->traits = aka_request_traits(r);
+        conn->traits = aka_request_traits(r, &conn->agent);
         conn->may_be_sending = ap_request_has_body(r);
     }
     if (conn->may_be_sending) {

@@ -43,9 +43,9 @@ static enum aka_phase after_line(struct aka_message *message,
         if (line.length == 0) {
             return AKA_PHASE_HEAD_READ;
         }
-        return or_lost(aka_parse_header(&message->head, direction, line,
-                                        message->line_is_cut),
-                       AKA_PHASE_HEADERS);
+        return or_lost(
+            aka_parse_header(message, direction, line, message->line_is_cut),
+            AKA_PHASE_HEADERS);
     case AKA_PHASE_CHUNK_SIZE:
         if (!aka_parse_chunk_size(&message->left, line)) {
             return AKA_PHASE_LOST;
@@ -78,7 +78,7 @@ static void cut_line(struct aka_message *message, enum aka_direction direction)
     struct aka_word line = {message->line, AKA_LINE_BYTES};
 
     if (message->phase == AKA_PHASE_HEADERS
-        && !aka_parse_header(&message->head, direction, line, true)) {
+        && !aka_parse_header(message, direction, line, true)) {
         message->phase = AKA_PHASE_LOST;
     }
     memcpy(message->line + KEPT_START,

@@ -5,7 +5,7 @@
 #ifndef AKA_FRAMING_MESSAGE_H
 #define AKA_FRAMING_MESSAGE_H
 
-#include "aka/base.h"
+#include "aka/policy/client.h"
 
 /* Lines may be longer. Only a User-Agent must fit, to count as a browser's. */
 #define AKA_LINE_BYTES 1024U
@@ -46,8 +46,11 @@ struct aka_message {
     struct aka_message_head head;
     uint64_t left; /* of the body or the chunk */
     uint16_t line_length;
-    bool line_is_cut;          /* its middle was dropped */
-    char line[AKA_LINE_BYTES]; /* last, so that it need not be cleared */
+    bool line_is_cut; /* its middle was dropped */
+
+    /* These come last, since they need not be cleared between messages. */
+    char line[AKA_LINE_BYTES];
+    struct aka_agent_cache agent;
 };
 
 /* Returns how many bytes it took: all of them, unless a head ended. */

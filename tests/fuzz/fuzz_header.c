@@ -21,9 +21,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     for (size_t i = 0; i < length; i++) {
         upper[i] = (char)toupper(data[i]);
     }
-    traits = aka_header_traits(line, length, colon + 1, size - length - 1);
+    traits =
+        aka_header_traits(line, length, colon + 1, size - length - 1, NULL);
     REQUIRE(traits
-            == aka_header_traits(upper, length, colon + 1, size - length - 1));
+            == aka_header_traits(upper, length, colon + 1, size - length - 1,
+                                 NULL));
     REQUIRE(!(traits & (AKA_TRAIT_SAFE_METHOD | AKA_TRAIT_OPAQUE)));
     free(upper);
     return 0;

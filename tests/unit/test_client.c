@@ -13,7 +13,17 @@
 
 static unsigned traits_of(const char *name, const char *value)
 {
-    return aka_header_traits(name, strlen(name), value, strlen(value));
+    /* Every case goes through one cache, which must never change an answer. */
+    static struct aka_agent_cache cache;
+    unsigned traits =
+        aka_header_traits(name, strlen(name), value, strlen(value), NULL);
+
+    for (int i = 0; i < 2; i++) {
+        assert_int_equal(
+            aka_header_traits(name, strlen(name), value, strlen(value), &cache),
+            traits);
+    }
+    return traits;
 }
 
 static void assert_agents(const char *const *agents, unsigned traits)
@@ -93,8 +103,9 @@ static void a_mark_is_found_in_any_case_and_only_whole(void **state)
             (size_t)snprintf(agent, sizeof agent, CHROME " %s", marks[i]);
 
         assert_int_equal(traits_of("User-Agent", agent), 0);
-        assert_int_equal(aka_header_traits("User-Agent", 10, agent, length - 1),
-                         AKA_TRAIT_BROWSER_AGENT);
+        assert_int_equal(
+            aka_header_traits("User-Agent", 10, agent, length - 1, NULL),
+            AKA_TRAIT_BROWSER_AGENT);
     }
 }
 

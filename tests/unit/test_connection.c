@@ -46,7 +46,7 @@ static uint64_t counted(enum aka_counter counter)
 
 static unsigned traits_of(const char *name, const char *value)
 {
-    return aka_header_traits(name, strlen(name), value, strlen(value));
+    return aka_header_traits(name, strlen(name), value, strlen(value), NULL);
 }
 
 static void headers_show_their_traits(void **state)

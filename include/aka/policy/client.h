@@ -39,9 +39,20 @@ enum aka_trait {
                 | AKA_TRAIT_BROWSER_AGENT | AKA_TRAIT_LANGUAGE                 \
                 | AKA_TRAIT_PAGE))
 
-/* The traits that one request header shows. Neither text is terminated. */
+/* The last User-Agent that was judged. Searching one for crawlers' names costs
+ * more than all other headers together, and a connection rarely changes it.
+ * All zeroes is empty. */
+struct aka_agent_cache {
+    uint8_t length;
+    bool is_browser;
+    char text[UINT8_MAX];
+};
+
+/* The traits that one header shows. Neither text is terminated. `cache` may be
+ * NULL. */
 unsigned aka_header_traits(const char *name, size_t name_length,
-                           const char *value, size_t value_length);
+                           const char *value, size_t value_length,
+                           struct aka_agent_cache *cache);
 
 enum aka_client aka_classify(const struct aka_settings *settings,
                              unsigned traits, const struct aka_address *peer);
