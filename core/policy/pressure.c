@@ -35,7 +35,7 @@ void aka_pressure_measure(struct aka_pressure *pressure, uint32_t waiting,
     AKA_STORE(&pressure->waiting, waiting);
     if (is_timing
         && aka_pressure_ahead_of(pressure, AKA_LOAD(&pressure->timed_place))) {
-        AKA_STORE(&pressure->short_us, now_us);
+        aka_pressure_note_shortage(pressure, now_us);
         AKA_STORE(&pressure->delay_us,
                   aka_clamp(timed_us, delay_us, AKA_SHORT_US));
         return;

@@ -67,11 +67,25 @@ uint32_t aka_pressure_ahead_of(const struct aka_pressure *pressure,
 void aka_pressure_measure(struct aka_pressure *pressure, uint32_t waiting,
                           aka_us now_us);
 
-/* Whether a newcomer has had to wait in the last few seconds. */
+/* Notes that a client has had to wait for a worker. All that asks whether the
+ * group is short of workers goes by this one time. */
+static inline void aka_pressure_note_shortage(struct aka_pressure *pressure,
+                                              aka_us now_us)
+{
+    AKA_STORE(&pressure->short_us, now_us);
+}
+
+/* The time since the last shortage. */
+static inline aka_us aka_pressure_calm_us(const struct aka_pressure *pressure,
+                                          aka_us now_us)
+{
+    return aka_since(AKA_LOAD(&pressure->short_us), now_us);
+}
+
 static inline bool aka_pressure_is_short(const struct aka_pressure *pressure,
                                          aka_us now_us)
 {
-    return aka_since(AKA_LOAD(&pressure->short_us), now_us) < AKA_SHORT_US;
+    return aka_pressure_calm_us(pressure, now_us) < AKA_SHORT_US;
 }
 
 #endif

@@ -56,7 +56,7 @@ bool aka_reclaim_is_due(struct aka_pressure *pressure,
     if (!is_full && stood_us < AKA_TICK_US / 2) {
         return false;
     }
-    AKA_STORE(&pressure->short_us, now_us);
+    aka_pressure_note_shortage(pressure, now_us);
     /* The longest idle go first. They may be asleep or stopped, so after a tick
      * any worker goes in their place. */
     return !is_futile(load)

@@ -130,8 +130,7 @@ aka_us aka_connection_advertised_us(const struct aka_connection *connection,
     case AKA_PLAN_EXPIRE:
         return connection->timeout_us / AKA_SECOND * AKA_SECOND;
     case AKA_PLAN_ON_DEMAND:
-        return aka_since(AKA_LOAD(&connection->group->head->pressure.short_us),
-                         now_us)
+        return aka_pressure_calm_us(&connection->group->head->pressure, now_us)
                        < AKA_WARY_US
                    ? 0
                    : AKA_NEVER;
@@ -311,8 +310,7 @@ static bool would_have_closed(const struct aka_connection *connection,
 
     return now_us > due_us
            && (connection->settings->policy == AKA_POLICY_KNEE
-               || aka_since(AKA_LOAD(&pressure->short_us), now_us)
-                      < now_us - due_us);
+               || aka_pressure_calm_us(pressure, now_us) < now_us - due_us);
 }
 
 static void count_gap(struct aka_connection *connection, aka_us now_us)

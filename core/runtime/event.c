@@ -31,6 +31,6 @@ bool aka_event_must_shed(const struct aka_group *group,
     if (aka_load_of(group, 0, now_us).with_room > 0) {
         return false;
     }
-    AKA_STORE(&group->head->pressure.short_us, now_us);
+    aka_pressure_note_shortage(&group->head->pressure, now_us);
     return true;
 }

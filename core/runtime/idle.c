@@ -1,22 +1,29 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "aka/runtime/idle.h"
 
-/* Keys come nearly in order, so the search from the end is short. */
-static void insert(struct aka_idle_list *list,
-                   struct aka_connection *connection, aka_us key_us)
+static struct aka_connection *connection_at(struct aka_link *link)
 {
-    struct aka_connection *before = list->last;
+    return AKA_AROUND(link, struct aka_connection, link);
+}
 
-    while (before && before->key_us > key_us) {
-        before = before->previous;
+/* Keys come nearly in order, so the search from the end is short. */
+static void insert(struct aka_link *list, struct aka_connection *connection,
+                   aka_us key_us)
+{
+    struct aka_link *next = list;
+
+    while (next->previous != list
+           && connection_at(next->previous)->key_us > key_us) {
+        next = next->previous;
     }
-    connection->list = list;
     connection->key_us = key_us;
-    connection->previous = before;
-    connection->next = before ? before->next : list->first;
-    *(before ? &before->next : &list->first) = connection;
-    *(connection->next ? &connection->next->previous : &list->last) =
-        connection;
+    aka_link_before(next, &connection->link);
+}
+
+void aka_idle_init(struct aka_idle_set *set)
+{
+    aka_list_init(&set->kept);
+    aka_list_init(&set->reclaimable);
 }
 
 void aka_idle_add(struct aka_idle_set *set, struct aka_connection *connection)
@@ -26,28 +33,21 @@ void aka_idle_add(struct aka_idle_set *set, struct aka_connection *connection)
 
 void aka_idle_remove(struct aka_connection *connection)
 {
-    struct aka_idle_list *list = connection->list;
-
-    if (!list) {
-        return;
-    }
-    *(connection->previous ? &connection->previous->next : &list->first) =
-        connection->next;
-    *(connection->next ? &connection->next->previous : &list->last) =
-        connection->previous;
-    connection->list = NULL;
+    aka_unlink(&connection->link);
 }
 
 aka_us aka_idle_next_due_us(const struct aka_idle_set *set)
 {
-    return set->kept.first ? set->kept.first->key_us : AKA_NEVER;
+    return aka_list_is_empty(&set->kept)
+               ? AKA_NEVER
+               : connection_at(set->kept.next)->key_us;
 }
 
 struct aka_connection *aka_idle_expire(struct aka_idle_set *set,
                                        aka_confirm_fn *confirm, aka_us now_us)
 {
     while (aka_idle_next_due_us(set) <= now_us) {
-        struct aka_connection *connection = set->kept.first;
+        struct aka_connection *connection = connection_at(set->kept.next);
 
         aka_idle_remove(connection);
         if (!confirm(connection, now_us)) {
@@ -66,14 +66,14 @@ struct aka_connection *aka_idle_expire(struct aka_idle_set *set,
 struct aka_connection *aka_idle_pick(struct aka_idle_set *set,
                                      aka_confirm_fn *confirm, aka_us now_us)
 {
-    struct aka_connection *oldest;
+    while (aka_idle_can_reclaim(set)) {
+        struct aka_connection *oldest = connection_at(set->reclaimable.next);
 
-    while ((oldest = set->reclaimable.first)) {
         aka_idle_remove(oldest);
         if (confirm(oldest, now_us)) {
-            break;
+            return oldest;
         }
         aka_idle_add(set, oldest);
     }
-    return oldest;
+    return NULL;
 }

@@ -181,6 +181,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     server.state = new_state(&input, &server.settings);
     for (unsigned i = 0; i < CHILDREN; i++) {
         server.child = &server.children[i];
+        aka_idle_init(&server.child->set);
         admit(&server, &(struct input){(const uint8_t[]){0, CHILDREN}, 2});
     }
     while (input.size > 0) {

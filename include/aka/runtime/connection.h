@@ -5,6 +5,7 @@
 #ifndef AKA_CONNECTION_H
 #define AKA_CONNECTION_H
 
+#include "aka/list.h"
 #include "aka/policy/client.h"
 #include "aka/state/worker.h"
 
@@ -83,10 +84,8 @@ struct aka_connection {
     aka_us started_us;
     aka_us idle_since_us; /* later, if the response was still on its way */
 
-    /* Its place in a set; see aka/idle.h. */
-    struct aka_idle_list *list;
-    struct aka_connection *next;
-    struct aka_connection *previous;
+    /* For the idle set that it is in; see aka/runtime/idle.h. */
+    struct aka_link link;
     aka_us key_us;
 };
 

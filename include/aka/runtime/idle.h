@@ -6,17 +6,13 @@
 
 #include "aka/runtime/connection.h"
 
-/* In the order of its members' keys. */
-struct aka_idle_list {
-    struct aka_connection *first;
-    struct aka_connection *last;
+/* Only the core looks inside. */
+struct aka_idle_set {
+    struct aka_link kept;        /* by when each falls due */
+    struct aka_link reclaimable; /* past their timeout; oldest first */
 };
 
-/* All zeroes is the empty set. Only the core looks inside. */
-struct aka_idle_set {
-    struct aka_idle_list kept;        /* by when each falls due */
-    struct aka_idle_list reclaimable; /* past their timeout; oldest first */
-};
+void aka_idle_init(struct aka_idle_set *set);
 
 /* Whether the socket shows that a connection has been idle all this time. If
  * not, it must postpone the connection. */
@@ -40,7 +36,7 @@ struct aka_connection *aka_idle_pick(struct aka_idle_set *set,
 
 static inline bool aka_idle_can_reclaim(const struct aka_idle_set *set)
 {
-    return set->reclaimable.first != NULL;
+    return !aka_list_is_empty(&set->reclaimable);
 }
 
 #endif
