@@ -17,7 +17,7 @@ static void register_hooks(apr_pool_t *p)
     aka_config_register();
     aka_startup_register();
     aka_child_register();
-    aka_conn_register();
+    aka_direct_register();
     aka_http2_register();
     aka_input_register();
     aka_response_register();

@@ -14,12 +14,13 @@
 
 static struct aka_process *const process = &aka_shim.process;
 
-static bool is_in(const struct aka_conn *conn, enum aka_connection_state state)
+static bool is_in(const struct aka_shim_conn *conn,
+                  enum aka_connection_state state)
 {
     return aka_connection_state(&conn->core) == state;
 }
 
-/* Again if another thread's count may have been written before ours. */
+/* It repeats, since another thread may publish a newer count before ours. */
 static void count_queued(uint32_t change)
 {
     uint32_t queued;
@@ -31,7 +32,7 @@ static void count_queued(uint32_t change)
     } while (queued != atomic_load(&aka_shim.queued));
 }
 
-static void admit(struct aka_conn *conn)
+static void admit(struct aka_shim_conn *conn)
 {
     aka_worker_take(&conn->worker, &process->group, AKA_WORKER_SILENT);
     aka_connection_bind(&conn->core, &conn->worker);
@@ -41,7 +42,7 @@ static void admit(struct aka_conn *conn)
 
 /* A server may accept far more than it has workers for. Those it has not got
  * to yet are as much a queue as the listener's. */
-static void dequeue(struct aka_conn *conn)
+static void dequeue(struct aka_shim_conn *conn)
 {
     if (is_in(conn, AKA_ACCEPTED)) {
         count_queued(UINT32_MAX);
@@ -54,7 +55,7 @@ void aka_conn_accepted(int listener, int fd)
     struct sockaddr_storage peer = {0};
     struct sockaddr_storage local = {0};
     int saved_errno = errno;
-    struct aka_conn *conn;
+    struct aka_shim_conn *conn;
 
     if (aka_shim_serves(listener) && (conn = aka_fd_track(fd))) {
         getpeername(fd, (struct sockaddr *)&peer, &(socklen_t){sizeof peer});
@@ -69,14 +70,14 @@ void aka_conn_accepted(int listener, int fd)
             admit(conn);
         }
         aka_process_tick(process, &conn->core, aka_now_us());
-        aka_fd_release(conn);
+        aka_fd_unlock(conn);
     }
     errno = saved_errno;
 }
 
-struct aka_conn *aka_conn_hold(int fd)
+struct aka_shim_conn *aka_conn_lock(int fd)
 {
-    struct aka_conn *conn = aka_fd_hold(fd);
+    struct aka_shim_conn *conn = aka_fd_lock(fd);
 
     if (conn) {
         dequeue(conn);
@@ -85,14 +86,14 @@ struct aka_conn *aka_conn_hold(int fd)
 }
 
 /* Does `act` to the descriptor's connection, if it has one. */
-static void apply(int fd, void (*act)(struct aka_conn *conn))
+static void apply(int fd, void (*act)(struct aka_shim_conn *conn))
 {
-    struct aka_conn *conn = aka_conn_hold(fd);
+    struct aka_shim_conn *conn = aka_conn_lock(fd);
     int saved_errno = errno;
 
     if (conn) {
         act(conn);
-        aka_fd_release(conn);
+        aka_fd_unlock(conn);
         errno = saved_errno;
     }
 }
@@ -102,7 +103,7 @@ void aka_conn_touched(int fd)
     apply(fd, dequeue);
 }
 
-void aka_conn_count_response(struct aka_conn *conn, aka_us ceiling_us,
+void aka_conn_count_response(struct aka_shim_conn *conn, aka_us ceiling_us,
                              aka_us now_us)
 {
     const struct aka_response response = {
@@ -117,7 +118,7 @@ void aka_conn_count_response(struct aka_conn *conn, aka_us ceiling_us,
     conn->has_request = false;
 }
 
-void aka_conn_retire(struct aka_conn *conn)
+void aka_conn_retire(struct aka_shim_conn *conn)
 {
     dequeue(conn);
     aka_idle_end(conn, AKA_END_TIMEOUT);
@@ -130,8 +131,10 @@ void aka_conn_retire(struct aka_conn *conn)
     aka_worker_release(&conn->worker);
 }
 
-/* One that we ended stays so, or it could be read from again. */
-static void stand_back(struct aka_conn *conn, enum aka_connection_state state)
+/* A connection that we have ended stays ended, so that it is never read again.
+ */
+static void stop_waiting(struct aka_shim_conn *conn,
+                         enum aka_connection_state state)
 {
     aka_idle_end(conn, AKA_END_TIMEOUT);
     if (!is_in(conn, AKA_ENDED)) {
@@ -139,9 +142,9 @@ static void stand_back(struct aka_conn *conn, enum aka_connection_state state)
     }
 }
 
-static void begin_closing(struct aka_conn *conn)
+static void begin_closing(struct aka_shim_conn *conn)
 {
-    stand_back(conn, AKA_CLOSING);
+    stop_waiting(conn, AKA_CLOSING);
 }
 
 void aka_conn_shut_down(int fd)
@@ -149,9 +152,9 @@ void aka_conn_shut_down(int fd)
     apply(fd, begin_closing);
 }
 
-void aka_conn_give_up(struct aka_conn *conn)
+void aka_conn_give_up(struct aka_shim_conn *conn)
 {
-    stand_back(conn, AKA_LEFT_ALONE);
+    stop_waiting(conn, AKA_LEFT_ALONE);
     /* The core has counted a stock client already. */
     if (!conn->is_given_up
         && aka_connection_client(&conn->core) != AKA_CLIENT_STOCK) {
@@ -166,8 +169,9 @@ void aka_conn_lost(int fd)
     apply(fd, aka_conn_give_up);
 }
 
-/* The first idle wait, in any process, takes the verdict back. */
-static void yield_to_loop(struct aka_conn *conn)
+/* The server seems to be an event loop. The first idle wait, in any of its
+ * processes, shows otherwise and makes the shim active again. */
+static void yield_to_loop(struct aka_shim_conn *conn)
 {
     aka_conn_give_up(conn);
     aka_worker_release(&conn->worker);
@@ -189,7 +193,7 @@ static uint64_t inode_of(int fd)
                                                                : 0;
 }
 
-void aka_conn_hang_up(struct aka_conn *conn)
+void aka_conn_hang_up(struct aka_shim_conn *conn)
 {
     aka_idle_end(conn, AKA_END_EARLY);
     aka_connection_enter(&conn->core, AKA_ENDED);
@@ -202,8 +206,8 @@ void aka_conn_hang_up(struct aka_conn *conn)
  * end. */
 bool aka_conn_is_at_end(int fd)
 {
-    struct aka_conn *conn =
-        aka_shim_needs_every_call() ? aka_conn_hold(fd) : NULL;
+    struct aka_shim_conn *conn =
+        aka_shim_needs_every_call() ? aka_conn_lock(fd) : NULL;
     int saved_errno = errno;
     bool is_at_end;
 
@@ -219,13 +223,13 @@ bool aka_conn_is_at_end(int fd)
         is_at_end = false;
         aka_fd_forget((unsigned)fd, (unsigned)fd);
     }
-    aka_fd_release(conn);
+    aka_fd_unlock(conn);
     errno = saved_errno;
     return is_at_end;
 }
 
-static bool is_goodbye(const struct aka_conn *conn, const unsigned char *bytes,
-                       ssize_t result)
+static bool is_goodbye(const struct aka_shim_conn *conn,
+                       const unsigned char *bytes, ssize_t result)
 {
     return result <= 0
            || (conn->is_encrypted
@@ -234,7 +238,7 @@ static bool is_goodbye(const struct aka_conn *conn, const unsigned char *bytes,
 
 void aka_conn_read(int fd, const void *bytes, ssize_t result)
 {
-    struct aka_conn *conn = aka_conn_hold(fd);
+    struct aka_shim_conn *conn = aka_conn_lock(fd);
     int saved_errno = errno;
     bool found_nothing = result < 0 && (errno == EAGAIN || errno == EINTR);
 
@@ -251,14 +255,14 @@ void aka_conn_read(int fd, const void *bytes, ssize_t result)
         && (result > 0 || (found_nothing && saved_errno == EAGAIN))) {
         aka_shim.recogniser->read(conn, bytes, (size_t)aka_max(result, 0));
     }
-    aka_fd_release(conn);
+    aka_fd_unlock(conn);
     errno = saved_errno;
 }
 
 void aka_conn_wrote(int fd, const void *bytes, ssize_t result)
 {
-    struct aka_conn *conn =
-        result > 0 && aka_shim_needs_every_call() ? aka_conn_hold(fd) : NULL;
+    struct aka_shim_conn *conn =
+        result > 0 && aka_shim_needs_every_call() ? aka_conn_lock(fd) : NULL;
     int saved_errno = errno;
 
     if (!conn) {
@@ -267,6 +271,6 @@ void aka_conn_wrote(int fd, const void *bytes, ssize_t result)
     if (!conn->is_given_up) {
         aka_shim.recogniser->wrote(conn, bytes, (size_t)result);
     }
-    aka_fd_release(conn);
+    aka_fd_unlock(conn);
     errno = saved_errno;
 }

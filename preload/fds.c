@@ -13,18 +13,18 @@
 
 /* A status is a generation and these flags. An entry of another generation
  * than the process's own is free. */
-#define HELD 1U
+#define LOCKED 1U
 #define DISTURBED 2U
 #define CLOSED 4U
-#define FLAGS (HELD | DISTURBED | CLOSED)
+#define FLAGS (LOCKED | DISTURBED | CLOSED)
 #define GENERATION (FLAGS + 1)
 
-static _Atomic(struct aka_conn *) chunks[CHUNKS];
+static _Atomic(struct aka_shim_conn *) chunks[CHUNKS];
 static _Atomic uint32_t generation = GENERATION;
 
-static struct aka_conn *entry_of(unsigned fd)
+static struct aka_shim_conn *entry_of(unsigned fd)
 {
-    struct aka_conn *chunk =
+    struct aka_shim_conn *chunk =
         fd / CHUNK_FDS < CHUNKS ? atomic_load(&chunks[fd / CHUNK_FDS]) : NULL;
 
     return chunk ? &chunk[fd % CHUNK_FDS] : NULL;
@@ -32,8 +32,8 @@ static struct aka_conn *entry_of(unsigned fd)
 
 static void map_chunk(unsigned index)
 {
-    const size_t bytes = CHUNK_FDS * sizeof(struct aka_conn);
-    struct aka_conn *none = NULL;
+    const size_t bytes = CHUNK_FDS * sizeof(struct aka_shim_conn);
+    struct aka_shim_conn *none = NULL;
     void *chunk = mmap(NULL, bytes, PROT_READ | PROT_WRITE,
                        MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
@@ -48,25 +48,25 @@ static bool is_tracked(uint32_t status)
     return (status & ~FLAGS) == AKA_LOAD(&generation);
 }
 
-/* Takes hold of a tracked entry, or leaves `mark` for whoever has. */
-static bool hold_or_mark(struct aka_conn *conn, uint32_t mark)
+/* Locks a tracked entry, or leaves `mark` for whoever has locked it. */
+static bool lock_or_mark(struct aka_shim_conn *conn, uint32_t mark)
 {
     uint32_t status = atomic_load(&conn->status);
 
     while (is_tracked(status)) {
-        uint32_t wanted = status | (status & HELD ? mark : HELD);
+        uint32_t wanted = status | (status & LOCKED ? mark : LOCKED);
 
         if (atomic_compare_exchange_weak(&conn->status, &status, wanted)) {
-            return !(status & HELD);
+            return !(status & LOCKED);
         }
     }
     return false;
 }
 
-struct aka_conn *aka_fd_track(int fd)
+struct aka_shim_conn *aka_fd_track(int fd)
 {
-    const size_t kept = offsetof(struct aka_conn, fd);
-    struct aka_conn *conn;
+    const size_t kept = offsetof(struct aka_shim_conn, fd);
+    struct aka_shim_conn *conn;
 
     if ((unsigned)fd / CHUNK_FDS < CHUNKS && !entry_of((unsigned)fd)) {
         map_chunk((unsigned)fd / CHUNK_FDS);
@@ -77,32 +77,32 @@ struct aka_conn *aka_fd_track(int fd)
     if (!conn || is_tracked(atomic_load(&conn->status))) {
         return NULL;
     }
-    atomic_store(&conn->status, AKA_LOAD(&generation) | HELD);
+    atomic_store(&conn->status, AKA_LOAD(&generation) | LOCKED);
     memset((char *)conn + kept, 0, sizeof *conn - kept);
     conn->fd = fd;
     return conn;
 }
 
-struct aka_conn *aka_fd_hold(int fd)
+struct aka_shim_conn *aka_fd_lock(int fd)
 {
-    struct aka_conn *conn = entry_of((unsigned)fd);
+    struct aka_shim_conn *conn = entry_of((unsigned)fd);
 
-    return conn && hold_or_mark(conn, DISTURBED) ? conn : NULL;
+    return conn && lock_or_mark(conn, DISTURBED) ? conn : NULL;
 }
 
 bool aka_fd_is_tracked(int fd)
 {
-    const struct aka_conn *conn = entry_of((unsigned)fd);
+    const struct aka_shim_conn *conn = entry_of((unsigned)fd);
 
     return conn && is_tracked(atomic_load(&conn->status));
 }
 
-bool aka_fd_was_disturbed(const struct aka_conn *conn)
+bool aka_fd_was_disturbed(const struct aka_shim_conn *conn)
 {
     return atomic_load(&conn->status) & (DISTURBED | CLOSED);
 }
 
-static void retire(struct aka_conn *conn)
+static void retire(struct aka_shim_conn *conn)
 {
     int saved_errno = errno;
 
@@ -111,7 +111,7 @@ static void retire(struct aka_conn *conn)
     errno = saved_errno;
 }
 
-void aka_fd_release(struct aka_conn *conn)
+void aka_fd_unlock(struct aka_shim_conn *conn)
 {
     uint32_t status = atomic_load(&conn->status);
 
@@ -124,8 +124,8 @@ void aka_fd_release(struct aka_conn *conn)
             retire(conn);
             return;
         }
-    } while (
-        !atomic_compare_exchange_weak(&conn->status, &status, status & ~HELD));
+    } while (!atomic_compare_exchange_weak(&conn->status, &status,
+                                           status & ~LOCKED));
 }
 
 void aka_fd_forget(unsigned first, unsigned last)
@@ -139,7 +139,7 @@ void aka_fd_forget(unsigned first, unsigned last)
         aka_listeners_forget(listeners);
     }
     for (unsigned fd = first; fd <= last && fd < CHUNKS * CHUNK_FDS; fd++) {
-        struct aka_conn *conn = entry_of(fd);
+        struct aka_shim_conn *conn = entry_of(fd);
 
         if (!conn) {
             fd |= CHUNK_FDS - 1;
@@ -152,7 +152,7 @@ void aka_fd_forget(unsigned first, unsigned last)
         if (getpid() != AKA_LOAD(&aka_shim.pid)) {
             return;
         }
-        if (hold_or_mark(conn, CLOSED)) {
+        if (lock_or_mark(conn, CLOSED)) {
             retire(conn);
         }
     }

@@ -9,7 +9,8 @@
 
 static struct aka_process *const process = &aka_shim.process;
 
-void aka_idle_begin(struct aka_conn *conn, aka_us ceiling_us, aka_us now_us)
+void aka_idle_begin(struct aka_shim_conn *conn, aka_us ceiling_us,
+                    aka_us now_us)
 {
     enum aka_inactive reason = aka_state_inactive(&process->state);
 
@@ -22,8 +23,9 @@ void aka_idle_begin(struct aka_conn *conn, aka_us ceiling_us, aka_us now_us)
     aka_connection_wait(&conn->core, now_us);
 }
 
-enum aka_wake aka_idle_wait(struct aka_conn *conn, const struct aka_call *call,
-                            aka_us until_us, aka_us *now_us, int *result)
+enum aka_wake aka_idle_wait(struct aka_shim_conn *conn,
+                            const struct aka_call *call, aka_us until_us,
+                            aka_us *now_us, int *result)
 {
     struct aka_wait wait = {.process = process,
                             .connection = &conn->core,
@@ -49,7 +51,7 @@ enum aka_wake aka_idle_wait(struct aka_conn *conn, const struct aka_call *call,
     return wake;
 }
 
-void aka_idle_end(struct aka_conn *conn, enum aka_ending ending)
+void aka_idle_end(struct aka_shim_conn *conn, enum aka_ending ending)
 {
     aka_us now_us;
 
@@ -104,14 +106,14 @@ static const struct pollfd *sole_connection(const struct aka_call *call)
 
 /* A thread that is cancelled in its wait must not stay reclaimable, or the
  * others would wait for it to go first. */
-static void cancelled(void *held)
+static void cancelled(void *conn)
 {
-    aka_conn_give_up(held);
-    aka_fd_release(held);
+    aka_conn_give_up(conn);
+    aka_fd_unlock(conn);
 }
 
-static bool wait_cancellably(struct aka_conn *conn, const struct aka_call *call,
-                             int *result)
+static bool wait_cancellably(struct aka_shim_conn *conn,
+                             const struct aka_call *call, int *result)
 {
     volatile bool is_done;
 
@@ -124,7 +126,7 @@ static bool wait_cancellably(struct aka_conn *conn, const struct aka_call *call,
 bool aka_idle_intercept(const struct aka_call *call, int *result)
 {
     const struct pollfd *entry = sole_connection(call);
-    struct aka_conn *conn = entry ? aka_conn_hold(entry->fd) : NULL;
+    struct aka_shim_conn *conn = entry ? aka_conn_lock(entry->fd) : NULL;
     int saved_errno = errno;
     bool is_done;
 
@@ -134,7 +136,7 @@ bool aka_idle_intercept(const struct aka_call *call, int *result)
     is_done = call->timeout_us > 0
               && (entry->events & (POLLIN | POLLOUT)) == POLLIN
               && wait_cancellably(conn, call, result);
-    aka_fd_release(conn);
+    aka_fd_unlock(conn);
     if (!is_done || *result >= 0) {
         errno = saved_errno;
     }

@@ -10,7 +10,7 @@
 #include "http1/framing.h"
 #include "aka/runtime/wait.h"
 #include "aka/tls.h"
-#include "http1/tally.h"
+#include "http1/byte_count.h"
 
 /* Until a wait shows the server's own timeout: httpd's default. */
 #define AKA_ASSUMED_CEILING_US (5 * AKA_SECOND)
@@ -27,18 +27,18 @@ struct aka_httpd_view {
 
 /* What the http1 recogniser knows of a connection. */
 struct aka_http1_view {
-    struct aka_tally seen;
+    struct aka_byte_count seen;
     uint32_t counted; /* responses */
     struct aka_framing framing;
 };
 
 /* An accepted TCP connection. */
-struct aka_conn {
+struct aka_shim_conn {
     _Atomic uint32_t status; /* fds.c's */
     int fd;
     struct aka_connection core;
     struct aka_worker worker;
-    aka_us woke_us;   /* when that found it readable; the next read tells why */
+    aka_us woke_us;   /* when its wait found it readable, until the next read */
     uint64_t inode;   /* of the socket, once we have hung up */
     bool has_request; /* read, and not yet counted */
     bool is_given_up; /* and counted as left alone */
@@ -57,7 +57,7 @@ struct aka_call {
     const sigset_t *mask; /* or NULL */
 };
 
-/* Each function that takes a connection is called with it held. */
+/* Each function that takes a connection is called with it locked. */
 struct aka_recogniser {
     /* The server marks nothing, so every call on a connection is evidence, and
      * an accepted connection has no worker until the first of them. */
@@ -68,19 +68,19 @@ struct aka_recogniser {
     enum aka_inactive (*survey)(struct aka_process_options *options);
 
     /* `length` is 0 for a read that would have blocked. */
-    void (*read)(struct aka_conn *conn, const void *bytes, size_t length);
+    void (*read)(struct aka_shim_conn *conn, const void *bytes, size_t length);
 
     /* `bytes` is NULL if they did not pass through the server's memory. Both
      * are called only if `needs_every_call`. */
-    void (*wrote)(struct aka_conn *conn, const void *bytes, size_t length);
-    void (*closing)(struct aka_conn *conn);
+    void (*wrote)(struct aka_shim_conn *conn, const void *bytes, size_t length);
+    void (*closing)(struct aka_shim_conn *conn);
 
     /* If this call, which waits for input on `conn`, is an idle wait: makes it,
      * and returns true with what poll() would have. */
-    bool (*wait)(struct aka_conn *conn, const struct aka_call *call,
+    bool (*wait)(struct aka_shim_conn *conn, const struct aka_call *call,
                  int *result);
 
-    unsigned (*traits)(const struct aka_conn *conn);
+    unsigned (*traits)(const struct aka_shim_conn *conn);
 };
 
 struct aka_shim {
@@ -136,15 +136,15 @@ void aka_conn_lost(int fd);
 /* It waits among others, and so holds no worker. */
 void aka_conn_multiplexed(int fd);
 
-/* conn.c, for the rest. aka_conn_hold() is aka_fd_hold() by a worker. */
-struct aka_conn *aka_conn_hold(int fd);
-void aka_conn_hang_up(struct aka_conn *conn);
-void aka_conn_give_up(struct aka_conn *conn);
-void aka_conn_count_response(struct aka_conn *conn, aka_us ceiling_us,
+/* conn.c, for the rest. aka_conn_lock() is aka_fd_lock() by a worker. */
+struct aka_shim_conn *aka_conn_lock(int fd);
+void aka_conn_hang_up(struct aka_shim_conn *conn);
+void aka_conn_give_up(struct aka_shim_conn *conn);
+void aka_conn_count_response(struct aka_shim_conn *conn, aka_us ceiling_us,
                              aka_us now_us);
 
 /* Ends the life of a connection that was closed. For fds.c. */
-void aka_conn_retire(struct aka_conn *conn);
+void aka_conn_retire(struct aka_shim_conn *conn);
 
 /* idle.c. Makes the call, and returns true, if it is an idle wait. It changes
  * errno only with a result of -1. */
@@ -152,15 +152,17 @@ bool aka_idle_intercept(const struct aka_call *call, int *result);
 
 /* The parts of an idle wait, for the recognisers. aka_idle_wait() sets
  * `result` as poll() would, and to 0 for a connection that is to end. */
-void aka_idle_begin(struct aka_conn *conn, aka_us ceiling_us, aka_us now_us);
-enum aka_wake aka_idle_wait(struct aka_conn *conn, const struct aka_call *call,
-                            aka_us until_us, aka_us *now_us, int *result);
+void aka_idle_begin(struct aka_shim_conn *conn, aka_us ceiling_us,
+                    aka_us now_us);
+enum aka_wake aka_idle_wait(struct aka_shim_conn *conn,
+                            const struct aka_call *call, aka_us until_us,
+                            aka_us *now_us, int *result);
 
 /* Does nothing unless a wait is under way. */
-void aka_idle_end(struct aka_conn *conn, enum aka_ending ending);
+void aka_idle_end(struct aka_shim_conn *conn, enum aka_ending ending);
 
 /* Whether no wait may begin or go on: it is readable, closing or given up. */
-static inline bool aka_idle_is_over(const struct aka_conn *conn)
+static inline bool aka_idle_is_over(const struct aka_shim_conn *conn)
 {
     return conn->woke_us != 0
            || aka_connection_state(&conn->core) >= AKA_CLOSING;

@@ -22,7 +22,7 @@
 /* How much that a client sends is thrown away at a time. */
 #define DISCARD_BYTES (1 << 20)
 
-#define PLACES_PER_THREAD 32U
+#define SOCKETS_PER_THREAD 32U
 
 /* A request takes its socket and a file or a backend. The rest is for whatever
  * else the process may open. */
@@ -31,7 +31,7 @@
 
 void aka_linger_start(struct aka_lingers *lingers, uint32_t threads)
 {
-    lingers->size = (uint32_t)aka_min((int64_t)threads * PLACES_PER_THREAD,
+    lingers->size = (uint32_t)aka_min((int64_t)threads * SOCKETS_PER_THREAD,
                                       AKA_LINGERS_MAX);
     lingers->reserve = threads * FDS_PER_THREAD + FDS_SPARE;
 }
@@ -46,7 +46,9 @@ static bool is_affordable(const struct aka_lingers *lingers, int fd)
            && (rlim_t)fd + lingers->reserve < limit.rlim_cur;
 }
 
-static bool is_done(struct aka_lingering *place, int fd, bool leaving,
+/* Discards what the client has sent, and says whether the socket may be closed.
+ * In a hurry, that is as soon as the client has acknowledged everything. */
+static bool is_done(struct aka_lingering *lingering, int fd, bool is_hurried,
                     aka_us now_us)
 {
     /* MSG_TRUNC makes TCP drop the bytes without copying them. */
@@ -55,37 +57,38 @@ static bool is_done(struct aka_lingering *place, int fd, bool leaving,
     bool is_silent;
 
     if (got > 0) {
-        place->heard_us = now_us;
-        return now_us - place->since_us >= LINGER_MAX_US;
+        lingering->heard_us = now_us;
+        return now_us - lingering->since_us >= LINGER_MAX_US;
     }
     if (got == 0 || errno != EAGAIN) {
         return true;
     }
-    is_silent = now_us - place->heard_us >= SILENCE_US;
-    if (leaving) {
+    is_silent = now_us - lingering->heard_us >= SILENCE_US;
+    if (is_hurried) {
         return is_silent || !aka_socket_has_unacknowledged(fd);
     }
     return is_silent
-           && (now_us - place->since_us >= LINGER_MAX_US
+           && (now_us - lingering->since_us >= LINGER_MAX_US
                || !aka_socket_has_unacknowledged(fd));
 }
 
-static void sweep(struct aka_lingers *lingers, bool leaving, aka_us now_us)
+static void sweep(struct aka_lingers *lingers, bool is_hurried, aka_us now_us)
 {
     for (uint32_t i = 0; i < lingers->size; i++) {
-        struct aka_lingering *place = &lingers->sockets[i];
-        int entry = AKA_LOAD(&place->entry);
+        struct aka_lingering *lingering = &lingers->sockets[i];
+        int entry = AKA_LOAD(&lingering->entry);
 
         if (entry <= 0
-            || !atomic_compare_exchange_strong(&place->entry, &entry, BUSY)) {
+            || !atomic_compare_exchange_strong(&lingering->entry, &entry,
+                                               BUSY)) {
             continue;
         }
-        if (is_done(place, entry - 1, leaving, now_us)) {
+        if (is_done(lingering, entry - 1, is_hurried, now_us)) {
             close(entry - 1);
             entry = 0;
             atomic_fetch_sub(&lingers->count, 1);
         }
-        atomic_store(&place->entry, entry);
+        atomic_store(&lingering->entry, entry);
     }
 }
 
@@ -97,7 +100,7 @@ void aka_linger_sweep(struct aka_lingers *lingers, aka_us now_us)
     }
 }
 
-static struct aka_lingering *reserve_place(struct aka_lingers *lingers)
+static struct aka_lingering *reserve_entry(struct aka_lingers *lingers)
 {
     for (uint32_t i = 0; i < lingers->size; i++) {
         int entry = 0;
@@ -113,15 +116,15 @@ static struct aka_lingering *reserve_place(struct aka_lingers *lingers)
 
 bool aka_linger_add(struct aka_lingers *lingers, int fd, aka_us now_us)
 {
-    struct aka_lingering *place = reserve_place(lingers);
+    struct aka_lingering *lingering = reserve_entry(lingers);
     int copy;
 
-    if (!place) {
+    if (!lingering) {
         /* Give up those whose clients have acknowledged everything. */
         sweep(lingers, true, now_us);
-        place = reserve_place(lingers);
+        lingering = reserve_entry(lingers);
     }
-    if (!place) {
+    if (!lingering) {
         return false;
     }
     copy = fcntl(fd, F_DUPFD_CLOEXEC, 0);
@@ -130,17 +133,17 @@ bool aka_linger_add(struct aka_lingers *lingers, int fd, aka_us now_us)
         close(copy);
         copy = -1;
     }
-    place->since_us = now_us;
-    place->heard_us = now_us;
+    lingering->since_us = now_us;
+    lingering->heard_us = now_us;
     atomic_fetch_add(&lingers->count, copy >= 0);
-    atomic_store(&place->entry, copy + 1);
+    atomic_store(&lingering->entry, copy + 1);
     return copy >= 0;
 }
 
 void aka_linger_drain(struct aka_lingers *lingers)
 {
     /* A signal may have brought us here from the middle of a sweep, and then
-     * one place stays busy for good. */
+     * one entry stays busy for good. */
     aka_us until_us = aka_now_us() + SILENCE_US;
 
     sweep(lingers, true, aka_now_us());

@@ -22,8 +22,8 @@ void aka_announce_note_setup(struct aka_pressure *pressure, aka_us setup_us,
     }
 }
 
-/* A client that never pauses can seem to for this long, while it is busy with
- * the handshakes that closes cause on its other connections. */
+/* A client that sends requests nonstop can still leave a connection idle for
+ * this long, while it makes handshakes on its other connections. */
 static aka_us busy_us(const struct aka_pressure *pressure)
 {
     return AKA_BUSY_SETUPS * read_mean_us(&pressure->setup_us);
@@ -40,10 +40,9 @@ void aka_announce_note_idle(struct aka_pressure *pressure, aka_us idle_us,
     }
 }
 
-/* A close trades an idle wait for a handshake, and when the CPU is what is
- * short, more handshakes make each slower. Where workers run requests rather
- * than idle, it frees next to nothing. And a group well below its size waits
- * for forks: closes would leave httpd no reason to make them. */
+/* Closing does not help in three cases: when a handshake takes longer than the
+ * idle wait that it saves, when most workers are running requests anyway, and
+ * when httpd could still fork, since it forks only while it lacks workers. */
 static bool closing_pays(const struct aka_pressure *pressure,
                          const struct aka_load *load)
 {
@@ -54,7 +53,8 @@ static bool closing_pays(const struct aka_pressure *pressure,
                       <= 2 * aka_few_of(load));
 }
 
-/* The share of responses that close is the integral of the queue's excess. */
+/* An integral controller. The share of responses that close rises while more
+ * than a few clients wait, and falls while fewer do. */
 void aka_announce_steer(struct aka_pressure *pressure,
                         const struct aka_load *load, aka_us elapsed_us,
                         aka_us now_us)
@@ -69,7 +69,7 @@ void aka_announce_steer(struct aka_pressure *pressure,
     AKA_STORE(&pressure->lacks_room,
               spare < few && aka_pressure_is_short(pressure, now_us)
                   && aka_since(AKA_LOAD(&pressure->paused_us), now_us)
-                         < AKA_WARY_US
+                         < AKA_RECENT_US
                   && read_mean_us(&pressure->idle_us) >= busy_us(pressure));
     if (!closing_pays(pressure, load) || spare > load->capacity / 2) {
         excess = -(int64_t)load->capacity;
@@ -86,23 +86,25 @@ static bool is_in_burst(const struct aka_pressure *pressure,
 {
     aka_us brief_us = aka_max(AKA_BRIEF_US, candidate->setup_us / 2);
 
-    if (candidate->waits >= AKA_RESTLESS_WAITS) {
+    if (candidate->waits >= AKA_NONSTOP_WAITS) {
         brief_us = aka_max(brief_us, busy_us(pressure));
     }
     return candidate->waited_us < candidate->waits * brief_us;
 }
 
-/* No more turns end in the time of one than there are clients who wait. */
-static bool turn_is_over(struct aka_pressure *pressure,
-                         const struct aka_candidate *candidate, aka_us now_us)
+/* A client in a burst never idles, so while others wait long it gets a time
+ * slice. Within the length of one slice, at most as many end as there are
+ * clients waiting. */
+static bool slice_is_over(struct aka_pressure *pressure,
+                          const struct aka_candidate *candidate, aka_us now_us)
 {
-    aka_us turn_us =
-        AKA_LOAD(&pressure->is_flooded) ? AKA_FLOOD_TURN_US : AKA_TURN_US;
+    aka_us slice_us =
+        AKA_LOAD(&pressure->is_flooded) ? AKA_FLOOD_SLICE_US : AKA_SLICE_US;
 
-    return AKA_LOAD(&pressure->delay_us) > AKA_TURN_US / 2
-           && candidate->kept_us > turn_us
-           && aka_elect(&pressure->turned_us,
-                        AKA_TURN_US / aka_max(AKA_LOAD(&pressure->waiting), 1),
+    return AKA_LOAD(&pressure->delay_us) > AKA_SLICE_US / 2
+           && candidate->kept_us > slice_us
+           && aka_elect(&pressure->sliced_us,
+                        AKA_SLICE_US / aka_max(AKA_LOAD(&pressure->waiting), 1),
                         now_us);
 }
 
@@ -112,7 +114,7 @@ bool aka_announce_is_due(struct aka_pressure *pressure,
     uint32_t share_ppm = AKA_LOAD(&pressure->announce_ppm);
 
     if (is_in_burst(pressure, candidate)) {
-        return turn_is_over(pressure, candidate, now_us);
+        return slice_is_over(pressure, candidate, now_us);
     }
     /* Spaced evenly: a run of closes would put its clients all in the queue
      * at once. */
@@ -125,23 +127,26 @@ static bool is_for_balancer(const struct aka_candidate *candidate)
     return candidate->ceiling_us > AKA_BALANCER_CEILING_US;
 }
 
-/* One that never pauses needs no limit, since it can be told to go any time. */
-enum aka_tenure aka_announce_tenure(const struct aka_pressure *pressure,
-                                    const struct aka_candidate *candidate)
+/* A nonstop client needs no quota, since any of its responses can announce a
+ * close. */
+enum aka_quota aka_announce_quota(const struct aka_pressure *pressure,
+                                  const struct aka_candidate *candidate)
 {
     if (!is_in_burst(pressure, candidate)) {
-        return AKA_TENURE_PAUSING;
+        return AKA_QUOTA_PAUSING;
     }
-    return candidate->waits < AKA_RESTLESS_WAITS || is_for_balancer(candidate)
-               ? AKA_TENURE_BURST
-               : AKA_TENURE_NONE;
+    return candidate->waits < AKA_NONSTOP_WAITS || is_for_balancer(candidate)
+               ? AKA_QUOTA_BURST
+               : AKA_QUOTA_NONE;
 }
 
-/* The few that stay while room is lacking let a newcomer show its pace, and a
- * visitor in a flood finish its page. */
-bool aka_announce_has_place(const struct aka_pressure *pressure,
-                            const struct aka_load *load,
-                            const struct aka_candidate *candidate)
+/* Protected connections may keep all but a few workers, or half of them behind
+ * a balancer. While room is lacking, only a few may be of the pausing kind.
+ * Those few let a new client show whether it pauses, and let a visitor in a
+ * flood finish a page. */
+bool aka_announce_fits_quota(const struct aka_pressure *pressure,
+                             const struct aka_load *load,
+                             const struct aka_candidate *candidate)
 {
     int64_t few = aka_few_of(load);
     int64_t limit =

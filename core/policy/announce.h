@@ -15,15 +15,17 @@ struct aka_candidate {
     aka_us ceiling_us;
 };
 
-/* How a connection that may not be closed later counts toward the limits. */
-enum aka_tenure {
-    AKA_TENURE_NONE,
-    AKA_TENURE_BURST,
-    AKA_TENURE_PAUSING /* or not known */
+/* A protected connection is never closed without notice, so it may keep its
+ * worker for the whole KeepAliveTimeout. Quotas limit how many do. */
+enum aka_quota {
+    AKA_QUOTA_NONE,   /* it is not counted */
+    AKA_QUOTA_BURST,  /* its requests have followed each other closely */
+    AKA_QUOTA_PAUSING /* it pauses between requests, or has made only one */
 };
 
-/* The worker time that a request took besides being answered: on a new
- * connection, and on one that was kept. */
+/* These feed the two costs that a close trades: the time that a worker spends
+ * on a new connection before its request, and on a kept one between requests.
+ */
 void aka_announce_note_setup(struct aka_pressure *pressure, aka_us setup_us,
                              aka_us now_us);
 void aka_announce_note_idle(struct aka_pressure *pressure, aka_us idle_us,
@@ -34,16 +36,16 @@ void aka_announce_steer(struct aka_pressure *pressure,
                         const struct aka_load *load, aka_us elapsed_us,
                         aka_us now_us);
 
-/* Whether it is to make way for those in the queue, whoever its client is. */
+/* Whether to close it for the sake of the queue, whoever its client is. */
 bool aka_announce_is_due(struct aka_pressure *pressure,
                          const struct aka_candidate *candidate, aka_us now_us);
 
-/* For a protected connection. The second says whether it may stay, by a `load`
- * that counts it already. */
-enum aka_tenure aka_announce_tenure(const struct aka_pressure *pressure,
-                                    const struct aka_candidate *candidate);
-bool aka_announce_has_place(const struct aka_pressure *pressure,
-                            const struct aka_load *load,
-                            const struct aka_candidate *candidate);
+/* The quota that a protected connection counts against, and whether that allows
+ * it to stay. `load` counts the connection already. */
+enum aka_quota aka_announce_quota(const struct aka_pressure *pressure,
+                                  const struct aka_candidate *candidate);
+bool aka_announce_fits_quota(const struct aka_pressure *pressure,
+                             const struct aka_load *load,
+                             const struct aka_candidate *candidate);
 
 #endif

@@ -5,9 +5,9 @@
 #define QUEUE_MAX (1U << 20)
 
 uint32_t aka_pressure_ahead_of(const struct aka_pressure *pressure,
-                               uint32_t place)
+                               uint32_t position)
 {
-    uint32_t ahead = place - AKA_LOAD(&pressure->served);
+    uint32_t ahead = position - AKA_LOAD(&pressure->served);
 
     return ahead <= QUEUE_MAX ? ahead : 0;
 }
@@ -15,7 +15,8 @@ uint32_t aka_pressure_ahead_of(const struct aka_pressure *pressure,
 void aka_pressure_served(struct aka_pressure *pressure, aka_us now_us)
 {
     AKA_STORE(&pressure->served_us, now_us);
-    if (AKA_ADD(&pressure->served, 1) + 1 == AKA_LOAD(&pressure->timed_place)) {
+    if (AKA_ADD(&pressure->served, 1) + 1
+        == AKA_LOAD(&pressure->timed_position)) {
         aka_us timed_us =
             aka_since(AKA_LOAD(&pressure->timed_since_us), now_us);
 
@@ -34,7 +35,8 @@ void aka_pressure_measure(struct aka_pressure *pressure, uint32_t waiting,
 
     AKA_STORE(&pressure->waiting, waiting);
     if (is_timing
-        && aka_pressure_ahead_of(pressure, AKA_LOAD(&pressure->timed_place))) {
+        && aka_pressure_ahead_of(pressure,
+                                 AKA_LOAD(&pressure->timed_position))) {
         aka_pressure_note_shortage(pressure, now_us);
         AKA_STORE(&pressure->delay_us,
                   aka_clamp(timed_us, delay_us, AKA_SHORT_US));
@@ -45,5 +47,5 @@ void aka_pressure_measure(struct aka_pressure *pressure, uint32_t waiting,
         AKA_STORE(&pressure->delay_us, 0);
     }
     AKA_STORE(&pressure->timed_since_us, waiting > 0 ? now_us : 0);
-    AKA_STORE(&pressure->timed_place, AKA_LOAD(&pressure->served) + waiting);
+    AKA_STORE(&pressure->timed_position, AKA_LOAD(&pressure->served) + waiting);
 }

@@ -1,11 +1,12 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* How short of workers a group is, as its listeners' queue shows. */
+/* How short of workers a group is, as its listeners' queue shows. A group is
+ * the workers that serve the same listeners. */
 #ifndef AKA_PRESSURE_H
 #define AKA_PRESSURE_H
 
 #include "policy/tuning.h"
 
-/* One look at a group. */
+/* What a group's workers are doing at one moment. */
 struct aka_load {
     uint32_t capacity;    /* the most workers it can have; 0 if not known */
     uint32_t occupied;    /* workers with a connection */
@@ -17,6 +18,7 @@ struct aka_load {
     uint32_t waiting;     /* connections with no worker yet */
 };
 
+/* An eighth of the workers, and at least one. */
 static inline int64_t aka_few_of(const struct aka_load *load)
 {
     return aka_max(load->capacity / AKA_FEW_DIVISOR, 1);
@@ -31,7 +33,7 @@ struct aka_pressure {
     _Atomic uint32_t waiting;
 
     /* The last in the queue is timed until it is served. */
-    _Atomic uint32_t timed_place;
+    _Atomic uint32_t timed_position;
     _Atomic aka_us timed_since_us;
     _Atomic aka_us delay_us;
 
@@ -41,11 +43,11 @@ struct aka_pressure {
     _Atomic uint32_t lacks_room; /* for protected clients to idle */
 
     /* See policy/reclaim.h. */
-    _Atomic uint32_t promised_until;
+    _Atomic uint32_t promised_until; /* a position in the queue */
     _Atomic aka_us promised_us;
     _Atomic aka_us checked_us;
-    _Atomic aka_us standing_us; /* since when the queue has stood, or 0 */
-    _Atomic uint32_t standing_at;
+    _Atomic aka_us standing_us;   /* since when the queue has stood, or 0 */
+    _Atomic uint32_t standing_at; /* the occupied workers at that time */
 
     _Alignas(64) _Atomic uint32_t served; /* connections, wrapping */
     _Atomic aka_us served_us;
@@ -53,15 +55,15 @@ struct aka_pressure {
     _Atomic aka_us setup_us; /* means, in this shortage */
     _Atomic aka_us idle_us;
     _Atomic aka_us paused_us; /* when a long wait last ended */
-    _Atomic aka_us turned_us; /* and a turn */
+    _Atomic aka_us sliced_us; /* when a time slice last did */
 };
 
 /* Notes that a connection has left the queue for a worker. */
 void aka_pressure_served(struct aka_pressure *pressure, aka_us now_us);
 
-/* How many connections are still to be served before `place`. */
+/* How many connections are still to be served before `position`. */
 uint32_t aka_pressure_ahead_of(const struct aka_pressure *pressure,
-                               uint32_t place);
+                               uint32_t position);
 
 /* Call once a tick. */
 void aka_pressure_measure(struct aka_pressure *pressure, uint32_t waiting,

@@ -17,29 +17,30 @@
  * lulls between the bursts of one crowd. */
 #define AKA_SHORT_US (5 * AKA_SECOND)
 
-/* For so long after a shortage, browsers are promised no timeout. It outlasts
- * most visitors' reading, so the next shortage finds none relying on one. */
-#define AKA_WARY_US (60 * AKA_SECOND)
+/* For this long after a shortage, browsers get no Keep-Alive header. Most
+ * visitors read for less, so the next shortage finds none that relies on one.
+ */
+#define AKA_RECENT_US (60 * AKA_SECOND)
 
-/* One in so many of a group's workers is a few. A queue of that length costs
- * less than the reconnects that would shorten it, and so many are kept free of
- * protected connections. */
+/* "A few" is one in this many of a group's workers. A queue of that length
+ * costs less than the reconnects that would shorten it. That many workers are
+ * also kept free of protected connections. */
 #define AKA_FEW_DIVISOR 8
 
 /* How fast the share of announced closes moves, per second, while the queue is
  * off by a few. It is slow, since a page takes seconds to feel a change. */
 #define AKA_ANNOUNCE_GAIN 0.1
 
-/* With every response closing, no client could show how it waits. */
+/* Some connections must stay open, or no idle wait could be measured. */
 #define AKA_ANNOUNCE_MAX_PPM 970000
 
 /* The weight of the past in the means of set-up times and of idle waits, which
  * vary widely from one client to the next. */
 #define AKA_COST_ALPHA 0.98
 
-/* So many brief waits show a client that never pauses. One connection of a
- * browser has fewer in almost any page. */
-#define AKA_RESTLESS_WAITS 32U
+/* A client with this many brief waits sends requests nonstop. One connection of
+ * a browser has fewer in almost any page. */
+#define AKA_NONSTOP_WAITS 32U
 
 /* While a client shakes hands on many connections at once, its others wait for
  * up to this many times as long as one of those takes. */
@@ -47,11 +48,12 @@
 
 /* How long a client in a burst keeps its worker while others wait long. In a
  * flood the queue is slow to pass, so it has time for any page. */
-#define AKA_TURN_US (400 * AKA_MS)
-#define AKA_FLOOD_TURN_US (2 * AKA_SECOND)
+#define AKA_SLICE_US (400 * AKA_MS)
+#define AKA_FLOOD_SLICE_US (2 * AKA_SECOND)
 
-/* So long a KeepAliveTimeout is set for a balancer, whose connections outlive
- * its bursts. Were they to fill the pool, its health checks would fail. */
+/* A KeepAliveTimeout above this is taken to be set for a balancer, which keeps
+ * its connections between bursts. If they filled the pool, its health checks
+ * would fail. */
 #define AKA_BALANCER_CEILING_US (60 * AKA_SECOND)
 
 #endif

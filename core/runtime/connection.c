@@ -57,19 +57,19 @@ void aka_connection_enter(struct aka_connection *connection,
 }
 
 /* Returns whether that changed the worker's record. */
-static bool set_tenure(const struct aka_connection *connection,
-                       enum aka_tenure tenure)
+static bool set_quota(const struct aka_connection *connection,
+                      enum aka_quota quota)
 {
-    struct aka_record *record = aka_record_of(connection->worker);
+    struct aka_worker_record *record = aka_record_of(connection->worker);
 
-    return record && AKA_LOAD(&record->tenure) != tenure
-           && atomic_exchange(&record->tenure, tenure) != tenure;
+    return record && AKA_LOAD(&record->quota) != quota
+           && atomic_exchange(&record->quota, quota) != quota;
 }
 
 void aka_connection_bind(struct aka_connection *connection,
                          const struct aka_worker *worker)
 {
-    set_tenure(connection, AKA_TENURE_NONE);
+    set_quota(connection, AKA_QUOTA_NONE);
     connection->worker = worker;
     aka_connection_enter(connection, connection->state);
 }
@@ -80,8 +80,8 @@ void aka_connection_count(const struct aka_connection *connection,
     aka_count(connection->group->state, connection->vhost, counter, amount);
 }
 
-/* Browsers open connections ahead of need. Those count as no slower than the
- * slowest handshake. */
+/* The time is capped at a second, because browsers open connections long before
+ * they use them. */
 void aka_connection_set_up(struct aka_connection *connection, aka_us now_us)
 {
     connection->setup_us = aka_min(now_us - connection->opened_us, AKA_SECOND);
@@ -119,10 +119,10 @@ bool aka_connection_should_leave(const struct aka_connection *connection,
                                         now_us));
 }
 
-/* A connection that may be reclaimed usually lives far longer than it is sure
- * to, so naming that time would only make clients drop it for nothing. Whole
- * seconds cannot tell of less than one, and some read timeout=0 as "for ever".
- */
+/* A reclaimable connection usually lives far longer than the learned timeout,
+ * so naming that time would make clients drop it for nothing. The header is
+ * left out instead while a shortage is recent. It is also left out for a
+ * timeout under a second, because some clients read timeout=0 as "for ever". */
 aka_us aka_connection_advertised_us(const struct aka_connection *connection,
                                     aka_us now_us)
 {
@@ -131,7 +131,7 @@ aka_us aka_connection_advertised_us(const struct aka_connection *connection,
         return connection->timeout_us / AKA_SECOND * AKA_SECOND;
     case AKA_PLAN_ON_DEMAND:
         return aka_pressure_calm_us(&connection->group->head->pressure, now_us)
-                       < AKA_WARY_US
+                       < AKA_RECENT_US
                    ? 0
                    : AKA_NEVER;
     default:
@@ -139,8 +139,8 @@ aka_us aka_connection_advertised_us(const struct aka_connection *connection,
     }
 }
 
-/* Joining the count before taking it means that two at once cannot both take
- * the last place. */
+/* The connection is counted against its quota before the quota is checked, so
+ * two that ask at once cannot both get the last share of it. */
 static bool should_announce(const struct aka_connection *connection,
                             aka_us now_us)
 {
@@ -152,21 +152,21 @@ static bool should_announce(const struct aka_connection *connection,
         .setup_us = connection->setup_us,
         .ceiling_us = connection->ceiling_us,
     };
-    enum aka_tenure tenure = is_closable(connection)
-                                 ? AKA_TENURE_NONE
-                                 : aka_announce_tenure(pressure, &candidate);
-    bool is_new = set_tenure(connection, tenure);
+    enum aka_quota quota = is_closable(connection)
+                               ? AKA_QUOTA_NONE
+                               : aka_announce_quota(pressure, &candidate);
+    bool is_new = set_quota(connection, quota);
     struct aka_load load;
 
     if (aka_announce_is_due(pressure, &candidate, now_us)) {
         return true;
     }
-    if (tenure == AKA_TENURE_NONE
+    if (quota == AKA_QUOTA_NONE
         || (!is_new && !AKA_LOAD(&pressure->lacks_room))) {
         return false;
     }
     load = aka_load_of(connection->group, 0, now_us);
-    return !aka_announce_has_place(pressure, &load, &candidate);
+    return !aka_announce_fits_quota(pressure, &load, &candidate);
 }
 
 static enum aka_plan choose_plan(const struct aka_connection *connection,
@@ -193,7 +193,7 @@ static enum aka_plan choose_plan(const struct aka_connection *connection,
     return is_auto ? AKA_PLAN_ON_DEMAND : AKA_PLAN_EXPIRE;
 }
 
-/* Returns its number. */
+/* Returns how many responses the virtual host has had, with this one. */
 static uint64_t count_response(struct aka_connection *connection,
                                enum aka_place place)
 {
@@ -249,7 +249,7 @@ enum aka_plan aka_connection_respond(struct aka_connection *connection,
                                      aka_us now_us)
 {
     classify(connection, response);
-    connection->is_held = response->place == AKA_PLACE_GATEWAY;
+    connection->is_in_gateway = response->place == AKA_PLACE_GATEWAY;
     connection->ceiling_us = response->ceiling_us;
     connection->timeout_us = learned_us(connection, response->ceiling_us);
     if (connection->responses == 0) {
@@ -262,7 +262,7 @@ enum aka_plan aka_connection_respond(struct aka_connection *connection,
     connection->plan = choose_plan(connection, response, now_us);
     if (connection->plan == AKA_PLAN_ANNOUNCE || !response->keeps_alive) {
         connection->timeout_us = 0;
-        set_tenure(connection, AKA_TENURE_NONE);
+        set_quota(connection, AKA_QUOTA_NONE);
     }
     else if (connection->plan == AKA_PLAN_STOCK) {
         connection->timeout_us = response->ceiling_us;
@@ -321,7 +321,7 @@ static void count_gap(struct aka_connection *connection, aka_us now_us)
     connection->gaps_us += aka_max(gap_us, 0);
     aka_connection_count(connection, AKA_COUNT_GAPS, 1);
     aka_histogram_add(&state->learned[connection->vhost].gaps, gap_us, 1);
-    if (connection->is_held && gap_us > connection->ceiling_us) {
+    if (connection->is_in_gateway && gap_us > connection->ceiling_us) {
         aka_connection_count(connection, AKA_COUNT_HANDSHAKES_SAVED, 1);
     }
     if (connection->settings->mode == AKA_MODE_OBSERVE
@@ -331,9 +331,9 @@ static void count_gap(struct aka_connection *connection, aka_us now_us)
 }
 
 static void count_ending(struct aka_connection *connection,
-                         enum aka_ending ending, aka_us held_us, aka_us now_us)
+                         enum aka_ending ending, aka_us idle_us, aka_us now_us)
 {
-    aka_connection_count(connection, AKA_COUNT_IDLE_US, (uint64_t)held_us);
+    aka_connection_count(connection, AKA_COUNT_IDLE_US, (uint64_t)idle_us);
     switch (ending) {
     case AKA_END_REQUEST:
         count_gap(connection, now_us);
@@ -351,7 +351,7 @@ static void count_ending(struct aka_connection *connection,
         aka_connection_count(connection, AKA_COUNT_CLOSED_EARLY, 1);
         aka_connection_count(
             connection, AKA_COUNT_SAVED_US,
-            (uint64_t)aka_max(connection->ceiling_us - held_us, 0));
+            (uint64_t)aka_max(connection->ceiling_us - idle_us, 0));
     }
 }
 
@@ -366,7 +366,7 @@ static void learn(struct aka_connection *connection, enum aka_ending ending,
     };
     const struct aka_group *group = connection->group;
 
-    if (connection->is_held) {
+    if (connection->is_in_gateway) {
         aka_pause_record(
             &group->state->learned[connection->vhost].pauses, outcomes[ending],
             now_us - connection->idle_since_us, connection->gaps_us,
@@ -385,16 +385,16 @@ static void learn(struct aka_connection *connection, enum aka_ending ending,
 void aka_connection_settle(struct aka_connection *connection,
                            enum aka_ending ending, aka_us now_us)
 {
-    aka_us held_us = aka_max(now_us - connection->started_us, 0);
+    aka_us idle_us = aka_max(now_us - connection->started_us, 0);
 
     if (!aka_connection_is_waiting(connection)) {
         return;
     }
     if (connection->state == AKA_IDLE && !aka_connection_is_off(connection)) {
-        aka_announce_note_idle(&connection->group->head->pressure, held_us,
+        aka_announce_note_idle(&connection->group->head->pressure, idle_us,
                                now_us);
         learn(connection, ending, now_us);
-        count_ending(connection, ending, held_us, now_us);
+        count_ending(connection, ending, idle_us, now_us);
     }
     aka_connection_enter(connection,
                          ending == AKA_END_REQUEST ? AKA_READING : AKA_CLOSING);

@@ -39,7 +39,8 @@ void aka_process_sweep(const struct aka_state *state)
     aka_notes_sweep(state, is_alive);
 }
 
-/* The first of a burst has waited longest. */
+/* Once a tick, reports how long a new connection stood in the listen queue.
+ * That catches the first of a burst, which has waited longest. */
 static void time_newcomer(const struct aka_state *state,
                           const struct aka_connection *connection,
                           aka_us now_us)

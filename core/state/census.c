@@ -16,16 +16,16 @@ static void add(struct aka_census *census, unsigned count, uint32_t amount)
 }
 
 static void add_record(struct aka_census *census,
-                       const struct aka_record *record)
+                       const struct aka_worker_record *record)
 {
     unsigned state = AKA_LOAD(&record->state) % AKA_WORKER_STATES;
-    unsigned tenure = atomic_load(&record->tenure);
+    unsigned quota = atomic_load(&record->quota);
 
     add(census, state, AKA_LOAD(&record->threads));
     add(census, AKA_CENSUS_RECLAIMABLE, AKA_LOAD(&record->idle_since_us) != 0);
     add(census, AKA_CENSUS_PROTECTED,
-        tenure != AKA_TENURE_NONE || state == AKA_WORKER_SILENT);
-    add(census, AKA_CENSUS_PAUSING, tenure == AKA_TENURE_PAUSING);
+        quota != AKA_QUOTA_NONE || state == AKA_WORKER_SILENT);
+    add(census, AKA_CENSUS_PAUSING, quota == AKA_QUOTA_PAUSING);
     add(census, AKA_CENSUS_WITH_ROOM, AKA_LOAD(&record->has_room) != 0);
     add(census, AKA_CENSUS_QUEUED, AKA_LOAD(&record->queued));
 }

@@ -38,10 +38,10 @@ struct aka_header {
 };
 
 /* Each has a cache line to itself, so a request writes to no other's. */
-struct aka_record {
+struct aka_worker_record {
     _Alignas(64) _Atomic uint64_t claim; /* generation and pid; 0: vacant */
     _Atomic uint8_t state;               /* enum aka_worker_state */
-    _Atomic uint8_t tenure;              /* enum aka_tenure */
+    _Atomic uint8_t quota;               /* enum aka_quota */
     _Atomic uint8_t has_room;            /* for more connections, on event */
     _Atomic uint32_t threads; /* in that state: 1, but for a whole process */
     _Atomic uint32_t queued;
@@ -74,7 +74,8 @@ static inline int32_t aka_claim_pid(uint64_t claim)
 }
 
 /* NULL unless the worker has a record, and it is still the worker's. */
-static inline struct aka_record *aka_record_of(const struct aka_worker *worker)
+static inline struct aka_worker_record *
+aka_record_of(const struct aka_worker *worker)
 {
     return worker && worker->record
                    && AKA_LOAD(&worker->record->claim) == worker->group->claim

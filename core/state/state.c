@@ -14,7 +14,7 @@
 static uint64_t group_bytes(struct aka_shape shape)
 {
     return sizeof(struct aka_group_head)
-           + (uint64_t)shape.records * sizeof(struct aka_record);
+           + (uint64_t)shape.records * sizeof(struct aka_worker_record);
 }
 
 size_t aka_state_bytes(struct aka_shape shape)
@@ -150,7 +150,8 @@ struct aka_group aka_group_at(const struct aka_state *state, uint32_t index)
 
     return (struct aka_group){.state = state,
                               .head = head,
-                              .records = (struct aka_record *)(head + 1)};
+                              .records =
+                                  (struct aka_worker_record *)(head + 1)};
 }
 
 /* The group that has this key, or else the one that was joined longest ago:

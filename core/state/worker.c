@@ -1,18 +1,18 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "state/layout.h"
 
-static void clear(struct aka_record *record)
+static void clear(struct aka_worker_record *record)
 {
     AKA_STORE(&record->idle_since_us, 0);
     AKA_STORE(&record->threads, 0);
-    AKA_STORE(&record->tenure, 0);
+    AKA_STORE(&record->quota, 0);
     AKA_STORE(&record->has_room, 0);
     AKA_STORE(&record->queued, 0);
 }
 
 static bool claim(const struct aka_group *group, uint32_t index)
 {
-    struct aka_record *record = &group->records[index];
+    struct aka_worker_record *record = &group->records[index];
     uint32_t used = AKA_LOAD(&group->head->used);
     uint64_t vacant = 0;
 
@@ -30,7 +30,7 @@ static bool claim(const struct aka_group *group, uint32_t index)
 }
 
 /* Low ones are preferred, which keeps a census short. */
-static struct aka_record *claim_any(const struct aka_group *group)
+static struct aka_worker_record *claim_any(const struct aka_group *group)
 {
     uint32_t hint = AKA_LOAD(&group->head->last_released);
 
@@ -57,8 +57,8 @@ void aka_worker_take(struct aka_worker *worker, const struct aka_group *group,
 }
 
 /* The claim goes last, so that nobody takes the record halfway through. */
-static void vacate(const struct aka_group *group, struct aka_record *record,
-                   uint64_t owner)
+static void vacate(const struct aka_group *group,
+                   struct aka_worker_record *record, uint64_t owner)
 {
     clear(record);
     atomic_compare_exchange_strong(&record->claim, &owner, 0);
@@ -67,7 +67,7 @@ static void vacate(const struct aka_group *group, struct aka_record *record,
 
 void aka_worker_release(struct aka_worker *worker)
 {
-    struct aka_record *record = aka_record_of(worker);
+    struct aka_worker_record *record = aka_record_of(worker);
 
     if (record) {
         vacate(worker->group, record, worker->group->claim);
@@ -78,7 +78,7 @@ void aka_worker_release(struct aka_worker *worker)
 void aka_worker_set_state(const struct aka_worker *worker,
                           enum aka_worker_state state)
 {
-    struct aka_record *record = aka_record_of(worker);
+    struct aka_worker_record *record = aka_record_of(worker);
 
     if (!record) {
         return;
@@ -87,7 +87,7 @@ void aka_worker_set_state(const struct aka_worker *worker,
     AKA_STORE(&record->idle_since_us, 0);
     /* Under mpm_itk, a connection's process may die with this set. */
     if (state == AKA_WORKER_FREE) {
-        AKA_STORE(&record->tenure, 0);
+        AKA_STORE(&record->quota, 0);
     }
 }
 
@@ -126,7 +126,7 @@ void aka_group_sweep(const struct aka_group *group, uint32_t count,
     uint32_t used = aka_group_used(group);
 
     for (uint32_t i = 0; i < count && i < used; i++) {
-        struct aka_record *record =
+        struct aka_worker_record *record =
             &group->records[AKA_ADD(&group->head->sweep_cursor, 1) % used];
         uint64_t owner = atomic_load(&record->claim);
         int32_t pid = aka_claim_pid(owner);

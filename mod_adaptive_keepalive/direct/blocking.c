@@ -27,29 +27,29 @@ static bool start_prefork(apr_pool_t *pchild, server_rec *s)
     return true;
 }
 
-static void bind_to(struct aka_conn *conn, struct aka_worker *worker)
+static void bind_to(struct aka_direct *conn, struct aka_worker *worker)
 {
     aka_worker_take(worker, &aka_child.process.group, AKA_WORKER_SERVING);
     aka_connection_bind(&conn->core, worker);
 }
 
-static void open_on_child(struct aka_conn *conn)
+static void open_on_child(struct aka_direct *conn)
 {
     bind_to(conn, &aka_child.worker);
 }
 
-static void open_on_thread(struct aka_conn *conn)
+static void open_on_thread(struct aka_direct *conn)
 {
     bind_to(conn, &conn->thread);
 }
 
-static void free_child(struct aka_conn *conn)
+static void free_child(struct aka_direct *conn)
 {
     (void)conn;
     aka_worker_set_state(&aka_child.worker, AKA_WORKER_FREE);
 }
 
-static void free_thread(struct aka_conn *conn)
+static void free_thread(struct aka_direct *conn)
 {
     aka_worker_release(&conn->thread);
 }
@@ -60,7 +60,7 @@ static enum aka_place place(void)
 }
 
 /* When httpd's own timeout would end a wait that began at `since_us`. */
-static aka_us stock_limit_us(const struct aka_conn *conn, aka_us since_us)
+static aka_us stock_limit_us(const struct aka_direct *conn, aka_us since_us)
 {
     apr_interval_time_t stock_us = 0;
 
@@ -68,7 +68,7 @@ static aka_us stock_limit_us(const struct aka_conn *conn, aka_us since_us)
     return stock_us < 0 ? AKA_NEVER : since_us + stock_us;
 }
 
-static enum aka_wake wait_for_input(struct aka_conn *conn)
+static enum aka_wake wait_for_input(struct aka_direct *conn)
 {
     struct pollfd fds[] = {{aka_connection_fd(&conn->core), POLLIN, 0}};
     struct aka_wait wait = {.process = &aka_child.process,
@@ -87,7 +87,7 @@ static enum aka_wake wait_for_input(struct aka_conn *conn)
 }
 
 /* httpd closes on either error with nothing sent or logged. */
-static apr_status_t wait_while_idle(struct aka_conn *conn)
+static apr_status_t wait_while_idle(struct aka_direct *conn)
 {
     enum aka_wake wake = wait_for_input(conn);
 
@@ -96,17 +96,17 @@ static apr_status_t wait_while_idle(struct aka_conn *conn)
         apr_socket_opt_set(conn->socket, APR_INCOMPLETE_READ, 0);
         return APR_SUCCESS;
     }
-    aka_conn_end_wait(conn, wake, conn->woke_us);
+    aka_direct_end_wait(conn, wake, conn->woke_us);
     if (wake != AKA_WAKE_TIMEOUT) {
         return APR_EOF;
     }
     /* If every worker has been idle, nobody else has seen the queue. */
-    aka_conn_tick(conn, conn->woke_us);
+    aka_direct_tick(conn, conn->woke_us);
     return APR_TIMEUP;
 }
 
 /* A module may have closed it, or given it away as mod_proxy_fdpass does. */
-static bool has_its_socket(const struct aka_conn *conn)
+static bool has_its_socket(const struct aka_direct *conn)
 {
     apr_os_sock_t fd = -1;
 
@@ -118,7 +118,7 @@ static bool has_its_socket(const struct aka_conn *conn)
 /* A client that is still sending may not read until it is through, and only a
  * worker is sure to take that in promptly. A fork exits with its connection,
  * so nothing could linger in its place. */
-static bool may_defer_linger(const struct aka_conn *conn, aka_us now_us)
+static bool may_defer_linger(const struct aka_direct *conn, aka_us now_us)
 {
     return aka_connection_state(&conn->core) == AKA_RESPONDING
            && !conn->may_be_sending && !conn->c->data_in_input_filters
@@ -127,7 +127,7 @@ static bool may_defer_linger(const struct aka_conn *conn, aka_us now_us)
 }
 
 /* ap_shutdown_conn() flushes the response and sends close_notify. */
-static bool can_leave(struct aka_conn *conn)
+static bool can_leave(struct aka_direct *conn)
 {
     bool has_ended = aka_connection_state(&conn->core) == AKA_ENDED;
     int fd = aka_connection_fd(&conn->core);
@@ -143,7 +143,7 @@ static bool can_leave(struct aka_conn *conn)
 }
 
 /* The worker leaves without a linger wherever no byte can be lost by it. */
-static void close_connection(struct aka_conn *conn)
+static void close_connection(struct aka_direct *conn)
 {
     if (has_its_socket(conn) && can_leave(conn)) {
         aka_connection_count(&conn->core, AKA_COUNT_LINGERS_SKIPPED, 1);

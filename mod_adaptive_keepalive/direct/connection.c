@@ -9,14 +9,15 @@
 #include "aka/os/socket.h"
 #include "common/hooks.h"
 
-void aka_conn_tick(const struct aka_conn *conn, aka_us now_us)
+void aka_direct_tick(const struct aka_direct *conn, aka_us now_us)
 {
     aka_linger_sweep(&aka_child.lingers, now_us);
     aka_process_tick(&aka_child.process, &conn->core, now_us);
     aka_monitor_tick(now_us);
 }
 
-void aka_conn_end_wait(struct aka_conn *conn, enum aka_wake wake, aka_us now_us)
+void aka_direct_end_wait(struct aka_direct *conn, enum aka_wake wake,
+                         aka_us now_us)
 {
     struct aka_connection *core = &conn->core;
 
@@ -39,7 +40,7 @@ void aka_conn_end_wait(struct aka_conn *conn, enum aka_wake wake, aka_us now_us)
 
 static int pre_close_connection(conn_rec *c)
 {
-    struct aka_conn *conn = aka_conn_of(c);
+    struct aka_direct *conn = aka_direct_of(c);
 
     if (conn) {
         aka_child.ops->close(conn);
@@ -49,7 +50,7 @@ static int pre_close_connection(conn_rec *c)
 
 static apr_status_t forget_connection(void *data)
 {
-    struct aka_conn *conn = data;
+    struct aka_direct *conn = data;
 
     if (!aka_child.is_serving) {
         return APR_SUCCESS;
@@ -63,7 +64,7 @@ static apr_status_t forget_connection(void *data)
 static void open_connection(conn_rec *c, apr_socket_t *socket)
 {
     const struct aka_server_config *config = aka_config_of(c->base_server);
-    struct aka_conn *conn = apr_pcalloc(c->pool, sizeof *conn);
+    struct aka_direct *conn = apr_pcalloc(c->pool, sizeof *conn);
     aka_us now_us = aka_now_us();
     apr_os_sock_t fd = -1;
 
@@ -83,13 +84,13 @@ static void open_connection(conn_rec *c, apr_socket_t *socket)
     apr_pool_cleanup_register(c->pool, conn, forget_connection,
                               apr_pool_cleanup_null);
     aka_input_attach(conn);
-    aka_conn_tick(conn, now_us);
+    aka_direct_tick(conn, now_us);
 }
 
 /* This runs again for each request of an event child's connection. */
 static int process_connection(conn_rec *c)
 {
-    struct aka_conn *conn = aka_conn_of(c);
+    struct aka_direct *conn = aka_direct_of(c);
 
     /* Linux still delivers what comes after the reaper's shutdown, so one that
      * it has ended must never be read again. */
@@ -105,7 +106,7 @@ static int process_connection(conn_rec *c)
     return DECLINED;
 }
 
-void aka_conn_register(void)
+void aka_direct_register(void)
 {
     /* Not pre_connection, which also runs for mod_proxy's backends. Before
      * mod_ssl and mod_http2, which read from the connection in theirs, and

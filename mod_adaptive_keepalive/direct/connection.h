@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* A client's connection, and the files that take part in its life. */
+/* A direct connection is one that httpd serves itself, with no gateway. */
 #ifndef AKA_MODULE_CONNECTION_H
 #define AKA_MODULE_CONNECTION_H
 
@@ -14,8 +14,8 @@
 
 /* It belongs to the thread that is serving the connection, or while it has
  * none, to whoever has the set that it waits in. */
-struct aka_conn {
-    struct aka_connection core; /* first, for aka_conn_around() */
+struct aka_direct {
+    struct aka_connection core; /* first, for aka_direct_around() */
     conn_rec *c;
     apr_socket_t *socket;
     struct aka_worker thread; /* its record, under the worker MPM */
@@ -36,37 +36,37 @@ struct aka_conn {
 
 /* NULL for backend connections and HTTP/2 streams, while the module is off,
  * and in a process that a script has forked. */
-static inline struct aka_conn *aka_conn_of(const conn_rec *c)
+static inline struct aka_direct *aka_direct_of(const conn_rec *c)
 {
     return aka_child.is_serving ? ap_get_module_config(
                c->conn_config, &adaptive_keepalive_module)
                                 : NULL;
 }
 
-static inline struct aka_conn *aka_conn_around(struct aka_connection *core)
+static inline struct aka_direct *aka_direct_around(struct aka_connection *core)
 {
-    return (struct aka_conn *)core;
+    return (struct aka_direct *)core;
 }
 
 /* connection.c: its start and end. */
-void aka_conn_register(void);
+void aka_direct_register(void);
 
 /* Periodic upkeep, which costs next to nothing unless it is due. */
-void aka_conn_tick(const struct aka_conn *conn, aka_us now_us);
+void aka_direct_tick(const struct aka_direct *conn, aka_us now_us);
 
 /* Ends a wait as aka_wait_poll() says: by its limit, or early. */
-void aka_conn_end_wait(struct aka_conn *conn, enum aka_wake wake,
-                       aka_us now_us);
+void aka_direct_end_wait(struct aka_direct *conn, enum aka_wake wake,
+                         aka_us now_us);
 
 /* http2.c: shows whether a connection has a stream under way. */
 void aka_http2_register(void);
 
 /* input.c: the wait for a request. */
 void aka_input_register(void);
-void aka_input_attach(struct aka_conn *conn);
+void aka_input_attach(struct aka_direct *conn);
 
 /* Whether no part of a next request has been read from the socket. */
-bool aka_input_is_empty(const struct aka_conn *conn);
+bool aka_input_is_empty(const struct aka_direct *conn);
 
 /* response.c: the plan for a connection, made as each response starts. */
 void aka_response_register(void);

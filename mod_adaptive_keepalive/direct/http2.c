@@ -7,9 +7,9 @@
 
 #define COUNTED_NOTE "aka-stream-counted"
 
-/* Streams have threads of their own, so it goes again if another's count may
- * have been shown before ours. */
-static void count_streams(struct aka_conn *conn, int change)
+/* It repeats, since another stream's thread may publish a newer count before
+ * ours. */
+static void count_streams(struct aka_direct *conn, int change)
 {
     int streams = atomic_fetch_add(&conn->streams, change) + change;
     int shown;
@@ -26,9 +26,9 @@ static void count_streams(struct aka_conn *conn, int change)
  * mod_http2 may keep that until the client speaks again. */
 static int process_stream(conn_rec *c)
 {
-    struct aka_conn *conn = c->master && aka_child.ops == &aka_worker_ops
-                                ? aka_conn_of(c->master)
-                                : NULL;
+    struct aka_direct *conn = c->master && aka_child.ops == &aka_worker_ops
+                                  ? aka_direct_of(c->master)
+                                  : NULL;
     int status;
 
     if (!conn || apr_table_get(c->notes, COUNTED_NOTE)) {

@@ -53,7 +53,7 @@ static apr_status_t records_filter(ap_filter_t *f, apr_bucket_brigade *bb,
     return rv;
 }
 
-bool aka_input_is_empty(const struct aka_conn *conn)
+bool aka_input_is_empty(const struct aka_direct *conn)
 {
     return !conn->c->data_in_input_filters
            && (aka_tls_is_absent(&conn->tls)
@@ -73,7 +73,7 @@ static bool has_more_input(conn_rec *c, apr_pool_t *pool)
 }
 
 /* httpd looks for more after a response, but not after a blank line. */
-static void look_past_line(struct aka_conn *conn, apr_bucket_brigade *line)
+static void look_past_line(struct aka_direct *conn, apr_bucket_brigade *line)
 {
     /* mod_ssl's buckets point into a buffer that its next read overwrites. */
     for (apr_bucket *b = APR_BRIGADE_FIRST(line);
@@ -85,7 +85,7 @@ static void look_past_line(struct aka_conn *conn, apr_bucket_brigade *line)
 
 /* A socket is also readable for a close, or for the stray CRLF that some
  * clients send after a body. Only what is read tells them from a request. */
-static void judge_line(struct aka_conn *conn, apr_status_t rv,
+static void judge_line(struct aka_direct *conn, apr_status_t rv,
                        apr_bucket_brigade *bb)
 {
     apr_off_t length = 0;
@@ -108,7 +108,7 @@ static void judge_line(struct aka_conn *conn, apr_status_t rv,
 
 static apr_status_t shake_hands(ap_filter_t *f, apr_bucket_brigade *bb)
 {
-    struct aka_conn *conn = f->ctx;
+    struct aka_direct *conn = f->ctx;
     apr_status_t rv;
 
     aka_connection_enter(&conn->core, AKA_HANDSHAKE);
@@ -124,7 +124,7 @@ static apr_status_t shake_hands(ap_filter_t *f, apr_bucket_brigade *bb)
 static apr_status_t read_request_line(ap_filter_t *f, apr_bucket_brigade *bb,
                                       apr_off_t bytes)
 {
-    struct aka_conn *conn = f->ctx;
+    struct aka_direct *conn = f->ctx;
     bool is_idle = aka_connection_state(&conn->core) == AKA_IDLE;
     apr_status_t rv = APR_SUCCESS;
 
@@ -148,7 +148,7 @@ static apr_status_t wait_filter(ap_filter_t *f, apr_bucket_brigade *bb,
                                 ap_input_mode_t mode, apr_read_type_e block,
                                 apr_off_t bytes)
 {
-    const struct aka_conn *conn = f->ctx;
+    const struct aka_direct *conn = f->ctx;
     enum aka_connection_state state = aka_connection_state(&conn->core);
 
     if (block == APR_BLOCK_READ && aka_child.is_serving
@@ -166,7 +166,7 @@ static apr_status_t wait_filter(ap_filter_t *f, apr_bucket_brigade *bb,
 /* The event MPM has a thread only for a connection that has spoken. */
 static void pre_read_request(request_rec *r, conn_rec *c)
 {
-    struct aka_conn *conn = aka_conn_of(c);
+    struct aka_direct *conn = aka_direct_of(c);
 
     (void)r;
     if (!conn) {
@@ -181,7 +181,7 @@ static void pre_read_request(request_rec *r, conn_rec *c)
     }
 }
 
-void aka_input_attach(struct aka_conn *conn)
+void aka_input_attach(struct aka_direct *conn)
 {
     ap_add_input_filter_handle(wait_filter_handle, conn, NULL, conn->c);
     ap_add_input_filter_handle(records_filter_handle, &conn->tls, NULL,

@@ -14,7 +14,7 @@ static apr_status_t body_filter(ap_filter_t *f, apr_bucket_brigade *bb,
                                 ap_input_mode_t mode, apr_read_type_e block,
                                 apr_off_t bytes)
 {
-    struct aka_conn *conn = f->ctx;
+    struct aka_direct *conn = f->ctx;
     apr_status_t rv = ap_get_brigade(f->next, bb, mode, block, bytes);
 
     if (rv == APR_SUCCESS && !APR_BRIGADE_EMPTY(bb)
@@ -27,7 +27,7 @@ static apr_status_t body_filter(ap_filter_t *f, apr_bucket_brigade *bb,
 /* This also runs for each internal redirect, which drops the body filter. */
 static int post_read_request(request_rec *r)
 {
-    struct aka_conn *conn = aka_conn_of(r->connection);
+    struct aka_direct *conn = aka_direct_of(r->connection);
 
     if (!conn) {
         return DECLINED;
@@ -48,9 +48,9 @@ static int post_read_request(request_rec *r)
 }
 
 /* A balancer that speaks the PROXY protocol may only forward TCP, and then the
- * browser itself sees a close. But it may as well pool connections, so it takes
- * the operator's word that no peer needs protection. */
-static unsigned late_traits(const request_rec *r, const struct aka_conn *conn)
+ * browser itself sees a close. But it may as well pool connections, so its
+ * clients are protected unless AdaptiveKeepAliveProtect is none. */
+static unsigned late_traits(const request_rec *r, const struct aka_direct *conn)
 {
     bool only_forwards =
         conn->has_proxy_protocol
@@ -70,8 +70,8 @@ static bool says_close(const request_rec *r)
                             "close");
 }
 
-/* A forecast of ap_set_keepalive(), which has yet to run and has the last
- * word. It keeps httpd's own closes from being counted as ours. */
+/* A forecast of ap_set_keepalive(), which runs later and decides. The forecast
+ * keeps httpd's own closes from being counted as ours. */
 static bool keeps_alive(const request_rec *r, unsigned traits)
 {
     const conn_rec *c = r->connection;
@@ -127,7 +127,7 @@ static void note_plan(request_rec *r, const struct aka_connection *core)
     };
     const char *client = aka_client_name(aka_connection_client(core));
     const char *timeout_ms =
-        apr_ltoa(r->pool, (long)(aka_connection_sure_us(core) / AKA_MS));
+        apr_ltoa(r->pool, (long)(aka_connection_guaranteed_us(core) / AKA_MS));
 
     apr_table_setn(r->notes, "aka-class", client);
     apr_table_setn(r->notes, "aka-timeout-ms", timeout_ms);
@@ -136,7 +136,7 @@ static void note_plan(request_rec *r, const struct aka_connection *core)
                   plans[aka_connection_plan(core)]);
 }
 
-static void make_plan(request_rec *r, struct aka_conn *conn)
+static void make_plan(request_rec *r, struct aka_direct *conn)
 {
     const struct aka_server_config *config = aka_config_of(r->server);
     const struct aka_response response = {
@@ -150,7 +150,7 @@ static void make_plan(request_rec *r, struct aka_conn *conn)
     };
     aka_us now_us = aka_now_us();
 
-    aka_conn_tick(conn, now_us);
+    aka_direct_tick(conn, now_us);
     if (aka_connection_respond(&conn->core, &response, now_us)
         == AKA_PLAN_ANNOUNCE) {
         announce_close(r);
@@ -165,7 +165,7 @@ static void make_plan(request_rec *r, struct aka_conn *conn)
 
 static apr_status_t plan_filter(ap_filter_t *f, apr_bucket_brigade *bb)
 {
-    struct aka_conn *conn = aka_conn_of(f->c);
+    struct aka_direct *conn = aka_direct_of(f->c);
 
     if (conn) {
         make_plan(f->r, conn);
@@ -176,7 +176,7 @@ static apr_status_t plan_filter(ap_filter_t *f, apr_bucket_brigade *bb)
 
 static int create_request(request_rec *r)
 {
-    struct aka_conn *conn = aka_conn_of(r->connection);
+    struct aka_direct *conn = aka_direct_of(r->connection);
 
     if (conn && !r->main && !r->prev) {
         ap_add_output_filter_handle(plan_filter_handle, NULL, r, r->connection);

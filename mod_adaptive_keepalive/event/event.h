@@ -11,10 +11,11 @@ extern const struct aka_mpm_ops aka_event_ops;
 
 /* limit.c: how near the child is to its limit on connections. */
 void aka_limit_start(void);
-void aka_limit_count(struct aka_conn *conn, bool is_open);
-void aka_limit_count_thread(struct aka_conn *conn, bool has_thread);
+void aka_limit_count(struct aka_direct *conn, bool is_open);
+void aka_limit_count_thread(struct aka_direct *conn, bool has_thread);
 
-/* Brings the child's record up to date, as nothing tells it of a stop. */
+/* Updates the child's record. It is called once a second, because no hook tells
+ * a child that it is stopping. */
 void aka_limit_renew(void);
 
 /* Whether it has to shed connections, and the threads that may do so. */
@@ -28,7 +29,7 @@ bool aka_reaper_start(apr_pool_t *pchild, server_rec *s);
 enum aka_place aka_reaper_place(void);
 
 /* A connection that the reaper has ended in between is AKA_ENDED. */
-void aka_reaper_give(struct aka_conn *conn);
-void aka_reaper_take_back(struct aka_conn *conn);
+void aka_reaper_give(struct aka_direct *conn);
+void aka_reaper_take_back(struct aka_direct *conn);
 
 #endif

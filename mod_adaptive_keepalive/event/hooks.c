@@ -6,7 +6,7 @@
 #include <http_protocol.h>
 #include <mpm_common.h>
 
-static void open_connection(struct aka_conn *conn)
+static void open_connection(struct aka_direct *conn)
 {
     aka_limit_count(conn, true);
     aka_limit_count_thread(conn, true);
@@ -14,7 +14,7 @@ static void open_connection(struct aka_conn *conn)
 }
 
 /* The MPM lingers without a thread. */
-static void close_connection(struct aka_conn *conn)
+static void close_connection(struct aka_direct *conn)
 {
     aka_limit_count(conn, false);
     aka_limit_count_thread(conn, false);
@@ -34,7 +34,7 @@ const struct aka_mpm_ops aka_event_ops = {.start = start,
 
 static void suspend_connection(conn_rec *c, request_rec *r)
 {
-    struct aka_conn *conn = aka_conn_of(c);
+    struct aka_direct *conn = aka_direct_of(c);
 
     (void)r;
     if (!conn || aka_child.ops != &aka_event_ops) {
@@ -58,7 +58,7 @@ static void suspend_connection(conn_rec *c, request_rec *r)
  * MPM destroys a connection that is suspended. */
 static void resume_connection(conn_rec *c, request_rec *r)
 {
-    struct aka_conn *conn = aka_conn_of(c);
+    struct aka_direct *conn = aka_direct_of(c);
 
     (void)r;
     if (!conn || aka_child.ops != &aka_event_ops) {

@@ -40,7 +40,7 @@ static void show_room(void)
                         AKA_LOAD(&child.has_room) && !aka_child_is_stopping());
 }
 
-/* Again if another thread's count may have been written before ours. */
+/* It repeats, since another thread may publish a newer count before ours. */
 static void show_threads(void)
 {
     uint32_t busy;
@@ -70,12 +70,12 @@ static bool count(_Atomic uint32_t *counter, bool *is_counted, bool should_be)
     return true;
 }
 
-void aka_limit_count(struct aka_conn *conn, bool is_open)
+void aka_limit_count(struct aka_direct *conn, bool is_open)
 {
     count(&child.connections, &conn->event.is_counted, is_open);
 }
 
-void aka_limit_count_thread(struct aka_conn *conn, bool has_thread)
+void aka_limit_count_thread(struct aka_direct *conn, bool has_thread)
 {
     if (count(&child.busy_threads, &conn->event.has_thread, has_thread)) {
         show_threads();

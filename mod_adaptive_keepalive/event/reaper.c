@@ -26,7 +26,7 @@ static struct {
 /* On its error paths the MPM closes a socket before it tells us, and the
  * number may be another's by now. APR forgets the number before it closes, so
  * if it still has it after the dup, the copy is of the right socket. */
-static void reap(struct aka_conn *conn, aka_us now_us)
+static void reap(struct aka_direct *conn, aka_us now_us)
 {
     int copy = fcntl(aka_connection_fd(&conn->core), F_DUPFD_CLOEXEC, 0);
     apr_os_sock_t fd = -1;
@@ -38,7 +38,7 @@ static void reap(struct aka_conn *conn, aka_us now_us)
     }
     apr_os_sock_get(&fd, conn->socket);
     if (fd == aka_connection_fd(&conn->core) && shutdown(copy, SHUT_RD) == 0) {
-        aka_conn_end_wait(conn, AKA_WAKE_CLOSE, now_us);
+        aka_direct_end_wait(conn, AKA_WAKE_CLOSE, now_us);
         aka_limit_count(conn, false);
         reaper.ended++;
     }
@@ -60,7 +60,7 @@ static bool reap_all(aka_us now_us)
         if (!next) {
             return true;
         }
-        reap(aka_conn_around(next), now_us);
+        reap(aka_direct_around(next), now_us);
     }
     return aka_idle_next_due_us(&reaper.idle) > now_us
            && !(aka_idle_can_reclaim(&reaper.idle) && aka_limit_must_shed());
@@ -89,7 +89,7 @@ enum aka_place aka_reaper_place(void)
     return aka_limit_must_shed() ? AKA_PLACE_FULL : AKA_PLACE_ANY;
 }
 
-void aka_reaper_give(struct aka_conn *conn)
+void aka_reaper_give(struct aka_direct *conn)
 {
     conn->event.is_handed_over = true;
     aka_thread_lock(&reaper.thread);
@@ -97,7 +97,7 @@ void aka_reaper_give(struct aka_conn *conn)
     aka_thread_unlock(&reaper.thread, aka_idle_next_due_us(&reaper.idle));
 }
 
-void aka_reaper_take_back(struct aka_conn *conn)
+void aka_reaper_take_back(struct aka_direct *conn)
 {
     if (!conn->event.is_handed_over) {
         return;

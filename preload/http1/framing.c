@@ -13,28 +13,28 @@
 static bool next_request(struct aka_requests *requests, const char **bytes,
                          size_t *length)
 {
-    struct aka_message *message = &requests->message;
+    struct aka_parser *parser = &requests->parser;
     size_t taken;
 
     if (*length == 0) {
         return false;
     }
-    taken = aka_message_feed(message, AKA_REQUESTS, *bytes, *length);
+    taken = aka_parser_feed(parser, AKA_REQUESTS, *bytes, *length);
     *bytes += taken;
     *length -= taken;
-    if (message->phase != AKA_PHASE_HEAD_READ) {
+    if (parser->state != AKA_PARSER_HEAD_READ) {
         return false;
     }
     requests->traits =
-        (requests->traits & AKA_TRAITS_LASTING) | message->head.traits;
-    aka_message_proceed(message,
-                        message->head.has_length || message->head.is_chunked);
+        (requests->traits & AKA_TRAITS_LASTING) | parser->head.traits;
+    aka_parser_proceed(parser,
+                       parser->head.has_length || parser->head.is_chunked);
     return true;
 }
 
 void aka_requests_restart(struct aka_requests *requests)
 {
-    memset(requests, 0, offsetof(struct aka_requests, message.line));
+    memset(requests, 0, offsetof(struct aka_requests, parser.line));
 }
 
 void aka_requests_feed(struct aka_requests *requests, const void *bytes,
@@ -49,12 +49,12 @@ void aka_requests_feed(struct aka_requests *requests, const void *bytes,
 
 unsigned aka_requests_traits(const struct aka_requests *requests)
 {
-    const struct aka_message *message = &requests->message;
+    const struct aka_parser *parser = &requests->parser;
 
-    if (message->phase == AKA_PHASE_HEADERS || message->phase == AKA_PHASE_LOST
-        || (message->phase == AKA_PHASE_START_LINE
-            && message->line_length > 0)) {
-        return (requests->traits | message->head.traits) & AKA_TRAITS_LASTING;
+    if (parser->state == AKA_PARSER_HEADERS || parser->state == AKA_PARSER_LOST
+        || (parser->state == AKA_PARSER_START_LINE
+            && parser->line_length > 0)) {
+        return (requests->traits | parser->head.traits) & AKA_TRAITS_LASTING;
     }
     return requests->traits;
 }
@@ -65,7 +65,7 @@ void aka_framing_read(struct aka_framing *framing, const void *bytes,
     const char *rest = bytes;
 
     while (next_request(&framing->requests, &rest, &length)) {
-        uint64_t is_head = framing->requests.message.head.is_head_method;
+        uint64_t is_head = framing->requests.parser.head.is_head_method;
 
         if (framing->unanswered == PIPELINE_MAX) {
             aka_framing_lose(framing);
@@ -93,7 +93,7 @@ static void answer(struct aka_framing *framing)
         return;
     }
     if (head->status < 200) {
-        aka_message_proceed(&framing->response, false);
+        aka_parser_proceed(&framing->response, false);
         return;
     }
     framing->bodiless >>= 1;
@@ -101,16 +101,16 @@ static void answer(struct aka_framing *framing)
     framing->responses++;
     framing->response_traits |= head->traits & AKA_TRAIT_STOCK;
     framing->is_kept = keeps_alive(head);
-    aka_message_proceed(&framing->response, has_body);
+    aka_parser_proceed(&framing->response, has_body);
 }
 
 void aka_framing_wrote(struct aka_framing *framing, const void *bytes,
                        size_t length)
 {
     for (size_t taken = 0; taken < length;) {
-        taken += aka_message_feed(&framing->response, AKA_RESPONSES,
-                                  (const char *)bytes + taken, length - taken);
-        if (framing->response.phase == AKA_PHASE_HEAD_READ) {
+        taken += aka_parser_feed(&framing->response, AKA_RESPONSES,
+                                 (const char *)bytes + taken, length - taken);
+        if (framing->response.state == AKA_PARSER_HEAD_READ) {
             answer(framing);
         }
     }
@@ -118,27 +118,27 @@ void aka_framing_wrote(struct aka_framing *framing, const void *bytes,
 
 void aka_framing_wrote_unseen(struct aka_framing *framing, uint64_t length)
 {
-    aka_message_skip(&framing->response, length);
+    aka_parser_skip(&framing->response, length);
 }
 
 void aka_framing_lose(struct aka_framing *framing)
 {
-    framing->requests.message.phase = AKA_PHASE_LOST;
-    framing->response.phase = AKA_PHASE_LOST;
+    framing->requests.parser.state = AKA_PARSER_LOST;
+    framing->response.state = AKA_PARSER_LOST;
 }
 
-enum aka_verdict aka_framing_verdict(const struct aka_framing *framing)
+enum aka_framing_state aka_framing_state(const struct aka_framing *framing)
 {
-    if (framing->requests.message.phase == AKA_PHASE_LOST
-        || framing->response.phase == AKA_PHASE_LOST) {
-        return AKA_VERDICT_LOST;
+    if (framing->requests.parser.state == AKA_PARSER_LOST
+        || framing->response.state == AKA_PARSER_LOST) {
+        return AKA_FRAMING_LOST;
     }
     if (framing->is_kept && framing->unanswered == 0
-        && aka_message_is_at_rest(&framing->requests.message)
-        && aka_message_is_at_rest(&framing->response)) {
-        return AKA_VERDICT_IDLE;
+        && aka_parser_is_at_rest(&framing->requests.parser)
+        && aka_parser_is_at_rest(&framing->response)) {
+        return AKA_FRAMING_IDLE;
     }
-    return AKA_VERDICT_BUSY;
+    return AKA_FRAMING_BUSY;
 }
 
 unsigned aka_framing_traits(const struct aka_framing *framing)

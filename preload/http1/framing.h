@@ -11,7 +11,7 @@
  * is idle. All zeroes is the start of a request. */
 struct aka_requests {
     unsigned traits;
-    struct aka_message message;
+    struct aka_parser parser;
 };
 
 /* Starts afresh, which recovers from anything that was not understood. */
@@ -25,16 +25,16 @@ void aka_requests_feed(struct aka_requests *requests, const void *bytes,
  * that the client counts as protected. */
 unsigned aka_requests_traits(const struct aka_requests *requests);
 
-enum aka_verdict {
-    AKA_VERDICT_BUSY, /* also before the first response, and after the last */
-    AKA_VERDICT_IDLE, /* every request is wholly read and wholly answered */
-    AKA_VERDICT_LOST  /* for good: TLS, Upgrade, CONNECT, or not understood */
+enum aka_framing_state {
+    AKA_FRAMING_BUSY, /* also before the first response, and after the last */
+    AKA_FRAMING_IDLE, /* every request is wholly read and wholly answered */
+    AKA_FRAMING_LOST  /* for good: TLS, Upgrade, CONNECT, or not understood */
 };
 
 /* Both directions. All zeroes is a new connection. */
 struct aka_framing {
     struct aka_requests requests;
-    struct aka_message response;
+    struct aka_parser response;
     unsigned response_traits;
     uint64_t bodiless; /* bit N: the Nth unanswered request is a HEAD */
     uint32_t unanswered;
@@ -53,7 +53,7 @@ void aka_framing_wrote_unseen(struct aka_framing *framing, uint64_t length);
 
 void aka_framing_lose(struct aka_framing *framing);
 
-enum aka_verdict aka_framing_verdict(const struct aka_framing *framing);
+enum aka_framing_state aka_framing_state(const struct aka_framing *framing);
 
 /* aka_requests_traits(), and AKA_TRAIT_STOCK if a response showed it. */
 unsigned aka_framing_traits(const struct aka_framing *framing);

@@ -140,10 +140,10 @@ static void parse_connection(struct aka_message_head *head,
     }
 }
 
-bool aka_parse_header(struct aka_message *message, enum aka_direction direction,
+bool aka_parse_header(struct aka_parser *parser, enum aka_direction direction,
                       struct aka_word line, bool is_cut)
 {
-    struct aka_message_head *head = &message->head;
+    struct aka_message_head *head = &parser->head;
     const char *colon = memchr(line.text, ':', line.length);
     struct aka_word name = {line.text, colon ? (size_t)(colon - line.text) : 0};
     struct aka_word value;
@@ -158,7 +158,7 @@ bool aka_parse_header(struct aka_message *message, enum aka_direction direction,
      * it needs none. */
     head->traits |=
         aka_header_traits(name.text, name.length, value.text, value.length,
-                          &message->agent)
+                          &parser->agent)
         & (is_cut ? ~(unsigned)(AKA_TRAIT_BROWSER_AGENT | AKA_TRAIT_KEEP_ALIVE)
                   : ~0U);
 

@@ -13,7 +13,7 @@ bool aka_parse_request_line(struct aka_message_head *head,
 bool aka_parse_status_line(struct aka_message_head *head, struct aka_word line);
 
 /* `is_cut`: this is the line's start joined to some later part of it. */
-bool aka_parse_header(struct aka_message *message, enum aka_direction direction,
+bool aka_parse_header(struct aka_parser *parser, enum aka_direction direction,
                       struct aka_word line, bool is_cut);
 
 bool aka_parse_chunk_size(uint64_t *size, struct aka_word line);

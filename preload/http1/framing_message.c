@@ -11,192 +11,190 @@
 #define KEPT_START 64U
 #define KEPT_END 16U
 
-static enum aka_phase or_lost(bool is_understood, enum aka_phase next)
+static enum aka_parser_state or_lost(bool is_understood,
+                                     enum aka_parser_state next)
 {
-    return is_understood ? next : AKA_PHASE_LOST;
+    return is_understood ? next : AKA_PARSER_LOST;
 }
 
-static enum aka_phase after_start_line(struct aka_message *message,
-                                       enum aka_direction direction,
-                                       struct aka_word line)
+static enum aka_parser_state after_start_line(struct aka_parser *parser,
+                                              enum aka_direction direction,
+                                              struct aka_word line)
 {
     if (direction == AKA_RESPONSES) {
-        return or_lost(aka_parse_status_line(&message->head, line),
-                       AKA_PHASE_HEADERS);
+        return or_lost(aka_parse_status_line(&parser->head, line),
+                       AKA_PARSER_HEADERS);
     }
     /* Some clients send an empty line after a body, and servers skip it. */
     if (line.length == 0) {
-        return AKA_PHASE_START_LINE;
+        return AKA_PARSER_START_LINE;
     }
-    return or_lost(aka_parse_request_line(&message->head, line),
-                   AKA_PHASE_HEADERS);
+    return or_lost(aka_parse_request_line(&parser->head, line),
+                   AKA_PARSER_HEADERS);
 }
 
-static enum aka_phase after_line(struct aka_message *message,
-                                 enum aka_direction direction,
-                                 struct aka_word line)
+static enum aka_parser_state after_line(struct aka_parser *parser,
+                                        enum aka_direction direction,
+                                        struct aka_word line)
 {
-    switch (message->phase) {
-    case AKA_PHASE_START_LINE:
-        return after_start_line(message, direction, line);
-    case AKA_PHASE_HEADERS:
+    switch (parser->state) {
+    case AKA_PARSER_START_LINE:
+        return after_start_line(parser, direction, line);
+    case AKA_PARSER_HEADERS:
         if (line.length == 0) {
-            return AKA_PHASE_HEAD_READ;
+            return AKA_PARSER_HEAD_READ;
         }
         return or_lost(
-            aka_parse_header(message, direction, line, message->line_is_cut),
-            AKA_PHASE_HEADERS);
-    case AKA_PHASE_CHUNK_SIZE:
-        if (!aka_parse_chunk_size(&message->left, line)) {
-            return AKA_PHASE_LOST;
+            aka_parse_header(parser, direction, line, parser->line_is_cut),
+            AKA_PARSER_HEADERS);
+    case AKA_PARSER_CHUNK_SIZE:
+        if (!aka_parse_chunk_size(&parser->left, line)) {
+            return AKA_PARSER_LOST;
         }
-        return message->left > 0 ? AKA_PHASE_CHUNK_DATA : AKA_PHASE_TRAILERS;
-    case AKA_PHASE_CHUNK_END:
-        return or_lost(line.length == 0, AKA_PHASE_CHUNK_SIZE);
+        return parser->left > 0 ? AKA_PARSER_CHUNK_DATA : AKA_PARSER_TRAILERS;
+    case AKA_PARSER_CHUNK_END:
+        return or_lost(line.length == 0, AKA_PARSER_CHUNK_SIZE);
     default:
-        return line.length == 0 ? AKA_PHASE_START_LINE : AKA_PHASE_TRAILERS;
+        return line.length == 0 ? AKA_PARSER_START_LINE : AKA_PARSER_TRAILERS;
     }
 }
 
 /* `line` is without its line feed. */
-static void end_line(struct aka_message *message, enum aka_direction direction,
+static void end_line(struct aka_parser *parser, enum aka_direction direction,
                      struct aka_word line)
 {
     if (line.length == 0 || line.text[line.length - 1] != '\r') {
-        message->phase = AKA_PHASE_LOST;
+        parser->state = AKA_PARSER_LOST;
         return;
     }
     line.length--;
-    message->phase = after_line(message, direction, line);
-    message->line_length = 0;
-    message->line_is_cut = false;
+    parser->state = after_line(parser, direction, line);
+    parser->line_length = 0;
+    parser->line_is_cut = false;
 }
 
 /* Makes room in a full buffer, once a header has shown what it can. */
-static void cut_line(struct aka_message *message, enum aka_direction direction)
+static void cut_line(struct aka_parser *parser, enum aka_direction direction)
 {
-    struct aka_word line = {message->line, AKA_LINE_BYTES};
+    struct aka_word line = {parser->line, AKA_LINE_BYTES};
 
-    if (message->phase == AKA_PHASE_HEADERS
-        && !aka_parse_header(message, direction, line, true)) {
-        message->phase = AKA_PHASE_LOST;
+    if (parser->state == AKA_PARSER_HEADERS
+        && !aka_parse_header(parser, direction, line, true)) {
+        parser->state = AKA_PARSER_LOST;
     }
-    memcpy(message->line + KEPT_START,
-           message->line + AKA_LINE_BYTES - KEPT_END, KEPT_END);
-    message->line_length = KEPT_START + KEPT_END;
-    message->line_is_cut = true;
+    memcpy(parser->line + KEPT_START, parser->line + AKA_LINE_BYTES - KEPT_END,
+           KEPT_END);
+    parser->line_length = KEPT_START + KEPT_END;
+    parser->line_is_cut = true;
 }
 
 /* Another protocol may never send a line feed, so its first byte must tell. */
-static bool is_foreign(const struct aka_message *message, char next)
+static bool is_foreign(const struct aka_parser *parser, char next)
 {
-    return aka_message_is_at_rest(message) && next != '\r'
+    return aka_parser_is_at_rest(parser) && next != '\r'
            && (next < 'A' || next > 'Z');
 }
 
-static size_t feed_line(struct aka_message *message,
-                        enum aka_direction direction, const char *bytes,
-                        size_t length)
+static size_t feed_line(struct aka_parser *parser, enum aka_direction direction,
+                        const char *bytes, size_t length)
 {
-    size_t room = AKA_LINE_BYTES - message->line_length;
+    size_t room = AKA_LINE_BYTES - parser->line_length;
     size_t taken = length < room ? length : room;
     const char *end = memchr(bytes, '\n', taken);
 
-    if (is_foreign(message, bytes[0])) {
-        message->phase = AKA_PHASE_LOST;
+    if (is_foreign(parser, bytes[0])) {
+        parser->state = AKA_PARSER_LOST;
         return length;
     }
     if (end != NULL) {
         taken = (size_t)(end - bytes);
     }
     /* Most lines come whole, and need no copy. */
-    if (end != NULL && message->line_length == 0) {
-        end_line(message, direction, (struct aka_word){bytes, taken});
+    if (end != NULL && parser->line_length == 0) {
+        end_line(parser, direction, (struct aka_word){bytes, taken});
         return taken + 1;
     }
-    memcpy(message->line + message->line_length, bytes, taken);
-    message->line_length += (uint16_t)taken;
+    memcpy(parser->line + parser->line_length, bytes, taken);
+    parser->line_length += (uint16_t)taken;
     if (end != NULL) {
-        end_line(message, direction,
-                 (struct aka_word){message->line, message->line_length});
+        end_line(parser, direction,
+                 (struct aka_word){parser->line, parser->line_length});
         return taken + 1;
     }
-    if (message->line_length == AKA_LINE_BYTES) {
-        cut_line(message, direction);
+    if (parser->line_length == AKA_LINE_BYTES) {
+        cut_line(parser, direction);
     }
     return taken;
 }
 
-static bool is_in_body(const struct aka_message *message)
+static bool is_in_body(const struct aka_parser *parser)
 {
-    return message->phase == AKA_PHASE_BODY
-           || message->phase == AKA_PHASE_CHUNK_DATA;
+    return parser->state == AKA_PARSER_BODY
+           || parser->state == AKA_PARSER_CHUNK_DATA;
 }
 
-static bool is_endless(const struct aka_message *message)
+static bool is_endless(const struct aka_parser *parser)
 {
-    return message->phase == AKA_PHASE_UNTIL_CLOSE
-           || message->phase == AKA_PHASE_LOST;
+    return parser->state == AKA_PARSER_UNTIL_CLOSE
+           || parser->state == AKA_PARSER_LOST;
 }
 
-static uint64_t pass_body(struct aka_message *message, uint64_t length)
+static uint64_t pass_body(struct aka_parser *parser, uint64_t length)
 {
-    uint64_t taken = length < message->left ? length : message->left;
+    uint64_t taken = length < parser->left ? length : parser->left;
 
-    message->left -= taken;
-    if (message->left == 0) {
-        message->phase = message->phase == AKA_PHASE_BODY ? AKA_PHASE_START_LINE
-                                                          : AKA_PHASE_CHUNK_END;
+    parser->left -= taken;
+    if (parser->left == 0) {
+        parser->state = parser->state == AKA_PARSER_BODY ? AKA_PARSER_START_LINE
+                                                         : AKA_PARSER_CHUNK_END;
     }
     return taken;
 }
 
-size_t aka_message_feed(struct aka_message *message,
-                        enum aka_direction direction, const char *bytes,
-                        size_t length)
+size_t aka_parser_feed(struct aka_parser *parser, enum aka_direction direction,
+                       const char *bytes, size_t length)
 {
     size_t taken = 0;
 
-    while (taken < length && message->phase != AKA_PHASE_HEAD_READ) {
-        if (is_endless(message)) {
+    while (taken < length && parser->state != AKA_PARSER_HEAD_READ) {
+        if (is_endless(parser)) {
             return length;
         }
-        taken +=
-            is_in_body(message)
-                ? (size_t)pass_body(message, length - taken)
-                : feed_line(message, direction, bytes + taken, length - taken);
+        taken += is_in_body(parser) ? (size_t)pass_body(parser, length - taken)
+                                    : feed_line(parser, direction,
+                                                bytes + taken, length - taken);
     }
     return taken;
 }
 
-void aka_message_proceed(struct aka_message *message, bool has_body)
+void aka_parser_proceed(struct aka_parser *parser, bool has_body)
 {
-    const struct aka_message_head *head = &message->head;
+    const struct aka_message_head *head = &parser->head;
 
-    message->left = head->length;
+    parser->left = head->length;
     if (!has_body || (head->has_length && head->length == 0)) {
-        message->phase = AKA_PHASE_START_LINE;
+        parser->state = AKA_PARSER_START_LINE;
     }
     else if (head->is_chunked) {
-        message->phase = AKA_PHASE_CHUNK_SIZE;
+        parser->state = AKA_PARSER_CHUNK_SIZE;
     }
     else {
-        message->phase =
-            head->has_length ? AKA_PHASE_BODY : AKA_PHASE_UNTIL_CLOSE;
+        parser->state =
+            head->has_length ? AKA_PARSER_BODY : AKA_PARSER_UNTIL_CLOSE;
     }
 }
 
-void aka_message_skip(struct aka_message *message, uint64_t length)
+void aka_parser_skip(struct aka_parser *parser, uint64_t length)
 {
-    if (length == 0 || is_endless(message)) {
+    if (length == 0 || is_endless(parser)) {
         return;
     }
-    if (!is_in_body(message) || pass_body(message, length) < length) {
-        message->phase = AKA_PHASE_LOST;
+    if (!is_in_body(parser) || pass_body(parser, length) < length) {
+        parser->state = AKA_PARSER_LOST;
     }
 }
 
-bool aka_message_is_at_rest(const struct aka_message *message)
+bool aka_parser_is_at_rest(const struct aka_parser *parser)
 {
-    return message->phase == AKA_PHASE_START_LINE && message->line_length == 0;
+    return parser->state == AKA_PARSER_START_LINE && parser->line_length == 0;
 }

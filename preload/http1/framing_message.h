@@ -15,17 +15,17 @@ enum aka_direction {
     AKA_RESPONSES
 };
 
-enum aka_phase {
-    AKA_PHASE_START_LINE,
-    AKA_PHASE_HEADERS,
-    AKA_PHASE_HEAD_READ, /* waits for aka_message_proceed() */
-    AKA_PHASE_BODY,
-    AKA_PHASE_CHUNK_SIZE,
-    AKA_PHASE_CHUNK_DATA,
-    AKA_PHASE_CHUNK_END,
-    AKA_PHASE_TRAILERS,
-    AKA_PHASE_UNTIL_CLOSE,
-    AKA_PHASE_LOST
+enum aka_parser_state {
+    AKA_PARSER_START_LINE,
+    AKA_PARSER_HEADERS,
+    AKA_PARSER_HEAD_READ, /* waits for aka_parser_proceed() */
+    AKA_PARSER_BODY,
+    AKA_PARSER_CHUNK_SIZE,
+    AKA_PARSER_CHUNK_DATA,
+    AKA_PARSER_CHUNK_END,
+    AKA_PARSER_TRAILERS,
+    AKA_PARSER_UNTIL_CLOSE,
+    AKA_PARSER_LOST
 };
 
 /* What a start line and its headers said. */
@@ -41,8 +41,8 @@ struct aka_message_head {
 };
 
 /* All zeroes is the start of a stream. */
-struct aka_message {
-    enum aka_phase phase;
+struct aka_parser {
+    enum aka_parser_state state;
     struct aka_message_head head;
     uint64_t left; /* of the body or the chunk */
     uint16_t line_length;
@@ -54,18 +54,17 @@ struct aka_message {
 };
 
 /* Returns how many bytes it took: all of them, unless a head ended. */
-size_t aka_message_feed(struct aka_message *message,
-                        enum aka_direction direction, const char *bytes,
-                        size_t length);
+size_t aka_parser_feed(struct aka_parser *parser, enum aka_direction direction,
+                       const char *bytes, size_t length);
 
 /* Goes on from a head. Whether a body follows can depend on the other
  * direction, so the caller says. */
-void aka_message_proceed(struct aka_message *message, bool has_body);
+void aka_parser_proceed(struct aka_parser *parser, bool has_body);
 
 /* Passes over bytes that were not seen. Only body bytes may be. */
-void aka_message_skip(struct aka_message *message, uint64_t length);
+void aka_parser_skip(struct aka_parser *parser, uint64_t length);
 
 /* True between two messages. */
-bool aka_message_is_at_rest(const struct aka_message *message);
+bool aka_parser_is_at_rest(const struct aka_parser *parser);
 
 #endif

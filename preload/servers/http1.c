@@ -18,15 +18,16 @@ static enum aka_inactive survey(struct aka_process_options *options)
     return AKA_ACTIVE;
 }
 
-static void give_up_if_lost(struct aka_conn *conn)
+static void give_up_if_lost(struct aka_shim_conn *conn)
 {
-    if (aka_framing_verdict(&conn->view.http1.framing) == AKA_VERDICT_LOST
+    if (aka_framing_state(&conn->view.http1.framing) == AKA_FRAMING_LOST
         || aka_fd_was_disturbed(conn)) {
         aka_conn_give_up(conn);
     }
 }
 
-static void on_read(struct aka_conn *conn, const void *bytes, size_t length)
+static void on_read(struct aka_shim_conn *conn, const void *bytes,
+                    size_t length)
 {
     struct aka_http1_view *view = &conn->view.http1;
 
@@ -35,7 +36,8 @@ static void on_read(struct aka_conn *conn, const void *bytes, size_t length)
     give_up_if_lost(conn);
 }
 
-static void on_write(struct aka_conn *conn, const void *bytes, size_t length)
+static void on_write(struct aka_shim_conn *conn, const void *bytes,
+                     size_t length)
 {
     struct aka_http1_view *view = &conn->view.http1;
 
@@ -51,7 +53,7 @@ static void on_write(struct aka_conn *conn, const void *bytes, size_t length)
 
 /* The core counts one response for each wait, but there need not be a wait
  * after each. */
-static void count_unwaited(struct aka_conn *conn)
+static void count_unwaited(struct aka_shim_conn *conn)
 {
     struct aka_http1_view *view = &conn->view.http1;
     uint32_t fresh = view->framing.responses - view->counted;
@@ -64,13 +66,13 @@ static void count_unwaited(struct aka_conn *conn)
 
 /* A connection that was answered unseen never looked idle, so only now can it
  * be counted. The 1 is a FIN. */
-static void on_close(struct aka_conn *conn)
+static void on_close(struct aka_shim_conn *conn)
 {
     if (conn->is_given_up) {
         return;
     }
     count_unwaited(conn);
-    if (aka_tally_of(conn->fd).out > conn->view.http1.seen.out + 1) {
+    if (aka_byte_count_of(conn->fd).out > conn->view.http1.seen.out + 1) {
         aka_conn_give_up(conn);
     }
 }
@@ -87,10 +89,10 @@ static aka_us raise_ceiling(aka_us waited_us)
 }
 
 /* Returns false if bytes have crossed that the framing has not seen. */
-static bool hang_up(struct aka_conn *conn)
+static bool hang_up(struct aka_shim_conn *conn)
 {
-    const struct aka_tally *seen = &conn->view.http1.seen;
-    struct aka_tally real = aka_tally_of(conn->fd);
+    const struct aka_byte_count *seen = &conn->view.http1.seen;
+    struct aka_byte_count real = aka_byte_count_of(conn->fd);
 
     if (real.in != seen->in || real.out != seen->out
         || aka_fd_was_disturbed(conn)) {
@@ -101,7 +103,7 @@ static bool hang_up(struct aka_conn *conn)
 }
 
 /* Ends the connection if it may, and then makes the rest of the real wait. */
-static int make_way(struct aka_conn *conn, const struct aka_call *call,
+static int make_way(struct aka_shim_conn *conn, const struct aka_call *call,
                     aka_us until_us, aka_us now_us)
 {
     struct timespec left = aka_timespec(aka_max(until_us - now_us, 0));
@@ -115,7 +117,7 @@ static int make_way(struct aka_conn *conn, const struct aka_call *call,
                        until_us == AKA_NEVER ? NULL : &left, call->mask);
 }
 
-static int wait_idle(struct aka_conn *conn, const struct aka_call *call)
+static int wait_idle(struct aka_shim_conn *conn, const struct aka_call *call)
 {
     bool is_timed = call->timeout_us != AKA_NEVER;
     aka_us now_us = aka_now_us();
@@ -138,7 +140,7 @@ static int wait_idle(struct aka_conn *conn, const struct aka_call *call)
     return result;
 }
 
-static bool on_wait(struct aka_conn *conn, const struct aka_call *call,
+static bool on_wait(struct aka_shim_conn *conn, const struct aka_call *call,
                     int *result)
 {
     if (aka_idle_is_over(conn)) {
@@ -146,14 +148,14 @@ static bool on_wait(struct aka_conn *conn, const struct aka_call *call,
     }
     give_up_if_lost(conn);
     if (conn->is_given_up
-        || aka_framing_verdict(&conn->view.http1.framing) != AKA_VERDICT_IDLE) {
+        || aka_framing_state(&conn->view.http1.framing) != AKA_FRAMING_IDLE) {
         return false;
     }
     *result = wait_idle(conn, call);
     return true;
 }
 
-static unsigned traits(const struct aka_conn *conn)
+static unsigned traits(const struct aka_shim_conn *conn)
 {
     return aka_framing_traits(&conn->view.http1.framing);
 }

@@ -38,7 +38,7 @@ static _Thread_local int serving_fd __attribute__((tls_model("initial-exec"))) =
 
 static void on_plaintext(const void *bytes, size_t length)
 {
-    struct aka_conn *conn = aka_fd_hold(serving_fd);
+    struct aka_shim_conn *conn = aka_fd_lock(serving_fd);
 
     if (!conn) {
         return;
@@ -51,7 +51,7 @@ static void on_plaintext(const void *bytes, size_t length)
         }
         aka_requests_feed(&conn->view.httpd.requests, bytes, length);
     }
-    aka_fd_release(conn);
+    aka_fd_unlock(conn);
 }
 
 static uint32_t ask_mpm(int query)
@@ -95,7 +95,8 @@ static enum aka_inactive survey(struct aka_process_options *options)
     return AKA_ACTIVE;
 }
 
-static void on_read(struct aka_conn *conn, const void *bytes, size_t length)
+static void on_read(struct aka_shim_conn *conn, const void *bytes,
+                    size_t length)
 {
     struct aka_httpd_view *view = &conn->view.httpd;
 
@@ -121,7 +122,7 @@ static void on_read(struct aka_conn *conn, const void *bytes, size_t length)
 
 void aka_httpd_marked(int fd, aka_us timeout_us)
 {
-    struct aka_conn *conn = aka_fd_hold(fd);
+    struct aka_shim_conn *conn = aka_fd_lock(fd);
     struct aka_httpd_view *view;
 
     if (!conn) {
@@ -132,11 +133,11 @@ void aka_httpd_marked(int fd, aka_us timeout_us)
         && (aka_tls_is_absent(&view->tls) || aka_tls_at_boundary(&view->tls))) {
         view->timeout_us = timeout_us;
     }
-    aka_fd_release(conn);
+    aka_fd_unlock(conn);
 }
 
 /* APR rounds the timeout to milliseconds, up or down by version. */
-static bool is_idle(const struct aka_conn *conn, aka_us timeout_us)
+static bool is_idle(const struct aka_shim_conn *conn, aka_us timeout_us)
 {
     aka_us marked_us = conn->view.httpd.timeout_us;
 
@@ -155,14 +156,14 @@ static void note_ceiling(aka_us ceiling_us, aka_us now_us)
     }
 }
 
-static bool may_skip_linger(const struct aka_conn *conn)
+static bool may_skip_linger(const struct aka_shim_conn *conn)
 {
     return aka_connection_is_ours(&conn->core)
            && !aka_socket_has_unacknowledged(conn->fd);
 }
 
 /* To httpd, a result of 0 is its own timeout come early. */
-static int wait_idle(struct aka_conn *conn, const struct aka_call *call)
+static int wait_idle(struct aka_shim_conn *conn, const struct aka_call *call)
 {
     struct aka_httpd_view *view = &conn->view.httpd;
     aka_us now_us = aka_now_us();
@@ -188,7 +189,7 @@ static int wait_idle(struct aka_conn *conn, const struct aka_call *call)
     return 0;
 }
 
-static bool on_wait(struct aka_conn *conn, const struct aka_call *call,
+static bool on_wait(struct aka_shim_conn *conn, const struct aka_call *call,
                     int *result)
 {
     /* The lingering close: it takes in what has come, and waits for no more. */
@@ -204,7 +205,7 @@ static bool on_wait(struct aka_conn *conn, const struct aka_call *call,
     return true;
 }
 
-static unsigned traits(const struct aka_conn *conn)
+static unsigned traits(const struct aka_shim_conn *conn)
 {
     const struct aka_httpd_view *view = &conn->view.httpd;
 

@@ -78,16 +78,16 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     bool was_lost = false;
 
     while (input.size > 0) {
-        enum aka_verdict verdict;
+        enum aka_framing_state verdict;
 
         step(&pair, &input);
-        verdict = aka_framing_verdict(&pair.whole);
-        REQUIRE(verdict == aka_framing_verdict(&pair.split));
+        verdict = aka_framing_state(&pair.whole);
+        REQUIRE(verdict == aka_framing_state(&pair.split));
         REQUIRE(aka_framing_traits(&pair.whole)
                 == aka_framing_traits(&pair.split));
-        REQUIRE(!was_lost || verdict == AKA_VERDICT_LOST);
-        REQUIRE(verdict != AKA_VERDICT_IDLE || pair.whole.responses > 0);
-        was_lost = verdict == AKA_VERDICT_LOST;
+        REQUIRE(!was_lost || verdict == AKA_FRAMING_LOST);
+        REQUIRE(verdict != AKA_FRAMING_IDLE || pair.whole.responses > 0);
+        was_lost = verdict == AKA_FRAMING_LOST;
     }
     return 0;
 }

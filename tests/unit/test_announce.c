@@ -49,7 +49,7 @@ static bool closes(unsigned which, unsigned traits, aka_us at_ms)
 static void connect_never_idle(unsigned which)
 {
     connect_from(which, (uint8_t)which);
-    connections[which].responses = AKA_RESTLESS_WAITS;
+    connections[which].responses = AKA_NONSTOP_WAITS;
     connections[which].answered_us = UNIT_AT(0);
 }
 
@@ -72,9 +72,9 @@ static void a_form_counts_as_protected_until_the_next_request(void **state)
 {
     (void)state;
     closes(0, UNIT_BROWSER & ~AKA_TRAIT_SAFE_METHOD, 0);
-    assert_int_not_equal(workers[0].record->tenure, AKA_TENURE_NONE);
+    assert_int_not_equal(workers[0].record->quota, AKA_QUOTA_NONE);
     closes(0, UNIT_BROWSER, 100);
-    assert_int_equal(workers[0].record->tenure, AKA_TENURE_NONE);
+    assert_int_equal(workers[0].record->quota, AKA_QUOTA_NONE);
 }
 
 static void pressure_reaches_all_but_authenticated_connections(void **state)
@@ -133,8 +133,8 @@ static void only_as_many_turns_end_as_there_are_clients_who_wait(void **state)
 
 static void a_client_that_is_busy_with_handshakes_is_not_pausing(void **state)
 {
-    const struct aka_candidate candidate = {.waits = AKA_RESTLESS_WAITS,
-                                            .waited_us = AKA_RESTLESS_WAITS
+    const struct aka_candidate candidate = {.waits = AKA_NONSTOP_WAITS,
+                                            .waited_us = AKA_NONSTOP_WAITS
                                                          * (250 * AKA_MS)};
     const struct aka_load full = {.capacity = WORKERS, .occupied = WORKERS};
 
@@ -144,14 +144,13 @@ static void a_client_that_is_busy_with_handshakes_is_not_pausing(void **state)
     pressure->setup_us = 5 * AKA_MS;
     aka_announce_steer(pressure, &full, AKA_TICK_US, UNIT_AT(0));
     assert_true(pressure->lacks_room);
-    assert_int_equal(aka_announce_tenure(pressure, &candidate),
-                     AKA_TENURE_PAUSING);
+    assert_int_equal(aka_announce_quota(pressure, &candidate),
+                     AKA_QUOTA_PAUSING);
 
     pressure->setup_us = 150 * AKA_MS;
     aka_announce_steer(pressure, &full, AKA_TICK_US, UNIT_AT(0));
     assert_false(pressure->lacks_room);
-    assert_int_equal(aka_announce_tenure(pressure, &candidate),
-                     AKA_TENURE_NONE);
+    assert_int_equal(aka_announce_quota(pressure, &candidate), AKA_QUOTA_NONE);
 }
 
 static void a_balancer_gets_half_the_workers_however_busy(void **state)

@@ -81,10 +81,11 @@ static void auto_reclaims_browsers_only(void **state)
     (void)state;
     start(AKA_SETTING_POLICY, "auto");
     assert_int_equal(respond(0, UNIT_BROWSER), AKA_PLAN_ON_DEMAND);
-    assert_int_equal(aka_connection_sure_us(&connections[0]), AKA_CAUTIOUS_US);
+    assert_int_equal(aka_connection_guaranteed_us(&connections[0]),
+                     AKA_CAUTIOUS_US);
     assert_int_equal(respond(0, UNIT_BROWSER & ~AKA_TRAIT_SAFE_METHOD),
                      AKA_PLAN_STOCK);
-    assert_int_equal(aka_connection_sure_us(&connections[0]), CEILING_US);
+    assert_int_equal(aka_connection_guaranteed_us(&connections[0]), CEILING_US);
     assert_int_equal(respond(0, UNIT_BROWSER), AKA_PLAN_ON_DEMAND);
     assert_int_equal(respond(1, UNIT_SCRIPT), AKA_PLAN_STOCK);
 }

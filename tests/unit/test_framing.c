@@ -11,9 +11,9 @@
 #include "aka/policy/client.h"
 #include "preload/http1/framing.h"
 
-#define BUSY AKA_VERDICT_BUSY
-#define IDLE AKA_VERDICT_IDLE
-#define LOST AKA_VERDICT_LOST
+#define BUSY AKA_FRAMING_BUSY
+#define IDLE AKA_FRAMING_IDLE
+#define LOST AKA_FRAMING_LOST
 
 /* A turn starts with '>' if the server reads it, and '<' if it writes it. A
  * tilde stands for LONG_BYTES letters. */
@@ -31,7 +31,7 @@
 
 struct conversation {
     const char *name;
-    enum aka_verdict verdict;
+    enum aka_framing_state verdict;
     const char *turns[TURNS_MAX];
 };
 
@@ -185,9 +185,9 @@ static void any_split_gives_the_right_verdict(void **unused)
         for (unsigned seed = 0; seed < 500; seed++) {
             struct aka_framing split = after(expected->turns, seed);
 
-            if (aka_framing_verdict(&split) != expected->verdict) {
+            if (aka_framing_state(&split) != expected->verdict) {
                 fail_msg("%s, seed %u: verdict %d", expected->name, seed,
-                         aka_framing_verdict(&split));
+                         aka_framing_state(&split));
             }
             assert_int_equal(aka_framing_traits(&split),
                              aka_framing_traits(&whole));
@@ -206,23 +206,24 @@ static void no_byte_inside_an_exchange_is_idle(void **unused)
     (void)unused;
     for (const char *next = request; *next != '\0'; next++) {
         aka_framing_read(&framing, next, 1);
-        assert_int_equal(aka_framing_verdict(&framing), BUSY);
+        assert_int_equal(aka_framing_state(&framing), BUSY);
     }
     for (const char *next = response; *next != '\0'; next++) {
-        assert_int_equal(aka_framing_verdict(&framing), BUSY);
+        assert_int_equal(aka_framing_state(&framing), BUSY);
         aka_framing_wrote(&framing, next, 1);
     }
-    assert_int_equal(aka_framing_verdict(&framing), IDLE);
+    assert_int_equal(aka_framing_state(&framing), IDLE);
     assert_int_equal(framing.responses, 2);
 }
 
-static enum aka_verdict after_unseen(const char *response, uint64_t length)
+static enum aka_framing_state after_unseen(const char *response,
+                                           uint64_t length)
 {
     struct aka_framing framing =
         after((const char *[]){">" GET, response, NULL}, 0);
 
     aka_framing_wrote_unseen(&framing, length);
-    return aka_framing_verdict(&framing);
+    return aka_framing_state(&framing);
 }
 
 static void only_body_bytes_may_go_unseen(void **unused)
@@ -241,7 +242,7 @@ static void only_body_bytes_may_go_unseen(void **unused)
                      IDLE);
 }
 
-static enum aka_verdict after_pipeline(unsigned depth)
+static enum aka_framing_state after_pipeline(unsigned depth)
 {
     struct aka_framing framing = {0};
 
@@ -251,7 +252,7 @@ static enum aka_verdict after_pipeline(unsigned depth)
     for (unsigned i = 0; i < depth; i++) {
         play(&framing, i % 3 == 0 ? "<" OK_HEAD : "<" OK, 0);
     }
-    return aka_framing_verdict(&framing);
+    return aka_framing_state(&framing);
 }
 
 static void too_deep_a_pipeline_is_lost(void **unused)
@@ -269,7 +270,7 @@ static void a_challenge_in_a_response_lasts(void **unused)
     struct aka_framing framing = after(turns, 0);
 
     (void)unused;
-    assert_int_equal(aka_framing_verdict(&framing), IDLE);
+    assert_int_equal(aka_framing_state(&framing), IDLE);
     assert_int_equal(aka_framing_traits(&framing),
                      AKA_TRAIT_SAFE_METHOD | AKA_TRAIT_STOCK);
 }

@@ -18,7 +18,7 @@ struct aka_shim aka_shim;
 
 static _Atomic unsigned retired;
 
-void aka_conn_retire(struct aka_conn *conn)
+void aka_conn_retire(struct aka_shim_conn *conn)
 {
     conn->woke_us = 0;
     AKA_ADD(&retired, 1);
@@ -35,53 +35,53 @@ static int start(void **state)
 
 static void track(int fd)
 {
-    struct aka_conn *conn = aka_fd_track(fd);
+    struct aka_shim_conn *conn = aka_fd_track(fd);
 
     assert_non_null(conn);
-    aka_fd_release(conn);
+    aka_fd_unlock(conn);
 }
 
 static void only_what_is_tracked_can_be_held(void **state)
 {
     (void)state;
     track(300);
-    assert_null(aka_fd_hold(301));
-    assert_null(aka_fd_hold(-1));
+    assert_null(aka_fd_lock(301));
+    assert_null(aka_fd_lock(-1));
     assert_null(aka_fd_track(-1));
     assert_null(aka_fd_track(INT32_MAX));
-    assert_int_equal(aka_fd_hold(300)->fd, 300);
+    assert_int_equal(aka_fd_lock(300)->fd, 300);
 }
 
 static void a_second_caller_leaves_a_mark(void **state)
 {
-    struct aka_conn *conn = aka_fd_track(3);
+    struct aka_shim_conn *conn = aka_fd_track(3);
 
     (void)state;
     assert_false(aka_fd_was_disturbed(conn));
-    assert_null(aka_fd_hold(3));
+    assert_null(aka_fd_lock(3));
     assert_true(aka_fd_was_disturbed(conn));
 }
 
 static void a_close_while_it_is_held_is_left_to_the_holder(void **state)
 {
-    struct aka_conn *conn = aka_fd_track(3);
+    struct aka_shim_conn *conn = aka_fd_track(3);
 
     (void)state;
     aka_fd_forget(3, 3);
     assert_null(aka_fd_track(3));
     assert_int_equal(retired, 0);
-    aka_fd_release(conn);
+    aka_fd_unlock(conn);
     assert_int_equal(retired, 1);
     assert_false(aka_fd_is_tracked(3));
 }
 
 static void a_number_that_is_used_again_starts_afresh(void **state)
 {
-    struct aka_conn *conn = aka_fd_track(3);
+    struct aka_shim_conn *conn = aka_fd_track(3);
 
     (void)state;
     conn->has_request = true;
-    aka_fd_release(conn);
+    aka_fd_unlock(conn);
     assert_false(aka_fd_track(3)->has_request);
     assert_int_equal(retired, 1);
 }
@@ -116,7 +116,7 @@ struct racer {
     unsigned clashes;
 };
 
-static void use(struct racer *racer, struct aka_conn *conn)
+static void use(struct racer *racer, struct aka_shim_conn *conn)
 {
     volatile aka_us *mark = &conn->woke_us;
 
@@ -125,7 +125,7 @@ static void use(struct racer *racer, struct aka_conn *conn)
     getppid(); /* takes a moment */
     racer->clashes += *mark != 1;
     *mark = 0;
-    aka_fd_release(conn);
+    aka_fd_unlock(conn);
 }
 
 /* The kernel gives a number to one accept() at a time. Any thread may use it,
@@ -139,7 +139,8 @@ static void *race(void *argument)
         unsigned which = (unsigned)(unit_random(&seed) % RACED);
         int fd = FIRST_RACED + (int)which;
         bool accepts = which == racer->index;
-        struct aka_conn *conn = accepts ? aka_fd_track(fd) : aka_fd_hold(fd);
+        struct aka_shim_conn *conn =
+            accepts ? aka_fd_track(fd) : aka_fd_lock(fd);
 
         if (conn) {
             racer->tracked += accepts;

@@ -70,7 +70,7 @@ static void the_layout_is_the_one_that_its_version_names(void **state)
     assert_int_equal(sizeof(struct aka_vhost), 384);
     assert_int_equal(sizeof(struct aka_learned), 12288);
     assert_int_equal(sizeof(struct aka_group_head), 320);
-    assert_int_equal(sizeof(struct aka_record), 64);
+    assert_int_equal(sizeof(struct aka_worker_record), 64);
 }
 
 static void other_layouts_and_wrong_sizes_are_told_apart(void **state)

@@ -55,7 +55,7 @@ static void a_worker_is_reclaimable_until_its_state_changes(void **state)
 static void a_worker_leaves_alone_a_record_that_it_has_lost(void **state)
 {
     struct aka_worker old = workers[0];
-    struct aka_record before;
+    struct aka_worker_record before;
 
     (void)state;
     old.group = &server.group;

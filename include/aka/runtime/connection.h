@@ -1,7 +1,14 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* One client connection, and every decision about it. The module or the shim
  * reports what happens to it, and acts on the answers. It is private to the
- * thread that serves it. docs/development.md draws its states. */
+ * thread that serves it. Its usual course is:
+ *
+ *     ACCEPTED -> HANDSHAKE -> SILENT -> READING -> RESPONDING -> IDLE
+ *                                           ^                      |
+ *                                           +----------------------+
+ *
+ * It can leave for CLOSING, ENDED or LEFT_ALONE from any of those. Its ceiling
+ * is the server's own timeout, such as KeepAliveTimeout. */
 #ifndef AKA_CONNECTION_H
 #define AKA_CONNECTION_H
 
@@ -71,14 +78,14 @@ struct aka_connection {
     unsigned traits;
     enum aka_client client;
     enum aka_plan plan;
-    aka_us timeout_us; /* the idle time that it is sure to get */
-    aka_us extra_us;   /* what it gets on top, to be learned from */
+    aka_us timeout_us; /* the idle time that it is guaranteed */
+    aka_us extra_us;   /* added to that for a few, to see longer gaps */
     aka_us ceiling_us;
     aka_us answered_us; /* its first response */
     aka_us gaps_us;     /* the sum of the waits between responses */
     uint32_t responses; /* stops at its maximum */
     bool was_protected;
-    bool is_held; /* by a gateway */
+    bool is_in_gateway;
 
     /* The wait, while it is silent or idle. */
     aka_us started_us;
@@ -100,7 +107,7 @@ void aka_connection_open(struct aka_connection *connection,
 void aka_connection_set_local(struct aka_connection *connection,
                               const struct sockaddr *local);
 
-/* It has left the queue of newcomers. */
+/* Notes that it has left the listen queue for a worker. */
 void aka_connection_admit(struct aka_connection *connection, aka_us now_us);
 
 /* The worker whose record shows its state from now on, or NULL. */
@@ -186,9 +193,9 @@ aka_connection_plan(const struct aka_connection *connection)
     return connection->plan;
 }
 
-/* How long it is sure to be kept after its last response; 0 if it is not. */
+/* The least time for which it is kept after its last response, or 0. */
 static inline aka_us
-aka_connection_sure_us(const struct aka_connection *connection)
+aka_connection_guaranteed_us(const struct aka_connection *connection)
 {
     return connection->timeout_us;
 }

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* One server process, as the module and the shim both see it, and the upkeep
- * of the shared state that its workers take turns at. */
+ * of the shared state which one of its workers does at each tick. */
 #ifndef AKA_RUNTIME_PROCESS_H
 #define AKA_RUNTIME_PROCESS_H
 

@@ -14,7 +14,7 @@
 struct aka_group {
     const struct aka_state *state;
     struct aka_group_head *head;
-    struct aka_record *records;
+    struct aka_worker_record *records;
     uint32_t capacity; /* the most workers that it can have; 0 if not known */
     uint64_t claim;    /* this process's mark on its records */
 };
@@ -38,7 +38,7 @@ enum aka_worker_state {
  * if the state is full or damaged. Every function allows for that. */
 struct aka_worker {
     const struct aka_group *group;
-    struct aka_record *record;
+    struct aka_worker_record *record;
 };
 
 /* A prefork child keeps its record for life. A thread has one while it has a

@@ -53,7 +53,8 @@ bool aka_child_is_stopping(void)
     return false;
 }
 
-void aka_conn_end_wait(struct aka_conn *conn, enum aka_wake wake, aka_us now_us)
+void aka_direct_end_wait(struct aka_direct *conn, enum aka_wake wake,
+                         aka_us now_us)
 {
     aka_connection_settle(
         &conn->core, wake == AKA_WAKE_TIMEOUT ? AKA_END_TIMEOUT : AKA_END_EARLY,

@@ -10,7 +10,7 @@
 
 /* It is its own socket, as far as APR goes. */
 struct fake_conn {
-    struct aka_conn conn; /* first, so that the two can be cast */
+    struct aka_direct conn; /* first, so that the two can be cast */
     conn_rec c;
     struct pair pair;
 };

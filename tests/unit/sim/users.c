@@ -159,7 +159,7 @@ void sim_user_answer(struct sim_user *user)
     sim.result.requests += kind->is_measured;
     user->closed_us = 0;
     user->sure_until_us =
-        sim.now_us + aka_connection_sure_us(&user->connection);
+        sim.now_us + aka_connection_guaranteed_us(&user->connection);
     user->is_protected = user->request.is_form || kind->traits != UNIT_BROWSER;
     if (--user->objects_left > 0) {
         user->request =
