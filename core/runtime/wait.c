@@ -33,7 +33,7 @@ static void plan_next_check(const struct aka_wait *wait,
     aka_us period_us =
         aka_reclaim_period_us(pressure, load, rank, wait->now_us);
 
-    if (load->waiting == 0 && !process->options.accepts_ahead
+    if (load->waiting == 0 && !process->options.checks_by_clock
         && aka_since(AKA_LOAD(&pressure->served_us), wait->now_us)
                > period_us) {
         set->fds[set->count++] =

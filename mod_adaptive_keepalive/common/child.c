@@ -100,6 +100,7 @@ void aka_child_join(void)
         .capacity = aka_workers() / aka_buckets(),
         .ppoll = ppoll,
         .is_stopping = aka_child_is_stopping,
+        .checks_by_clock = aka_buckets() > 1,
     };
 
     aka_process_start(&aka_child.process, &options);

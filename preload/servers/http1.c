@@ -13,7 +13,7 @@ static const struct aka_state *const state = &aka_shim.process.state;
 
 static enum aka_inactive survey(struct aka_process_options *options)
 {
-    options->accepts_ahead = true;
+    options->checks_by_clock = true;
     aka_state_describe(state, AKA_VARIANT_SHIM, AKA_MODEL_HTTP1, 0);
     return AKA_ACTIVE;
 }

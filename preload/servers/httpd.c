@@ -70,6 +70,8 @@ static enum aka_inactive survey(struct aka_process_options *options)
 {
     uint32_t workers = ask_mpm(MPMQ_MAX_DAEMONS)
                        * (uint32_t)aka_max(ask_mpm(MPMQ_MAX_THREADS), 1);
+    uint32_t buckets =
+        (uint32_t)aka_max(listen_buckets ? *listen_buckets : 1, 1);
     bool is_async = ask_mpm(MPMQ_IS_ASYNC);
 
     aka_state_describe(state, AKA_VARIANT_SHIM,
@@ -78,8 +80,8 @@ static enum aka_inactive survey(struct aka_process_options *options)
                                                    : AKA_MODEL_PREFORK,
                        workers);
     options->is_stopping = is_stopping;
-    options->capacity =
-        workers / (uint32_t)aka_max(listen_buckets ? *listen_buckets : 1, 1);
+    options->capacity = workers / buckets;
+    options->checks_by_clock = buckets > 1;
     if (find_linked_module("mod_adaptive_keepalive.c")) {
         return AKA_INACTIVE_MODULE;
     }

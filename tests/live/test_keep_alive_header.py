@@ -87,7 +87,7 @@ def test_a_proxy_is_told_the_stock_timeout_under_knee(serve, setup):
 
 @pytest.mark.parametrize("setup", [*ANY_MODULE, *GATEWAY])
 def test_auto_leaves_it_alone_while_workers_are_free(serve, setup):
-    server = serve(setup)
+    server = serve(setup, maximum=CEILING_S)
     for headers in (CHROME, SCRIPT, PROXIED):
         assert advertised(server, headers) == STOCK
 

@@ -34,7 +34,7 @@ def test_a_graceful_restart_lets_an_upload_finish(serve, setup):
 
 
 def hold_idle_browsers(server):
-    """Returns once they may be reclaimed, which is when the listeners are watched."""
+    """Returns once they may be reclaimed, from when their workers check the queue."""
     for _ in range(6):
         server.visit()
     time.sleep(0.6)
@@ -87,6 +87,15 @@ def test_no_old_listener_bucket_takes_newcomers(serve, setup):
 
     # A stock server resets some too, if a busy machine holds its old children up.
     assert statistics.median(resets() for _ in range(3)) == 0
+
+
+@worker
+def test_readers_do_not_keep_the_children_of_old_buckets(serve, setup):
+    server = serve(setup, workers=32, config="ListenCoresBucketsRatio 1")
+    hold_idle_browsers(server)
+    old = set(server.children())
+    server.graceful()
+    server.await_exit(old)
 
 
 def test_sigterm_does_not_wait_for_a_slow_reader(serve):

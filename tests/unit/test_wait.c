@@ -266,7 +266,7 @@ static void a_client_that_waits_inside_the_server_is_seen(void **state)
     struct waiter *waiter = prepare(UNIT_BROWSER, 600);
 
     (void)state;
-    waiter->process.options.accepts_ahead = true;
+    waiter->process.options.checks_by_clock = true;
     launch(waiter);
     UNIT_AWAIT(waiter->polls >= 3);
     assert_int_equal(waiter->wake, UNDECIDED);

@@ -15,10 +15,14 @@ typedef int aka_ppoll_fn(struct pollfd *fds, nfds_t count,
 
 /* What its owner knows of a process that is about to serve. */
 struct aka_process_options {
-    uint32_t capacity;   /* of its group; 0 if not known */
-    bool accepts_ahead;  /* clients may wait in it, unseen by the listeners */
-    aka_ppoll_fn *ppoll; /* libc's, which the shim cannot call by name */
+    uint32_t capacity;         /* of its group; 0 if not known */
+    aka_ppoll_fn *ppoll;       /* libc's, which the shim cannot call by name */
     bool (*is_stopping)(void); /* or NULL */
+
+    /* Its listeners cannot be relied on to wake an idle worker: it accepts
+     * clients before it has a worker for them, or it has a bucket of
+     * listeners, which a graceful restart closes. */
+    bool checks_by_clock;
 };
 
 /* Its owner fills the state and the listeners in, and reads the group. */
