@@ -23,6 +23,7 @@ PROTECTED = [SAFARI, SCRIPT, PROXIED]
 RESENDING = [CHROME, FIREFOX]
 #: Around a KeepAliveTimeout of 1 s, where stock's close crosses a request.
 PAUSES_MS = [0, 990, 1000, 1010, 1600]
+MOST_PER_GATEWAY = 1500
 FEW_DESCRIPTORS = ["prlimit", "--nofile=128"]
 
 
@@ -96,9 +97,9 @@ def test_a_direct_connection_keeps_keep_alive_timeout(site):
 
 def assert_promises_shrink_and_are_kept(server):
     """Safari's connections are kept until one is told to close."""
-    promises = {}
+    promises, most = {}, MOST_PER_GATEWAY * len(server.gateways())
     while 0 not in promises.values():
-        assert len(promises) < 3000, "nothing limits the connections"
+        assert len(promises) < most, "nothing limits the connections"
         client = server.connect()
         promises[client] = promise_s(client.request(headers=SAFARI))
     kept = {client: seconds for client, seconds in promises.items() if seconds}
@@ -131,7 +132,7 @@ def test_promises_shrink_as_memory_runs_out(site):
         prefix=["prlimit", "--nofile=8192"],
         logs=["AKA0041"],
     )
-    with gateway.descriptors_allowed(4096):
+    with gateway.descriptors_allowed(MOST_PER_GATEWAY * len(server.gateways()) + 100):
         assert_promises_shrink_and_are_kept(server)
 
 
