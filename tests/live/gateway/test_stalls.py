@@ -108,10 +108,10 @@ def test_one_gateway_s_empty_queue_does_not_hide_another_s(site):
     """TLS is direct here, and idle browsers must make room for a waiting request."""
     server = site(
         workers=2,
-        config="SSLVerifyClient optional_no_ca",
+        config="SSLVerifyClient optional_no_ca\nAdaptiveKeepAliveQueue /large wait=1s",
         protect="none",
         direct=True,
-        logs=[r"AKA005\d"],
+        logs=[r"AKA005\d", "AKA0065"],
     )
     code = 'header("Content-Length: 2"); echo "o"; flush(); await_gate($id); echo "k";'
     gateway.publish_script(server, "flush.php", code)
@@ -132,11 +132,9 @@ def test_one_gateway_s_empty_queue_does_not_hide_another_s(site):
             leaving = join(stack, gate)
             with faults.stopped(gateway.gateway_of(server, leaving)):
                 staying = join(stack, gate)
-            for client in (leaving, staying):
-                client.send(request_bytes())
-            await_queued(2)
-            leaving.reset()
+            staying.send(request_bytes())
             await_queued(1)
+            assert leaving.request("/large").status == 503
         assert staying.read_response().status == 200
 
 
