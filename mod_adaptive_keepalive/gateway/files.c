@@ -143,7 +143,8 @@ static void close_later(int fd, uint64_t device)
 {
     struct disk_job *disk = ap_malloc(sizeof *disk);
 
-    *disk = (struct disk_job){.job = {run_close, end_close}, .fd = fd};
+    *disk = (struct disk_job){.job = {.run = run_close, .done = end_close},
+                              .fd = fd};
     aka_holdings.descriptors++;
     start_job(disk, device);
 }
@@ -295,7 +296,7 @@ static void start_fetch(struct aka_file *file, struct aka_cursor *cursor,
                               : aka_clamp(2 * used_bytes, AHEAD_MIN, AHEAD_MAX);
 
     *fetch = (struct aka_fetch){
-        .disk = {.job = {run_fetch, end_fetch}, .fd = file->fd},
+        .disk = {.job = {.run = run_fetch, .done = end_fetch}, .fd = file->fd},
         .file = file,
         .reader = read->reader,
         .offset = read->offset,

@@ -200,7 +200,7 @@ struct aka_handshake_job *aka_handshake_open(struct aka_wire *wire,
 {
     struct aka_handshake_job *job = ap_malloc(sizeof *job);
 
-    *job = (struct aka_handshake_job){.job = {run, done},
+    *job = (struct aka_handshake_job){.job = {.run = run, .done = done},
                                       .wire = wire,
                                       .fd = wire->fd,
                                       .local = *local,

@@ -122,7 +122,11 @@ void aka_loop_turn(aka_us until_us)
         aka_loop_post(source);
     }
     call_posted();
-    while (!aka_list_is_empty(&to_free)) {
-        free(take_first(&to_free));
+    for (struct aka_link *link = to_free.next; link != &to_free;) {
+        struct aka_source *source = AKA_AROUND(link, struct aka_source, link);
+
+        link = link->next;
+        free(source);
     }
+    aka_list_init(&to_free);
 }
