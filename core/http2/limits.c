@@ -6,39 +6,59 @@
 struct rate {
     int64_t burst;
     aka_us each_us;
+    int64_t earned_max;
 };
 
 /* A browser cancels up to 100 streams whenever its user leaves a page. */
-static const struct rate stream_rate = {500, AKA_SECOND / 20};
-static const struct rate frame_rate = {1000, AKA_SECOND / 100};
+static const struct rate stream_rate = {500, AKA_SECOND / 20, 500};
+
+/* A client may buffer megabytes, and update its windows as it reads them later.
+ */
+static const struct rate frame_rate = {1000, AKA_SECOND / 100, 100000};
+
+/* So a busy client may give up every other stream. */
+#define STREAMS_EARNED 2
 
 /* A client may answer a DATA frame with two window updates and a PING, and may
  * follow a request with a priority, a window update and a reset. */
 #define FRAMES_EARNED 4
 
+/* And it may send two updates for each kilobyte that it reads. */
+#define BYTES_PER_FRAME 512
+
 static bool spend(struct aka_http2_quota *quota, struct rate rate,
                   aka_us now_us)
 {
+    if (quota->earned > 0) {
+        quota->earned--;
+        return true;
+    }
     quota->spent_until_us =
         aka_max(quota->spent_until_us, now_us) + rate.each_us;
     return quota->spent_until_us - now_us <= rate.burst * rate.each_us;
 }
 
-static void refund(struct aka_http2_quota *quota, struct rate rate,
-                   int64_t count)
+/* What it has earned first pays for what it has spent ahead. */
+static void earn(struct aka_http2_quota *quota, struct rate rate, int64_t count,
+                 aka_us now_us)
 {
-    quota->spent_until_us -= count * rate.each_us;
+    int64_t owed =
+        aka_clamp((quota->spent_until_us - now_us) / rate.each_us, 0, count);
+
+    quota->spent_until_us -= owed * rate.each_us;
+    quota->earned = aka_min(quota->earned + count - owed, rate.earned_max);
 }
 
 void aka_http2_meter_answered(struct aka_http2_meter *meter)
 {
-    refund(&meter->streams, stream_rate, 1);
-    refund(&meter->frames, frame_rate, FRAMES_EARNED);
+    earn(&meter->streams, stream_rate, STREAMS_EARNED, meter->read_us);
+    earn(&meter->frames, frame_rate, FRAMES_EARNED, meter->read_us);
 }
 
-void aka_http2_meter_sent_data(struct aka_http2_meter *meter)
+void aka_http2_meter_sent_data(struct aka_http2_meter *meter, size_t length)
 {
-    refund(&meter->frames, frame_rate, FRAMES_EARNED);
+    earn(&meter->frames, frame_rate,
+         FRAMES_EARNED + (int64_t)(length / BYTES_PER_FRAME), meter->read_us);
 }
 
 static uint32_t number_at(const uint8_t *bytes, size_t length)
@@ -105,6 +125,7 @@ const char *aka_http2_meter_read(struct aka_http2_meter *meter,
 {
     const char *excess = NULL;
 
+    meter->read_us = now_us;
     meter->preface_got +=
         (uint32_t)skip(&bytes, NGHTTP2_CLIENT_MAGIC_LEN - meter->preface_got);
     while (!excess && bytes.length > 0) {

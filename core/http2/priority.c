@@ -58,13 +58,20 @@ static bool has_window(const struct aka_http2_session *session,
                   > 0;
 }
 
-bool aka_http2_is_blocked(const struct aka_http2_session *session,
-                          const struct aka_http2_stream *stream)
+enum aka_http2_block aka_http2_block_of(const struct aka_http2_session *session,
+                                        const struct aka_http2_stream *stream)
 {
     /* libnghttp2 wants a window even for the empty frame that ends a body. */
-    return stream->phase == AKA_HTTP2_BODY
-           && stream->header_got == sizeof stream->record
-           && !has_window(session, stream);
+    if (stream->phase != AKA_HTTP2_BODY
+        || stream->header_got < sizeof stream->record
+        || has_window(session, stream)) {
+        return AKA_HTTP2_UNBLOCKED;
+    }
+    return nghttp2_session_get_stream_remote_window_size(session->library,
+                                                         stream->id)
+                   > 0
+               ? AKA_HTTP2_BLOCKED_ALL
+               : AKA_HTTP2_BLOCKED_ALONE;
 }
 
 /* `earlier` has the lower id. */

@@ -17,6 +17,8 @@ struct aka_http2_session {
     size_t memory_bytes;
     size_t input_bytes;
     unsigned wide_windows;
+    bool is_narrow;
+    bool awaits_acknowledgement; /* of a change to that */
     uint64_t turns;
     bool has_unread_output; /* some stream's next record has yet to be read */
 

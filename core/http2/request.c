@@ -130,7 +130,7 @@ static void give(struct aka_http2_session *session,
 {
     size_t size = sizeof record + record.length;
 
-    if (stream->phase == AKA_HTTP2_DONE) {
+    if (stream->is_reset) {
         return;
     }
     if (session->input_bytes + size > AKA_HTTP2_INPUT_MAX) {
@@ -142,8 +142,8 @@ static void give(struct aka_http2_session *session,
     stream->has_whole_request = record.is_last;
     if (!session->calls->input(stream, record,
                                (struct aka_word){payload, record.length})) {
-        aka_http2_input_taken(session, stream, 0, false);
         aka_http2_reset(session, stream, NGHTTP2_REFUSED_STREAM);
+        aka_http2_input_taken(session, stream, 0);
     }
 }
 
@@ -223,6 +223,9 @@ static int take_frame(nghttp2_session *library, const nghttp2_frame *frame,
         aka_http2_priority_read(stream, &frame->priority.pri_spec,
                                 (struct aka_word){"", 0});
     }
+    else if (type == NGHTTP2_SETTINGS && (frame->hd.flags & NGHTTP2_FLAG_ACK)) {
+        session->awaits_acknowledgement = false;
+    }
     else if (type == NGHTTP2_PING && (frame->hd.flags & NGHTTP2_FLAG_ACK)
              && session->has_announced_close) {
         aka_http2_stop_accepting(session);
@@ -257,25 +260,57 @@ bool aka_http2_is_full(const struct aka_http2_session *session,
            <= 0;
 }
 
+/* An upload that has a child keeps a worker, so it is never slowed down. */
+static void open_window(struct aka_http2_session *session,
+                        struct aka_http2_stream *stream)
+{
+    int32_t size;
+
+    if (!stream->has_wide_window && !session->is_narrow
+        && session->wide_windows < AKA_HTTP2_WIDE_WINDOWS_MAX) {
+        stream->has_wide_window = true;
+        session->wide_windows++;
+        nghttp2_session_set_local_window_size(session->library, 0, 0,
+                                              2 * AKA_HTTP2_WIDE_WINDOW);
+    }
+    size = stream->has_wide_window ? AKA_HTTP2_WIDE_WINDOW : AKA_HTTP2_WINDOW;
+    if (nghttp2_session_get_stream_effective_local_window_size(session->library,
+                                                               stream->id)
+        < size) {
+        nghttp2_session_set_local_window_size(session->library, 0, stream->id,
+                                              size);
+    }
+}
+
 void aka_http2_input_taken(struct aka_http2_session *session,
-                           struct aka_http2_stream *stream, size_t left_bytes,
-                           bool may_widen)
+                           struct aka_http2_stream *stream, size_t left_bytes)
 {
     session->input_bytes -= stream->input_bytes - left_bytes;
     stream->input_bytes = left_bytes;
     if (stream->has_whole_request || stream->window_bytes <= left_bytes
-        || session->is_broken) {
+        || stream->is_reset || session->is_broken) {
         return;
     }
-    nghttp2_session_consume_stream(session->library, stream->id,
-                                   stream->window_bytes - left_bytes);
+    /* At once. libnghttp2 would wait for half of the window, and in some
+     * versions for ever if that has shrunk meanwhile. */
+    nghttp2_submit_window_update(session->library, 0, stream->id,
+                                 (int32_t)(stream->window_bytes - left_bytes));
     stream->window_bytes = left_bytes;
-    if (may_widen && !stream->has_wide_window
-        && session->wide_windows < AKA_HTTP2_WIDE_WINDOWS_MAX) {
-        stream->has_wide_window = true;
-        session->wide_windows++;
-        nghttp2_session_set_local_window_size(session->library, 0, stream->id,
-                                              AKA_HTTP2_WIDE_WINDOW);
+    open_window(session, stream);
+}
+
+void aka_http2_set_narrow(struct aka_http2_session *session, bool is_narrow)
+{
+    const nghttp2_settings_entry window = {NGHTTP2_SETTINGS_INITIAL_WINDOW_SIZE,
+                                           is_narrow ? AKA_HTTP2_NARROW_WINDOW
+                                                     : AKA_HTTP2_WINDOW};
+
+    /* libnghttp2 keeps each SETTINGS until the client has acknowledged it. */
+    if (is_narrow != session->is_narrow && !session->awaits_acknowledgement
+        && !session->is_broken) {
+        session->is_narrow = is_narrow;
+        session->awaits_acknowledgement = true;
+        nghttp2_submit_settings(session->library, 0, &window, 1);
     }
 }
 

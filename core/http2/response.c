@@ -138,6 +138,7 @@ static int submit(struct aka_http2_session *session,
         return nghttp2_submit_headers(session->library, 0, stream->id, NULL,
                                       pairs, count, NULL);
     }
+    aka_http2_meter_answered(&session->meter);
     stream->phase = stream->record.is_last ? AKA_HTTP2_DONE : AKA_HTTP2_BODY;
     return nghttp2_submit_response(session->library, stream->id, pairs, count,
                                    stream->record.is_last ? NULL : &body);
@@ -168,7 +169,6 @@ static bool submit_fields(struct aka_http2_session *session,
         aka_http2_free(session, pairs);
     }
     if (!is_done) {
-        stream->phase = AKA_HTTP2_BODY;
         aka_http2_reset(session, stream, NGHTTP2_PROTOCOL_ERROR);
     }
     end_record(session, stream);
@@ -276,7 +276,7 @@ static ssize_t read_data(nghttp2_session *library, int32_t id, uint8_t *to,
     }
     *flags |= NGHTTP2_DATA_FLAG_NO_COPY;
     stream->last_turn = ++session->turns;
-    aka_http2_meter_sent_data(&session->meter);
+    aka_http2_meter_sent_data(&session->meter, length);
     return (ssize_t)length;
 }
 

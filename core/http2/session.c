@@ -3,8 +3,9 @@
 
 #include <stdlib.h>
 
-/* Never the limit: each stream's own window is. */
-#define CONNECTION_WINDOW (2 * AKA_HTTP2_INPUT_MAX)
+/* It is given back at once, so it bounds only what is on its way: what can
+ * still come after the streams' windows have been narrowed. */
+#define CONNECTION_WINDOW (512 << 10)
 
 static void forget(struct aka_http2_session *session,
                    struct aka_http2_stream *stream)
@@ -36,22 +37,16 @@ static int close_stream(nghttp2_session *library, int32_t id, uint32_t error,
 static int note_sent(nghttp2_session *library, const nghttp2_frame *frame,
                      void *user_data)
 {
-    struct aka_http2_session *session = user_data;
     struct aka_http2_stream *stream;
 
+    (void)user_data;
     if ((frame->hd.type != NGHTTP2_DATA && frame->hd.type != NGHTTP2_HEADERS)
         || !(frame->hd.flags & NGHTTP2_FLAG_END_STREAM)) {
         return 0;
     }
     stream = nghttp2_session_get_stream_user_data(library, frame->hd.stream_id);
-    if (!stream) {
-        return 0;
-    }
-    stream->is_answered = true;
-    aka_http2_meter_answered(&session->meter);
-    /* This tells the client to keep the response, and to stop its upload. */
-    if (!nghttp2_session_get_stream_remote_close(library, stream->id)) {
-        nghttp2_submit_rst_stream(library, 0, stream->id, NGHTTP2_NO_ERROR);
+    if (stream) {
+        stream->is_answered = true;
     }
     return 0;
 }
@@ -89,6 +84,8 @@ static bool create_library(struct aka_http2_session *session)
                                                                  note_not_sent);
         nghttp2_option_set_no_auto_window_update(option, 1);
         nghttp2_option_set_no_closed_streams(option, 1);
+        nghttp2_option_set_max_send_header_block_length(
+            option, (size_t)2 * AKA_RESPONSE_FIELDS_MAX);
 #if NGHTTP2_VERSION_NUM >= 0x013200
         /* As mod_http2 does. The child trims the values. */
         nghttp2_option_set_no_rfc9113_leading_and_trailing_ws_validation(option,
@@ -261,9 +258,10 @@ void aka_http2_stop_accepting(struct aka_http2_session *session)
 void aka_http2_reset(struct aka_http2_session *session,
                      struct aka_http2_stream *stream, uint32_t error)
 {
-    if (stream->phase != AKA_HTTP2_DONE && !session->is_broken) {
+    if (!stream->is_reset && !session->is_broken) {
         nghttp2_submit_rst_stream(session->library, 0, stream->id, error);
     }
+    stream->is_reset = true;
     stream->phase = AKA_HTTP2_DONE;
     stream->may_have_output = false;
 }

@@ -68,7 +68,7 @@ static void reset(struct aka_http2_response *response, uint32_t error)
 
 /* Whether nothing of the response comes after this bucket. A script that has
  * sent all that it announced may mean to work on alone, and an HTTP/1 client
- * would not wait for it either. */
+ * would not wait for it either. But that end would stop a client's upload. */
 static bool is_last(const struct aka_http2_response *response,
                     apr_bucket_brigade *bb, apr_bucket *b)
 {
@@ -77,13 +77,14 @@ static bool is_last(const struct aka_http2_response *response,
     } while (b != APR_BRIGADE_SENTINEL(bb) && b->length == 0
              && (!APR_BUCKET_IS_METADATA(b) || APR_BUCKET_IS_FLUSH(b)));
     return !response->trailers
-           && (response->left_bytes == 0
+           && ((response->left_bytes == 0
+                && aka_http2_body_has_ended(response->body))
                || (b != APR_BRIGADE_SENTINEL(bb) && APR_BUCKET_IS_EOS(b)));
 }
 
 static char *write_field(char *to, struct aka_word name, struct aka_word value)
 {
-    return aka_field_is_hop_by_hop(name)
+    return aka_field_is_hop_by_hop(name) || aka_word_is(name, "te")
                ? to
                : aka_field_write(
                    to, (struct aka_field){name, aka_field_trimmed(value)});
@@ -263,13 +264,32 @@ static apr_status_t read_bucket(ap_filter_t *f, apr_bucket *b,
                                                APR_BLOCK_READ);
 }
 
+static void begin_data(struct aka_http2_response *response,
+                       apr_bucket_brigade *bb, apr_bucket *b)
+{
+    size_t most = response->left_bytes > 0
+                      ? (size_t)aka_min(response->left_bytes, DATA_MAX)
+                      : DATA_MAX;
+
+    if (b->length > most) {
+        apr_bucket_split(b, most);
+    }
+    response->left_bytes -= (apr_off_t)b->length;
+    put(response,
+        (struct aka_record){AKA_RECORD_DATA, is_last(response, bb, b),
+                            (uint32_t)b->length},
+        NULL);
+}
+
 /* Takes the brigade's first bucket, or the first part of it. */
 static apr_status_t take_bucket(ap_filter_t *f, apr_bucket_brigade *bb)
 {
     struct aka_http2_response *response = f->ctx;
     apr_bucket *b = APR_BRIGADE_FIRST(bb);
     bool is_metadata = APR_BUCKET_IS_METADATA(b);
-    bool is_data = !is_metadata && response->part == BODY;
+    /* An HTTP/1 client ignores what follows the announced length. */
+    bool is_data =
+        !is_metadata && response->part == BODY && response->left_bytes != 0;
     bool is_head = !is_metadata && response->part == HEAD;
     bool is_unread = b->length == (apr_size_t)-1;
     struct aka_word bytes = {"", 0};
@@ -288,14 +308,7 @@ static apr_status_t take_bucket(ap_filter_t *f, apr_bucket_brigade *bb)
         take_head(response, bb, b, bytes);
     }
     else if (is_data && b->length > 0) {
-        if (b->length > DATA_MAX) {
-            apr_bucket_split(b, DATA_MAX);
-        }
-        response->left_bytes -= (apr_off_t)b->length;
-        put(response,
-            (struct aka_record){AKA_RECORD_DATA, is_last(response, bb, b),
-                                (uint32_t)b->length},
-            NULL);
+        begin_data(response, bb, b);
     }
     APR_BUCKET_REMOVE(b);
     if (is_metadata || is_data) {
@@ -355,9 +368,9 @@ static apr_status_t request_filter(ap_filter_t *f, apr_bucket_brigade *bb)
         response->needs_http1 |= needs_http1(r);
         /* A handler may ask for chunks, which would end up in the body. */
         r->chunked = 0;
-        /* The end of a response stops the client's upload. */
-        response->left_bytes =
-            aka_http2_body_has_ended(response->body) ? announced_bytes(r) : -1;
+        apr_table_unset(r->headers_out, "Transfer-Encoding");
+        apr_table_unset(r->err_headers_out, "Transfer-Encoding");
+        response->left_bytes = announced_bytes(r);
         /* HTTP_HEADER would send a status that it has no phrase for as 500. */
         if (r->status >= HTTP_OK && ap_is_HTTP_VALID_RESPONSE(r->status)) {
             r->status_line =

@@ -143,7 +143,6 @@ static aka_us advance(void *data)
     struct connection *connection = data;
     struct aka_http2_streams *streams = &connection->streams;
     struct aka_held *held = streams->held;
-    aka_us due_us;
 
     if (streams->session) {
         receive(connection);
@@ -157,7 +156,7 @@ static aka_us advance(void *data)
             end_session(connection);
         }
     }
-    due_us = aka_http2_streams_advance(streams);
+    aka_http2_streams_advance(streams);
     aka_allowance_charge(
         &connection->counted_bytes,
         (int64_t)(sizeof *connection
@@ -174,7 +173,7 @@ static aka_us advance(void *data)
         && !connection->is_timing_head && !aka_wire_has_unsent(&held->wire)) {
         aka_held_set_idle(held);
     }
-    return aka_min(due_us, own_due_us(connection));
+    return aka_min(aka_http2_stalls_review(streams), own_due_us(connection));
 }
 
 static void time_out(void *data)
@@ -197,7 +196,7 @@ static void time_out(void *data)
         }
         shut_down(connection);
     }
-    aka_http2_streams_time_out(streams);
+    aka_http2_stalls_time_out(streams);
 }
 
 static void *open_connection(struct aka_held *held)

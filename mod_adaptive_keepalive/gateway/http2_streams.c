@@ -9,40 +9,15 @@
 #include "gateway/allowance.h"
 #include "gateway/stream.h"
 
-/* What one connection may have waiting once the input buffers are full. */
-#define SCARCE_INPUT_BYTES (128U << 10)
+/* Narrow windows keep the input near its allowance, unless clients ignore them
+ * or send huge heads. At this many times the allowance, a connection may have
+ * only so much waiting. */
+#define OVERRUN_FACTOR 4
+#define OVERRUN_INPUT_BYTES (128U << 10)
 
-/* A response is stalled when its window has been shut for this long. */
-#define STALL_US (5 * AKA_SECOND)
-
-/* What a connection's stalled responses may hold: as many workers as a
- * browser's HTTP/1 connections could, and memory while there is some or not. */
-#define STALLED_WORKERS_MAX 6U
-#define STALLED_BYTES_MAX (8U << 20)
-#define SCARCE_STALLED_BYTES_MAX (1U << 20)
-
-struct request {
-    struct aka_link link;
-    struct aka_http2_stream http2;
-    struct aka_http2_streams *streams;
-    struct aka_stream *stream; /* NULL if it was given up before it ran */
-    const struct aka_site *site;
-    aka_us began_us;
-    aka_us heard_us;
-    aka_us blocked_us; /* since when its window has been shut, or 0 */
-    bool is_closed;    /* the session has forgotten it */
-    bool is_submitted;
-    bool is_doubtful; /* its client may wait for an answer before it goes on */
-    bool expects_continue;
-    bool has_continued;
-    bool has_length;
-    bool has_timed_out; /* waiting for its body */
-    bool is_counted;
-};
-
-static struct request *request_of(struct aka_http2_stream *http2)
+static struct aka_http2_request *request_of(struct aka_http2_stream *http2)
 {
-    return AKA_AROUND(http2, struct request, http2);
+    return AKA_AROUND(http2, struct aka_http2_request, http2);
 }
 
 /* Valid until a child has taken input. */
@@ -78,7 +53,7 @@ static struct aka_word host_of(struct aka_word fields)
 
 static void describe(struct aka_stream *stream, struct aka_start_parts *parts)
 {
-    const struct request *request = stream->owner;
+    const struct aka_http2_request *request = stream->owner;
     const struct aka_http2_streams *streams = request->streams;
     struct aka_start *start = &parts->start;
 
@@ -97,7 +72,7 @@ static void describe(struct aka_stream *stream, struct aka_start_parts *parts)
 
 static void name(const struct aka_stream *stream, struct aka_request *named)
 {
-    const struct request *request = stream->owner;
+    const struct aka_http2_request *request = stream->owner;
     const struct aka_held *held = request->streams->held;
     struct aka_word fields = fields_of(stream);
 
@@ -109,7 +84,7 @@ static void name(const struct aka_stream *stream, struct aka_request *named)
 
 static void locate(const struct aka_stream *stream, struct aka_origin *origin)
 {
-    const struct request *request = stream->owner;
+    const struct aka_http2_request *request = stream->owner;
     const struct aka_held *held = request->streams->held;
 
     *origin = (struct aka_origin){.endpoint = held->endpoint,
@@ -140,9 +115,9 @@ static struct aka_http2_stream *on_open(void *owner)
     static const struct aka_stream_events events = {describe, name, locate,
                                                     last_field};
     struct aka_http2_streams *streams = owner;
-    struct request *request = ap_malloc(sizeof *request);
+    struct aka_http2_request *request = ap_malloc(sizeof *request);
 
-    *request = (struct request){
+    *request = (struct aka_http2_request){
         .streams = streams,
         .stream = aka_stream_open(&events, request, &streams->held->source),
         .site = streams->held->site,
@@ -153,7 +128,7 @@ static struct aka_http2_stream *on_open(void *owner)
     return &request->http2;
 }
 
-static void release(struct request *request)
+static void release(struct aka_http2_request *request)
 {
     if (request->stream) {
         request->streams->submitted -= request->is_submitted;
@@ -162,7 +137,7 @@ static void release(struct request *request)
     }
 }
 
-static void destroy(struct request *request)
+static void destroy(struct aka_http2_request *request)
 {
     release(request);
     aka_unlink(&request->link);
@@ -170,8 +145,7 @@ static void destroy(struct request *request)
     free(request);
 }
 
-/* To a child that has it, its client has left. */
-static void cut_off(struct aka_stream *stream, int error)
+void aka_http2_cut_off(struct aka_stream *stream, int error)
 {
     aka_output_fail(&stream->output, error);
     if (!stream->has_input_ended) {
@@ -180,13 +154,13 @@ static void cut_off(struct aka_stream *stream, int error)
     }
 }
 
-static bool has_begun(const struct request *request)
+static bool has_begun(const struct aka_http2_request *request)
 {
     return request->stream && request->stream->state >= AKA_STREAM_RUNNING;
 }
 
 /* Notes what says whether to wait for the body. */
-static void judge_head(struct request *request)
+static void judge_head(struct aka_http2_request *request)
 {
     const struct aka_endpoint *endpoint = request->streams->held->endpoint;
     struct aka_word fields = fields_of(request->stream);
@@ -203,20 +177,17 @@ static void judge_head(struct request *request)
                            || (limit > 0 && length > (double)limit);
 }
 
-static bool is_input_scarce(void)
-{
-    return aka_holdings.input_bytes >= aka_allowance_buffer_bytes();
-}
-
 static bool on_input(struct aka_http2_stream *http2, struct aka_record record,
                      struct aka_word payload)
 {
-    struct request *request = request_of(http2);
+    struct aka_http2_request *request = request_of(http2);
     struct aka_stream *stream = request->stream;
 
-    if (!has_begun(request) && is_input_scarce()
+    if (!has_begun(request)
+        && aka_holdings.input_bytes
+               >= OVERRUN_FACTOR * aka_allowance_buffer_bytes()
         && aka_http2_input_bytes(request->streams->session)
-               > SCARCE_INPUT_BYTES) {
+               > OVERRUN_INPUT_BYTES) {
         release(request);
         return false;
     }
@@ -233,7 +204,7 @@ static bool on_input(struct aka_http2_stream *http2, struct aka_record record,
 
 static ssize_t on_output(struct aka_http2_stream *http2, char *to, size_t size)
 {
-    struct request *request = request_of(http2);
+    struct aka_http2_request *request = request_of(http2);
     struct aka_stream *stream = request->stream;
     struct aka_word bytes = aka_output_peek(&stream->output, size);
 
@@ -248,12 +219,13 @@ static ssize_t on_output(struct aka_http2_stream *http2, char *to, size_t size)
     aka_output_consume(&stream->output, bytes.length);
     stream->sent_bytes += (int64_t)bytes.length;
     request->blocked_us = 0;
+    request->streams->sent_us = aka_loop_now_us;
     return (ssize_t)bytes.length;
 }
 
 static void on_close(struct aka_http2_stream *http2)
 {
-    struct request *request = request_of(http2);
+    struct aka_http2_request *request = request_of(http2);
     struct aka_stream *stream = request->stream;
 
     request->is_closed = true;
@@ -263,7 +235,7 @@ static void on_close(struct aka_http2_stream *http2)
         release(request);
     }
     else if (!http2->is_answered) {
-        cut_off(stream, ECONNRESET);
+        aka_http2_cut_off(stream, ECONNRESET);
         aka_stream_mark_gone(stream);
     }
     else {
@@ -299,7 +271,7 @@ static void answer(struct aka_stream *stream, const char *status,
 
 /* A reset stream keeps its place among the submitted until its child is
  * through, so resets cannot take more workers than streams can. */
-static void submit(struct request *request)
+static void submit(struct aka_http2_request *request)
 {
     struct aka_http2_streams *streams = request->streams;
     struct aka_stream *stream = request->stream;
@@ -323,7 +295,7 @@ static void submit(struct request *request)
     streams->submitted += request->is_submitted;
 }
 
-static void count_response(struct request *request)
+static void count_response(struct aka_http2_request *request)
 {
     struct aka_http2_streams *streams = request->streams;
     struct aka_stream *stream = request->stream;
@@ -351,7 +323,7 @@ static void count_response(struct request *request)
     }
 }
 
-static void prepare(struct request *request)
+static void prepare(struct aka_http2_request *request)
 {
     struct aka_http2_session *session = request->streams->session;
     struct aka_http2_stream *http2 = &request->http2;
@@ -360,9 +332,12 @@ static void prepare(struct request *request)
     if (stream->state == AKA_STREAM_RECEIVING) {
         submit(request);
     }
+    /* Some clients read a response only when they have sent all. */
+    if (stream->state == AKA_STREAM_FINISHED) {
+        aka_buffer_clear(&stream->input, &aka_holdings.input_bytes);
+    }
     if (stream->input.length < http2->input_bytes) {
-        aka_http2_input_taken(session, http2, stream->input.length,
-                              !is_input_scarce());
+        aka_http2_input_taken(session, http2, stream->input.length);
     }
     if (!http2->may_have_output && http2->phase != AKA_HTTP2_DONE
         && (!aka_output_is_empty(&stream->output) || stream->output.error
@@ -371,9 +346,25 @@ static void prepare(struct request *request)
     }
 }
 
+/* Between the two marks the windows stay as they are, so that they do not flap.
+ */
+static void size_windows(struct aka_http2_streams *streams)
+{
+    int64_t allowance_bytes = aka_allowance_buffer_bytes();
+
+    if (aka_holdings.input_bytes >= allowance_bytes
+        && aka_http2_input_bytes(streams->session) > AKA_INPUT_MIN) {
+        aka_http2_set_narrow(streams->session, true);
+    }
+    else if (aka_holdings.input_bytes < allowance_bytes / 2) {
+        aka_http2_set_narrow(streams->session, false);
+    }
+}
+
 void aka_http2_streams_prepare(struct aka_http2_streams *streams)
 {
-    AKA_EACH (request, request, &streams->requests) {
+    size_windows(streams);
+    AKA_EACH (aka_http2_request, request, &streams->requests) {
         if (request->stream && request->stream->state == AKA_STREAM_FINISHED
             && !request->is_counted) {
             count_response(request);
@@ -384,128 +375,33 @@ void aka_http2_streams_prepare(struct aka_http2_streams *streams)
     }
 }
 
-static aka_us timeout_us(const struct request *request)
-{
-    int64_t server = request->stream->server;
-
-    return (server < 0 ? request->site : aka_site_at((uint32_t)server))
-        ->server->timeout;
-}
-
-static aka_us body_due_us(const struct request *request)
-{
-    return request->stream->state == AKA_STREAM_RECEIVING
-                   && !request->stream->has_input_ended
-                   && !request->has_timed_out
-               ? request->heard_us + timeout_us(request)
-               : AKA_NEVER;
-}
-
-/* A stalled response is looked at again and again, as what it holds can grow.
- */
-static aka_us window_due_us(const struct request *request)
-{
-    aka_us since_us = request->blocked_us;
-
-    return since_us == 0
-               ? AKA_NEVER
-               : aka_min(since_us + timeout_us(request),
-                         aka_loop_now_us + STALL_US
-                             - (aka_loop_now_us - since_us) % STALL_US);
-}
-
-static void note_window(struct request *request)
-{
-    if (!aka_http2_is_blocked(request->streams->session, &request->http2)) {
-        request->blocked_us = 0;
-    }
-    else if (request->blocked_us == 0) {
-        request->blocked_us = aka_loop_now_us;
-    }
-}
-
-static void limit_stalled(struct aka_http2_streams *streams)
-{
-    uint32_t workers = 0;
-    uint64_t bytes = 0;
-
-    AKA_EACH (request, request, &streams->requests) {
-        if (request->stream && !request->is_closed && request->blocked_us
-            && aka_loop_now_us - request->blocked_us >= STALL_US) {
-            workers += request->stream->exchange.wait == AKA_WAIT_FOR_ROOM;
-            bytes += request->stream->output.bytes;
-        }
-    }
-    if (workers > STALLED_WORKERS_MAX
-        || bytes > (aka_holdings.output_bytes < aka_allowance_buffer_bytes()
-                        ? STALLED_BYTES_MAX
-                        : SCARCE_STALLED_BYTES_MAX)) {
-        aka_http2_abort(streams->session, "unread responses");
-        aka_loop_post(&streams->held->source);
-    }
-}
-
-aka_us aka_http2_streams_advance(struct aka_http2_streams *streams)
+void aka_http2_streams_advance(struct aka_http2_streams *streams)
 {
     const struct aka_wire *wire = &streams->held->wire;
     bool was_at_limit = streams->submitted >= AKA_HTTP2_STREAMS_MAX;
-    bool has_stalled = false;
-    aka_us due_us = AKA_NEVER;
 
-    AKA_EACH (request, request, &streams->requests) {
+    AKA_EACH (aka_http2_request, request, &streams->requests) {
         struct aka_stream *stream = request->stream;
 
         if (request->is_closed
             && (!stream || stream->state == AKA_STREAM_FINISHED)) {
             destroy(request);
         }
-        else if (stream && request->is_closed) {
-            aka_stream_advance(stream);
-        }
         else if (stream) {
-            note_window(request);
-            stream->is_pausing = wire->turn_left <= 0 && !wire->is_blocked
-                                 && !request->blocked_us;
+            stream->is_pausing =
+                wire->turn_left <= 0 && !wire->is_blocked && !request->is_closed
+                && !aka_http2_block_of(streams->session, &request->http2);
             aka_stream_advance(stream);
-            has_stalled |= request->blocked_us
-                           && aka_loop_now_us - request->blocked_us >= STALL_US;
-            due_us = aka_min(
-                due_us, aka_min(body_due_us(request), window_due_us(request)));
         }
-    }
-    if (has_stalled) {
-        limit_stalled(streams);
     }
     if (was_at_limit && streams->submitted < AKA_HTTP2_STREAMS_MAX) {
         aka_loop_post(&streams->held->source);
-    }
-    return due_us;
-}
-
-void aka_http2_streams_time_out(struct aka_http2_streams *streams)
-{
-    AKA_EACH (request, request, &streams->requests) {
-        if (!request->stream || request->is_closed) {
-            continue;
-        }
-        /* A child answers and logs it. The sender of a body of unknown length
-         * may only have been waiting for that answer. */
-        if (body_due_us(request) <= aka_loop_now_us) {
-            request->has_timed_out = true;
-        }
-        if (request->blocked_us
-            && request->blocked_us + timeout_us(request) <= aka_loop_now_us) {
-            aka_http2_reset(streams->session, &request->http2,
-                            AKA_HTTP2_CANCEL);
-            cut_off(request->stream, ETIMEDOUT);
-            streams->must_close = true;
-        }
     }
 }
 
 void aka_http2_streams_free(struct aka_http2_streams *streams)
 {
-    AKA_EACH (request, request, &streams->requests) {
+    AKA_EACH (aka_http2_request, request, &streams->requests) {
         destroy(request);
     }
     aka_buffer_clear(&streams->memo, &aka_holdings.input_bytes);

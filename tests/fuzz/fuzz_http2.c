@@ -56,7 +56,7 @@ static bool take_input(struct aka_http2_stream *core, struct aka_record record,
 
     REQUIRE(!stream->has_last_record && record.length == payload.length);
     REQUIRE((record.type == AKA_RECORD_HEAD) == (stream->records++ == 0));
-    REQUIRE(core->window_bytes <= AKA_HTTP2_WIDE_WINDOW);
+    REQUIRE(core->window_bytes <= AKA_HTTP2_WIDE_WINDOW + AKA_HTTP2_WINDOW);
     stream->has_last_record = record.is_last;
     if (record.type == AKA_RECORD_DATA) {
         REQUIRE(record.length > 0 && !record.is_last);
@@ -128,8 +128,7 @@ static void act_as_child(struct aka_http2_session *session,
     }
     else if (action == 2) {
         aka_http2_input_taken(session, &stream->core,
-                              stream->core.input_bytes / (bytes.length + 1),
-                              true);
+                              stream->core.input_bytes / (bytes.length + 1));
     }
     else if (action == 3) {
         aka_http2_reset(session, &stream->core, AKA_HTTP2_INTERNAL_ERROR);
@@ -137,7 +136,7 @@ static void act_as_child(struct aka_http2_session *session,
     aka_http2_output_ready(session, &stream->core);
 }
 
-/* The actions are the letters c, s, a and x; or else one for a child. */
+/* The actions are the letters c, s, a, x and n; or else one for a child. */
 static void step(struct aka_http2_session *session, struct input *input)
 {
     unsigned action = (unsigned)take(input, 1);
@@ -155,6 +154,9 @@ static void step(struct aka_http2_session *session, struct input *input)
     }
     else if (action == 'a') {
         aka_http2_announce_close(session);
+    }
+    else if (action == 'n') {
+        aka_http2_set_narrow(session, bytes.length == 0);
     }
     else if (action == 'x') {
         aka_http2_stop_accepting(session);
@@ -188,7 +190,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     send_all(session, 1024);
     for (size_t i = 0; i < AKA_COUNT_OF(streams); i++) {
         REQUIRE(!streams[i] || aka_http2_is_over(session)
-                || aka_http2_is_blocked(session, &streams[i]->core));
+                || streams[i]->core.is_answered
+                || aka_http2_block_of(session, &streams[i]->core));
     }
     aka_http2_destroy(session);
     for (size_t i = 0; i < AKA_COUNT_OF(streams); i++) {

@@ -83,6 +83,7 @@ def start(serve: Callable[..., Server], **options: Any) -> Server:
 class Http2Client:
     """`window` is what each stream may send us until grant() gives it more.
 
+    `connection_window` is what all may send, beyond the 64 kB that is a given.
     `preamble` goes before the TLS handshake. Other options are Client's.
     """
 
@@ -91,6 +92,7 @@ class Http2Client:
         server: Server,
         *,
         window: int = WINDOW_MAX,
+        connection_window: int = WINDOW_MAX - _DEFAULT_WINDOW,
         preamble: bytes = b"",
         **options: Any,
     ) -> None:
@@ -110,7 +112,8 @@ class Http2Client:
         assert not server.tls or self.client.tls.selected_alpn_protocol() == "h2"
         self.send(PREFACE)
         self.set_window(window)
-        self.grant(None, WINDOW_MAX - _DEFAULT_WINDOW)
+        if connection_window:
+            self.grant(None, connection_window)
 
     def close(self) -> None:
         self.client.close()

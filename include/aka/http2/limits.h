@@ -17,20 +17,23 @@
 #define AKA_HTTP2_INPUT_MAX (12U << 20)
 
 /* A stream's window: what the gateway takes in ahead of a child, and a frame. A
- * few uploads that have a child get a wide one, since the narrow one allows
+ * few uploads that have a child get a wide one, since the usual one allows
  * only 2 MB a second over a round trip of 40 ms. */
 #define AKA_HTTP2_WINDOW (80U << 10)
+#define AKA_HTTP2_NARROW_WINDOW (4U << 10) /* while memory is short */
 #define AKA_HTTP2_WIDE_WINDOW (1U << 20)
 #define AKA_HTTP2_WIDE_WINDOWS_MAX 4U
 
 /* A token bucket, which also refills as the client gets real work done. */
 struct aka_http2_quota {
     aka_us spent_until_us;
+    int64_t earned; /* tokens, which are spent first and do not expire */
 };
 
 /* Follows a client's frames by their headers, ahead of libnghttp2. It begins as
  * all zeroes. */
 struct aka_http2_meter {
+    aka_us read_us; /* when it last had bytes */
     uint32_t preface_got;
     uint8_t header[9];
     uint32_t header_got;
@@ -45,7 +48,7 @@ struct aka_http2_meter {
     uint32_t reset_stream_id;
     bool has_sent_after_reset;
 
-    struct aka_http2_quota streams; /* that end without a whole response */
+    struct aka_http2_quota streams; /* that end without a response */
     struct aka_http2_quota frames;  /* that carry no part of a request */
 };
 
@@ -61,8 +64,8 @@ aka_http2_meter_is_in_block(const struct aka_http2_meter *meter)
            || (meter->is_block_frame && meter->payload_left > 0);
 }
 
-/* Credit the client for a whole response, or for a DATA frame of one. */
+/* Credit the client for a response's head, or for a DATA frame of one. */
 void aka_http2_meter_answered(struct aka_http2_meter *meter);
-void aka_http2_meter_sent_data(struct aka_http2_meter *meter);
+void aka_http2_meter_sent_data(struct aka_http2_meter *meter, size_t length);
 
 #endif

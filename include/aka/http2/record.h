@@ -19,6 +19,7 @@ enum aka_record_type {
     AKA_RECORD_RESET /* no payload: its length is an HTTP/2 error code */
 };
 
+#define AKA_HTTP2_NO_ERROR 0U
 #define AKA_HTTP2_PROTOCOL_ERROR 1U
 #define AKA_HTTP2_INTERNAL_ERROR 2U
 #define AKA_HTTP2_REFUSED_STREAM 7U

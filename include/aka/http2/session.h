@@ -34,6 +34,7 @@ struct aka_http2_stream {
     int32_t id;
     bool has_whole_request;
     bool is_answered; /* the response's last frame has been sent */
+    bool is_reset;
     enum aka_http2_phase phase;
 
     size_t input_bytes;  /* of records that the owner still holds */
@@ -43,7 +44,7 @@ struct aka_http2_stream {
     int32_t weight;
     bool has_priority_field;
     bool is_sequential; /* it is of no use to the client until it is whole */
-    uint64_t last_turn;
+    uint64_t last_turn; /* 0 until it has sent DATA */
 
     bool may_have_output;
     bool is_deferred;
@@ -111,9 +112,15 @@ void aka_http2_abort(struct aka_http2_session *session, const char *excess);
 void aka_http2_output_ready(struct aka_http2_session *session,
                             struct aka_http2_stream *stream);
 
-/* Whether it has a response's bytes that the client's windows keep back. */
-bool aka_http2_is_blocked(const struct aka_http2_session *session,
-                          const struct aka_http2_stream *stream);
+enum aka_http2_block {
+    AKA_HTTP2_UNBLOCKED,
+    AKA_HTTP2_BLOCKED_ALONE, /* by its own window */
+    AKA_HTTP2_BLOCKED_ALL    /* by the connection's */
+};
+
+/* Which of the client's windows keeps the stream's next bytes back. */
+enum aka_http2_block aka_http2_block_of(const struct aka_http2_session *session,
+                                        const struct aka_http2_stream *stream);
 
 /* Whether the client can send no more of its body until some is taken. */
 bool aka_http2_is_full(const struct aka_http2_session *session,
@@ -121,9 +128,13 @@ bool aka_http2_is_full(const struct aka_http2_session *session,
 
 /* A child has taken all of the stream's input but `left_bytes`. */
 void aka_http2_input_taken(struct aka_http2_session *session,
-                           struct aka_http2_stream *stream, size_t left_bytes,
-                           bool may_widen);
+                           struct aka_http2_stream *stream, size_t left_bytes);
 
+/* Shrinks the windows of all streams that no child reads, or restores them. */
+void aka_http2_set_narrow(struct aka_http2_session *session, bool is_narrow);
+
+/* A stream stays open after its response while the client goes on sending. A
+ * reset with no error then tells it to stop, and to keep the response. */
 void aka_http2_reset(struct aka_http2_session *session,
                      struct aka_http2_stream *stream, uint32_t error);
 

@@ -9,7 +9,15 @@ import pytest
 
 from support import gateway
 from support.gateway import Gate
-from support.http2 import END_HEADERS, Error, Frame, Http2Client, frame, request_fields
+from support.http2 import (
+    END_HEADERS,
+    WINDOW_MAX,
+    Error,
+    Frame,
+    Http2Client,
+    frame,
+    request_fields,
+)
 from support.process import wait_for
 
 CANCEL = struct.pack("!I", Error.CANCEL)
@@ -156,20 +164,82 @@ def test_windows_that_never_open_hold_few_workers_for_long(site):
     assert patient.finish(download).is_whole
 
 
-def test_full_buffers_refuse_streams_that_have_not_run(site):
+def test_a_paused_client_keeps_its_workers_until_others_wait(site):
+    server = site(workers=8)
+    content = gateway.publish_random(server, "big")
+    client = Http2Client(server, window=1000)
+    streams = [client.ask("/generate.php?big") for _ in range(8)]
+    client.until(lambda: all(stream.body for stream in streams))
+    time.sleep(5.5)
+    client.ping()
+    assert not client.goaways
+    gateway.visit(server)
+    client.set_window(WINDOW_MAX)
+    assert client.bodies(streams[:6]) == [content] * 6
+    assert {client.finish(stream).reset for stream in streams[6:]} == {Error.CANCEL}
+
+
+def test_streams_that_await_their_turn_are_not_timed_out(site):
+    server = site(config="Timeout 2")
+    content = gateway.publish_random(server, "file", 200_000)
+    client = Http2Client(server, connection_window=0)
+    streams = [client.ask("/file", {"priority": "u=3"}) for _ in range(3)]
+    for _ in range(30):
+        time.sleep(0.1)
+        client.grant(None, 10_000)
+        client.ping()
+    client.grant(None, 600_000)
+    assert client.bodies(streams) == [content] * 3
+
+
+def test_windows_may_be_updated_long_after_the_data_has_come(site):
+    server = site()
+    gateway.publish_random(server, "big")
+    client = Http2Client(server, connection_window=gateway.DOWNLOAD_BYTES)
+    client.get("/big")
+    client.send(frame(Frame.WINDOW_UPDATE, 0, 0, struct.pack("!I", 512)) * 3900)
+    assert client.get("/index.html") == b"hello\n"
+
+
+def test_full_buffers_slow_uploads_down_and_lose_none(site):
     server = site(memory="32M", workers=2)
     client = Http2Client(server)
-    client.ping()
+    size = 70_000
+    fields = request_fields("/post.php", "POST", {"content-length": str(size)})
+    left = {}
+
+    def send_what_fits(stream, spared=0):
+        part = min(stream.window, left[stream.id] - spared)
+        if part > 0:
+            left[stream.id] -= part
+            client.write(stream, bytes(part), end=not left[stream.id])
+
     with Gate(server) as gate:
         for _ in range(2):
             client.ask(f"/wait.php?{gate.id}")
-        body = bytes(60_000)
-        streams = [client.post(f"/post.php?{n}", body) for n in range(90)]
-        client.ping()
-    refused = [client.finish(each).reset == Error.REFUSED_STREAM for each in streams]
-    assert any(refused) and not all(refused)
-    runs = gateway.runs(server)
-    assert [runs[str(n)] for n in range(90)] == [int(not each) for each in refused]
+        for _ in range(90):
+            client.ping()
+            stream = client.open(fields, end=False)
+            left[stream.id] = size
+            send_what_fits(stream, spared=1)
+    assert sum(left.values()) > 90 * size / 2
+    streams = [client.streams[each] for each in left]
+    while any(left.values()):
+        client.until(lambda: any(left[each.id] and each.window > 0 for each in streams))
+        for stream in streams:
+            send_what_fits(stream)
+    assert set(client.bodies(streams)) == {gateway.digest(bytes(size)).encode()}
+
+
+def test_a_client_that_overruns_the_buffers_is_refused_streams(site):
+    server = site(memory="16M", workers=1)
+    client = Http2Client(server)
+    fields = [("x", "a" * 4000)] * 30
+    with Gate(server) as gate:
+        client.ask(f"/wait.php?{gate.id}")
+        streams = [client.ask("/index.html", fields) for _ in range(90)]
+        assert client.finish(streams[-1]).reset == Error.REFUSED_STREAM
+    gateway.visit(server)
 
 
 def test_a_body_may_pause_for_longer_than_mod_reqtimeout_allows(site):

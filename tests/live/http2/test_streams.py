@@ -114,6 +114,30 @@ def test_a_body_of_unknown_length_may_be_empty(site):
     assert client.bodies([stream]) == [gateway.digest(b"").encode()]
 
 
+def test_sloppy_scripts_work_as_they_do_over_http1(site):
+    server = site()
+    headers = ["Content-Length: 4", "Transfer-Encoding: identity", "TE: gzip"]
+    client = Http2Client(server)
+    for header in [*headers, "X-Long: " + "a" * 100_000]:
+        code = f'header("{header}"); echo "do"; flush(); echo "ne\\n";'
+        gateway.publish_script(server, "sloppy.php", code)
+        stream = client.ask("/sloppy.php")
+        assert client.bodies([stream]) == [b"done" if "Length" in header else b"done\n"]
+        assert not {"te", "transfer-encoding"} & set(dict(stream.headers))
+
+
+def test_an_upload_that_is_answered_early_is_stopped_only_later(site):
+    server = site()
+    gateway.publish_random(server, "big")
+    curl = [find_program("curl"), "-sS", "--cacert", server.certificate, "--http2"]
+    curl += ["--data-binary", f"@{server.docroot}/big", "-o/dev/null", "-w%{http_code}"]
+    assert subprocess.check_output([*curl, server.url("/missing", tls=True)]) == b"404"
+    client = Http2Client(server)
+    stream = client.finish(client.open(request_fields("/missing", "POST"), end=False))
+    client.until(lambda: stream.reset is not None)
+    assert (stream.status, stream.is_whole, stream.reset) == (404, True, Error.NONE)
+
+
 def test_flushed_output_comes_while_the_script_runs(site):
     server = site()
     code = 'echo "first"; flush(); await_gate($id); echo "last";'
