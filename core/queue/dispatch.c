@@ -107,6 +107,12 @@ static struct choice choose_in(struct aka_queue *queue, struct aka_lane *lane,
         struct aka_bid bid = aka_bid_of(choice.ticket, choice.tier);
         enum aka_hold hold = aka_admit(queue, &bid, vacancy, now_us);
 
+        if (choice.ticket->is_late
+            != aka_order_is_late(queue, choice.ticket, now_us)) {
+            aka_order_review(queue, choice.ticket, now_us);
+            *has_moved = true;
+            continue;
+        }
         if (hold == AKA_HOLD_NONE) {
             return choice;
         }

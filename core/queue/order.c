@@ -43,8 +43,28 @@ enum aka_tier aka_order_tier(const struct aka_ticket *ticket)
     if (ticket->refusal) {
         return AKA_TIER_REFUSED;
     }
-    return ticket->is_gone ? AKA_TIER_GONE
+    if (ticket->is_gone) {
+        return AKA_TIER_GONE;
+    }
+    return ticket->is_late ? AKA_TIER_LATE
                            : AKA_TIER_NORMAL + ticket->rule.rank;
+}
+
+/* While clients give up, the oldest requests are those about to be given up,
+ * and a pool that served them would do nothing of use. One that has outstayed
+ * the others has a more patient client. */
+bool aka_order_is_late(const struct aka_queue *queue,
+                       const struct aka_ticket *ticket, aka_us now_us)
+{
+    aka_us left_us = queue->give_up_us - (now_us - ticket->arrived_us);
+    struct aka_need need;
+
+    if (aka_since(queue->left_us, now_us) >= 2 * PATIENCE_US
+        || left_us < -QUICK_US || left_us > queue->give_up_us / 2) {
+        return false;
+    }
+    need = aka_routes_need(queue, &ticket->classes);
+    return left_us < (aka_us)need.usual.time_us * 3 / 2;
 }
 
 static int64_t rank_of(const struct aka_queue *queue,
@@ -266,9 +286,11 @@ bool aka_order_review(struct aka_queue *queue, struct aka_ticket *ticket,
                       aka_us now_us)
 {
     struct aka_need need = aka_routes_need(queue, &ticket->classes);
-    uint64_t key = aka_admit_lane_key(queue, ticket, &need, now_us);
     struct aka_lane *lane;
+    uint64_t key;
 
+    ticket->is_late = aka_order_is_late(queue, ticket, now_us);
+    key = aka_admit_lane_key(queue, ticket, &need, now_us);
     set_weight(queue, ticket, weight_of(queue, ticket, &need, now_us));
     rank_anew(queue, ticket);
     if (key == ticket->lane->key) {

@@ -38,6 +38,7 @@ enum aka_tier {
     AKA_TIER_FIRST,
     AKA_TIER_NORMAL,
     AKA_TIER_LAST,
+    AKA_TIER_LATE, /* its client will probably leave before it ends */
     AKA_TIER_GONE
 };
 
@@ -171,6 +172,8 @@ struct aka_queue {
     aka_us due_us;
     aka_us reviewed_us;
     aka_us started_us; /* one that a limit had held last did */
+    aka_us left_us;    /* a client last gave up waiting */
+    aka_us give_up_us; /* how long such clients had waited */
     aka_us yielded_us; /* since when, or 0 */
     uint32_t yielded_starts;
 
@@ -239,6 +242,8 @@ void aka_order_fade(struct aka_queue *queue, aka_us now_us);
 bool aka_order_review(struct aka_queue *queue, struct aka_ticket *ticket,
                       aka_us now_us);
 enum aka_tier aka_order_tier(const struct aka_ticket *ticket);
+bool aka_order_is_late(const struct aka_queue *queue,
+                       const struct aka_ticket *ticket, aka_us now_us);
 
 /* The exact sum of the loads of those classes, in all gateways. */
 int64_t aka_order_sum(const struct aka_queue *queue,

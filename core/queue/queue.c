@@ -9,6 +9,7 @@
  */
 #include <stdlib.h>
 
+#include "learn/ewma.h"
 #include "queue/private.h"
 
 size_t aka_queue_shared_bytes(uint32_t slots)
@@ -134,6 +135,12 @@ void aka_queue_mark_gone(struct aka_queue *queue, struct aka_ticket *ticket,
     if (ticket->state == AKA_TICKET_OUT || ticket->state == AKA_TICKET_RUNNING
         || ticket->is_gone || ticket->refusal) {
         return;
+    }
+    if (now_us - ticket->arrived_us >= PATIENCE_US) {
+        queue->give_up_us =
+            aka_ewma(queue->give_up_us, now_us - ticket->arrived_us,
+                     queue->left_us ? ALPHA : 0);
+        queue->left_us = now_us;
     }
     ticket->is_gone = true;
     ticket->is_safe &= !ticket->is_local;

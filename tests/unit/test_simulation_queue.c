@@ -296,7 +296,7 @@ static void abandoned_posts_go_behind_those_who_wait(void **state)
     posts.is_stalled = true;
     site_run(20000);
     posts.is_stalled = false;
-    site_run(3000);
+    site_run(1500);
     site_measure_afresh();
     posts.sent = 0;
     site_run(3000);
@@ -304,6 +304,33 @@ static void abandoned_posts_go_behind_those_who_wait(void **state)
     posts.rate = 0;
     site_run(30000);
     assert_int_equal(posts.open + posts.refused, 0);
+}
+
+static int posts_with_their_embeds(bool is_stock)
+{
+    START(.workers = 32, .is_stock = is_stock);
+    FLOW(embeds, .path = "/post/embed", .script = {.sleep_ms = 400},
+         .addresses = 60000, .give_up_ms = 10000);
+    FLOW(posts, .path = "/post", .script = {.sleep_ms = 400}, .rate = 128,
+         .addresses = 60000, .give_up_ms = 10000, .then = &embeds);
+    site_run(8000);
+    posts.rate = 0;
+    site_run(30000);
+    return embeds.answered;
+}
+
+static void little_work_is_spent_on_clients_about_to_leave(void **state)
+{
+    (void)state;
+    assert_in_range(100 * posts_with_their_embeds(false)
+                        / posts_with_their_embeds(true),
+                    85, INT32_MAX);
+    START(.workers = 32, .gateways = 2);
+    FLOW(flood, .path = "/", FLOOD(500));
+    site_run(40000);
+    site_measure_afresh();
+    site_run(10000);
+    assert_in_range(flood.answered, 64 * 9, INT32_MAX);
 }
 
 static void reports_do_not_stop_the_small_calls_of_their_script(void **state)
@@ -907,6 +934,7 @@ int main(void)
         SCENE(a_busy_neighbour_gets_no_more_than_on_stock),
         SCENE(a_neighbour_that_comes_to_a_busy_site_is_no_database),
         SCENE(abandoned_posts_go_behind_those_who_wait),
+        SCENE(little_work_is_spent_on_clients_about_to_leave),
         SCENE(reports_do_not_stop_the_small_calls_of_their_script),
         SCENE(one_connection_makes_the_server_fork_few),
         SCENE(slow_requests_do_not_hold_up_their_connection),

@@ -65,6 +65,7 @@ struct aka_ticket {
     uint8_t state;
     bool is_safe; /* a GET or a HEAD */
     bool is_local;
+    bool is_late;
     bool is_gone;
     bool is_unread; /* it has no method, as only a child can read it */
 };
