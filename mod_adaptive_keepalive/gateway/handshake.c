@@ -16,8 +16,12 @@
 #include "gateway/gateway.h"
 #include "gateway/jobs.h"
 
-/* Beside one thread for each CPU, so that a few that wait stop no others. */
+/* Beside one thread for each CPU, so that a few that wait stop no others. More
+ * would take the CPUs from requests in a flood of handshakes. */
 #define SPARE_THREADS 4U
+
+/* While they all wait, as for one server's OCSP responder. */
+#define STALLED_THREADS_MAX 256
 
 /* What mod_ssl and OpenSSL keep during an ordinary handshake. */
 #define ORDINARY_BYTES (96L * 1024)
@@ -242,6 +246,39 @@ void aka_handshake_free(struct aka_handshake_job *job)
         apr_pool_destroy(job->c->pool);
     }
     free(job);
+}
+
+static void *APR_THREAD_FUNC do_nothing(apr_thread_t *thread, void *data)
+{
+    (void)thread;
+    return data;
+}
+
+void aka_handshakes_review(void)
+{
+    static apr_size_t last_run_count;
+    apr_size_t run_count = apr_thread_pool_tasks_run_count(threads);
+    int64_t waiting = (int64_t)apr_thread_pool_tasks_count(threads);
+    int64_t count = (int64_t)apr_thread_pool_threads_count(threads);
+    /* Threads beyond this number end as they fall idle. */
+    apr_size_t usual = apr_thread_pool_idle_max_get(threads);
+
+    if (waiting > 0 && run_count == last_run_count && count >= (int64_t)usual) {
+        int64_t wanted = aka_min(count + waiting, STALLED_THREADS_MAX);
+
+        apr_thread_pool_thread_max_set(threads,
+                                       (apr_size_t)aka_max(wanted, count));
+        /* APR makes a thread only as a task is added. */
+        for (; count < wanted; count++) {
+            apr_thread_pool_push(threads, do_nothing, NULL,
+                                 APR_THREAD_TASK_PRIORITY_LOWEST, NULL);
+        }
+    }
+    else if (count <= (int64_t)usual
+             && apr_thread_pool_thread_max_get(threads) > usual) {
+        apr_thread_pool_thread_max_set(threads, usual);
+    }
+    last_run_count = run_count;
 }
 
 bool aka_handshakes_start(void)

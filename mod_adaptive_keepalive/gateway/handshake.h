@@ -17,6 +17,9 @@ enum aka_handshake_result {
 
 bool aka_handshakes_start(void);
 
+/* Call at each beat. It adds threads if none has come free since the last. */
+void aka_handshakes_review(void);
+
 struct aka_handshake_job *aka_handshake_open(struct aka_wire *wire,
                                              const union aka_sockaddr *local,
                                              const union aka_sockaddr *peer);

@@ -180,6 +180,7 @@ static void beat(void)
               aka_loop_now_us);
     aka_report_beat();
     aka_allowance_trim();
+    aka_handshakes_review();
     if (aka_accept_is_open()) {
         aka_pool_check();
     }

@@ -2,6 +2,7 @@
 """What stalls for one client holds up no other, and takes bounded memory."""
 
 import contextlib
+import os
 import select
 import socket
 import subprocess
@@ -55,7 +56,7 @@ def assert_others_are_served(server, kept, silent_server):
 
 
 @tls_only
-def test_a_stalled_ocsp_responder_holds_up_only_handshakes(site, silent_server):
+def test_a_stalled_ocsp_responder_holds_up_only_those_who_ask_for_it(site, silent_server):
     config = f"""
         SSLUseStapling On
         SSLStaplingCache shmcb:stapling(32768)
@@ -68,7 +69,14 @@ def test_a_stalled_ocsp_responder_holds_up_only_handshakes(site, silent_server):
     address = f"{server.address}:{server.tls_port}"
     command = ["openssl", "s_client", "-status", "-connect", address]
     quiet = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.DEVNULL)
-    with subprocess.Popen(command, **quiet):
+    # More of them than the gateway has threads at first.
+    askers = os.cpu_count() + 8
+    with contextlib.ExitStack() as stack:
+        for _ in range(askers):
+            asker = stack.enter_context(subprocess.Popen(command, **quiet))
+            stack.callback(asker.kill)
+        wait_for(lambda: server.state()["gateway"]["held"] > askers, "them to come")
+        visit(server)
         assert_others_are_served(server, kept, silent_server)
 
 
