@@ -12,6 +12,7 @@ COPY . /usr/src/adaptive-keepalive
 RUN make -C /usr/src/adaptive-keepalive -j "$(nproc)" DESTDIR=/staged \
     install-module install-akactl
 
+# apache2-bin depends on libssl and libnghttp2, so the image has both already.
 FROM ${BASE}
 COPY --from=build /staged /
 RUN a2enmod adaptive_keepalive

@@ -11,8 +11,8 @@ Source0:        %{name}-%{version}.tar.gz
 BuildRequires:  gcc
 BuildRequires:  httpd-devel >= 2.4.49
 BuildRequires:  libcmocka-devel
-BuildRequires:  make
 BuildRequires:  libnghttp2-devel
+BuildRequires:  make
 BuildRequires:  openssl-devel
 
 %description
@@ -28,7 +28,8 @@ Requires:       httpd-mmn = %{_httpd_mmn}
 An idle keep-alive connection holds a worker, and a server that is full of
 them keeps newcomers waiting. On the prefork MPM, this module holds connections
 in a gateway process, and gives a worker one whole request at a time, within the
-memory that there is. On other MPMs it learns when a browser has finished
+memory that there is. The gateway speaks HTTP/2, and lets visitors pass a
+crawler's flood. On other MPMs the module learns when a browser has finished
 loading a page, and takes its connection back when workers run short.
 
 Installing does not enable it: uncomment the line in
