@@ -35,7 +35,9 @@ def bootstrap(name, *options):
 
 @pytest.fixture(scope="session")
 def i386():
-    packages = "apache2-bin,apache2-dev,gcc,libc6-dev,libssl-dev,make,openssl"
+    packages = (
+        "apache2-bin,apache2-dev,gcc,libc6-dev,libnghttp2-dev,libssl-dev,make,openssl"
+    )
     return bootstrap("i386", "--architectures=i386", f"--include={packages}")
 
 

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: Apache-2.0
 """The ways in which a service manager or a container restricts httpd. Needs root."""
 
+import contextlib
 import json
 import sys
 from collections.abc import Callable
@@ -8,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from support import gateway
+from support import gateway, http2
 from support.client import SAFARI
 from support.installed import VERSION, run
 from support.process import wait_for
@@ -40,9 +41,10 @@ class Confinement:
     def start(
         self, serve: Callable[..., Server], host: str = "module", **options: Any
     ) -> Server:
-        """The PHP site of support.gateway. The options are Server's."""
+        """The PHP site of support.gateway, with HTTP/2. The options are Server's."""
         setup = Setup("prefork", host, tls=True, gateway=True)
         options |= {"prefix": self.server, "is_init": self.is_init}
+        options["config"] = http2.PROTOCOLS + options.get("config", "")
         return gateway.start(serve, setup, **options)
 
     def status(self, server: Server, akactl: Path) -> dict[str, Any]:
@@ -69,7 +71,7 @@ CONFINEMENTS = (
 
 
 def check_serves_php(server: Server, confinement: Confinement, akactl: Path) -> None:
-    """Fails unless the gateway holds more visitors than stock could, and says so."""
+    """Fails unless it holds more visitors than stock, says so, and speaks HTTP/2."""
     download = gateway.publish_random(server, "download")
     visitors = [server.connect() for _ in range(3 * server.workers)]
     for visitor in visitors * 2:
@@ -86,3 +88,5 @@ def check_serves_php(server: Server, confinement: Confinement, akactl: Path) -> 
     assert state["version"] == VERSION
     for visitor in visitors:
         visitor.close()
+    with contextlib.closing(http2.Http2Client(server)) as client:
+        assert json.loads(client.get("/env.php"))["SERVER_PROTOCOL"] == "HTTP/2.0"
