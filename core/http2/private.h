@@ -54,6 +54,10 @@ nghttp2_mem aka_http2_allocator(struct aka_http2_session *session);
 void aka_http2_request_callbacks(nghttp2_session_callbacks *callbacks);
 size_t aka_http2_fields_max(const struct aka_http2_session *session);
 
+/* window.c: call for each frame that libnghttp2 has made, before it is sent. */
+void aka_http2_window_announce(const struct aka_http2_session *session,
+                               char *frame, size_t length);
+
 /* response.c: from records to frames. Returns whether it has given libnghttp2
  * anything new to send. */
 bool aka_http2_response_advance(struct aka_http2_session *session);

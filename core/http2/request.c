@@ -143,7 +143,7 @@ static void give(struct aka_http2_session *session,
     if (!session->calls->input(stream, record,
                                (struct aka_word){payload, record.length})) {
         aka_http2_reset(session, stream, NGHTTP2_REFUSED_STREAM);
-        aka_http2_input_taken(session, stream, 0);
+        aka_http2_input_taken(session, stream, 0, 0);
     }
 }
 
@@ -250,68 +250,6 @@ static int take_data(nghttp2_session *library, uint8_t flags, int32_t id,
              (const char *)data);
     }
     return 0;
-}
-
-bool aka_http2_is_full(const struct aka_http2_session *session,
-                       const struct aka_http2_stream *stream)
-{
-    return nghttp2_session_get_stream_local_window_size(session->library,
-                                                        stream->id)
-           <= 0;
-}
-
-/* An upload that has a child keeps a worker, so it is never slowed down. */
-static void open_window(struct aka_http2_session *session,
-                        struct aka_http2_stream *stream)
-{
-    int32_t size;
-
-    if (!stream->has_wide_window && !session->is_narrow
-        && session->wide_windows < AKA_HTTP2_WIDE_WINDOWS_MAX) {
-        stream->has_wide_window = true;
-        session->wide_windows++;
-        nghttp2_session_set_local_window_size(session->library, 0, 0,
-                                              2 * AKA_HTTP2_WIDE_WINDOW);
-    }
-    size = stream->has_wide_window ? AKA_HTTP2_WIDE_WINDOW : AKA_HTTP2_WINDOW;
-    if (nghttp2_session_get_stream_effective_local_window_size(session->library,
-                                                               stream->id)
-        < size) {
-        nghttp2_session_set_local_window_size(session->library, 0, stream->id,
-                                              size);
-    }
-}
-
-void aka_http2_input_taken(struct aka_http2_session *session,
-                           struct aka_http2_stream *stream, size_t left_bytes)
-{
-    session->input_bytes -= stream->input_bytes - left_bytes;
-    stream->input_bytes = left_bytes;
-    if (stream->has_whole_request || stream->window_bytes <= left_bytes
-        || stream->is_reset || session->is_broken) {
-        return;
-    }
-    /* At once. libnghttp2 would wait for half of the window, and in some
-     * versions for ever if that has shrunk meanwhile. */
-    nghttp2_submit_window_update(session->library, 0, stream->id,
-                                 (int32_t)(stream->window_bytes - left_bytes));
-    stream->window_bytes = left_bytes;
-    open_window(session, stream);
-}
-
-void aka_http2_set_narrow(struct aka_http2_session *session, bool is_narrow)
-{
-    const nghttp2_settings_entry window = {NGHTTP2_SETTINGS_INITIAL_WINDOW_SIZE,
-                                           is_narrow ? AKA_HTTP2_NARROW_WINDOW
-                                                     : AKA_HTTP2_WINDOW};
-
-    /* libnghttp2 keeps each SETTINGS until the client has acknowledged it. */
-    if (is_narrow != session->is_narrow && !session->awaits_acknowledgement
-        && !session->is_broken) {
-        session->is_narrow = is_narrow;
-        session->awaits_acknowledgement = true;
-        nghttp2_submit_settings(session->library, 0, &window, 1);
-    }
 }
 
 void aka_http2_request_callbacks(nghttp2_session_callbacks *callbacks)

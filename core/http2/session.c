@@ -208,7 +208,9 @@ static bool send_frame(struct aka_http2_session *session)
 
     session->is_broken = length < 0 || (size_t)length > AKA_HTTP2_FRAME_MAX;
     if (length > 0 && !session->is_broken) {
-        session->out.next = mempcpy(session->out.next, frame, (size_t)length);
+        memcpy(session->out.next, frame, (size_t)length);
+        aka_http2_window_announce(session, session->out.next, (size_t)length);
+        session->out.next += length;
     }
     return session->out.next != before;
 }

@@ -337,7 +337,9 @@ static void prepare(struct aka_http2_request *request)
         aka_buffer_clear(&stream->input, &aka_holdings.input_bytes);
     }
     if (stream->input.length < http2->input_bytes) {
-        aka_http2_input_taken(session, http2, stream->input.length);
+        aka_http2_input_taken(session, http2, stream->input.length,
+                              (unsigned)(aka_allowance_buffer_bytes() / 2
+                                         / AKA_HTTP2_WIDE_WINDOW));
     }
     if (!http2->may_have_output && http2->phase != AKA_HTTP2_DONE
         && (!aka_output_is_empty(&stream->output) || stream->output.error

@@ -56,7 +56,7 @@ static bool take_input(struct aka_http2_stream *core, struct aka_record record,
 
     REQUIRE(!stream->has_last_record && record.length == payload.length);
     REQUIRE((record.type == AKA_RECORD_HEAD) == (stream->records++ == 0));
-    REQUIRE(core->window_bytes <= AKA_HTTP2_WIDE_WINDOW + AKA_HTTP2_WINDOW);
+    REQUIRE(core->window_bytes <= AKA_HTTP2_WIDE_WINDOW + 2 * AKA_HTTP2_WINDOW);
     stream->has_last_record = record.is_last;
     if (record.type == AKA_RECORD_DATA) {
         REQUIRE(record.length > 0 && !record.is_last);
@@ -128,7 +128,7 @@ static void act_as_child(struct aka_http2_session *session,
     }
     else if (action == 2) {
         aka_http2_input_taken(session, &stream->core,
-                              stream->core.input_bytes / (bytes.length + 1));
+                              stream->core.input_bytes / (bytes.length + 1), 1);
     }
     else if (action == 3) {
         aka_http2_reset(session, &stream->core, AKA_HTTP2_INTERNAL_ERROR);

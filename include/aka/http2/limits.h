@@ -14,7 +14,7 @@
 #define AKA_HTTP2_FIELDS_BYTES (128U << 10)
 
 /* Of all the requests that no child has read yet. */
-#define AKA_HTTP2_INPUT_MAX (12U << 20)
+#define AKA_HTTP2_INPUT_MAX (16U << 20)
 
 /* A stream's window: what the gateway takes in ahead of a child, and a frame. A
  * few uploads that have a child get a wide one, since the usual one allows

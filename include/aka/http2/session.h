@@ -39,6 +39,7 @@ struct aka_http2_stream {
 
     size_t input_bytes;  /* of records that the owner still holds */
     size_t window_bytes; /* of DATA, which the client has not been given back */
+    uint32_t added_window_bytes; /* beyond what each stream begins with */
     bool has_wide_window;
 
     int32_t weight;
@@ -126,9 +127,11 @@ enum aka_http2_block aka_http2_block_of(const struct aka_http2_session *session,
 bool aka_http2_is_full(const struct aka_http2_session *session,
                        const struct aka_http2_stream *stream);
 
-/* A child has taken all of the stream's input but `left_bytes`. */
+/* A child has taken all of the stream's input but `left_bytes`. It gets a wide
+ * window if fewer than `wide_max` of the session's streams have one. */
 void aka_http2_input_taken(struct aka_http2_session *session,
-                           struct aka_http2_stream *stream, size_t left_bytes);
+                           struct aka_http2_stream *stream, size_t left_bytes,
+                           unsigned wide_max);
 
 /* Shrinks the windows of all streams that no child reads, or restores them. */
 void aka_http2_set_narrow(struct aka_http2_session *session, bool is_narrow);

@@ -11,6 +11,7 @@ from support import gateway
 from support.gateway import Gate
 from support.http2 import (
     END_HEADERS,
+    END_STREAM,
     WINDOW_MAX,
     Error,
     Frame,
@@ -56,11 +57,12 @@ def compressed_fields(client):
 
 
 def unread_requests(client):
-    """Each is 128 kB of fields, and waits for its body."""
+    """Each is 200 kB of fields and of trailers, and waits for its body."""
     for _ in range(100):
         stream = client.new_stream()
         fields = request_fields("/", "POST", [("x", "a" * 4000)] * 32)
         yield client.headers(stream, fields, end=False)
+        yield client.headers(stream, [("x", "a" * 4000)] * 18)
 
 
 def empty_data(client):
@@ -229,6 +231,22 @@ def test_full_buffers_slow_uploads_down_and_lose_none(site):
         for stream in streams:
             send_what_fits(stream)
     assert set(client.bodies(streams)) == {gateway.digest(bytes(size)).encode()}
+
+
+def test_data_may_cross_the_shrinking_of_its_window(site):
+    """Chromium acknowledges SETTINGS ahead of the DATA that it has queued."""
+    server = site(memory="16M", workers=1)
+    client = Http2Client(server)
+    fields = request_fields("/post.php", "POST", {"content-length": "16000"})
+    with Gate(server) as gate:
+        client.ask(f"/wait.php?{gate.id}")
+        stream = client.open(fields, end=False)
+        while stream.window > 16000:
+            filler = client.open(request_fields("/post.php", "POST"), end=False)
+            client.write(filler, bytes(60_000))
+            client.ping()
+        client.send(frame(Frame.DATA, END_STREAM, stream.id, bytes(16000)))
+    assert client.bodies([stream]) == [gateway.digest(bytes(16000)).encode()]
 
 
 def test_a_client_that_overruns_the_buffers_is_refused_streams(site):
