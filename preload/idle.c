@@ -23,9 +23,9 @@ void aka_idle_begin(struct aka_shim_conn *conn, aka_us ceiling_us,
     aka_connection_wait(&conn->core, now_us);
 }
 
-enum aka_wake aka_idle_wait(struct aka_shim_conn *conn,
-                            const struct aka_call *call, aka_us until_us,
-                            aka_us *now_us, int *result)
+enum aka_poll_result aka_idle_wait(struct aka_shim_conn *conn,
+                                   const struct aka_call *call, aka_us until_us,
+                                   aka_us *now_us, int *result)
 {
     struct aka_wait wait = {.process = process,
                             .connection = &conn->core,
@@ -34,13 +34,13 @@ enum aka_wake aka_idle_wait(struct aka_shim_conn *conn,
                             .until_us = until_us,
                             .mask = call->mask,
                             .now_us = *now_us};
-    enum aka_wake wake = aka_wait_poll(&wait);
+    enum aka_poll_result outcome = aka_wait_poll(&wait);
 
     *now_us = wait.now_us;
-    *result = wake == AKA_WAKE_ERROR ? -1 : 0;
+    *result = outcome == AKA_POLL_ERROR ? -1 : 0;
     for (struct pollfd *next = call->fds; next < call->fds + call->count;
          next++) {
-        if (wake != AKA_WAKE_READY) {
+        if (outcome != AKA_POLL_READY) {
             next->revents = 0;
         }
         *result += next->revents != 0;
@@ -48,7 +48,7 @@ enum aka_wake aka_idle_wait(struct aka_shim_conn *conn,
             conn->woke_us = *now_us;
         }
     }
-    return wake;
+    return outcome;
 }
 
 void aka_idle_end(struct aka_shim_conn *conn, enum aka_ending ending)

@@ -154,9 +154,9 @@ bool aka_idle_intercept(const struct aka_call *call, int *result);
  * `result` as poll() would, and to 0 for a connection that is to end. */
 void aka_idle_begin(struct aka_shim_conn *conn, aka_us ceiling_us,
                     aka_us now_us);
-enum aka_wake aka_idle_wait(struct aka_shim_conn *conn,
-                            const struct aka_call *call, aka_us until_us,
-                            aka_us *now_us, int *result);
+enum aka_poll_result aka_idle_wait(struct aka_shim_conn *conn,
+                                   const struct aka_call *call, aka_us until_us,
+                                   aka_us *now_us, int *result);
 
 /* Does nothing unless a wait is under way. */
 void aka_idle_end(struct aka_shim_conn *conn, enum aka_ending ending);

@@ -123,7 +123,7 @@ static bool copy_revents(const struct aka_wait *wait,
     return any;
 }
 
-enum aka_wake aka_wait_poll(struct aka_wait *wait)
+enum aka_poll_result aka_wait_poll(struct aka_wait *wait)
 {
     struct poll_set set;
     bool is_reclaimable = false;
@@ -136,17 +136,17 @@ enum aka_wake aka_wait_poll(struct aka_wait *wait)
         set.until_us = wait->until_us;
         if (should_close(wait, &set, &is_reclaimable)) {
             aka_worker_set_reclaimable(wait->connection->worker, 0);
-            return AKA_WAKE_CLOSE;
+            return AKA_POLL_CLOSE;
         }
         if (has_polled && wait->now_us >= wait->until_us) {
-            return AKA_WAKE_TIMEOUT;
+            return AKA_POLL_TIMEOUT;
         }
         ready = poll_once(wait, &set);
         if (ready < 0) {
-            return AKA_WAKE_ERROR;
+            return AKA_POLL_ERROR;
         }
         if (ready > 0 && copy_revents(wait, &set)) {
-            return AKA_WAKE_READY;
+            return AKA_POLL_READY;
         }
     }
 }

@@ -68,7 +68,7 @@ static aka_us stock_limit_us(const struct aka_direct *conn, aka_us since_us)
     return stock_us < 0 ? AKA_NEVER : since_us + stock_us;
 }
 
-static enum aka_wake wait_for_input(struct aka_direct *conn)
+static enum aka_poll_result wait_for_input(struct aka_direct *conn)
 {
     struct pollfd fds[] = {{aka_connection_fd(&conn->core), POLLIN, 0}};
     struct aka_wait wait = {.process = &aka_child.process,
@@ -77,27 +77,27 @@ static enum aka_wake wait_for_input(struct aka_direct *conn)
                             .count = 1,
                             .until_us = stock_limit_us(conn, conn->woke_us),
                             .now_us = conn->woke_us};
-    enum aka_wake wake;
+    enum aka_poll_result outcome;
 
     do {
-        wake = aka_wait_poll(&wait);
-    } while (wake == AKA_WAKE_ERROR && errno == EINTR);
+        outcome = aka_wait_poll(&wait);
+    } while (outcome == AKA_POLL_ERROR && errno == EINTR);
     conn->woke_us = wait.now_us;
-    return wake == AKA_WAKE_ERROR ? AKA_WAKE_READY : wake;
+    return outcome == AKA_POLL_ERROR ? AKA_POLL_READY : outcome;
 }
 
 /* httpd closes on either error with nothing sent or logged. */
 static apr_status_t wait_while_idle(struct aka_direct *conn)
 {
-    enum aka_wake wake = wait_for_input(conn);
+    enum aka_poll_result outcome = wait_for_input(conn);
 
-    if (wake == AKA_WAKE_READY) {
+    if (outcome == AKA_POLL_READY) {
         /* Saves APR from polling again before it reads. */
         apr_socket_opt_set(conn->socket, APR_INCOMPLETE_READ, 0);
         return APR_SUCCESS;
     }
-    aka_direct_end_wait(conn, wake, conn->woke_us);
-    if (wake != AKA_WAKE_TIMEOUT) {
+    aka_direct_end_wait(conn, outcome, conn->woke_us);
+    if (outcome != AKA_POLL_TIMEOUT) {
         return APR_EOF;
     }
     /* If every worker has been idle, nobody else has seen the queue. */

@@ -16,12 +16,12 @@ void aka_direct_tick(const struct aka_direct *conn, aka_us now_us)
     aka_monitor_tick(now_us);
 }
 
-void aka_direct_end_wait(struct aka_direct *conn, enum aka_wake wake,
+void aka_direct_end_wait(struct aka_direct *conn, enum aka_poll_result outcome,
                          aka_us now_us)
 {
     struct aka_connection *core = &conn->core;
 
-    if (wake == AKA_WAKE_TIMEOUT) {
+    if (outcome == AKA_POLL_TIMEOUT) {
         aka_connection_settle(core, AKA_END_TIMEOUT, now_us);
         if (!aka_socket_has_unacknowledged(aka_connection_fd(core))) {
             aka_connection_enter(core, AKA_ENDED);

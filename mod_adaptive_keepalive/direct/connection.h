@@ -55,7 +55,7 @@ void aka_direct_register(void);
 void aka_direct_tick(const struct aka_direct *conn, aka_us now_us);
 
 /* Ends a wait as aka_wait_poll() says: by its limit, or early. */
-void aka_direct_end_wait(struct aka_direct *conn, enum aka_wake wake,
+void aka_direct_end_wait(struct aka_direct *conn, enum aka_poll_result outcome,
                          aka_us now_us);
 
 /* http2.c: shows whether a connection has a stream under way. */

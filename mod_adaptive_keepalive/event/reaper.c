@@ -38,7 +38,7 @@ static void reap(struct aka_direct *conn, aka_us now_us)
     }
     apr_os_sock_get(&fd, conn->socket);
     if (fd == aka_connection_fd(&conn->core) && shutdown(copy, SHUT_RD) == 0) {
-        aka_direct_end_wait(conn, AKA_WAKE_CLOSE, now_us);
+        aka_direct_end_wait(conn, AKA_POLL_CLOSE, now_us);
         aka_limit_count(conn, false);
         reaper.ended++;
     }

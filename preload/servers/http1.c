@@ -122,7 +122,7 @@ static int wait_idle(struct aka_shim_conn *conn, const struct aka_call *call)
     bool is_timed = call->timeout_us != AKA_NEVER;
     aka_us now_us = aka_now_us();
     aka_us until_us = is_timed ? now_us + call->timeout_us : AKA_NEVER;
-    enum aka_wake wake;
+    enum aka_poll_result outcome;
     int result;
 
     if (aka_connection_state(&conn->core) != AKA_IDLE) {
@@ -130,8 +130,8 @@ static int wait_idle(struct aka_shim_conn *conn, const struct aka_call *call)
         aka_idle_begin(conn, raise_ceiling(is_timed ? call->timeout_us : 0),
                        now_us);
     }
-    wake = aka_idle_wait(conn, call, until_us, &now_us, &result);
-    if (wake == AKA_WAKE_CLOSE) {
+    outcome = aka_idle_wait(conn, call, until_us, &now_us, &result);
+    if (outcome == AKA_POLL_CLOSE) {
         return make_way(conn, call, until_us, now_us);
     }
     /* Whole seconds only, or lateness would pass for a longer timeout. */

@@ -169,7 +169,7 @@ static int wait_idle(struct aka_shim_conn *conn, const struct aka_call *call)
 {
     struct aka_httpd_view *view = &conn->view.httpd;
     aka_us now_us = aka_now_us();
-    enum aka_wake wake;
+    enum aka_poll_result outcome;
     int result;
 
     /* A wait that a signal interrupted goes on where it was. */
@@ -178,12 +178,12 @@ static int wait_idle(struct aka_shim_conn *conn, const struct aka_call *call)
         aka_idle_begin(conn, call->timeout_us, now_us);
         view->until_us = now_us + call->timeout_us;
     }
-    wake = aka_idle_wait(conn, call, view->until_us, &now_us, &result);
+    outcome = aka_idle_wait(conn, call, view->until_us, &now_us, &result);
     if (result != 0) {
         return result;
     }
     aka_idle_end(conn,
-                 wake == AKA_WAKE_CLOSE ? AKA_END_EARLY : AKA_END_TIMEOUT);
+                 outcome == AKA_POLL_CLOSE ? AKA_END_EARLY : AKA_END_TIMEOUT);
     if (may_skip_linger(conn)) {
         aka_connection_count(&conn->core, AKA_COUNT_LINGERS_SKIPPED, 1);
         aka_connection_enter(&conn->core, AKA_ENDED);

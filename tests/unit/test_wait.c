@@ -24,7 +24,7 @@ struct waiter {
 
     pthread_t thread;
     _Atomic unsigned polls;
-    _Atomic int wake;
+    _Atomic int outcome;
     int error;
     _Atomic bool is_frozen; /* it stops after its next poll, as by SIGSTOP */
     _Atomic bool is_polling;
@@ -114,7 +114,7 @@ static struct waiter *prepare(unsigned traits, aka_us idle_ms)
                                      .fds = waiter->fds,
                                      .count = 1,
                                      .until_us = AKA_NEVER};
-    waiter->wake = UNDECIDED;
+    waiter->outcome = UNDECIDED;
     return waiter;
 }
 
@@ -129,14 +129,14 @@ int kill(pid_t pid, int number)
 
 static void *run(void *argument)
 {
-    enum aka_wake wake;
+    enum aka_poll_result outcome;
 
     self = argument;
     self->wait.now_us = aka_now_us();
-    wake = aka_wait_poll(&self->wait);
+    outcome = aka_wait_poll(&self->wait);
     self->error = errno;
     aka_worker_set_state(&self->worker, AKA_WORKER_SERVING);
-    self->wake = (int)wake;
+    self->outcome = (int)outcome;
     return NULL;
 }
 
@@ -162,10 +162,10 @@ static struct waiter *launch_reclaimable(aka_us idle_ms)
     return waiter;
 }
 
-static void expect(const struct waiter *waiter, enum aka_wake wake)
+static void expect(const struct waiter *waiter, enum aka_poll_result outcome)
 {
-    UNIT_AWAIT(waiter->wake != UNDECIDED);
-    assert_int_equal(waiter->wake, wake);
+    UNIT_AWAIT(waiter->outcome != UNDECIDED);
+    assert_int_equal(waiter->outcome, outcome);
 }
 
 static void ask(const struct waiter *waiter)
@@ -179,7 +179,7 @@ static void a_request_ends_the_wait(void **state)
 
     (void)state;
     ask(waiter);
-    expect(waiter, AKA_WAKE_READY);
+    expect(waiter, AKA_POLL_READY);
     assert_int_equal(waiter->fds[0].revents, POLLIN);
 }
 
@@ -190,7 +190,7 @@ static void so_does_the_servers_own_timeout(void **state)
 
     (void)state;
     waiter->wait.until_us = until_us;
-    expect(launch(waiter), AKA_WAKE_TIMEOUT);
+    expect(launch(waiter), AKA_POLL_TIMEOUT);
     assert_true(waiter->wait.now_us >= until_us);
 }
 
@@ -205,9 +205,9 @@ static void under_knee_it_expires_once_all_is_delivered(void **state)
     sent = loopback_fill(waiter->pair.server);
     launch(waiter);
     UNIT_AWAIT(waiter->polls >= 3);
-    assert_int_equal(waiter->wake, UNDECIDED);
+    assert_int_equal(waiter->outcome, UNDECIDED);
     loopback_read(waiter->pair.client, sent);
-    expect(waiter, AKA_WAKE_CLOSE);
+    expect(waiter, AKA_POLL_CLOSE);
     assert_true(waiter->wait.now_us
                 >= waiter->connection.idle_since_us + 50 * AKA_MS);
 }
@@ -220,7 +220,7 @@ static void a_request_that_has_come_is_never_cut(void **state)
     loopback_dial(listener);
     ask(waiter);
     assert_true(loopback_is_readable(waiter->pair.server, UNIT_PATIENCE_MS));
-    expect(launch(waiter), AKA_WAKE_READY);
+    expect(launch(waiter), AKA_POLL_READY);
 }
 
 static void a_newcomer_reclaims_browsers_and_no_script(void **state)
@@ -233,13 +233,13 @@ static void a_newcomer_reclaims_browsers_and_no_script(void **state)
     launch_reclaimable(600);
     last = launch_reclaimable(600);
     loopback_dial(listener);
-    expect(last, AKA_WAKE_CLOSE);
+    expect(last, AKA_POLL_CLOSE);
 
     /* It is never accepted, so the other browsers go too. */
-    expect(&waiters[1], AKA_WAKE_CLOSE);
-    expect(&waiters[2], AKA_WAKE_CLOSE);
+    expect(&waiters[1], AKA_POLL_CLOSE);
+    expect(&waiters[2], AKA_POLL_CLOSE);
     ask(script);
-    expect(script, AKA_WAKE_READY);
+    expect(script, AKA_POLL_READY);
 }
 
 static void but_not_before_its_timeout(void **state)
@@ -248,7 +248,7 @@ static void but_not_before_its_timeout(void **state)
 
     (void)state;
     loopback_dial(listener);
-    expect(launch(waiter), AKA_WAKE_CLOSE);
+    expect(launch(waiter), AKA_POLL_CLOSE);
     assert_true(waiter->wait.now_us
                 >= waiter->connection.started_us + AKA_CAUTIOUS_US);
 }
@@ -257,7 +257,7 @@ static void a_process_that_is_stopping_lets_its_browser_go(void **state)
 {
     (void)state;
     is_stopping = true;
-    expect(launch(prepare(UNIT_BROWSER, 450)), AKA_WAKE_CLOSE);
+    expect(launch(prepare(UNIT_BROWSER, 450)), AKA_POLL_CLOSE);
 }
 
 /* Its listeners stay empty, as if another thread had accepted the client. */
@@ -269,9 +269,9 @@ static void a_client_that_waits_inside_the_server_is_seen(void **state)
     waiter->process.options.checks_by_clock = true;
     launch(waiter);
     UNIT_AWAIT(waiter->polls >= 3);
-    assert_int_equal(waiter->wake, UNDECIDED);
+    assert_int_equal(waiter->outcome, UNDECIDED);
     aka_worker_set_queued(&waiter->worker, 1);
-    expect(waiter, AKA_WAKE_CLOSE);
+    expect(waiter, AKA_POLL_CLOSE);
 }
 
 static void workers_that_resume_hold_no_newcomer_up(void **state)
@@ -282,10 +282,10 @@ static void workers_that_resume_hold_no_newcomer_up(void **state)
     }
     ask(&waiters[0]);
     ask(&waiters[1]);
-    expect(&waiters[0], AKA_WAKE_READY);
-    expect(&waiters[1], AKA_WAKE_READY);
+    expect(&waiters[0], AKA_POLL_READY);
+    expect(&waiters[1], AKA_POLL_READY);
     loopback_dial(listener);
-    expect(&waiters[2], AKA_WAKE_CLOSE);
+    expect(&waiters[2], AKA_POLL_CLOSE);
 }
 
 static void a_stopped_worker_holds_no_newcomer_up(void **state)
@@ -296,8 +296,8 @@ static void a_stopped_worker_holds_no_newcomer_up(void **state)
     stopped->is_frozen = true;
     launch_reclaimable(600);
     loopback_dial(listener);
-    expect(&waiters[1], AKA_WAKE_CLOSE);
-    assert_int_equal(stopped->wake, UNDECIDED);
+    expect(&waiters[1], AKA_POLL_CLOSE);
+    assert_int_equal(stopped->outcome, UNDECIDED);
 }
 
 static void ignore(int number)
@@ -311,9 +311,9 @@ static void the_servers_own_signals_still_interrupt(void **state)
 
     (void)state;
     sigaction(SIGUSR1, &(struct sigaction){.sa_handler = ignore}, NULL);
-    UNIT_AWAIT(waiter->wake != UNDECIDED
+    UNIT_AWAIT(waiter->outcome != UNDECIDED
                || pthread_kill(waiter->thread, SIGUSR1) != 0);
-    assert_int_equal(waiter->wake, AKA_WAKE_ERROR);
+    assert_int_equal(waiter->outcome, AKA_POLL_ERROR);
     assert_int_equal(waiter->error, EINTR);
 }
 

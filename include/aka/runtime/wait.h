@@ -11,11 +11,11 @@
 
 #define AKA_WAIT_FDS_MAX 4U
 
-enum aka_wake {
-    AKA_WAKE_READY,   /* see the revents */
-    AKA_WAKE_TIMEOUT, /* `until_us` has come */
-    AKA_WAKE_CLOSE,   /* close it: nothing is unread or unacknowledged */
-    AKA_WAKE_ERROR    /* see errno; EINTR is one */
+enum aka_poll_result {
+    AKA_POLL_READY,   /* see the revents */
+    AKA_POLL_TIMEOUT, /* `until_us` has come */
+    AKA_POLL_CLOSE,   /* close it: nothing is unread or unacknowledged */
+    AKA_POLL_ERROR    /* see errno; EINTR is one */
 };
 
 struct aka_wait {
@@ -33,6 +33,6 @@ struct aka_wait {
 
 /* A server that waits in slices calls this for each. The worker stays
  * reclaimable in between, until its connection changes state. */
-enum aka_wake aka_wait_poll(struct aka_wait *wait);
+enum aka_poll_result aka_wait_poll(struct aka_wait *wait);
 
 #endif

@@ -53,12 +53,12 @@ bool aka_child_is_stopping(void)
     return false;
 }
 
-void aka_direct_end_wait(struct aka_direct *conn, enum aka_wake wake,
+void aka_direct_end_wait(struct aka_direct *conn, enum aka_poll_result outcome,
                          aka_us now_us)
 {
     aka_connection_settle(
-        &conn->core, wake == AKA_WAKE_TIMEOUT ? AKA_END_TIMEOUT : AKA_END_EARLY,
-        now_us);
+        &conn->core,
+        outcome == AKA_POLL_TIMEOUT ? AKA_END_TIMEOUT : AKA_END_EARLY, now_us);
     aka_connection_enter(&conn->core, AKA_ENDED);
 }
 

@@ -103,7 +103,7 @@ static bool wait_for_request(struct sim_child *child, struct sim_user *user)
         return true;
     }
     /* A real child would still be in its poll. */
-    if (aka_wait_poll(&wait) == AKA_WAKE_ERROR) {
+    if (aka_wait_poll(&wait) == AKA_POLL_ERROR) {
         return false;
     }
     sim_child_close(user, AKA_END_EARLY);
