@@ -161,6 +161,10 @@ const struct aka_site *aka_endpoint_site(const struct aka_endpoint *endpoint,
     if ((port = strrchr(name, ':'))) {
         *port = '\0';
     }
+    /* httpd drops the dot that ends a fully qualified name. */
+    if (name[0] && name[strlen(name) - 1] == '.') {
+        name[strlen(name) - 1] = '\0';
+    }
     for (int i = 0; i < endpoint->sites->nelts; i++) {
         const struct aka_site *site =
             APR_ARRAY_IDX(endpoint->sites, i, const struct aka_site *);
