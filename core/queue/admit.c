@@ -184,7 +184,7 @@ static bool is_stalled(const struct aka_queue *queue,
         aka_routes_need(queue, &aka_lane_first(lane)->classes);
     unsigned probes = (unsigned)aka_min(AKA_LOAD(&stall->probes), 16);
     aka_us overdue_us = aka_need_overdue_us(&need);
-    aka_us patience_us = aka_clamp(overdue_us, PATIENCE_US, 3 * PATIENCE_US)
+    aka_us patience_us = aka_clamp(overdue_us, 2 * PATIENCE_US, 3 * PATIENCE_US)
                          << probes;
     aka_us waited_us = now_us - aka_max(lane->opened_us, lane->started_us);
     aka_us still_us =
@@ -203,7 +203,8 @@ static bool is_stalled(const struct aka_queue *queue,
         && aka_since(AKA_LOAD(&stall->proved_us), now_us) < PATIENCE_US) {
         return true;
     }
-    if (lane->joined_us > queue->started_us && still_us >= patience_us) {
+    if (lane->joined_us > aka_max(queue->started_us, lane->started_us)
+        && still_us >= patience_us) {
         return true;
     }
     return waited_us >= RELUCTANCE * patience_us

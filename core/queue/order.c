@@ -300,6 +300,7 @@ bool aka_order_review(struct aka_queue *queue, struct aka_ticket *ticket,
     if (lane == ticket->lane) {
         return false;
     }
+    lane->hold = lane->count > 0 ? lane->hold : ticket->lane->hold;
     leave_lane(ticket);
     join_lane(lane, ticket);
     return true;

@@ -4,12 +4,16 @@
 
 #include <ap_mpm.h>
 #include <apr_siphash.h>
+#include <apr_strings.h>
 #include <http_main.h>
+#include <util_cfgtree.h>
 
 #include "aka/os/backlog.h"
 #include "common/child.h"
 #include "gateway/budget.h"
 #include "gateway/remoteip.h"
+
+#define STATUS_PAGES_MAX 16
 
 static const struct aka_slots *const slots = &aka_gateways.slots;
 
@@ -18,6 +22,7 @@ static struct aka_channel *vacant; /* that was last offered to the queue */
 static bool replaces_last_spare;   /* prefork does */
 static bool servers_differ; /* in a rule or a proxy, so that it matters which */
 static bool is_over_budget;
+static apr_array_header_t *status_paths;
 
 static struct aka_entry *entry_of(struct aka_ticket *ticket)
 {
@@ -100,6 +105,40 @@ static uint64_t siphash(const void *bytes, size_t length,
     return apr_siphash24(bytes, length, secret);
 }
 
+/* The <Location> of each status page, ours or mod_status's. */
+static void find_status_pages(const ap_directive_t *node)
+{
+    for (; node; node = node->next) {
+        if (node->parent
+            && !ap_cstr_casecmp(node->parent->directive, "<Location")
+            && !ap_cstr_casecmp(node->directive, "SetHandler")
+            && (ap_strcasestr(node->args, "adaptive-keepalive-status")
+                || ap_strcasestr(node->args, "server-status"))
+            && status_paths->nelts < STATUS_PAGES_MAX) {
+            const char *args = node->parent->args;
+
+            args = ap_getword(aka_gateway.pool, &args, '>');
+            APR_ARRAY_PUSH(status_paths, const char *) =
+                ap_getword_conf(aka_gateway.pool, &args);
+        }
+        find_status_pages(node->first_child);
+    }
+}
+
+static bool is_status_page(struct aka_word target)
+{
+    for (int i = 0; i < status_paths->nelts; i++) {
+        const char *path = APR_ARRAY_IDX(status_paths, i, const char *);
+        size_t length = strlen(path);
+
+        if (target.length >= length && memcmp(target.text, path, length) == 0
+            && (target.length == length || target.text[length] == '?')) {
+            return true;
+        }
+    }
+    return false;
+}
+
 bool aka_dispatch_start(void)
 {
     static const struct aka_pool_events events = {add_child, remove_child};
@@ -125,6 +164,9 @@ bool aka_dispatch_start(void)
            sizeof options.hasher.secret);
     queue = aka_queue_create(&options);
     aka_pool_watch(&events);
+    status_paths = apr_array_make(aka_gateway.pool, STATUS_PAGES_MAX,
+                                  sizeof(const char *));
+    find_status_pages(ap_conftree);
     replaces_last_spare = aka_ask_mpm(AP_MPMQ_MIN_SPARE_DAEMONS) > 1;
     for (const server_rec *s = ap_server_conf; s; s = s->next) {
         servers_differ |= aka_rules_exist(s) || aka_remoteip_header(s);
@@ -165,7 +207,9 @@ void aka_dispatch_add(struct aka_entry *entry)
     arrival.rule = rule ? *rule : arrival.rule;
     arrival.arrived_us = entry->queued_us;
     arrival.connection = origin.connection;
-    arrival.is_local = is_local(&origin, &request->client);
+    /* An operator must see the status even while every page hangs. */
+    arrival.is_local =
+        is_local(&origin, &request->client) || is_status_page(request->target);
     if (origin.proxy_header.length > 0) {
         aka_proxy_header_source(origin.proxy_header, &request->client);
     }

@@ -54,7 +54,12 @@ def backend(request):
 def test_staff_pass_a_flood_that_a_backend_cannot_keep_up_with(start, backend):
     url, paths = backend
     config = f'ProxyPass /app/ "{url}"'
-    site = start(workers=FLOOD + 8, modules=["proxy", "proxy_http"], config=config)
+    site = start(
+        workers=FLOOD + 8,
+        modules=["proxy", "proxy_http"],
+        config=config,
+        logs=["AKA0061"],
+    )
     with site.crowd(FLOOD, "/app/?s=*", {}):
         wait_for(
             lambda: len(paths) > FLOOD + 10, "the first of the flood to be through"
