@@ -3,8 +3,8 @@
  * queue gives the reason. Without one, only the workers' states are known. */
 #include "state/sample.h"
 
-/* A tenth of the requests with a tenth of the time. */
-#define BLAME_MIN 0.01
+/* Such as two thirds of the requests, with six tenths of the time. */
+#define FLOOD_BLAME 0.4
 
 /* More than the six connections of one browser. */
 #define FLOOD_MIN 8
@@ -15,7 +15,7 @@ static uint32_t count_blamed(const struct aka_top_list *list)
     uint32_t count = 0;
 
     while (count < list->count && count < AKA_CULPRITS
-           && list->rows[count].blame >= BLAME_MIN
+           && list->rows[count].blame > 0
            && 8 * list->rows[count].blame >= list->rows->blame) {
         count++;
     }
@@ -123,8 +123,7 @@ static enum aka_bottleneck blame_queue(const struct aka_sample *sample,
         return AKA_BOTTLENECK_MEMORY;
     }
     /* More of what is lacking would only feed a flood. */
-    if (!route->is_broad
-        && 3 * aka_top_present(route) > 2 * aka_top_present(all)) {
+    if (!route->is_broad && route->blame >= FLOOD_BLAME) {
         return AKA_BOTTLENECK_ROUTE;
     }
     if (hold == AKA_HOLD_CPU || hold == AKA_HOLD_BACKEND) {

@@ -13,6 +13,9 @@
 #define WINDOW_MAX_US (300 * AKA_SECOND)
 #define LATELY_US (10 * AKA_SECOND)
 
+/* A tenth of the requests with a tenth of the time. */
+#define BLAME_MIN 0.01
+
 /* Of more workers than this, an even sample is read. */
 #define RUNNING_MAX 2048U
 
@@ -39,13 +42,13 @@ static struct aka_request request_of(const struct aka_note *note)
 {
     struct aka_word rest = {note->text, strlen(note->text)};
     struct aka_word method = aka_word_until(&rest, ' ');
-    size_t host = rest.text ? strcspn(rest.text, "/") : 0;
+    const char *host = rest.text ? rest.text : "";
+    size_t length = strcspn(host, "/");
 
-    return (struct aka_request){
-        method,
-        {rest.text, host},
-        {rest.text ? rest.text + host : "", rest.length - host},
-        note->client};
+    return (struct aka_request){method,
+                                {host, length},
+                                {host + length, rest.length - length},
+                                note->client};
 }
 
 /* A collision would only merge two rows. */
@@ -210,12 +213,13 @@ static struct run find_class(struct run all, enum aka_top_kind kind,
         kind == AKA_TOP_ROUTES ? AKA_LEVEL_ROUTE : AKA_LEVEL_ADDRESS;
     struct run run = heaviest_in(all, level);
 
-    while (run.weight > 0) {
+    while (run.begin) {
         struct run narrower =
             level < last ? heaviest_in(run, level + 1) : (struct run){0};
 
         row->is_broad = name_class(row->name, run.begin, level);
-        if (narrower.weight <= run.weight * (row->is_broad ? 0.1 : 0.6)) {
+        if (!narrower.begin
+            || narrower.weight <= run.weight * (row->is_broad ? 0.1 : 0.6)) {
             break;
         }
         run = narrower;
@@ -227,6 +231,18 @@ static struct run find_class(struct run all, enum aka_top_kind kind,
 static double share(int64_t part, int64_t whole)
 {
     return (double)part / (double)aka_max(whole, 1);
+}
+
+static double blame_of(const struct aka_top_row *row,
+                       const struct aka_top_row *all)
+{
+    double blame = share(aka_top_present(row), aka_top_present(all))
+                   * share(row->lately_us, all->lately_us);
+
+    return blame >= BLAME_MIN
+                   && aka_top_present(row) >= aka_min(aka_top_present(all), 2)
+               ? blame
+               : 0;
 }
 
 static int by_blame(const void *left, const void *right)
@@ -260,7 +276,7 @@ static void make_list(struct aka_top *top, enum aka_top_kind kind,
         struct run run = find_class(all, kind, &found);
         struct aka_top_row *row = list->rows;
 
-        if (run.weight == 0) {
+        if (!run.begin) {
             break;
         }
         while (row < list->rows + list->count
@@ -279,10 +295,7 @@ static void make_list(struct aka_top *top, enum aka_top_kind kind,
             }
             item->weight = 0;
         }
-        row->blame = aka_top_present(row) >= aka_min(present, 2)
-                         ? share(aka_top_present(row), present)
-                               * share(row->lately_us, top->all.lately_us)
-                         : 0;
+        row->blame = blame_of(row, &top->all);
     }
     qsort(list->rows, list->count, sizeof *list->rows, by_blame);
 }

@@ -14,6 +14,14 @@ struct survey {
     struct aka_note waiting[AKA_WAITING_NOTES];
 };
 
+/* Without its port or brackets, as a worker's note has it. */
+static struct aka_word bare_host(struct aka_word host)
+{
+    char end = aka_word_strip(&host, "[") ? ']' : ':';
+
+    return aka_word_until(&host, end);
+}
+
 /* Of a long queue, one request in so many is noted, and stands for them. */
 static void note_waiting(struct survey *survey,
                          const struct aka_queue_entry *visited)
@@ -28,6 +36,7 @@ static void note_waiting(struct survey *survey,
         struct aka_note *note = &survey->waiting[survey->count++];
 
         entry->events->describe(entry, &request, &origin);
+        request.host = bare_host(request.host);
         request.client = entry->client;
         aka_note_init(note, &request, visited->since_us);
         note->count = step;

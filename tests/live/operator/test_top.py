@@ -109,3 +109,17 @@ def test_the_shim_says_that_it_has_none(serve):
     server = serve(Setup("prefork", "shim"), workers=2)
     server.visit()
     assert "The shim lists no routes" in text_of("top", server)
+
+
+def test_requests_that_wait_share_a_row_with_those_that_run(serve):
+    server = serve(GATEWAY, workers=1)
+    start_upload(server)
+    wait_for(lambda: top(server)["routes"], "the upload")
+    server.connect().send(
+        b"POST /echo?user=other HTTP/1.0\r\nHost: LocalHost:8080\r\n\r\n"
+    )
+
+    def rows():
+        return [(x["name"], x["running"], x["waiting"]) for x in top(server)["routes"]]
+
+    wait_for(lambda: rows() == [("POST localhost/echo?user=", 1, 1)], "one row")
