@@ -17,9 +17,16 @@ struct aka_word aka_rule_pattern_of(const char *value)
     return (struct aka_word){word.text, strcspn(word.text, " \t\r\n")};
 }
 
-/* ".*" and a final "$" would be taken literally, and never match as meant. */
+/* The marks of regular expressions and of the shell would be taken literally,
+ * and never match as meant. A query's names may have brackets. */
 static bool is_pattern(struct aka_word word)
 {
+    size_t path = strcspn(word.text, "? \t\r\n");
+
+    if (strcspn(word.text, "[({") < path || memmem(word.text, path, ".+", 2)
+        || (path >= 2 && memcmp(word.text + path - 2, ".*", 2) == 0)) {
+        return false;
+    }
     return word.length > 0 && (word.text[0] == '/' || word.text[0] == '*')
            && word.text[word.length - 1] != '$'
            && !memmem(word.text, word.length, "/.*", 3)
@@ -116,13 +123,19 @@ static bool matches(struct aka_word pattern, struct aka_word text, bool is_path)
     struct aka_word star_text = {0};
 
     for (;;) {
+        /* Paths have had their slashes merged. */
+        while (is_path && aka_word_starts(pattern, "//")) {
+            aka_word_strip(&pattern, "/");
+        }
         if (aka_word_strip(&pattern, "*")) {
             star_pattern = pattern;
             star_text = text;
         }
         else if (pattern.length == 0
                  && (text.length == 0
-                     || (is_path && (is_directory || text.text[0] == '/')))) {
+                     || (is_path
+                         && (is_directory || text.text[0] == '/'
+                             || text.text[0] == ';')))) {
             return true;
         }
         else if (pattern.length == 0 || text.length == 0

@@ -220,9 +220,10 @@ static void consider_rule(struct aka_advice *advice,
         && aka_rule_parse(&(struct aka_rule){0}, value.text,
                           &(struct aka_refusal){0})) {
         advice->rule = aka_sentence("AdaptiveKeepAliveQueue %s", value.text);
-        aka_append(&advice->remedy,
-                   " To cap the route, add this to the configuration of %.*s:",
-                   (int)(path - host), host);
+        aka_append(
+            &advice->remedy,
+            " If other pages suffer, cap it in the configuration of %.*s:",
+            (int)(path - host), host);
     }
 }
 

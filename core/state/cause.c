@@ -22,12 +22,14 @@ static uint32_t count_blamed(const struct aka_top_list *list)
     return count;
 }
 
-/* Whoever blocks a proxy blocks the site. A private address that nearly all
- * requests come from is taken for one even if it adds no header. */
+/* Whoever blocks a proxy, or this host, blocks the site. A private address that
+ * nearly all requests come from is taken for one even if it adds no header. */
 static bool may_be_proxy(const struct aka_top_row *client,
                          const struct aka_top_row *all)
 {
-    return 2 * client->via_proxy > client->requests
+    return strcmp(client->name, "127.0.0.1") == 0
+           || strcmp(client->name, "::/64") == 0
+           || 2 * client->via_proxy > client->requests
            || (client->is_private
                && client->requests >= all->requests - all->requests / 10);
 }
@@ -163,5 +165,11 @@ void aka_sample_explain(struct aka_sample *sample, const struct aka_top *top,
             aka_count_flooders(top) > 0          ? AKA_BOTTLENECK_ADDRESS
             : 2 * all->on_backend > all->running ? AKA_BOTTLENECK_PROXIED
                                                  : AKA_BOTTLENECK_REQUESTS;
+    }
+    /* In an outage, the largest office has the most requests that wait. */
+    if (sample->bottleneck != AKA_BOTTLENECK_ADDRESS
+        && sample->bottleneck != AKA_BOTTLENECK_CLIENTS) {
+        memset(sample->culprit.names[AKA_TOP_ADDRESSES], 0,
+               sizeof sample->culprit.names[AKA_TOP_ADDRESSES]);
     }
 }

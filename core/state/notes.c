@@ -37,9 +37,9 @@ void aka_note_init(struct aka_note *note, const struct aka_request *request,
         struct aka_word value = aka_word_until(&query, '&');
         struct aka_word name = aka_word_until(&value, '=');
 
-        /* A word with no "=" counts as a value. */
+        /* A word with no "=", or with only base64's padding, is a value. */
         append(note->text, &length, (struct aka_word){separator, 1});
-        if (value.text) {
+        if (value.length > 0 && value.text[0] != '=') {
             append(note->text, &length,
                    (struct aka_word){name.text, name.length + 1});
         }

@@ -86,13 +86,17 @@ static struct aka_word word_of(const char *text)
     return (struct aka_word){text, text ? strlen(text) : 0};
 }
 
-/* It names another client, and mod_remoteip has not acted on that. */
+/* mod_remoteip leaves in the header the hops that it has not gone past. */
 static bool is_via_proxy(const request_rec *r)
 {
-    return r->useragent_addr == r->connection->client_addr
-           && (apr_table_get(r->headers_in, "X-Forwarded-For")
-               || apr_table_get(r->headers_in, "X-Real-IP")
-               || apr_table_get(r->headers_in, "Forwarded"));
+    const char *hops = apr_table_get(r->headers_in, "X-Forwarded-For");
+
+    if (r->useragent_addr != r->connection->client_addr) {
+        return hops && !strstr(hops, r->useragent_ip);
+    }
+    return hops || apr_table_get(r->headers_in, "X-Real-IP")
+           || apr_table_get(r->headers_in, "Forwarded")
+           || apr_table_get(r->headers_in, "Via");
 }
 
 static int begin_note(request_rec *r)

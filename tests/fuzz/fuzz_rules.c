@@ -24,7 +24,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     if (aka_rule_parse(&rule, value, &refusal)) {
         REQUIRE(rule.rank || rule.max_running || rule.max_wait_us);
         matches(&rule, target);
-        REQUIRE(strchr(value, '*') || strstr(value, "&&")
+        REQUIRE(strchr(value, '*') || strstr(value, "&&") || strstr(value, "//")
                 || matches(&rule, rule.pattern));
     }
     else {

@@ -135,7 +135,8 @@ static void a_note_has_no_value_and_no_control_character(void **unused)
 {
     static const char *const cases[][2] = {
         {"/a/b.php?q=secret&page=2", "GET h/a/b.php?q=&page="},
-        {"/a?secret&b=&=secret&&c=d=secret", "GET h/a?&b=&=&&c="},
+        {"/a?secret&b=&=secret&&c=d=secret", "GET h/a?&&=&&c="},
+        {"/a?c2VjcmV0IQ==&c2VjcmV0ISE=", "GET h/a?&"},
         {"/a?secret", "GET h/a?"},
         {"/a;jsessionid=secret?b=1", "GET h/a?b="},
         {"http://me:secret@h/a/?b=/c", "GET h/a/?b="},
@@ -282,6 +283,7 @@ static void each_scene_has_its_cause(void **unused)
         {"/%s", "192.0.2.%u", 500, 0, 0, AKA_HOLD_CPU, AKA_BOTTLENECK_ADDRESS},
         {"/%s", "192.0.2.%u", 500, AKA_NOTE_VIA_PROXY, 0, AKA_HOLD_CPU,
          AKA_BOTTLENECK_CPU},
+        {"/%s", "127.0.0.1", 500, 0, 0, AKA_HOLD_CPU, AKA_BOTTLENECK_CPU},
         {"/%s", "10.0.0.1", 500, 0, 0, AKA_HOLD_CPU, AKA_BOTTLENECK_CPU},
         {"/a", NULL, 5000, 0, WORKERS, AKA_HOLD_RESERVE, AKA_BOTTLENECK_STUCK},
         {"/%s", NULL, 5000, 0, WORKERS, AKA_HOLD_WORKERS,

@@ -96,7 +96,7 @@ def test_a_hosts_cap_and_wait_spare_the_others_and_are_counted(start):
 
     ask(server, "/p.php?hold", "shop")
     wait_for(lambda: started(server), "the first request")
-    late = ask(server, "/p.php?late", "WWW.shop:80")
+    late = ask(server, "/p.php?late", "WWW.shop.:80")
     assert ask(server, "/p.php?other", "blog").read_response().status == 200
     refusal = late.read_response()
     assert refusal.status == 503

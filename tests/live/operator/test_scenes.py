@@ -257,3 +257,19 @@ def test_a_healthy_rush(open_site):
     assert state["advice"] == "Nothing needs to change."
     assert not re.search("AKA0010|AKA0061", site.server.error_log())
     assert not fired_alerts(metrics, site.server.dir, serving=True)
+
+
+def test_a_cdn_behind_a_trusted_balancer_is_no_flood(serve):
+    config = OPTIONS["config"]
+    config += "RemoteIPHeader X-Forwarded-For\nRemoteIPInternalProxy 127.0.0.1"
+    server = serve(
+        GATEWAY, workers=4, modules=[*OPTIONS["modules"], "remoteip"], config=config
+    )
+    with Site(server):
+        for number in range(40):
+            hops = {"X-Forwarded-For": f"198.51.{number}.1, 203.0.113.{number + 1}"}
+            server.connect().send(request_bytes("/search.php", hops))
+        wait_for(lambda: "AKA0010" in server.error_log(), "the verdict")
+        state = server.state()
+    assert state["top"]["addresses"][0]["name"] == "203.0.113.0/24"
+    assert state["culprit_address"] == ""
