@@ -50,6 +50,7 @@ static void admit(struct server *server, struct input *input)
         .group = aka_group_join(&server->state, key, capacity,
                                 1 + (int32_t)(child - server->children),
                                 server->now_us)};
+    aka_idle_init(&child->set);
     aka_worker_take(&child->worker, &child->group, AKA_WORKER_SERVING);
     REQUIRE(!child->worker.record
             || child->worker.record
@@ -181,7 +182,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     server.state = new_state(&input, &server.settings);
     for (unsigned i = 0; i < CHILDREN; i++) {
         server.child = &server.children[i];
-        aka_idle_init(&server.child->set);
         admit(&server, &(struct input){(const uint8_t[]){0, CHILDREN}, 2});
     }
     while (input.size > 0) {
