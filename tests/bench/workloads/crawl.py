@@ -80,6 +80,15 @@ def _ahead_of_nginx(runs: Runs) -> Iterator[Check]:
             yield Check(what, ratio(*times), "≥", 10)
 
 
+def _blames_the_crawlers(runs: Runs) -> Iterator[Check]:
+    for run in ours(runs):
+        named = set((run.state or {}).get("finding", "").split())
+        networks = {name for name in named if name.startswith("127.20.")}
+        victims = {n for n in named - networks if n.startswith("127.") or "wp-" in n}
+        yield Check(f"{run.name}: crawlers' networks blamed", len(networks), "≥", 2)
+        yield Check(f"{run.name}: visitors blamed", len(victims), "≤", 0)
+
+
 def _table(timeline: Timeline, runs: Runs) -> list[list[str]]:
     def times(name: str, key: str) -> list[str]:
         others = [runs[name].others[crowd] for crowd in (*_PAGES, _FILE)]
@@ -124,6 +133,7 @@ def _installed(timeline: Timeline) -> Iterator[Scenario]:
             [
                 *(near_quiet(5, crowd) for crowd in (None, *_PAGES)),
                 _ahead_of_nginx,
+                _blames_the_crawlers,
                 within(100, _FILE),
                 timeline.flood_served,
             ],
