@@ -324,6 +324,7 @@ static apr_status_t records_filter(ap_filter_t *f, apr_bucket_brigade *bb)
 {
     struct aka_http2_response *response = f->ctx;
     apr_status_t rv = APR_SUCCESS;
+    bool is_in_body = response->part == BODY;
     apr_status_t passed;
 
     if (response->needs_http1) {
@@ -331,6 +332,12 @@ static apr_status_t records_filter(ap_filter_t *f, apr_bucket_brigade *bb)
     }
     while (rv == APR_SUCCESS && !APR_BRIGADE_EMPTY(bb)) {
         rv = take_bucket(f, bb);
+    }
+    /* mod_http2 keeps no part of a body back, and handlers that stream rely on
+     * that. The end of a response is flushed with its request. */
+    if (is_in_body && response->part == BODY) {
+        APR_BRIGADE_INSERT_TAIL(response->out,
+                                apr_bucket_flush_create(f->c->bucket_alloc));
     }
     passed = pass(f, response);
     return rv != APR_SUCCESS ? rv : passed;
