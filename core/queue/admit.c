@@ -17,16 +17,33 @@ static uint32_t reserve_of(const struct aka_queue *queue)
     return workers < 4 ? 0 : (uint32_t)aka_clamp(workers / RESERVE_PART, 1, 4);
 }
 
-/* It has requests that may never end, and none has ended lately. */
+/* It has requests that may never end, and none has ended lately. An end since
+ * they began to hang counts for longer: one script may serve long polls and
+ * quick calls. */
 bool aka_route_is_stuck(const struct aka_queue *queue,
                         const struct aka_need *need, aka_us now_us)
 {
+    struct aka_run_count route = aka_tally_of(&queue->survey.tally, need->key);
+    bool is_mixed = route.hung_us && need->usual.ended_us > route.hung_us;
+
     if (need->usual.time_us >= ENDLESS_US) {
         return true;
     }
-    return aka_tally_of(&queue->survey.tally, need->key).doubtful > 0
+    return route.doubtful > 0
            && aka_since(need->usual.ended_us, now_us)
-                  >= aka_need_overdue_us(need);
+                  >= (is_mixed ? ENDLESS_US : aka_need_overdue_us(need));
+}
+
+/* As when its requests wait for its session's lock, which holds up no other. */
+static bool is_one_other_client_stuck(const struct aka_queue *queue,
+                                      const struct aka_need *need,
+                                      const struct aka_classes *classes)
+{
+    struct aka_run_count route = aka_tally_of(&queue->survey.tally, need->key);
+
+    return route.running > 1 && 4 * route.of_one_client > 3 * route.running
+           && aka_running(queue, need->key + classes->keys[AKA_LEVEL_ADDRESS])
+                  == 0;
 }
 
 /* The workers that it must leave to requests that end. It leaves half as many
@@ -92,15 +109,16 @@ enum aka_hold aka_admit(struct aka_queue *queue, const struct aka_bid *bid,
         || queue->survey.doubtful > 0) {
         aka_runs_refresh(queue, now_us);
     }
-    if (bid->max_running && aka_running(queue, bid->rule) >= bid->max_running) {
-        return AKA_HOLD_RULE;
-    }
     if (aka_may_be_awaited(queue, bid->is_local)) {
         return queue->survey.local == 0
                    ? AKA_HOLD_NONE
                    : aka_memory_admit(queue, &need, vacancy->slot);
     }
-    if (takes_reserve(queue, workers_to_leave(queue, &need, now_us), vacancy)) {
+    if (bid->max_running && aka_running(queue, bid->rule) >= bid->max_running) {
+        return AKA_HOLD_RULE;
+    }
+    if (takes_reserve(queue, workers_to_leave(queue, &need, now_us), vacancy)
+        && !is_one_other_client_stuck(queue, &need, &bid->classes)) {
         return AKA_HOLD_RESERVE;
     }
     hold = aka_load_admit(queue, &need, now_us);
@@ -123,6 +141,8 @@ uint64_t aka_admit_lane_key(const struct aka_queue *queue,
     traits = traits << 2 | (aka_need_is_quick(need) + aka_need_is_brief(need));
     traits = traits << 1 | aka_load_is_costly(need);
     traits = traits << 1 | aka_load_is_helped(need);
+    traits =
+        traits << 1 | is_one_other_client_stuck(queue, need, &ticket->classes);
     traits = traits << 1 | ticket->is_local;
     traits = traits << 1 | (ticket->is_gone && ticket->is_safe);
     traits = traits << 32 | (ticket->rule.max_running ? ticket->rule.id : 0);
@@ -150,7 +170,8 @@ static int64_t count_held_by_reserve(const struct aka_queue *queue)
 /* Half of the reserve is kept from a flood of requests that hang. It is given
  * up only once no more come, and either all that wait would fit, or they may be
  * the site's calls to itself: one for each that runs. A probe that hangs speaks
- * against that. */
+ * against that. Nor is it kept from a few, if no other route has a use for it.
+ */
 static bool is_stalled_on_reserve(const struct aka_queue *queue,
                                   const struct aka_need *need, bool is_due,
                                   aka_us now_us)
@@ -162,6 +183,13 @@ static bool is_stalled_on_reserve(const struct aka_queue *queue,
 
     if (left > aka_max(reserve_of(queue) / 2, 1)) {
         return is_due || (quiet_us >= PATIENCE_US && waiting < left);
+    }
+    if (is_due && AKA_LOAD(&stall->probes) == 0
+        && 2 * waiting <= queue->survey.doubtful
+        && aka_since(AKA_LOAD(&stall->held_since_us), now_us) >= PATIENCE_US
+        && aka_since(AKA_LOAD(&queue->shared->trusted_us), now_us)
+               >= ENDLESS_US) {
+        return true;
     }
     if (waiting <= left) {
         return quiet_us >= 2 * PATIENCE_US;
@@ -222,6 +250,7 @@ struct aka_ticket *aka_guard_probe(struct aka_queue *queue,
 
     if (aka_since(AKA_LOAD(&stall->held_us), now_us) >= PATIENCE_US) {
         AKA_STORE(&stall->probes, 0);
+        AKA_STORE(&stall->held_since_us, now_us);
     }
     AKA_STORE(&stall->held_us, now_us);
     if (aka_since(AKA_LOAD(&stall->joined_us), now_us)

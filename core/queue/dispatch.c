@@ -233,7 +233,8 @@ static bool start_next(struct aka_queue *queue,
     if (aka_bids_yield(queue, &bid, vacancy, now_us)) {
         return false;
     }
-    if (bid.max_running && !choice.ticket->refusal) {
+    if (bid.max_running && !choice.ticket->refusal
+        && !aka_may_be_awaited(queue, bid.is_local)) {
         return start_capped(queue, &choice, vacancy->slot, now_us);
     }
     start(queue, &choice, vacancy->slot, now_us);

@@ -129,7 +129,8 @@ struct aka_own_slot {
 
 /* The running requests of all gateways, but for the brief ones. */
 struct aka_survey {
-    struct aka_run_tally tally; /* by route, application, rule and backend */
+    struct aka_run_tally
+        tally; /* by route, its clients, application, rule and backend */
     uint32_t version;
     uint32_t running;
     uint32_t doubtful;

@@ -32,7 +32,7 @@ struct aka_queue *aka_queue_create(const struct aka_queue_options *options)
     if (!queue) {
         return NULL;
     }
-    queue->survey.tally = aka_tally_create(4 * options->slots);
+    queue->survey.tally = aka_tally_create(5 * options->slots);
     if (!queue->survey.tally.counts) {
         free(queue);
         return NULL;
@@ -128,7 +128,8 @@ static void reorder(struct aka_queue *queue, struct aka_ticket *ticket,
 }
 
 /* A client that sends and leaves, as wp-cron does, may still want it run. So
- * only a GET or a HEAD from elsewhere is dropped, and not at once. */
+ * only a GET or a HEAD from elsewhere is dropped, and not soon: a client that
+ * has closed only its own half looks the same, and still waits. */
 void aka_queue_mark_gone(struct aka_queue *queue, struct aka_ticket *ticket,
                          aka_us now_us)
 {
@@ -146,7 +147,7 @@ void aka_queue_mark_gone(struct aka_queue *queue, struct aka_ticket *ticket,
     ticket->is_safe &= !ticket->is_local;
     if (ticket->is_safe) {
         set_deadline(queue, ticket,
-                     aka_min(ticket->deadline.key, now_us + 2 * PATIENCE_US));
+                     aka_min(ticket->deadline.key, now_us + ENDLESS_US));
     }
     reorder(queue, ticket, now_us);
 }

@@ -39,6 +39,9 @@ static struct aka_shared_run describe(const struct aka_queue *queue,
     struct aka_shared_run shared = {
         .route = need->key,
         .application = need->application,
+        .client = ticket->classes.pooled >> AKA_LEVEL_ADDRESS
+                      ? 0
+                      : ticket->classes.keys[AKA_LEVEL_ADDRESS],
         .backend = run->cost.backend ? run->cost.backend : need->usual.backend,
         .vouched_us = now_us,
         .hung_us = need->is_timed ? run->overdue_us : run->started_us,
@@ -283,6 +286,11 @@ void aka_run_learn(struct aka_queue *queue, struct aka_run *run, aka_us now_us)
         measure(queue, run, now_us);
         note_child_size(queue, run);
     }
+    if (queue->survey.doubtful > 0
+        && aka_tally_of(&queue->survey.tally, run->need.key).doubtful <= 1
+        && !run->overdue_us) {
+        AKA_STORE(&queue->shared->trusted_us, now_us);
+    }
     aka_routes_note_end(queue, run, now_us);
     if (run->probe) {
         struct aka_stall *stall = &queue->shared->stalls[run->probe];
@@ -309,6 +317,13 @@ void aka_run_end(struct aka_queue *queue, struct aka_run *run)
     run->ticket = NULL;
 }
 
+static void note_hung(struct aka_run_count *count, aka_us hung_us)
+{
+    if (hung_us && (!count->hung_us || hung_us < count->hung_us)) {
+        count->hung_us = hung_us;
+    }
+}
+
 static void tally_run(struct aka_survey *survey,
                       const struct aka_shared_run *run)
 {
@@ -316,11 +331,15 @@ static void tally_run(struct aka_survey *survey,
     bool is_first_hung = run->hung_us && count->hung++ == 0;
 
     count->doubtful += run->is_doubtful != 0;
+    note_hung(count, run->hung_us);
+    if (run->client) {
+        count->of_one_client = (uint32_t)aka_max(
+            count->of_one_client,
+            aka_tally_add(&survey->tally, run->route + run->client)->running);
+    }
     count = aka_tally_add(&survey->tally, run->application);
     count->hung += is_first_hung;
-    if (run->hung_us && (!count->hung_us || run->hung_us < count->hung_us)) {
-        count->hung_us = run->hung_us;
-    }
+    note_hung(count, run->hung_us);
     if (run->rule) {
         aka_tally_add(&survey->tally, run->rule);
     }

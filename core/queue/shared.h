@@ -64,6 +64,7 @@ struct aka_route {
 struct aka_shared_run {
     uint64_t route;
     uint64_t application;
+    uint64_t client; /* 0 if it is pooled */
     uint64_t backend;
     aka_us vouched_us; /* the runs of a gateway that has died drop out */
     aka_us hung_us; /* since when it is overdue or of an unproven route, or 0 */
@@ -97,11 +98,12 @@ struct aka_gauge {
 
 /* The guard's memory of the requests that are held for one reason. */
 struct aka_stall {
-    _Atomic aka_us held_us;   /* when one last was */
-    _Atomic aka_us joined_us; /* when the latest arrived */
-    _Atomic aka_us moved_us;  /* when one last started */
-    _Atomic aka_us proved_us; /* when a probe last ended soon */
-    _Atomic uint32_t probes;  /* since then */
+    _Atomic aka_us held_us;       /* when one last was */
+    _Atomic aka_us held_since_us; /* without a break */
+    _Atomic aka_us joined_us;     /* when the latest arrived */
+    _Atomic aka_us moved_us;      /* when one last started */
+    _Atomic aka_us proved_us;     /* when a probe last ended soon */
+    _Atomic uint32_t probes;      /* since then */
 };
 
 /* A request that a gateway would like to start next. */
@@ -132,6 +134,7 @@ struct aka_shared {
     _Atomic uint32_t gateways_used;
     _Atomic aka_us
         crowded_us; /* a quick request last had to wait for a worker */
+    _Atomic aka_us trusted_us; /* a request last ended while others hung */
     _Atomic aka_us capping_us; /* a gateway is counting a rule's requests */
 
     _Atomic aka_us sampled_us; /* the machine's load and the backends */

@@ -214,6 +214,37 @@ static void a_burst_that_never_ends_leaves_a_worker(void **state)
     assert_served_within(&pages, 100);
 }
 
+static void quick_calls_pass_the_long_ones_of_their_script(void **state)
+{
+    (void)state;
+    for (int addresses = 1; addresses <= 100; addresses *= 100) {
+        START(.workers = 12);
+        FLOW(polls, .path = "/ajax.php", .is_stalled = true,
+             .addresses = addresses);
+        FLOW(calls, .path = "/ajax.php", .script = {.sleep_ms = 50},
+             .addresses = 50000);
+        site_burst(&polls, 11);
+        site_run(500);
+        calls.period_ms = 300;
+        site_run(20000);
+        assert_served_within(&calls, 1500);
+        assert_most_within(&calls, 100);
+    }
+}
+
+static void a_call_from_this_machine_passes_a_rules_cap(void **state)
+{
+    (void)state;
+    START(.workers = 16);
+    FLOW(calls, .path = "/", .is_local = true, .script = {.sleep_ms = 20},
+         .rule = {.id = 7, .max_running = 4});
+    FLOW(pages, .path = "/", .script = {.first_sleep_ms = 50, .calls = &calls},
+         .clients = 5, .rule = calls.rule);
+    site_run(5000);
+    assert_served_within(&calls, 100);
+    assert_in_range(pages.answered, 200, INT32_MAX);
+}
+
 /* They end in waves, with no worker free between two. */
 static void
 slow_requests_leave_workers_once_quick_ones_have_waited(void **state)
@@ -866,7 +897,7 @@ static void a_site_that_calls_itself_does_not_deadlock(void **state)
 static void stale_gets_are_dropped_and_the_rest_time_out(void **state)
 {
     (void)state;
-    START(.workers = 1, .timeout_s = 10);
+    START(.workers = 1, .timeout_s = 20);
     FLOW(stuck, .path = "/stuck", .is_stalled = true);
     FLOW(gets, .path = "/get", .give_up_ms = 1000);
     FLOW(posts, .path = "/beacon", .is_post = true, .give_up_ms = 1);
@@ -876,7 +907,7 @@ static void stale_gets_are_dropped_and_the_rest_time_out(void **state)
     site_burst(&gets, 5);
     site_burst(&posts, 5);
     site_burst(&cron, 1);
-    site_run(4000);
+    site_run(11500);
     stuck.is_stalled = false;
     site_run(100);
     assert_int_equal(gets.refused, 5);
@@ -885,7 +916,7 @@ static void stale_gets_are_dropped_and_the_rest_time_out(void **state)
     site_burst(&stuck, 1);
     site_run(1);
     site_burst(&posts, 5);
-    site_run(9900);
+    site_run(19900);
     assert_int_equal(posts.refused, 0);
     site_run(1200);
     assert_int_equal(posts.refused, 5);
@@ -929,6 +960,8 @@ int main(void)
         SCENE(a_hung_tenant_leaves_room_for_the_other),
         SCENE(a_tenant_that_hangs_from_the_start_leaves_room),
         SCENE(a_burst_that_never_ends_leaves_a_worker),
+        SCENE(quick_calls_pass_the_long_ones_of_their_script),
+        SCENE(a_call_from_this_machine_passes_a_rules_cap),
         SCENE(slow_requests_leave_workers_once_quick_ones_have_waited),
         SCENE(pages_start_beside_streams_that_nearly_fill_the_pool),
         SCENE(a_busy_neighbour_gets_no_more_than_on_stock),

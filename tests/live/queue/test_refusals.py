@@ -75,7 +75,7 @@ def test_with_no_worker_free_the_gateway_sends_the_503_itself(start, setup):
 
 def test_only_gets_whose_client_left_long_ago_are_dropped(start):
     site = start(workers=1, config=LOG)
-    site.send("/stuck", gate="store", ms=3000)
+    site.send("/stuck", gate="store", ms=11000)
     site.await_started("/stuck", 1)
     patient = site.send("/patient")
     site.send("/beacon", body=b"seen").close()
