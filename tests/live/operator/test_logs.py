@@ -34,7 +34,7 @@ def test_the_shipped_log_format_has_class_and_timeout(serve):
     log = server.dir / "access.log"
     wait_for(lambda: log.read_text().count("\n") == 5, "the access log")
     stock_ms = str(CEILING_S * 1000)
-    assert dict(line.split()[-2:] for line in log.read_text().splitlines()) == {
+    assert dict(line.split()[-3:-1] for line in log.read_text().splitlines()) == {
         "browser": "700",
         "other": "700",
         "proxy": stock_ms,
