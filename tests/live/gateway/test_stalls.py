@@ -56,7 +56,7 @@ def assert_others_are_served(server, kept, silent_server):
 
 
 @tls_only
-def test_a_stalled_ocsp_responder_holds_up_only_those_who_ask_for_it(site, silent_server):
+def test_a_stalled_ocsp_responder_holds_up_only_its_askers(site, silent_server):
     config = f"""
         SSLUseStapling On
         SSLStaplingCache shmcb:stapling(32768)
