@@ -9,6 +9,9 @@
 /* More than the six connections of one browser. */
 #define FLOOD_MIN 8
 
+/* What is quicker is a file, and the queue lets those pass without a rule. */
+#define PAGE_MIN_US (2 * AKA_MS)
+
 /* The first rows, as long as each has a good part of the first one's blame. */
 static uint32_t count_blamed(const struct aka_top_list *list)
 {
@@ -101,6 +104,22 @@ static enum aka_bottleneck blame_workers(const struct aka_workers *workers,
                : AKA_BOTTLENECK_NONE;
 }
 
+/* Whether limiting the first route would help other pages. Many sites have one
+ * route for all of theirs, and there a limit would only slow the site. */
+static bool has_other_pages(const struct aka_top_list *routes)
+{
+    int64_t others = 0;
+
+    for (uint32_t i = 1; i < routes->count; i++) {
+        const struct aka_top_row *row = &routes->rows[i];
+
+        if (row->worker_us >= row->requests * PAGE_MIN_US) {
+            others += row->requests + row->waiting;
+        }
+    }
+    return 50 * others > routes->rows->requests;
+}
+
 static enum aka_bottleneck blame_queue(const struct aka_sample *sample,
                                        const struct aka_top *top)
 {
@@ -108,13 +127,15 @@ static enum aka_bottleneck blame_queue(const struct aka_sample *sample,
     const struct aka_top_row *route = top->lists[AKA_TOP_ROUTES].rows;
     const struct aka_top_row *all = &top->all;
     enum aka_hold hold = sample->workers.held_by;
+    bool can_limit =
+        !route->is_broad && has_other_pages(&top->lists[AKA_TOP_ROUTES]);
 
     if (hold == AKA_HOLD_RULE) {
         return AKA_BOTTLENECK_RULE;
     }
     if (hold == AKA_HOLD_RESERVE
         || (hold != AKA_HOLD_CPU && 2 * gauges->overdue > gauges->running)) {
-        return !route->is_broad && 3 * route->running > 2 * all->running
+        return can_limit && 3 * route->running > 2 * all->running
                    ? AKA_BOTTLENECK_STUCK
                    : AKA_BOTTLENECK_BACKEND;
     }
@@ -125,7 +146,7 @@ static enum aka_bottleneck blame_queue(const struct aka_sample *sample,
         return AKA_BOTTLENECK_MEMORY;
     }
     /* More of what is lacking would only feed a flood. */
-    if (!route->is_broad && route->blame >= FLOOD_BLAME) {
+    if (can_limit && route->blame >= FLOOD_BLAME) {
         return AKA_BOTTLENECK_ROUTE;
     }
     if (hold == AKA_HOLD_CPU || hold == AKA_HOLD_BACKEND) {

@@ -303,6 +303,7 @@ static void each_scene_has_its_cause(void **unused)
 
         tear_down(unused);
         assert_int_equal(set_up(unused), 0);
+        serve(1, "/news/today", "10.0.0.1", 10 * AKA_MS, NOW_US);
         run(WORKERS, scenes[i].target, address, scenes[i].age_ms * AKA_MS,
             scenes[i].flags);
         queue(40, scenes[i].target, address);
@@ -310,6 +311,22 @@ static void each_scene_has_its_cause(void **unused)
             100 * i + held_by(scenes[i].held_by, scenes[i].overdue).bottleneck,
             100 * i + scenes[i].cause);
     }
+}
+
+static void the_only_route_of_a_site_is_not_to_be_limited(void **unused)
+{
+    (void)unused;
+    serve(500, "/style.css", "10.%u.0.1", AKA_MS / 4, NOW_US);
+    serve(100, "/index.php?route=%s", "10.%u.0.1", 100 * AKA_MS, NOW_US);
+    run(WORKERS, "/index.php?route=%s", "10.%u.0.1", 50 * AKA_MS, 0);
+    queue(40, "/index.php?route=%s", "10.%u.0.1");
+    assert_int_equal(held_by(AKA_HOLD_WORKERS, 0).bottleneck,
+                     AKA_BOTTLENECK_REQUESTS);
+    assert_int_equal(held_by(AKA_HOLD_CPU, 0).bottleneck, AKA_BOTTLENECK_CPU);
+    assert_int_equal(held_by(AKA_HOLD_RESERVE, WORKERS).bottleneck,
+                     AKA_BOTTLENECK_BACKEND);
+    serve(20, "/news/today", "10.%u.0.1", 100 * AKA_MS, NOW_US);
+    assert_int_equal(held_by(AKA_HOLD_CPU, 0).bottleneck, AKA_BOTTLENECK_ROUTE);
 }
 
 static void without_a_gateway_no_cause_is_guessed(void **unused)
@@ -368,6 +385,7 @@ int main(void)
         TEST(the_sample_of_ended_requests_adds_up_and_expires),
         TEST(the_ten_oldest_requests_are_listed),
         TEST(each_scene_has_its_cause),
+        TEST(the_only_route_of_a_site_is_not_to_be_limited),
         TEST(without_a_gateway_no_cause_is_guessed),
         TEST(recovery_keeps_the_cause_and_new_trouble_gets_its_own),
     };
