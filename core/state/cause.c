@@ -56,6 +56,35 @@ uint32_t aka_count_flooders(const struct aka_top *top)
     return 2 * together > all ? count : 0;
 }
 
+/* When a database is slow, the largest office has the most requests, but those
+ * of the other clients are slow too, or have yet to get a worker. */
+static bool is_slow_for_all(const struct aka_top *top, uint32_t flooders)
+{
+    struct aka_top_row others = top->all;
+
+    for (uint32_t i = 0; i < flooders; i++) {
+        const struct aka_top_row *row = &top->lists[AKA_TOP_ADDRESSES].rows[i];
+
+        others.running -= row->running;
+        others.waiting -= row->waiting;
+        others.late -= row->late;
+        others.lately_us -= row->lately_us;
+        others.slow_us -= row->slow_us;
+    }
+    return aka_top_is_slow(&top->all)
+           && (aka_top_is_slow(&others)
+               || 2 * others.late > aka_top_present(&others));
+}
+
+/* A flood that fills the CPUs does slow the others' requests. */
+static bool is_flooded(const struct aka_top *top, enum aka_hold hold)
+{
+    uint32_t flooders = aka_count_flooders(top);
+
+    return flooders > 0
+           && (hold == AKA_HOLD_CPU || !is_slow_for_all(top, flooders));
+}
+
 static struct aka_culprit culprit_of(const struct aka_top *top)
 {
     const struct aka_top_list *routes = &top->lists[AKA_TOP_ROUTES];
@@ -139,7 +168,7 @@ static enum aka_bottleneck blame_queue(const struct aka_sample *sample,
                    ? AKA_BOTTLENECK_STUCK
                    : AKA_BOTTLENECK_BACKEND;
     }
-    if (aka_count_flooders(top) > 0) {
+    if (is_flooded(top, hold)) {
         return AKA_BOTTLENECK_ADDRESS;
     }
     if (hold == AKA_HOLD_MEMORY || hold == AKA_HOLD_PACE) {
@@ -183,9 +212,9 @@ void aka_sample_explain(struct aka_sample *sample, const struct aka_top *top,
     }
     else {
         sample->bottleneck =
-            aka_count_flooders(top) > 0          ? AKA_BOTTLENECK_ADDRESS
-            : 2 * all->on_backend > all->running ? AKA_BOTTLENECK_PROXIED
-                                                 : AKA_BOTTLENECK_REQUESTS;
+            is_flooded(top, sample->workers.held_by) ? AKA_BOTTLENECK_ADDRESS
+            : 2 * all->on_backend > all->running     ? AKA_BOTTLENECK_PROXIED
+                                                     : AKA_BOTTLENECK_REQUESTS;
     }
     /* In an outage, the largest office has the most requests that wait. */
     if (sample->bottleneck != AKA_BOTTLENECK_ADDRESS

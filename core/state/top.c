@@ -59,6 +59,12 @@ static uint64_t hash(const void *bytes, size_t length,
     return aka_digest(AKA_DIGEST_START, bytes, length);
 }
 
+static void add_lately(struct aka_top_row *row, aka_us total_us, aka_us each_us)
+{
+    row->lately_us += total_us;
+    row->slow_us += each_us >= AKA_SLOW_US ? total_us : 0;
+}
+
 static void add_to_row(struct aka_top_row *row, const struct item *item,
                        aka_us now_us)
 {
@@ -71,13 +77,16 @@ static void add_to_row(struct aka_top_row *row, const struct item *item,
     row->requests += item->phase == WAITING ? 0 : count;
     if (item->phase == ENDED) {
         row->worker_us += note->took_us;
-        row->lately_us +=
-            age_us < LATELY_US ? aka_min(note->took_us, LATELY_US) : 0;
+        if (age_us < LATELY_US) {
+            add_lately(row, aka_min(note->took_us, LATELY_US),
+                       note->took_us / aka_max(count, 1));
+        }
         return;
     }
     row->oldest_us = aka_max(row->oldest_us, age_us);
     if (item->phase == WAITING) {
         row->waiting += count;
+        row->late += age_us >= AKA_SEVERE_US ? count : 0;
         return;
     }
     row->running += count;
@@ -85,7 +94,7 @@ static void add_to_row(struct aka_top_row *row, const struct item *item,
     row->on_backend += note->flags & AKA_NOTE_ON_BACKEND ? count : 0;
     row->running_kb += count * note->memory_kb;
     row->worker_us += count * age_us;
-    row->lately_us += count * aka_min(age_us, LATELY_US);
+    add_lately(row, count * aka_min(age_us, LATELY_US), age_us);
 }
 
 static void add_long_running(struct aka_top *top, const struct aka_note *note)

@@ -3,6 +3,7 @@
  * when no worker moves. */
 #include "common/child.h"
 
+#include <ifaddrs.h>
 #include <unistd.h>
 
 #include <ap_mpm.h>
@@ -13,6 +14,29 @@
 #include "aka/os/ports.h"
 #include "aka/state/history.h"
 
+/* A ban on this host, or on a network that it is in, would cut the site off
+ * from itself. So the answer is yes if its addresses cannot be listed. */
+static bool may_include_this_host(const char *name)
+{
+    struct aka_range range;
+    struct ifaddrs *list;
+    bool is_included = false;
+
+    if (!aka_range_parse(&range, name, strlen(name))
+        || getifaddrs(&list) != 0) {
+        return true;
+    }
+    for (const struct ifaddrs *each = list; each; each = each->ifa_next) {
+        struct aka_address address;
+
+        is_included |= each->ifa_addr
+                       && aka_address_from(&address, each->ifa_addr)
+                       && aka_range_contains(&range, &address);
+    }
+    freeifaddrs(list);
+    return is_included;
+}
+
 /* conf/fail2ban-filter.conf matches this line. It has no text of a client's. */
 static void log_flooders(const struct aka_state *state, aka_us now_us)
 {
@@ -22,6 +46,9 @@ static void log_flooders(const struct aka_state *state, aka_us now_us)
     for (uint32_t i = 0; i < aka_count_flooders(&top); i++) {
         const struct aka_top_row *row = &top.lists[AKA_TOP_ADDRESSES].rows[i];
 
+        if (may_include_this_host(row->name)) {
+            continue;
+        }
         ap_log_error(APLOG_MARK, APLOG_WARNING, 0, ap_server_conf,
                      "AKA0061: flood from %s: %" APR_INT64_T_FMT
                      " of %" APR_INT64_T_FMT " requests",

@@ -329,6 +329,26 @@ static void the_only_route_of_a_site_is_not_to_be_limited(void **unused)
     assert_int_equal(held_by(AKA_HOLD_CPU, 0).bottleneck, AKA_BOTTLENECK_ROUTE);
 }
 
+static void an_office_is_no_flood_while_pages_are_slow_for_all(void **unused)
+{
+    (void)unused;
+    serve(200, "/%s", "10.%u.0.1", 20 * AKA_MS, NOW_US - 4 * AKA_SECOND);
+    run(12, "/%s", "192.0.2.7", 3 * AKA_SECOND, 0);
+    queue(20, "/%s", "192.0.2.7");
+    assert_int_equal(held_by(AKA_HOLD_WORKERS, 0).bottleneck,
+                     AKA_BOTTLENECK_ADDRESS);
+
+    /* The others are first seen to wait, and then to be slow themselves. */
+    queue(3, "/%s", "10.%u.0.1");
+    assert_int_not_equal(held_by(AKA_HOLD_WORKERS, 0).bottleneck,
+                         AKA_BOTTLENECK_ADDRESS);
+    run(4, "/%s", "10.%u.0.1", 3 * AKA_SECOND, 0);
+    assert_string_equal(
+        held_by(AKA_HOLD_WORKERS, 0).culprit.names[AKA_TOP_ADDRESSES][0], "");
+    assert_int_equal(held_by(AKA_HOLD_CPU, 0).bottleneck,
+                     AKA_BOTTLENECK_ADDRESS);
+}
+
 static void without_a_gateway_no_cause_is_guessed(void **unused)
 {
     const struct aka_sample direct = {.workers.held_by = AKA_HOLD_WORKERS};
@@ -386,6 +406,7 @@ int main(void)
         TEST(the_ten_oldest_requests_are_listed),
         TEST(each_scene_has_its_cause),
         TEST(the_only_route_of_a_site_is_not_to_be_limited),
+        TEST(an_office_is_no_flood_while_pages_are_slow_for_all),
         TEST(without_a_gateway_no_cause_is_guessed),
         TEST(recovery_keeps_the_cause_and_new_trouble_gets_its_own),
     };

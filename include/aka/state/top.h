@@ -28,6 +28,7 @@ struct aka_top_row {
 
     int64_t running;
     int64_t waiting;
+    int64_t late;       /* of those that wait: for AKA_SEVERE_US or more */
     int64_t on_client;  /* of those that run */
     int64_t on_backend; /* likewise */
     int64_t via_proxy;  /* likewise, and of those that have ended */
@@ -38,6 +39,7 @@ struct aka_top_row {
     int64_t requests;
     aka_us worker_us;
     aka_us lately_us; /* of that, in the last ten seconds */
+    aka_us slow_us;   /* of that, by requests of AKA_SLOW_US or more */
     int64_t peak_kb;
 
     /* Its share of the requests that run or wait, times its share of
@@ -62,6 +64,11 @@ struct aka_top {
 static inline int64_t aka_top_present(const struct aka_top_row *row)
 {
     return row->running + row->waiting;
+}
+
+static inline bool aka_top_is_slow(const struct aka_top_row *row)
+{
+    return 2 * row->slow_us > row->lately_us;
 }
 
 /* It writes nothing to the state. The lists are empty without memory. The shim

@@ -156,6 +156,17 @@ def test_crawlers_on_many_routes_are_named_for_fail2ban(open_site, sources, name
     assert banned(site.server) == names
 
 
+def test_a_network_that_this_host_is_in_is_not_named_for_fail2ban(open_site):
+    with open_site(GATEWAY, logs=["AKA0061"]) as site:
+        for number in range(2, 22):
+            site.ask(1, "/search.php", f"127.0.0.{number}")
+            site.ask(1, "/search.php", f"127.2.0.{number}")
+        wait_for(lambda: "AKA0061" in site.server.error_log(), "the line", 60)
+        state = site.server.state()
+    assert "127.0.0.0/24" in state["incidents"][0]["addresses"]
+    assert banned(site.server) == {"127.2.0.0/24"}
+
+
 def test_a_quoted_flood_line_bans_nobody(serve):
     server = serve(Setup("prefork"), workers=1, config="LogLevel core:info")
     line = "[] [adaptive_keepalive:warn] [pid 1] AKA0061: "
