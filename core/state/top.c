@@ -242,14 +242,23 @@ static double share(int64_t part, int64_t whole)
     return (double)part / (double)aka_max(whole, 1);
 }
 
+/* While slow requests hold the workers, a quick route that has the rest only
+ * waits behind them, and one long request is enough to be blamed. */
 static double blame_of(const struct aka_top_row *row,
-                       const struct aka_top_row *all)
+                       const struct aka_top_row *all, enum aka_top_kind kind)
 {
+    bool are_slow_to_blame = kind == AKA_TOP_ROUTES && aka_top_is_slow(all);
+    int64_t least = are_slow_to_blame && row->slow_us >= AKA_LONG_US ? 1 : 2;
     double blame = share(aka_top_present(row), aka_top_present(all))
                    * share(row->lately_us, all->lately_us);
 
+    if (are_slow_to_blame && !aka_top_is_slow(row)
+        && 2 * row->lately_us < all->lately_us) {
+        return 0;
+    }
     return blame >= BLAME_MIN
-                   && aka_top_present(row) >= aka_min(aka_top_present(all), 2)
+                   && aka_top_present(row)
+                          >= aka_min(aka_top_present(all), least)
                ? blame
                : 0;
 }
@@ -304,7 +313,7 @@ static void make_list(struct aka_top *top, enum aka_top_kind kind,
             }
             item->weight = 0;
         }
-        row->blame = blame_of(row, &top->all);
+        row->blame = blame_of(row, &top->all, kind);
     }
     qsort(list->rows, list->count, sizeof *list->rows, by_blame);
 }

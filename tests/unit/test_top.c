@@ -349,6 +349,24 @@ static void an_office_is_no_flood_while_pages_are_slow_for_all(void **unused)
                      AKA_BOTTLENECK_ADDRESS);
 }
 
+static void a_quick_route_behind_long_requests_is_not_blamed(void **unused)
+{
+    struct aka_sample sample;
+
+    (void)unused;
+    run(3, "/export%s", "10.%u.0.1", 20 * AKA_SECOND, 0);
+    serve(33, "/thumb.php?f=%s", "192.0.2.7", 300 * AKA_MS, NOW_US);
+    run(1, "/thumb.php?f=%s", "192.0.2.7", 100 * AKA_MS, 0);
+    queue(9, "/thumb.php?f=%s", "192.0.2.7");
+    sample = held_by(AKA_HOLD_WORKERS, 0);
+    for (unsigned i = 0; i < AKA_CULPRITS; i++) {
+        assert_non_null(
+            strstr(sample.culprit.names[AKA_TOP_ROUTES][i], "h/export"));
+    }
+    assert_int_equal(sample.culprit.routes_running, 3);
+    assert_string_equal(sample.culprit.names[AKA_TOP_ADDRESSES][0], "");
+}
+
 static void without_a_gateway_no_cause_is_guessed(void **unused)
 {
     const struct aka_sample direct = {.workers.held_by = AKA_HOLD_WORKERS};
@@ -407,6 +425,7 @@ int main(void)
         TEST(each_scene_has_its_cause),
         TEST(the_only_route_of_a_site_is_not_to_be_limited),
         TEST(an_office_is_no_flood_while_pages_are_slow_for_all),
+        TEST(a_quick_route_behind_long_requests_is_not_blamed),
         TEST(without_a_gateway_no_cause_is_guessed),
         TEST(recovery_keeps_the_cause_and_new_trouble_gets_its_own),
     };
