@@ -15,6 +15,10 @@
 
 #define STATUS_PAGES_MAX 16
 
+/* A short Timeout is meant for slow clients. Stock httpd does not apply it to
+ * those that wait for a worker. */
+#define MIN_WAIT_US apr_time_from_sec(60)
+
 static const struct aka_slots *const slots = &aka_gateways.slots;
 
 static struct aka_queue *queue;
@@ -152,13 +156,14 @@ bool aka_dispatch_start(void)
                                                .read_load =
                                                    aka_budget_read_load,
                                                .read_backlog = aka_backlog_of};
-    struct aka_queue_options options = {.host = &host,
-                                        .shared = aka_gateways.queue,
-                                        .hasher.hash = siphash,
-                                        .slots = slots->count,
-                                        .gateway = aka_gateway.index,
-                                        .workers = aka_gateways.workers,
-                                        .timeout_us = ap_server_conf->timeout};
+    struct aka_queue_options options = {
+        .host = &host,
+        .shared = aka_gateways.queue,
+        .hasher.hash = siphash,
+        .slots = slots->count,
+        .gateway = aka_gateway.index,
+        .workers = aka_gateways.workers,
+        .timeout_us = aka_max(ap_server_conf->timeout, MIN_WAIT_US)};
 
     memcpy(options.hasher.secret, aka_gateways.secret,
            sizeof options.hasher.secret);

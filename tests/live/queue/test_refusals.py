@@ -57,7 +57,7 @@ def test_the_wait_is_a_note(start):
 
 @pytest.mark.parametrize("setup", setups.GATEWAY)
 def test_with_no_worker_free_the_gateway_sends_the_503_itself(start, setup):
-    site = start(setup, workers=1, config="Timeout 2")
+    site = start(setup, workers=1, config="AdaptiveKeepAliveQueue /late wait=2s")
     running = site.send("/stuck", gate="store")
     site.await_started("/stuck", 1)
     client = site.send("/late", body=b"order")
@@ -71,6 +71,17 @@ def test_with_no_worker_free_the_gateway_sends_the_503_itself(start, setup):
     assert site.started("/late") == 0
     assert "AKA0065" in site.server.error_log()
     assert refused(site) == 1
+
+
+def test_a_short_timeout_refuses_no_waiting_request(start):
+    site = start(workers=1, config="Timeout 1")
+    running = site.send("/stuck", gate="store", ms=2500)
+    site.await_started("/stuck", 1)
+    behind = site.send("/late")
+    site.await_queued(1)
+    site.open_gates()
+    assert_answered([running, behind])
+    assert refused(site) == 0
 
 
 def test_only_gets_whose_client_left_long_ago_are_dropped(start):
