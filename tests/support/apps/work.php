@@ -37,5 +37,6 @@ if (isset($work["call"])) {
     ]);
     if (@file_get_contents($work["call"], false, $context) === false) http_response_code(504);
 }
-unset($block);
+// Noted first: once the block is freed, the next request may start.
 note("end");
+unset($block);
