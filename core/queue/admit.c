@@ -270,5 +270,6 @@ struct aka_ticket *aka_guard_probe(struct aka_queue *queue,
         }
         link = link->previous;
     }
-    return AKA_AROUND(lane->tickets.previous, struct aka_ticket, lane_link);
+    return AKA_CONTAINER_OF(lane->tickets.previous, struct aka_ticket,
+                            lane_link);
 }

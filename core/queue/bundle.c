@@ -75,7 +75,8 @@ static void admit_up_to(struct aka_queue *queue, struct aka_bundle *bundle,
 {
     while (bundle->admitted < most && bundle->link.next) {
         admit(queue,
-              AKA_AROUND(bundle->backlog.next, struct aka_ticket, lane_link),
+              AKA_CONTAINER_OF(bundle->backlog.next, struct aka_ticket,
+                               lane_link),
               now_us);
     }
 }

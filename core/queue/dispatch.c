@@ -78,7 +78,7 @@ static struct choice first_of(const struct aka_queue *queue,
         && (tier == AKA_TIER_NORMAL || tier == AKA_TIER_FIRST
             || (tier == AKA_TIER_GONE && !first->is_safe))) {
         return (struct choice){
-            AKA_AROUND(lane->tickets.next, struct aka_ticket, lane_link),
+            AKA_CONTAINER_OF(lane->tickets.next, struct aka_ticket, lane_link),
             AKA_TIER_OLDEST, AKA_HOLD_NONE};
     }
     return (struct choice){first, tier, AKA_HOLD_NONE};

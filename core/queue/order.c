@@ -102,8 +102,8 @@ static void round_load(struct aka_queue *queue, uint32_t index)
     bucket->rounded = (uint32_t)load;
     for (struct aka_membership *member = bucket->members; member;
          member = member->next) {
-        rank_anew(queue, AKA_AROUND(member - member->level, struct aka_ticket,
-                                    memberships));
+        rank_anew(queue, AKA_CONTAINER_OF(member - member->level,
+                                          struct aka_ticket, memberships));
     }
 }
 
@@ -174,7 +174,8 @@ static void join_lane(struct aka_lane *lane, struct aka_ticket *ticket)
     bool is_oldest =
         lane->count > 0
         && ticket->rank.tie
-               < AKA_AROUND(first, struct aka_ticket, lane_link)->rank.tie;
+               < AKA_CONTAINER_OF(first, struct aka_ticket, lane_link)
+                     ->rank.tie;
 
     ticket->lane = lane;
     lane->count++;

@@ -204,7 +204,7 @@ static inline uint32_t aka_running(const struct aka_queue *queue, uint64_t key)
 
 static inline struct aka_ticket *aka_lane_first(const struct aka_lane *lane)
 {
-    return AKA_AROUND(lane->ranks, struct aka_ticket, rank);
+    return AKA_CONTAINER_OF(lane->ranks, struct aka_ticket, rank);
 }
 
 /* route.c */

@@ -174,7 +174,7 @@ void aka_tickets_expire(struct aka_queue *queue, aka_us now_us)
 {
     while (queue->deadlines && queue->deadlines->key <= now_us) {
         struct aka_ticket *ticket =
-            AKA_AROUND(queue->deadlines, struct aka_ticket, deadline);
+            AKA_CONTAINER_OF(queue->deadlines, struct aka_ticket, deadline);
 
         if (!ticket->refusal && !ticket->is_unread) {
             refuse(queue, ticket, now_us);

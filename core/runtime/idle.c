@@ -3,7 +3,7 @@
 
 static struct aka_connection *connection_at(struct aka_link *link)
 {
-    return AKA_AROUND(link, struct aka_connection, link);
+    return AKA_CONTAINER_OF(link, struct aka_connection, link);
 }
 
 /* Keys come nearly in order, so the search from the end is short. */

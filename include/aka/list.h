@@ -6,7 +6,7 @@
 
 #include "aka/base.h"
 
-#define AKA_AROUND(pointer, type, member)                                      \
+#define AKA_CONTAINER_OF(pointer, type, member)                                \
     ((type *)(void *)((char *)(pointer)-offsetof(type, member)))
 
 /* A member's link, which is all zeroes outside a list, or a list's own. */

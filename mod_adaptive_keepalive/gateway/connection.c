@@ -54,7 +54,7 @@ static struct aka_held *first_in(const struct aka_link *list)
 {
     return aka_list_is_empty(list)
                ? NULL
-               : AKA_AROUND(list->next, struct aka_held, link);
+               : AKA_CONTAINER_OF(list->next, struct aka_held, link);
 }
 
 static void put_in(struct aka_link *list, struct aka_held *held)
@@ -640,7 +640,7 @@ void aka_connections_review(void)
 void aka_connections_wake(void)
 {
     for (struct aka_link *link = all.next; link != &all; link = link->next) {
-        aka_loop_post(&AKA_AROUND(link, struct aka_held, all)->source);
+        aka_loop_post(&AKA_CONTAINER_OF(link, struct aka_held, all)->source);
     }
 }
 

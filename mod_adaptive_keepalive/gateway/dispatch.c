@@ -30,7 +30,7 @@ static apr_array_header_t *status_paths;
 
 static struct aka_entry *entry_of(struct aka_ticket *ticket)
 {
-    return AKA_AROUND(ticket, struct aka_entry, ticket);
+    return AKA_CONTAINER_OF(ticket, struct aka_entry, ticket);
 }
 
 static bool find_vacancy(struct aka_vacancy *vacancy)

@@ -116,7 +116,7 @@ static void end_job(const struct disk_job *disk)
 
     if (!aka_list_is_empty(&device->waiting)) {
         struct disk_job *next =
-            AKA_AROUND(device->waiting.next, struct disk_job, link);
+            AKA_CONTAINER_OF(device->waiting.next, struct disk_job, link);
 
         aka_unlink(&next->link);
         aka_job_start(threads, &next->job);

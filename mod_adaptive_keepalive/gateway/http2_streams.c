@@ -17,7 +17,7 @@
 
 static struct aka_http2_request *request_of(struct aka_http2_stream *http2)
 {
-    return AKA_AROUND(http2, struct aka_http2_request, http2);
+    return AKA_CONTAINER_OF(http2, struct aka_http2_request, http2);
 }
 
 /* Valid until a child has taken input. */

@@ -81,7 +81,7 @@ static struct aka_source *take_first(struct aka_link *list)
     struct aka_link *first = list->next;
 
     aka_unlink(first);
-    return AKA_AROUND(first, struct aka_source, link);
+    return AKA_CONTAINER_OF(first, struct aka_source, link);
 }
 
 /* Those that are posted meanwhile go behind the mark, to the next turn. */
@@ -116,14 +116,15 @@ void aka_loop_turn(aka_us until_us)
                     && first->due_us <= aka_loop_now_us;
          i++) {
         struct aka_source *source =
-            AKA_AROUND(first, struct aka_source, deadline);
+            AKA_CONTAINER_OF(first, struct aka_source, deadline);
 
         aka_loop_wake_at(source, AKA_NEVER);
         aka_loop_post(source);
     }
     call_posted();
     for (struct aka_link *link = to_free.next; link != &to_free;) {
-        struct aka_source *source = AKA_AROUND(link, struct aka_source, link);
+        struct aka_source *source =
+            AKA_CONTAINER_OF(link, struct aka_source, link);
 
         link = link->next;
         free(source);

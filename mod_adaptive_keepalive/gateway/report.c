@@ -27,7 +27,7 @@ static void note_waiting(struct survey *survey,
                          const struct aka_queue_entry *visited)
 {
     struct aka_entry *entry =
-        AKA_AROUND(visited->ticket, struct aka_entry, ticket);
+        AKA_CONTAINER_OF(visited->ticket, struct aka_entry, ticket);
     uint32_t step = 1 + survey->gauges.queued / AKA_WAITING_NOTES;
     struct aka_request request;
     struct aka_origin origin;

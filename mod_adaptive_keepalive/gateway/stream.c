@@ -97,7 +97,7 @@ void aka_streams_review(void)
     struct aka_stream *stream =
         aka_list_is_empty(&unfinished)
             ? NULL
-            : AKA_AROUND(unfinished.next, struct aka_stream, link);
+            : AKA_CONTAINER_OF(unfinished.next, struct aka_stream, link);
 
     if (stream && may_be_early(stream)) {
         aka_unlink(&stream->link);
@@ -247,7 +247,8 @@ static void let_go_down_to(uint32_t count)
     struct aka_link *next = downloads.next;
 
     while (next != &downloads && total_of(AKA_TALLY_DOWNLOADS) > count) {
-        struct aka_stream *stream = AKA_AROUND(next, struct aka_stream, link);
+        struct aka_stream *stream =
+            AKA_CONTAINER_OF(next, struct aka_stream, link);
 
         next = next->next;
         if (may_let_go(&stream->output)) {
@@ -474,7 +475,8 @@ static bool on_start(struct aka_entry *entry, struct aka_channel *channel)
 {
     static const struct aka_channel_events events = {on_frame, on_shutdown,
                                                      on_break};
-    struct aka_stream *stream = AKA_AROUND(entry, struct aka_stream, entry);
+    struct aka_stream *stream =
+        AKA_CONTAINER_OF(entry, struct aka_stream, entry);
     struct aka_start_parts parts = {.socket = -1};
 
     stream->events->describe(stream, &parts);
@@ -496,7 +498,7 @@ static bool on_start(struct aka_entry *entry, struct aka_channel *channel)
 
 static void on_refusal(struct aka_entry *entry, enum aka_then then)
 {
-    finish(AKA_AROUND(entry, struct aka_stream, entry),
+    finish(AKA_CONTAINER_OF(entry, struct aka_stream, entry),
            (struct aka_frame_end){.then = then});
 }
 

@@ -137,7 +137,7 @@ void aka_streams_let_go(void);
 static inline const struct aka_stream *
 aka_stream_of(const struct aka_entry *entry)
 {
-    return AKA_AROUND(entry, struct aka_stream, entry);
+    return AKA_CONTAINER_OF(entry, struct aka_stream, entry);
 }
 
 /* How many are in that state. */

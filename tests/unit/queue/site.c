@@ -415,7 +415,7 @@ static struct job *new_job(void)
         return &jobs[site.job_count++];
     }
     aka_unlink(link);
-    return AKA_AROUND(link, struct job, link);
+    return AKA_CONTAINER_OF(link, struct job, link);
 }
 
 static void send_request(struct flow *flow, struct job *caller)
@@ -623,7 +623,7 @@ static void run_clients(struct flow *flow)
         send_request(flow, NULL);
     }
     while (!aka_list_is_empty(patient)) {
-        struct job *job = AKA_AROUND(patient->next, struct job, link);
+        struct job *job = AKA_CONTAINER_OF(patient->next, struct job, link);
 
         if (!has_given_up(job)) {
             break;
@@ -651,7 +651,7 @@ static void dispatch(void)
     }
     while (!aka_list_is_empty(&site.listen_queue) && find_vacancy(&vacancy)) {
         struct job *job =
-            AKA_AROUND(site.listen_queue.next, struct job, stock_link);
+            AKA_CONTAINER_OF(site.listen_queue.next, struct job, stock_link);
 
         aka_unlink(&job->stock_link);
         start(&job->ticket, vacancy.slot);
