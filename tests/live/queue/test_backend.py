@@ -54,12 +54,7 @@ def backend(request):
 def test_staff_pass_a_flood_that_a_backend_cannot_keep_up_with(start, backend):
     url, paths = backend
     config = f'ProxyPass /app/ "{url}"'
-    site = start(
-        workers=FLOOD + 8,
-        modules=["proxy", "proxy_http"],
-        config=config,
-        logs=["AKA0061"],
-    )
+    site = start(workers=FLOOD + 8, modules=["proxy", "proxy_http"], config=config)
     with site.crowd(FLOOD, "/app/?s=*", {}):
         wait_for(
             lambda: len(paths) > FLOOD + 10, "the first of the flood to be through"
