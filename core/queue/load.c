@@ -69,16 +69,28 @@ static bool is_full(const struct aka_gauge *gauge, int64_t running,
            && running >= times * AKA_LOAD(&gauge->room);
 }
 
-/* Each helper has a child that sleeps, and a child that has yet to be measured
- * may be busy itself. Threads beyond those are neighbours if they last, and
- * remain so for as long as that many stay busy. */
+/* They wake whenever a worker comes free, and then wait for a CPU. */
+static int64_t count_other_bidders(const struct aka_queue *queue)
+{
+    int64_t count = 0;
+
+    for (uint32_t i = 0; i < queue->other_count; i++) {
+        count +=
+            AKA_LOAD(&queue->shared->gateways[queue->others[i]].bid_count) > 0;
+    }
+    return count;
+}
+
+/* Each helper has a child that sleeps. A child that has yet to be measured may
+ * be busy itself, and so may another gateway. Threads beyond those are
+ * neighbours if they last, and remain so for as long as that many stay busy. */
 static int64_t count_neighbours(struct aka_queue *queue, int64_t others,
                                 aka_us now_us)
 {
     struct aka_shared *shared = queue->shared;
     int64_t neighbours = aka_min(AKA_LOAD(&shared->neighbours), others);
-    int64_t unexplained =
-        others - queue->survey.asleep - queue->survey.starting - queue->brief;
+    int64_t unexplained = others - queue->survey.asleep - queue->survey.starting
+                          - queue->brief - count_other_bidders(queue);
     aka_us lasted_us = aka_since(AKA_LOAD(&shared->unexplained_us), now_us);
 
     if (unexplained <= neighbours) {
