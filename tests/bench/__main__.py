@@ -117,7 +117,7 @@ def _run(name: str, settings: Settings, out: Path) -> None:
     report.took_s = round(time.monotonic() - started)
     report.machine = machine.describe()
     banner = subprocess.check_output([build.built("akactl"), "--version"], text=True)
-    report.version = banner.split()[-1]
+    report.version = banner.split()[1]
     report.save(out / f"{name}.json")
 
 
