@@ -38,7 +38,7 @@ _ROUTINE_LOG_LINE = re.compile(
     r"^\[[^]]*\] \[\w*:(notice|info|debug|trace\d)\] (?!.*exit signal)"
     # Remarks on a full pool, which is what these servers are for.
     r"|AH(00161|00286|00287|00288|00484|03490|10159):"
-    r"|\[adaptive_keepalive:warn\].* AKA0010:"
+    r"|\[adaptive_keepalive:warn\].* AKA00(10|61):"
     # The machine's OpenSSL is some patch releases behind mod_ssl's.
     r"|AH01882:"
 )

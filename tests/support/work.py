@@ -46,8 +46,6 @@ class Site:
     ) -> None:
         options["config"] = _CONFIG + options.get("config", "")
         options["modules"] = ["alias", "php", *options.get("modules", ())]
-        # A burst comes from one network, so it is a flood if the CPUs are full.
-        options["logs"] = ["AKA0061", *options.get("logs", ())]
         self.server = serve(setup, **options)
         script = Path(__file__).with_name("apps") / "work.php"
         self.server.publish("work.php", script.read_text())

@@ -144,7 +144,7 @@ def test_without_a_gateway_the_route_is_named_and_no_cause_is_guessed(open_site)
     ids=["address", "networks"],
 )
 def test_crawlers_on_many_routes_are_named_for_fail2ban(open_site, sources, names):
-    with open_site(GATEWAY, logs=["AKA0061"]) as site:
+    with open_site(GATEWAY) as site:
         for name in string.ascii_lowercase[:20]:
             site.server.publish(f"{name}.php", "<?php usleep(700000);")
         for number, source in enumerate(sources):
@@ -157,7 +157,7 @@ def test_crawlers_on_many_routes_are_named_for_fail2ban(open_site, sources, name
 
 
 def test_a_network_that_this_host_is_in_is_not_named_for_fail2ban(open_site):
-    with open_site(GATEWAY, logs=["AKA0061"]) as site:
+    with open_site(GATEWAY) as site:
         for number in range(2, 22):
             site.ask(1, "/search.php", f"127.0.0.{number}")
             site.ask(1, "/search.php", f"127.2.0.{number}")
