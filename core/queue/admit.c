@@ -42,8 +42,7 @@ static bool is_one_other_client_stuck(const struct aka_queue *queue,
     struct aka_run_count route = aka_tally_of(&queue->survey.tally, need->key);
 
     return route.running > 1 && 4 * route.of_one_client > 3 * route.running
-           && aka_running(queue, need->key + classes->keys[AKA_LEVEL_ADDRESS])
-                  == 0;
+           && aka_running(queue, need->key + classes->client) == 0;
 }
 
 /* The workers that it must leave to requests that end. It leaves half as many

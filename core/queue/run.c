@@ -39,9 +39,7 @@ static struct aka_shared_run describe(const struct aka_queue *queue,
     struct aka_shared_run shared = {
         .route = need->key,
         .application = need->application,
-        .client = ticket->classes.pooled >> AKA_LEVEL_ADDRESS
-                      ? 0
-                      : ticket->classes.keys[AKA_LEVEL_ADDRESS],
+        .client = ticket->classes.client,
         .backend = run->cost.backend ? run->cost.backend : need->usual.backend,
         .vouched_us = now_us,
         .hung_us = need->is_timed ? run->overdue_us : run->started_us,
@@ -332,11 +330,9 @@ static void tally_run(struct aka_survey *survey,
 
     count->doubtful += run->is_doubtful != 0;
     note_hung(count, run->hung_us);
-    if (run->client) {
-        count->of_one_client = (uint32_t)aka_max(
-            count->of_one_client,
-            aka_tally_add(&survey->tally, run->route + run->client)->running);
-    }
+    count->of_one_client = (uint32_t)aka_max(
+        count->of_one_client,
+        aka_tally_add(&survey->tally, run->route + run->client)->running);
     count = aka_tally_add(&survey->tally, run->application);
     count->hung += is_first_hung;
     note_hung(count, run->hung_us);

@@ -64,7 +64,7 @@ struct aka_route {
 struct aka_shared_run {
     uint64_t route;
     uint64_t application;
-    uint64_t client; /* 0 if it is pooled */
+    uint64_t client;
     uint64_t backend;
     aka_us vouched_us; /* the runs of a gateway that has died drop out */
     aka_us hung_us; /* since when it is overdue or of an unproven route, or 0 */

@@ -46,6 +46,9 @@ struct aka_classes {
 
     uint64_t exact; /* the route's key if nothing were pooled */
 
+    /* The address's own key, also while it is pooled with other new ones. */
+    uint64_t client;
+
     /* The route's host and extension, as one. Requests that share those often
      * share an application. */
     uint64_t application;
