@@ -136,13 +136,7 @@ class Twins:
         self.stock.stop()
         self.ours.stop()
         stock, ours = self._outcomes(self.stock), self._outcomes(self.ours)
-        differences = [
-            f"{name}:\n  stock {_only(stock[name], ours[name])}"
-            f"\n  ours  {_only(ours[name], stock[name])}"
-            for name in stock
-            if stock[name] != ours[name]
-        ]
-        assert not differences, "\n".join(differences)
+        assert_same(stock, ours, _only)
         assert _complaints(self.ours) == _complaints(self.stock)
         return ours
 
@@ -179,6 +173,21 @@ def _normalise(received: bytes, server: Server, client_port: int) -> bytes:
 
 def _complaints(server: Server) -> list[str]:
     return sorted(re.findall(r"AH\d{5}", "\n".join(server.unexpected_log_lines())))
+
+
+def assert_same(
+    stock: Mapping[str, Any],
+    ours: Mapping[str, Any],
+    only: Callable[[Any, Any], object],
+) -> None:
+    """`only` shows what its first outcome has that the second lacks."""
+    differences = [
+        f"{name}:\n  stock {only(stock[name], ours[name])}"
+        f"\n  ours  {only(ours[name], stock[name])}"
+        for name in stock
+        if stock[name] != ours[name]
+    ]
+    assert not differences, "\n".join(differences)
 
 
 def _only(one: Outcome, other: Outcome) -> str:

@@ -14,6 +14,7 @@ import pytest
 
 from support import gateway, http2
 from support.certificates import TLS_1_3, client_context, self_signed
+from support.differential import assert_same
 from support.http2 import Error, Http2Client, request_fields
 from support.process import wait_for
 from support.setups import Setup
@@ -281,13 +282,8 @@ def only(one, other):
 
 def compare(servers, cases, **options):
     stock, ours = (outcomes(server, cases, **options) for server in servers)
-    differences = [
-        f"{name}:\n  stock {only(stock[name], ours[name])}"
-        f"\n  ours  {only(ours[name], stock[name])}"
-        for name in cases
-        if stock[name] != ours[name]
-    ]
-    assert not differences, "\n".join(differences)
+    assert stock.keys() == cases.keys()
+    assert_same(stock, ours, only)
     results = {
         name: each.get("status", each.get("reset")) for name, each in ours.items()
     }
