@@ -11,7 +11,7 @@
 static void print_once(pid_t pid, const struct options *options)
 {
     struct aka_snapshot *snapshot = server_snapshot(pid, options->vhost);
-    struct aka_output out = output_to(stdout);
+    struct aka_writer out = output_to(stdout);
     struct aka_text_style style = terminal_style();
 
     if (options->render) {

@@ -8,7 +8,7 @@
 #include <string.h>
 
 #include "aka/version.h"
-#include "aka/words.h"
+#include "aka/str.h"
 
 #define INTERVAL_MIN_US (100 * AKA_MS)
 #define EXIT_USAGE 2
@@ -75,7 +75,7 @@ static void take_option(struct options *options, int option, const char *word)
         options->vhost = optarg;
         break;
     case 'n':
-        if (!aka_word_duration(aka_word_trimmed(optarg), &options->interval_us)
+        if (!aka_str_duration(aka_str_trimmed(optarg), &options->interval_us)
             || options->interval_us < INTERVAL_MIN_US) {
             errx(EXIT_USAGE, "'%s' is not an interval from 100ms to 24h" HINT,
                  optarg);

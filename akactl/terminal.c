@@ -48,9 +48,9 @@ static void write_to_file(void *file, const char *text, size_t length)
     fwrite(text, 1, length, file);
 }
 
-struct aka_output output_to(FILE *file)
+struct aka_writer output_to(FILE *file)
 {
-    return (struct aka_output){write_to_file, file};
+    return (struct aka_writer){write_to_file, file};
 }
 
 static struct winsize window_size(void)

@@ -11,7 +11,7 @@
 _Noreturn void fail(const char *format, ...)
     __attribute__((format(printf, 1, 2)));
 
-struct aka_output output_to(FILE *file);
+struct aka_writer output_to(FILE *file);
 
 /* What suits the terminal, or 80 columns. */
 struct aka_text_style terminal_style(void);

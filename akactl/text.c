@@ -13,7 +13,7 @@
 #define NOTE_COLUMN (LABEL_COLUMNS + 1 + VALUE_COLUMNS + 2)
 
 /* The cursor is at column `indent`, where further lines start too. */
-static void put_wrapped(const struct aka_output *out, const char *text,
+static void put_wrapped(const struct aka_writer *out, const char *text,
                         unsigned indent, unsigned columns)
 {
     size_t used = indent;
@@ -36,7 +36,7 @@ static void put_wrapped(const struct aka_output *out, const char *text,
     aka_put(out, "\n");
 }
 
-static void put_highlights(const struct aka_output *out,
+static void put_highlights(const struct aka_writer *out,
                            struct aka_highlights list,
                            const struct aka_text_style *style)
 {
@@ -49,7 +49,7 @@ static void put_highlights(const struct aka_output *out,
 }
 
 /* After an empty line. */
-static void put_paragraph(const struct aka_output *out, const char *text,
+static void put_paragraph(const struct aka_writer *out, const char *text,
                           const struct aka_text_style *style)
 {
     if (*text) {
@@ -59,7 +59,7 @@ static void put_paragraph(const struct aka_output *out, const char *text,
 }
 
 /* Returns whether there is more to tell. */
-static bool put_verdict(const struct aka_output *out,
+static bool put_verdict(const struct aka_writer *out,
                         const struct aka_snapshot *snapshot,
                         const struct aka_text_style *style)
 {
@@ -83,7 +83,7 @@ static bool put_verdict(const struct aka_output *out,
     return true;
 }
 
-static void put_incidents(const struct aka_output *out,
+static void put_incidents(const struct aka_writer *out,
                           const struct aka_snapshot *snapshot,
                           const struct aka_text_style *style)
 {
@@ -99,7 +99,7 @@ static void put_incidents(const struct aka_output *out,
     }
 }
 
-void aka_text_advice(const struct aka_output *out,
+void aka_text_advice(const struct aka_writer *out,
                      const struct aka_snapshot *snapshot,
                      const struct aka_text_style *style)
 {
@@ -113,7 +113,7 @@ void aka_text_advice(const struct aka_output *out,
 }
 
 /* The name comes last, where it may be of any length. */
-static void put_top_row(const struct aka_output *out,
+static void put_top_row(const struct aka_writer *out,
                         struct aka_top_cells cells, const char *name,
                         unsigned columns)
 {
@@ -125,7 +125,7 @@ static void put_top_row(const struct aka_output *out,
     aka_putf(out, "  %s\n", name);
 }
 
-void aka_text_top(const struct aka_output *out,
+void aka_text_top(const struct aka_writer *out,
                   const struct aka_snapshot *snapshot,
                   const struct aka_text_style *style)
 {
@@ -166,7 +166,7 @@ void aka_text_top(const struct aka_output *out,
     }
 }
 
-static void put_vhosts(const struct aka_output *out,
+static void put_vhosts(const struct aka_writer *out,
                        const struct aka_snapshot *snapshot,
                        const struct aka_text_style *style)
 {
@@ -203,7 +203,7 @@ static void put_vhosts(const struct aka_output *out,
     }
 }
 
-void aka_text_watch(const struct aka_output *out,
+void aka_text_watch(const struct aka_writer *out,
                     const struct aka_snapshot *snapshot,
                     const struct aka_text_style *style)
 {
@@ -211,7 +211,7 @@ void aka_text_watch(const struct aka_output *out,
     put_vhosts(out, snapshot, style);
 }
 
-void aka_text_status(const struct aka_output *out,
+void aka_text_status(const struct aka_writer *out,
                      const struct aka_snapshot *snapshot,
                      const struct aka_text_style *style)
 {
@@ -219,7 +219,7 @@ void aka_text_status(const struct aka_output *out,
     put_vhosts(out, snapshot, style);
 }
 
-void aka_render_text(const struct aka_output *out,
+void aka_render_text(const struct aka_writer *out,
                      const struct aka_snapshot *snapshot)
 {
     const struct aka_text_style style = {80, AKA_TOP_ROWS, false};

@@ -11,7 +11,7 @@ struct aka_text_style {
     bool cuts_lines;   /* as the screen does */
 };
 
-typedef void aka_text_fn(const struct aka_output *out,
+typedef void aka_text_fn(const struct aka_writer *out,
                          const struct aka_snapshot *snapshot,
                          const struct aka_text_style *style);
 

@@ -24,12 +24,12 @@ static void draw(aka_text_fn *text, const struct aka_snapshot *snapshot,
     char *lines = NULL;
     size_t length;
     FILE *frame = open_memstream(&lines, &length);
-    struct aka_output out = output_to(frame);
+    struct aka_writer out = output_to(frame);
 
     if (!frame) {
         return;
     }
-    text(&(struct aka_output){count_lines, &used}, snapshot, &style);
+    text(&(struct aka_writer){count_lines, &used}, snapshot, &style);
     style.top_rows = (unsigned)aka_max(
         ((int64_t)terminal_rows() - used) / (AKA_TOP_KINDS + has_long), 1);
     text(&out, snapshot, &style);
@@ -59,7 +59,7 @@ static bool print(const struct options *options,
                   const struct aka_snapshot *snapshot,
                   struct aka_sentence footer)
 {
-    struct aka_output out = output_to(stdout);
+    struct aka_writer out = output_to(stdout);
     struct aka_text_style style = terminal_style();
     struct timespec interval = aka_timespec(options->interval_us);
 

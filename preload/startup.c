@@ -9,7 +9,7 @@
 #include <string.h>
 
 #include "aka/state/region.h"
-#include "aka/words.h"
+#include "aka/str.h"
 #include "fds.h"
 #include "real.h"
 
@@ -59,7 +59,7 @@ static const char *value_of(enum aka_setting which)
 {
     const char *value = variables[which] ? getenv(variables[which]) : NULL;
 
-    return value && aka_word_trimmed(value).length > 0 ? value : NULL;
+    return value && aka_str_trimmed(value).length > 0 ? value : NULL;
 }
 
 static bool read_settings(struct aka_settings *settings)

@@ -5,7 +5,7 @@
 #include <netinet/in.h>
 #include <string.h>
 
-#include "aka/words.h"
+#include "aka/str.h"
 
 #define V4_BITS 32U
 #define V4_OFFSET 12U
@@ -45,7 +45,7 @@ bool aka_address_from(struct aka_address *address, const struct sockaddr *sa)
 
 /* Takes the leading digits off `text`. False if there are none, or if they
  * come to more than `most`. */
-static bool take_decimal(struct aka_word *text, unsigned most, unsigned *number)
+static bool take_decimal(struct aka_str *text, unsigned most, unsigned *number)
 {
     size_t length = text->length;
 
@@ -62,7 +62,7 @@ static bool take_decimal(struct aka_word *text, unsigned most, unsigned *number)
 /* One to four octets, as in httpd's `Require ip`: the missing ones are zero,
  * a dot may follow the last, and a leading 0 does not make one octal. Returns
  * the number of bits that were given, or 0. */
-static unsigned parse_octets(struct in_addr *v4, struct aka_word text)
+static unsigned parse_octets(struct in_addr *v4, struct aka_str text)
 {
     uint32_t value = 0;
     unsigned bits = 0;
@@ -71,7 +71,7 @@ static unsigned parse_octets(struct in_addr *v4, struct aka_word text)
         unsigned octet;
 
         if (bits == V4_BITS || !take_decimal(&text, UINT8_MAX, &octet)
-            || (text.length > 0 && !aka_word_strip(&text, "."))) {
+            || (text.length > 0 && !aka_str_strip(&text, "."))) {
             return 0;
         }
         bits += 8;
@@ -81,7 +81,7 @@ static unsigned parse_octets(struct in_addr *v4, struct aka_word text)
     return bits;
 }
 
-static bool parse_v6(struct aka_address *address, struct aka_word text)
+static bool parse_v6(struct aka_address *address, struct aka_str text)
 {
     char copy[INET6_ADDRSTRLEN];
 
@@ -95,7 +95,7 @@ static bool parse_v6(struct aka_address *address, struct aka_word text)
 
 /* Sets the range that the address stands for by itself. Returns the width of
  * its family in bits, or 0 if it is no address. */
-static unsigned parse_address(struct aka_range *range, struct aka_word text)
+static unsigned parse_address(struct aka_range *range, struct aka_str text)
 {
     struct in_addr v4;
     unsigned bits;
@@ -103,7 +103,7 @@ static unsigned parse_address(struct aka_range *range, struct aka_word text)
     /* Listen and <VirtualHost> teach people to bracket IPv6 addresses. */
     if (text.length > 2 && text.text[0] == '['
         && text.text[text.length - 1] == ']') {
-        text = (struct aka_word){text.text + 1, text.length - 2};
+        text = (struct aka_str){text.text + 1, text.length - 2};
     }
     bits = parse_octets(&v4, text);
     if (bits > 0) {
@@ -117,7 +117,7 @@ static unsigned parse_address(struct aka_range *range, struct aka_word text)
 
 /* A mask with a gap, such as 0.0.0.255, is most often one written inside out,
  * and would protect peers all over the Internet. */
-static bool parse_netmask(struct aka_word text, unsigned *bits)
+static bool parse_netmask(struct aka_str text, unsigned *bits)
 {
     struct in_addr v4;
     uint32_t mask;
@@ -132,7 +132,7 @@ static bool parse_netmask(struct aka_word text, unsigned *bits)
     return mask == 0;
 }
 
-static bool parse_prefix(struct aka_word text, unsigned width, unsigned *bits)
+static bool parse_prefix(struct aka_str text, unsigned width, unsigned *bits)
 {
     if (memchr(text.text, '.', text.length)) {
         return width == V4_BITS && parse_netmask(text, bits);
@@ -143,14 +143,14 @@ static bool parse_prefix(struct aka_word text, unsigned width, unsigned *bits)
 bool aka_range_parse(struct aka_range *range, const char *text, size_t length)
 {
     const char *slash = memchr(text, '/', length);
-    struct aka_word address = {text, slash ? (size_t)(slash - text) : length};
+    struct aka_str address = {text, slash ? (size_t)(slash - text) : length};
     unsigned width = parse_address(range, address);
     unsigned bits;
 
     if (width == 0 || !slash) {
         return width != 0;
     }
-    if (!parse_prefix((struct aka_word){slash + 1, length - address.length - 1},
+    if (!parse_prefix((struct aka_str){slash + 1, length - address.length - 1},
                       width, &bits)) {
         return false;
     }
@@ -158,7 +158,7 @@ bool aka_range_parse(struct aka_range *range, const char *text, size_t length)
     return true;
 }
 
-bool aka_address_parse(struct aka_address *address, struct aka_word text)
+bool aka_address_parse(struct aka_address *address, struct aka_str text)
 {
     struct aka_address found = {{[10] = 0xff, 0xff}};
     char terminated[INET6_ADDRSTRLEN] = "";

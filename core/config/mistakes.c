@@ -3,7 +3,7 @@
 #include <stdio.h>
 
 #include "aka/config/settings.h"
-#include "aka/words.h"
+#include "aka/str.h"
 
 /* From these on, a bare number is likelier to be milliseconds than seconds. A
  * first timeout may well be tens of seconds; a floor or a bin is far less. */
@@ -12,23 +12,23 @@
 #define MAX_UNLIKELY_S 5000
 
 /* The number in the value that seems to lack its unit, or 0. */
-static double find_bare_number(enum aka_setting which, struct aka_word value)
+static double find_bare_number(enum aka_setting which, struct aka_str value)
 {
-    struct aka_word word;
+    struct aka_str word;
     double number;
 
     if (which == AKA_SETTING_MIN || which == AKA_SETTING_MAX) {
         int unlikely_s =
             which == AKA_SETTING_MIN ? SHORT_UNLIKELY_S : MAX_UNLIKELY_S;
 
-        return aka_word_number(value, &number) && number >= unlikely_s ? number
-                                                                       : 0;
+        return aka_str_number(value, &number) && number >= unlikely_s ? number
+                                                                      : 0;
     }
-    while (which == AKA_SETTING_POLICY && aka_word_next(&value, &word)) {
-        bool is_bin = aka_word_strip(&word, "bin=");
+    while (which == AKA_SETTING_POLICY && aka_str_next(&value, &word)) {
+        bool is_bin = aka_str_strip(&word, "bin=");
 
-        if ((is_bin || aka_word_strip(&word, "start="))
-            && aka_word_number(word, &number)
+        if ((is_bin || aka_str_strip(&word, "start="))
+            && aka_str_number(word, &number)
             && number >= (is_bin ? SHORT_UNLIKELY_S : START_UNLIKELY_S)) {
             return number;
         }
@@ -40,7 +40,7 @@ enum aka_mistake aka_settings_check(enum aka_setting which, const char *name,
                                     const char *value, aka_us ceiling_us,
                                     char *line, size_t size)
 {
-    struct aka_word word = aka_word_trimmed(value);
+    struct aka_str word = aka_str_trimmed(value);
     double bare = find_bare_number(which, word);
     aka_us given_us;
 
@@ -52,7 +52,7 @@ enum aka_mistake aka_settings_check(enum aka_setting which, const char *name,
         return AKA_MISTAKE_NO_UNIT;
     }
     if (which == AKA_SETTING_MIN && ceiling_us > 0
-        && aka_word_duration(word, &given_us) && given_us >= ceiling_us) {
+        && aka_str_duration(word, &given_us) && given_us >= ceiling_us) {
         (void)snprintf(line, size,
                        "%s: %g seconds is not below KeepAliveTimeout (%g "
                        "seconds), so no connection is closed early. Write a "
@@ -61,7 +61,7 @@ enum aka_mistake aka_settings_check(enum aka_setting which, const char *name,
                        (double)ceiling_us / AKA_SECOND);
         return AKA_MISTAKE_MIN_TOO_LONG;
     }
-    if (which == AKA_SETTING_MAX && aka_word_duration(word, &given_us)
+    if (which == AKA_SETTING_MAX && aka_str_duration(word, &given_us)
         && given_us < ceiling_us) {
         (void)snprintf(line, size,
                        "%s: %g seconds is below KeepAliveTimeout (%g seconds), "

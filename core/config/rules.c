@@ -10,16 +10,16 @@
     "after the path, at least one of first, last, max=NUMBER and "             \
     "wait=DURATION"
 
-struct aka_word aka_rule_pattern_of(const char *value)
+struct aka_str aka_rule_pattern_of(const char *value)
 {
-    struct aka_word word = aka_word_trimmed(value);
+    struct aka_str word = aka_str_trimmed(value);
 
-    return (struct aka_word){word.text, strcspn(word.text, " \t\r\n")};
+    return (struct aka_str){word.text, strcspn(word.text, " \t\r\n")};
 }
 
 /* The marks of regular expressions and of the shell would be taken literally,
  * and never match as meant. A query's names may have brackets. */
-static bool is_pattern(struct aka_word word)
+static bool is_pattern(struct aka_str word)
 {
     size_t path = strcspn(word.text, "? \t\r\n");
 
@@ -35,13 +35,13 @@ static bool is_pattern(struct aka_word word)
 }
 
 /* Returns NULL, or what is allowed in place of the word. */
-static const char *parse_action(struct aka_rule *rule, struct aka_word word)
+static const char *parse_action(struct aka_rule *rule, struct aka_str word)
 {
     double number;
 
-    if (aka_word_is(word, "first") || aka_word_is(word, "last")) {
+    if (aka_str_is(word, "first") || aka_str_is(word, "last")) {
         enum aka_rank rank =
-            aka_word_is(word, "first") ? AKA_RANK_FIRST : AKA_RANK_LAST;
+            aka_str_is(word, "first") ? AKA_RANK_FIRST : AKA_RANK_LAST;
 
         if (rule->rank == -rank) {
             return "first or last for one pattern, but not both";
@@ -49,9 +49,9 @@ static const char *parse_action(struct aka_rule *rule, struct aka_word word)
         rule->rank = rank;
         return NULL;
     }
-    if (aka_word_strip(&word, "max=")) {
+    if (aka_str_strip(&word, "max=")) {
         if (memchr(word.text, '.', word.length)
-            || !aka_word_number(word, &number) || number < 1
+            || !aka_str_number(word, &number) || number < 1
             || number > RUNNING_MAX) {
             return "a whole number of requests from 1 to 1000000; to refuse "
                    "them all, use Require";
@@ -59,8 +59,8 @@ static const char *parse_action(struct aka_rule *rule, struct aka_word word)
         rule->max_running = (uint32_t)number;
         return NULL;
     }
-    if (aka_word_strip(&word, "wait=")) {
-        return aka_word_duration(word, &rule->max_wait_us)
+    if (aka_str_strip(&word, "wait=")) {
+        return aka_str_duration(word, &rule->max_wait_us)
                    ? NULL
                    : "a duration from 1ms to 24h with no space in it, such as "
                      "500ms, 10s or 2min";
@@ -72,16 +72,16 @@ bool aka_rule_parse(struct aka_rule *rule, const char *value,
                     struct aka_refusal *refusal)
 {
     struct aka_rule draft = *rule;
-    struct aka_word word = aka_rule_pattern_of(value);
-    struct aka_word actions = aka_word_trimmed(word.text + word.length);
+    struct aka_str word = aka_rule_pattern_of(value);
+    struct aka_str actions = aka_str_trimmed(word.text + word.length);
     const char *allowed = PATTERN;
 
     draft.pattern = word;
     if (is_pattern(word)) {
-        aka_word_next(&actions, &word);
+        aka_str_next(&actions, &word);
         do {
             allowed = parse_action(&draft, word);
-        } while (!allowed && aka_word_next(&actions, &word));
+        } while (!allowed && aka_str_next(&actions, &word));
     }
     if (allowed) {
         *refusal = (struct aka_refusal){word.text, word.length, allowed};
@@ -99,7 +99,7 @@ static int hex_digit(char c)
 
 /* Takes one character off text that is not empty, and undoes its escape. A plus
  * is a space in queries, so the two count as the same everywhere. */
-static int take_decoded(struct aka_word *text)
+static int take_decoded(struct aka_str *text)
 {
     const char *at = text->text;
     bool is_escape = text->length >= 3 && at[0] == '%' && hex_digit(at[1]) >= 0
@@ -115,19 +115,19 @@ static int take_decoded(struct aka_word *text)
 /* "*" stands for any text. With `is_path`, the pattern also matches all that is
  * below it. Only the last star is ever retried, so the time is at most the
  * product of the two lengths. */
-static bool matches(struct aka_word pattern, struct aka_word text, bool is_path)
+static bool matches(struct aka_str pattern, struct aka_str text, bool is_path)
 {
     bool is_directory =
         pattern.length > 0 && pattern.text[pattern.length - 1] == '/';
-    struct aka_word star_pattern = {0};
-    struct aka_word star_text = {0};
+    struct aka_str star_pattern = {0};
+    struct aka_str star_text = {0};
 
     for (;;) {
         /* Paths have had their slashes merged. */
-        while (is_path && aka_word_starts(pattern, "//")) {
-            aka_word_strip(&pattern, "/");
+        while (is_path && aka_str_starts(pattern, "//")) {
+            aka_str_strip(&pattern, "/");
         }
-        if (aka_word_strip(&pattern, "*")) {
+        if (aka_str_strip(&pattern, "*")) {
             star_pattern = pattern;
             star_text = text;
         }
@@ -151,13 +151,13 @@ static bool matches(struct aka_word pattern, struct aka_word text, bool is_path)
 }
 
 /* `wanted` is a name, or a name and a value. */
-static bool has_parameter(struct aka_word query, struct aka_word wanted)
+static bool has_parameter(struct aka_str query, struct aka_str wanted)
 {
-    struct aka_word wanted_name = aka_word_until(&wanted, '=');
+    struct aka_str wanted_name = aka_str_until(&wanted, '=');
 
     while (query.length > 0) {
-        struct aka_word value = aka_word_until(&query, '&');
-        struct aka_word name = aka_word_until(&value, '=');
+        struct aka_str value = aka_str_until(&query, '&');
+        struct aka_str name = aka_str_until(&value, '=');
 
         if (matches(wanted_name, name, false)
             && (wanted.length == 0 || matches(wanted, value, false))) {
@@ -167,20 +167,20 @@ static bool has_parameter(struct aka_word query, struct aka_word wanted)
     return false;
 }
 
-static bool applies(struct aka_word pattern, struct aka_word path,
-                    struct aka_word query)
+static bool applies(struct aka_str pattern, struct aka_str path,
+                    struct aka_str query)
 {
-    bool is_match = matches(aka_word_until(&pattern, '?'), path, true);
+    bool is_match = matches(aka_str_until(&pattern, '?'), path, true);
 
     while (is_match && pattern.length > 0) {
-        is_match = has_parameter(query, aka_word_until(&pattern, '&'));
+        is_match = has_parameter(query, aka_str_until(&pattern, '&'));
     }
     return is_match;
 }
 
 const struct aka_rule *aka_rules_match(const struct aka_rule *rules,
-                                       size_t count, struct aka_word path,
-                                       struct aka_word query)
+                                       size_t count, struct aka_str path,
+                                       struct aka_str query)
 {
     const struct aka_rule *best = NULL;
 

@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "aka/words.h"
+#include "aka/str.h"
 
 #define WINDOW_MIN 10
 #define WINDOW_MAX 100000
@@ -38,13 +38,13 @@ static const struct aka_knee_params knee_defaults = {
 /* Returns NULL, or what is allowed in place of `*word`, which starts out as
  * the whole value and may be narrowed to the part at fault. */
 typedef const char *parse_fn(struct aka_settings *settings,
-                             struct aka_word *word);
+                             struct aka_str *word);
 
-static int find_name(struct aka_word word, const char *const *names,
+static int find_name(struct aka_str word, const char *const *names,
                      size_t count)
 {
     for (size_t i = 0; i < count; i++) {
-        if (aka_word_is(word, names[i])) {
+        if (aka_str_is(word, names[i])) {
             return (int)i;
         }
     }
@@ -52,7 +52,7 @@ static int find_name(struct aka_word word, const char *const *names,
 }
 
 static const char *parse_mode(struct aka_settings *settings,
-                              struct aka_word *word)
+                              struct aka_str *word)
 {
     int mode = find_name(*word, mode_names, AKA_COUNT_OF(mode_names));
 
@@ -64,7 +64,7 @@ static const char *parse_mode(struct aka_settings *settings,
 }
 
 static const char *parse_server(struct aka_settings *settings,
-                                struct aka_word *word)
+                                struct aka_str *word)
 {
     int server = find_name(*word, server_names, AKA_COUNT_OF(server_names));
 
@@ -76,50 +76,50 @@ static const char *parse_server(struct aka_settings *settings,
 }
 
 static const char *parse_floor(struct aka_settings *settings,
-                               struct aka_word *word)
+                               struct aka_str *word)
 {
-    return aka_word_duration(*word, &settings->floor_us) ? NULL : DURATION;
+    return aka_str_duration(*word, &settings->floor_us) ? NULL : DURATION;
 }
 
 static const char *parse_max(struct aka_settings *settings,
-                             struct aka_word *word)
+                             struct aka_str *word)
 {
-    return aka_word_duration(*word, &settings->max_us) ? NULL : DURATION;
+    return aka_str_duration(*word, &settings->max_us) ? NULL : DURATION;
 }
 
 static const char *parse_share(struct aka_settings *settings,
-                               struct aka_word *word)
+                               struct aka_str *word)
 {
-    settings->share = aka_word_is(*word, "on");
-    return settings->share || aka_word_is(*word, "off") ? NULL : "On or Off";
+    settings->share = aka_str_is(*word, "on");
+    return settings->share || aka_str_is(*word, "off") ? NULL : "On or Off";
 }
 
 static const char *parse_memory(struct aka_settings *settings,
-                                struct aka_word *word)
+                                struct aka_str *word)
 {
     struct aka_budget budget = {.kind = AKA_BUDGET_AUTO};
 
-    if (aka_word_is(*word, "off")) {
+    if (aka_str_is(*word, "off")) {
         budget.kind = AKA_BUDGET_OFF;
     }
-    else if (aka_word_size(*word, &budget.bytes)) {
+    else if (aka_str_size(*word, &budget.bytes)) {
         budget.kind = AKA_BUDGET_BYTES;
     }
-    else if (aka_word_percent(*word, &budget.percent)) {
+    else if (aka_str_percent(*word, &budget.percent)) {
         budget.kind = AKA_BUDGET_PERCENT;
     }
-    else if (!aka_word_is(*word, "auto")) {
+    else if (!aka_str_is(*word, "auto")) {
         return BUDGET;
     }
     settings->memory = budget;
     return NULL;
 }
 
-static bool parse_window(struct aka_word word, uint32_t *window)
+static bool parse_window(struct aka_str word, uint32_t *window)
 {
     double number;
 
-    if (memchr(word.text, '.', word.length) || !aka_word_number(word, &number)
+    if (memchr(word.text, '.', word.length) || !aka_str_number(word, &number)
         || number < WINDOW_MIN || number > WINDOW_MAX) {
         return false;
     }
@@ -128,27 +128,27 @@ static bool parse_window(struct aka_word word, uint32_t *window)
 }
 
 static const char *parse_knee_option(struct aka_knee_params *knee,
-                                     struct aka_word word)
+                                     struct aka_str word)
 {
-    if (aka_word_strip(&word, "window=")) {
+    if (aka_str_strip(&word, "window=")) {
         return parse_window(word, &knee->window)
                    ? NULL
                    : "a whole number from 10 to 100000";
     }
-    if (aka_word_strip(&word, "bin=")) {
-        return aka_word_duration(word, &knee->bin_us) ? NULL : DURATION;
+    if (aka_str_strip(&word, "bin=")) {
+        return aka_str_duration(word, &knee->bin_us) ? NULL : DURATION;
     }
-    if (aka_word_strip(&word, "start=")) {
-        return aka_word_duration(word, &knee->start_us) ? NULL : DURATION;
+    if (aka_str_strip(&word, "start=")) {
+        return aka_str_duration(word, &knee->start_us) ? NULL : DURATION;
     }
-    if (aka_word_strip(&word, "target=")) {
-        return aka_word_number(word, &knee->target) && knee->target > 0
+    if (aka_str_strip(&word, "target=")) {
+        return aka_str_number(word, &knee->target) && knee->target > 0
                        && knee->target < 1
                    ? NULL
                    : "a number above 0 and below 1";
     }
-    if (aka_word_strip(&word, "alpha=")) {
-        return aka_word_number(word, &knee->alpha) && knee->alpha < 1
+    if (aka_str_strip(&word, "alpha=")) {
+        return aka_str_number(word, &knee->alpha) && knee->alpha < 1
                    ? NULL
                    : "a number from 0 to below 1";
     }
@@ -156,19 +156,19 @@ static const char *parse_knee_option(struct aka_knee_params *knee,
 }
 
 static const char *parse_policy(struct aka_settings *settings,
-                                struct aka_word *word)
+                                struct aka_str *word)
 {
-    struct aka_word list = *word;
+    struct aka_str list = *word;
     int policy;
 
-    aka_word_next(&list, word);
+    aka_str_next(&list, word);
     policy = find_name(*word, policy_names, AKA_COUNT_OF(policy_names));
     if (policy < 0) {
         return POLICY;
     }
     settings->policy = (enum aka_policy)policy;
     settings->knee = knee_defaults;
-    while (aka_word_next(&list, word)) {
+    while (aka_str_next(&list, word)) {
         const char *allowed = policy == AKA_POLICY_KNEE
                                   ? parse_knee_option(&settings->knee, *word)
                                   : POLICY;
@@ -181,7 +181,7 @@ static const char *parse_policy(struct aka_settings *settings,
 }
 
 /* Letters without a colon cannot be part of an address. */
-static bool is_host_name(struct aka_word word)
+static bool is_host_name(struct aka_str word)
 {
     bool has_letter = false;
 
@@ -193,10 +193,10 @@ static bool is_host_name(struct aka_word word)
         }
         has_letter |= c >= 'a' && c <= 'z';
     }
-    return has_letter && !aka_word_is(word, "none");
+    return has_letter && !aka_str_is(word, "none");
 }
 
-static const char *add_range(struct aka_protect *protect, struct aka_word word)
+static const char *add_range(struct aka_protect *protect, struct aka_str word)
 {
     struct aka_range range;
 
@@ -211,28 +211,28 @@ static const char *add_range(struct aka_protect *protect, struct aka_word word)
 }
 
 static const char *parse_protect(struct aka_settings *settings,
-                                 struct aka_word *word)
+                                 struct aka_str *word)
 {
     struct aka_protect *protect = &settings->protect;
-    struct aka_word list = *word;
+    struct aka_str list = *word;
     const char *allowed = NULL;
 
-    if (aka_word_is(list, "none")) {
+    if (aka_str_is(list, "none")) {
         protect->private_ranges = false;
         protect->count = 0;
         return NULL;
     }
-    if (!aka_word_next(&list, word)) {
+    if (!aka_str_next(&list, word)) {
         return PEERS;
     }
     do {
-        if (aka_word_is(*word, "private")) {
+        if (aka_str_is(*word, "private")) {
             protect->private_ranges = true;
         }
         else {
             allowed = add_range(protect, *word);
         }
-    } while (!allowed && aka_word_next(&list, word));
+    } while (!allowed && aka_str_next(&list, word));
     return allowed;
 }
 
@@ -273,7 +273,7 @@ bool aka_settings_parse(struct aka_settings *settings, enum aka_setting which,
         [AKA_SETTING_MAX] = parse_max,
     };
     struct aka_settings draft = *settings;
-    struct aka_word word = aka_word_trimmed(value);
+    struct aka_str word = aka_str_trimmed(value);
     const char *allowed = parsers[which](&draft, &word);
 
     if (allowed) {
@@ -354,7 +354,7 @@ bool aka_settings_protects(const struct aka_settings *settings,
 void aka_refusal_format(const struct aka_refusal *refusal, const char *name,
                         const char *value, char *line, size_t size)
 {
-    struct aka_word whole = aka_word_trimmed(value);
+    struct aka_str whole = aka_str_trimmed(value);
     int whole_length = (int)aka_min((int64_t)whole.length, QUOTE_MAX);
     int word_length = (int)aka_min((int64_t)refusal->word_length, QUOTE_MAX);
 

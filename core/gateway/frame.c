@@ -36,15 +36,15 @@ static bool is_sound(const struct aka_frame *frame, size_t length)
     }
 }
 
-bool aka_frame_parse(struct aka_word message, bool has_descriptor,
-                     struct aka_frame *frame, struct aka_word *data)
+bool aka_frame_parse(struct aka_str message, bool has_descriptor,
+                     struct aka_frame *frame, struct aka_str *data)
 {
     if (message.length < sizeof *frame) {
         return false;
     }
     memcpy(frame, message.text, sizeof *frame);
-    *data = (struct aka_word){message.text + sizeof *frame,
-                              message.length - sizeof *frame};
+    *data = (struct aka_str){message.text + sizeof *frame,
+                             message.length - sizeof *frame};
     return is_sound(frame, data->length)
            && has_descriptor
                   == (frame->type == AKA_FRAME_JOIN

@@ -17,17 +17,17 @@
 #define PROXY_V2_FIXED 16U
 #define PROXY_V2_SIGNATURE "\r\n\r\n\0\r\nQUIT\n"
 
-static struct aka_word after(struct aka_word word, size_t count)
+static struct aka_str after(struct aka_str word, size_t count)
 {
-    return (struct aka_word){word.text + count, word.length - count};
+    return (struct aka_str){word.text + count, word.length - count};
 }
 
 /* Takes what comes before `stop` off the front, and `stop` with it. */
-static struct aka_word take_until(struct aka_word *word, char stop)
+static struct aka_str take_until(struct aka_str *word, char stop)
 {
     const char *end = memchr(word->text, stop, word->length);
-    struct aka_word taken = {word->text,
-                             end ? (size_t)(end - word->text) : word->length};
+    struct aka_str taken = {word->text,
+                            end ? (size_t)(end - word->text) : word->length};
 
     *word = after(*word, taken.length + (end != NULL));
     return taken;
@@ -38,7 +38,7 @@ static bool is_blank(char c)
     return c == ' ' || c == '\t';
 }
 
-static struct aka_word trimmed(struct aka_word word)
+static struct aka_str trimmed(struct aka_str word)
 {
     while (word.length > 0 && is_blank(word.text[0])) {
         word = after(word, 1);
@@ -49,7 +49,7 @@ static struct aka_word trimmed(struct aka_word word)
     return word;
 }
 
-static bool is_visible(struct aka_word word)
+static bool is_visible(struct aka_str word)
 {
     for (size_t i = 0; i < word.length; i++) {
         if ((unsigned char)word.text[i] <= ' ') {
@@ -59,7 +59,7 @@ static bool is_visible(struct aka_word word)
     return word.length > 0;
 }
 
-static bool read_number(struct aka_word word, unsigned base, uint64_t *number)
+static bool read_number(struct aka_str word, unsigned base, uint64_t *number)
 {
     static const char digits[] = "0123456789abcdef";
 
@@ -75,25 +75,25 @@ static bool read_number(struct aka_word word, unsigned base, uint64_t *number)
     return word.length > 0 && word.length <= DIGITS_MAX;
 }
 
-static struct aka_span span_of(struct aka_word word, struct aka_word bytes)
+static struct aka_span span_of(struct aka_str word, struct aka_str bytes)
 {
     return (struct aka_span){(uint32_t)(word.text - bytes.text),
                              (uint32_t)word.length};
 }
 
-static void read_request_line(struct aka_head *head, struct aka_word line,
-                              struct aka_word bytes)
+static void read_request_line(struct aka_head *head, struct aka_str line,
+                              struct aka_str bytes)
 {
-    struct aka_word method = take_until(&line, ' ');
-    struct aka_word target = take_until(&line, ' ');
+    struct aka_str method = take_until(&line, ' ');
+    struct aka_str target = take_until(&line, ' ');
 
     head->method = span_of(method, bytes);
     head->target = span_of(target, bytes);
-    head->is_tunnel = aka_word_is(method, "connect");
-    head->is_http_1_1 = aka_word_is(line, "http/1.1");
+    head->is_tunnel = aka_str_is(method, "connect");
+    head->is_http_1_1 = aka_str_is(line, "http/1.1");
     head->is_doubtful |=
         !is_visible(method) || !is_visible(target)
-        || !(head->is_http_1_1 || aka_word_is(line, "http/1.0"));
+        || !(head->is_http_1_1 || aka_str_is(line, "http/1.0"));
     head->lines = 0;
     /* With no version it is HTTP/0.9, which has no fields. Unless a tab stood
      * for the space, which httpd may let pass. */
@@ -102,29 +102,29 @@ static void read_request_line(struct aka_head *head, struct aka_word line,
                      : AKA_HEAD_FIELDS;
 }
 
-static void read_field(struct aka_head *head, struct aka_word line,
-                       struct aka_word bytes)
+static void read_field(struct aka_head *head, struct aka_str line,
+                       struct aka_str bytes)
 {
     size_t length = line.length;
-    struct aka_word name = take_until(&line, ':');
+    struct aka_str name = take_until(&line, ':');
 
     head->is_doubtful |= name.length == length || !is_visible(name);
-    if (aka_word_is(name, "host")) {
+    if (aka_str_is(name, "host")) {
         head->host = span_of(trimmed(line), bytes);
     }
-    else if (aka_word_is(name, "content-length")) {
+    else if (aka_str_is(name, "content-length")) {
         head->is_doubtful |=
             head->has_length
             || !read_number(trimmed(line), 10, &head->body_bytes);
         head->has_length = true;
     }
-    else if (aka_word_is(name, "transfer-encoding")) {
+    else if (aka_str_is(name, "transfer-encoding")) {
         head->is_chunked = true;
     }
-    else if (aka_word_is(name, "expect")) {
+    else if (aka_str_is(name, "expect")) {
         head->is_doubtful = true;
         head->expects_continue =
-            head->is_http_1_1 && aka_word_is(trimmed(line), "100-continue");
+            head->is_http_1_1 && aka_str_is(trimmed(line), "100-continue");
     }
 }
 
@@ -151,7 +151,7 @@ static void end_fields(struct aka_head *head,
     }
 }
 
-static void read_chunk_size(struct aka_head *head, struct aka_word line)
+static void read_chunk_size(struct aka_head *head, struct aka_str line)
 {
     uint64_t size;
 
@@ -167,8 +167,8 @@ static void read_chunk_size(struct aka_head *head, struct aka_word line)
     }
 }
 
-static void read_line(struct aka_head *head, struct aka_word line,
-                      struct aka_word bytes,
+static void read_line(struct aka_head *head, struct aka_str line,
+                      struct aka_str bytes,
                       const struct aka_head_limits *limits)
 {
     if (line.length > 0 && line.text[line.length - 1] == '\r') {
@@ -199,13 +199,13 @@ static void read_line(struct aka_head *head, struct aka_word line,
 }
 
 /* Returns false if there is no further whole line. */
-static bool read_next_line(struct aka_head *head, struct aka_word bytes,
+static bool read_next_line(struct aka_head *head, struct aka_str bytes,
                            const struct aka_head_limits *limits)
 {
     size_t from = (size_t)aka_max(head->next, head->searched);
     uint32_t longest =
         head->part == AKA_HEAD_LINE ? limits->line_bytes : limits->field_bytes;
-    struct aka_word line;
+    struct aka_str line;
     const char *end;
 
     if (from >= bytes.length) {
@@ -223,8 +223,7 @@ static bool read_next_line(struct aka_head *head, struct aka_word bytes,
     return end != NULL;
 }
 
-enum aka_head_verdict aka_head_read(struct aka_head *head,
-                                    struct aka_word bytes,
+enum aka_head_verdict aka_head_read(struct aka_head *head, struct aka_str bytes,
                                     const struct aka_head_limits *limits)
 {
     while (head->part != AKA_HEAD_BODY && head->part != AKA_HEAD_DONE
@@ -239,15 +238,15 @@ enum aka_head_verdict aka_head_read(struct aka_head *head,
     return head->is_doubtful ? AKA_HEAD_DOUBTFUL : AKA_HEAD_PARTIAL;
 }
 
-struct aka_word aka_head_field(const struct aka_head *head,
-                               struct aka_word bytes, const char *name)
+struct aka_str aka_head_field(const struct aka_head *head, struct aka_str bytes,
+                              const char *name)
 {
-    struct aka_word value = {"", 0};
+    struct aka_str value = {"", 0};
 
     bytes.length = (size_t)aka_min((int64_t)bytes.length, head->head_bytes);
     while (bytes.length > 0) {
-        struct aka_word line = take_until(&bytes, '\n');
-        struct aka_word found = take_until(&line, ':');
+        struct aka_str line = take_until(&bytes, '\n');
+        struct aka_str found = take_until(&line, ':');
 
         if (found.length == strlen(name)
             && strncasecmp(found.text, name, found.length) == 0) {
@@ -257,14 +256,13 @@ struct aka_word aka_head_field(const struct aka_head *head,
     return value;
 }
 
-void aka_proxy_header_source(struct aka_word header,
-                             struct aka_address *address)
+void aka_proxy_header_source(struct aka_str header, struct aka_address *address)
 {
     const unsigned char *octets = (const unsigned char *)header.text;
     struct aka_address source = {{[10] = 0xff, 0xff}};
     size_t size;
 
-    if (aka_word_strip(&header, "proxy tcp")) {
+    if (aka_str_strip(&header, "proxy tcp")) {
         take_until(&header, ' ');
         aka_address_parse(address, take_until(&header, ' '));
         return;
@@ -282,7 +280,7 @@ void aka_proxy_header_source(struct aka_word header,
     }
 }
 
-int aka_proxy_header_length(struct aka_word bytes)
+int aka_proxy_header_length(struct aka_str bytes)
 {
     const unsigned char *octets = (const unsigned char *)bytes.text;
     const char *end;

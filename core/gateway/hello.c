@@ -13,19 +13,19 @@
 #define TLS_1_3 0x0304
 
 /* Each of these takes something off the front, or all that is left. */
-static struct aka_word take(struct aka_word *bytes, size_t length)
+static struct aka_str take(struct aka_str *bytes, size_t length)
 {
-    struct aka_word taken = {bytes->text,
-                             length < bytes->length ? length : bytes->length};
+    struct aka_str taken = {bytes->text,
+                            length < bytes->length ? length : bytes->length};
 
-    *bytes = (struct aka_word){bytes->text + taken.length,
-                               bytes->length - taken.length};
+    *bytes = (struct aka_str){bytes->text + taken.length,
+                              bytes->length - taken.length};
     return taken;
 }
 
-static uint32_t take_number(struct aka_word *bytes, size_t width)
+static uint32_t take_number(struct aka_str *bytes, size_t width)
 {
-    struct aka_word digits = take(bytes, width);
+    struct aka_str digits = take(bytes, width);
     uint32_t number = 0;
 
     for (size_t i = 0; i < digits.length; i++) {
@@ -34,14 +34,14 @@ static uint32_t take_number(struct aka_word *bytes, size_t width)
     return number;
 }
 
-static struct aka_word take_vector(struct aka_word *bytes, size_t width)
+static struct aka_str take_vector(struct aka_str *bytes, size_t width)
 {
     return take(bytes, take_number(bytes, width));
 }
 
-static void read_extensions(struct aka_hello *hello, struct aka_word message)
+static void read_extensions(struct aka_hello *hello, struct aka_str message)
 {
-    struct aka_word extensions;
+    struct aka_str extensions;
 
     take(&message, MESSAGE_HEADER + VERSION_AND_RANDOM);
     take_vector(&message, 1); /* the session's id */
@@ -52,8 +52,8 @@ static void read_extensions(struct aka_hello *hello, struct aka_word message)
     hello->lacks_tls_1_3 = true;
     while (extensions.length > 0) {
         uint32_t type = take_number(&extensions, 2);
-        struct aka_word data = take_vector(&extensions, 2);
-        struct aka_word versions = take_vector(&data, 1);
+        struct aka_str data = take_vector(&extensions, 2);
+        struct aka_str versions = take_vector(&data, 1);
 
         hello->lacks_server_name &= type != SERVER_NAME;
         while (type == SUPPORTED_VERSIONS && versions.length > 0) {
@@ -62,17 +62,17 @@ static void read_extensions(struct aka_hello *hello, struct aka_word message)
     }
 }
 
-struct aka_hello aka_hello_read(struct aka_word bytes)
+struct aka_hello aka_hello_read(struct aka_str bytes)
 {
     struct aka_hello hello = {0};
-    struct aka_word rest = bytes;
+    struct aka_str rest = bytes;
     size_t missing = MESSAGE_HEADER; /* of the message */
     size_t seen = 0;
     uint32_t header = 0;
 
     while (missing > 0) {
         size_t at = bytes.length - rest.length;
-        struct aka_word record;
+        struct aka_str record;
         uint32_t length;
 
         if (rest.length > 0 && rest.text[0] != HANDSHAKE) {

@@ -111,16 +111,16 @@ static const char *count_frame(struct aka_http2_meter *meter,
     return spend(&meter->frames, frame_rate, now_us) ? NULL : "control frames";
 }
 
-static size_t skip(struct aka_word *bytes, size_t most)
+static size_t skip(struct aka_str *bytes, size_t most)
 {
     size_t length = bytes->length < most ? bytes->length : most;
 
-    *bytes = (struct aka_word){bytes->text + length, bytes->length - length};
+    *bytes = (struct aka_str){bytes->text + length, bytes->length - length};
     return length;
 }
 
 const char *aka_http2_meter_read(struct aka_http2_meter *meter,
-                                 struct aka_word bytes, size_t block_bytes_max,
+                                 struct aka_str bytes, size_t block_bytes_max,
                                  aka_us now_us)
 {
     const char *excess = NULL;

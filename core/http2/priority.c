@@ -14,18 +14,18 @@ static int32_t weight_of(int urgency)
     return (NGHTTP2_DEFAULT_WEIGHT << URGENCY_DEFAULT) >> urgency;
 }
 
-static void read_field(struct aka_http2_stream *stream, struct aka_word list)
+static void read_field(struct aka_http2_stream *stream, struct aka_str list)
 {
-    struct aka_word word;
+    struct aka_str word;
 
     stream->has_priority_field = true;
     stream->weight = weight_of(URGENCY_DEFAULT);
     stream->is_sequential = true;
-    while (aka_word_next(&list, &word)) {
-        if (aka_word_is(word, "i") || aka_word_is(word, "i=?1")) {
+    while (aka_str_next(&list, &word)) {
+        if (aka_str_is(word, "i") || aka_str_is(word, "i=?1")) {
             stream->is_sequential = false;
         }
-        else if (aka_word_strip(&word, "u=") && word.length == 1
+        else if (aka_str_strip(&word, "u=") && word.length == 1
                  && word.text[0] >= '0' && word.text[0] <= '7') {
             stream->weight = weight_of(word.text[0] - '0');
         }
@@ -34,12 +34,12 @@ static void read_field(struct aka_http2_stream *stream, struct aka_word list)
 
 void aka_http2_priority_read(struct aka_http2_stream *stream,
                              const nghttp2_priority_spec *spec,
-                             struct aka_word fields)
+                             struct aka_str fields)
 {
     struct aka_field field;
 
     while (aka_field_next(&fields, &field)) {
-        if (aka_word_is(field.name, "priority")) {
+        if (aka_str_is(field.name, "priority")) {
             read_field(stream, field.value);
         }
     }

@@ -66,7 +66,7 @@ void aka_http2_response_callbacks(nghttp2_session_callbacks *callbacks);
 /* priority.c: which stream sends the next DATA frame. */
 void aka_http2_priority_read(struct aka_http2_stream *stream,
                              const nghttp2_priority_spec *spec,
-                             struct aka_word fields);
+                             struct aka_str fields);
 struct aka_http2_stream *
 aka_http2_priority_next(struct aka_http2_session *session);
 

@@ -11,7 +11,7 @@ char *aka_field_write(char *to, struct aka_field field)
     return mempcpy(to, field.value.text, field.value.length);
 }
 
-bool aka_field_next(struct aka_word *fields, struct aka_field *field)
+bool aka_field_next(struct aka_str *fields, struct aka_field *field)
 {
     uint32_t lengths[2];
 
@@ -22,20 +22,19 @@ bool aka_field_next(struct aka_word *fields, struct aka_field *field)
     if ((uint64_t)lengths[0] + lengths[1] > fields->length - sizeof lengths) {
         return false;
     }
-    field->name = (struct aka_word){fields->text + sizeof lengths, lengths[0]};
-    field->value = (struct aka_word){field->name.text + lengths[0], lengths[1]};
+    field->name = (struct aka_str){fields->text + sizeof lengths, lengths[0]};
+    field->value = (struct aka_str){field->name.text + lengths[0], lengths[1]};
     fields->text += aka_field_size(*field);
     fields->length -= aka_field_size(*field);
     return true;
 }
 
-bool aka_field_is_hop_by_hop(struct aka_word name)
+bool aka_field_is_hop_by_hop(struct aka_str name)
 {
-    return aka_word_is(name, "connection") || aka_word_is(name, "keep-alive")
-           || aka_word_is(name, "proxy-connection")
-           || aka_word_is(name, "transfer-encoding")
-           || aka_word_is(name, "upgrade")
-           || aka_word_is(name, "http2-settings");
+    return aka_str_is(name, "connection") || aka_str_is(name, "keep-alive")
+           || aka_str_is(name, "proxy-connection")
+           || aka_str_is(name, "transfer-encoding")
+           || aka_str_is(name, "upgrade") || aka_str_is(name, "http2-settings");
 }
 
 static bool is_blank(char c)
@@ -43,10 +42,10 @@ static bool is_blank(char c)
     return c == ' ' || c == '\t';
 }
 
-struct aka_word aka_field_trimmed(struct aka_word value)
+struct aka_str aka_field_trimmed(struct aka_str value)
 {
     while (value.length > 0 && is_blank(value.text[0])) {
-        value = (struct aka_word){value.text + 1, value.length - 1};
+        value = (struct aka_str){value.text + 1, value.length - 1};
     }
     while (value.length > 0 && is_blank(value.text[value.length - 1])) {
         value.length--;

@@ -141,15 +141,15 @@ static void give(struct aka_http2_session *session,
     stream->input_bytes += size;
     stream->has_whole_request = record.is_last;
     if (!session->calls->input(stream, record,
-                               (struct aka_word){payload, record.length})) {
+                               (struct aka_str){payload, record.length})) {
         aka_http2_reset(session, stream, NGHTTP2_REFUSED_STREAM);
         aka_http2_input_taken(session, stream, 0, 0);
     }
 }
 
-static struct aka_word fields_of(const struct aka_http2_session *session)
+static struct aka_str fields_of(const struct aka_http2_session *session)
 {
-    return (struct aka_word){
+    return (struct aka_str){
         session->block.bytes + sizeof(struct aka_http2_head),
         session->block.length - sizeof(struct aka_http2_head)};
 }
@@ -180,7 +180,7 @@ static void open_stream(struct aka_http2_session *session,
 
 static void end_request(struct aka_http2_session *session,
                         struct aka_http2_stream *stream,
-                        struct aka_word trailers)
+                        struct aka_str trailers)
 {
     give(session, stream,
          (struct aka_record){AKA_RECORD_END, true, (uint32_t)trailers.length},
@@ -217,11 +217,11 @@ static int take_frame(nghttp2_session *library, const nghttp2_frame *frame,
     }
     else if (type == NGHTTP2_DATA && stream
              && (frame->hd.flags & NGHTTP2_FLAG_END_STREAM)) {
-        end_request(session, stream, (struct aka_word){"", 0});
+        end_request(session, stream, (struct aka_str){"", 0});
     }
     else if (type == NGHTTP2_PRIORITY && stream) {
         aka_http2_priority_read(stream, &frame->priority.pri_spec,
-                                (struct aka_word){"", 0});
+                                (struct aka_str){"", 0});
     }
     else if (type == NGHTTP2_SETTINGS && (frame->hd.flags & NGHTTP2_FLAG_ACK)) {
         session->awaits_acknowledgement = false;

@@ -71,10 +71,10 @@ static int status_of(struct aka_field field)
 {
     const char *digits = field.value.text;
 
-    if (!aka_word_is(field.name, ":status") || field.value.length != 3
+    if (!aka_str_is(field.name, ":status") || field.value.length != 3
         || !aka_is_digit(digits[0]) || !aka_is_digit(digits[1])
         || !aka_is_digit(digits[2]) || digits[0] == '0'
-        || aka_word_is(field.value, "101")) {
+        || aka_str_is(field.value, "101")) {
         return 0;
     }
     return (digits[0] - '0') * 100 + (digits[1] - '0') * 10 + digits[2] - '0';
@@ -88,7 +88,7 @@ static bool is_regular(const nghttp2_nv *pair)
 }
 
 /* Returns false if any field is malformed. Names are put in lower case. */
-static bool list_fields(struct aka_word fields, nghttp2_nv *pairs,
+static bool list_fields(struct aka_str fields, nghttp2_nv *pairs,
                         bool has_status)
 {
     struct aka_field field;
@@ -107,7 +107,7 @@ static bool list_fields(struct aka_word fields, nghttp2_nv *pairs,
     return fields.length == 0;
 }
 
-static size_t count_fields(struct aka_word fields)
+static size_t count_fields(struct aka_str fields)
 {
     struct aka_field field;
     size_t count = 0;
@@ -149,7 +149,7 @@ static int submit(struct aka_http2_session *session,
 static bool submit_fields(struct aka_http2_session *session,
                           struct aka_http2_stream *stream)
 {
-    const struct aka_word fields = {stream->fields, stream->record.length};
+    const struct aka_str fields = {stream->fields, stream->record.length};
     bool is_head = stream->record.type == AKA_RECORD_HEAD;
     size_t count = count_fields(fields);
     nghttp2_nv few[FIELDS_ON_STACK];
@@ -157,7 +157,7 @@ static bool submit_fields(struct aka_http2_session *session,
         count <= FIELDS_ON_STACK
             ? few
             : aka_http2_resize(session, NULL, count * sizeof *pairs);
-    struct aka_word rest = fields;
+    struct aka_str rest = fields;
     struct aka_field first;
     int status =
         is_head && aka_field_next(&rest, &first) ? status_of(first) : 0;

@@ -162,7 +162,7 @@ const char *aka_http2_excess(const struct aka_http2_session *session)
     return session->excess;
 }
 
-void aka_http2_receive(struct aka_http2_session *session, struct aka_word bytes,
+void aka_http2_receive(struct aka_http2_session *session, struct aka_str bytes,
                        aka_us now_us)
 {
     const char *excess;

@@ -3,14 +3,14 @@
 
 #include <string.h>
 
-#include "aka/words.h"
+#include "aka/str.h"
 
-static inline bool lists(struct aka_word list, const char *lower)
+static inline bool lists(struct aka_str list, const char *lower)
 {
-    struct aka_word word;
+    struct aka_str word;
 
-    while (aka_word_next(&list, &word)) {
-        if (aka_word_is(word, lower)) {
+    while (aka_str_next(&list, &word)) {
+        if (aka_str_is(word, lower)) {
             return true;
         }
     }
@@ -19,7 +19,7 @@ static inline bool lists(struct aka_word list, const char *lower)
 
 /* Looks for the character at `anchor`, which should be a rare one. memmem()
  * takes longer to prepare than this takes to finish. */
-static inline bool contains(struct aka_word text, const char *part,
+static inline bool contains(struct aka_str text, const char *part,
                             size_t anchor)
 {
     size_t length = strlen(part);
@@ -56,24 +56,24 @@ static const char *const crawler_marks[PAIR(~0U, ~0U) + 1] = {
 };
 
 /* Whether the mark at `offset` is part of the name of this maker of phones. */
-static bool is_cubot(struct aka_word agent, size_t offset)
+static bool is_cubot(struct aka_str agent, size_t offset)
 {
     return offset >= 2
-           && aka_word_starts((struct aka_word){agent.text + offset - 2,
-                                                agent.length - offset + 2},
-                              "cubot");
+           && aka_str_starts((struct aka_str){agent.text + offset - 2,
+                                              agent.length - offset + 2},
+                             "cubot");
 }
 
-static bool is_crawler(struct aka_word agent)
+static bool is_crawler(struct aka_str agent)
 {
     const unsigned char *bytes = (const unsigned char *)agent.text;
 
     for (size_t i = 0; i + 2 < agent.length; i++) {
         const char *mark = crawler_marks[PAIR(bytes[i], bytes[i + 1])];
-        struct aka_word rest = {agent.text + i, agent.length - i};
+        struct aka_str rest = {agent.text + i, agent.length - i};
 
         if (mark && aka_lower(rest.text[2]) == mark[2]
-            && aka_word_starts(rest, mark) && !is_cubot(agent, i)) {
+            && aka_str_starts(rest, mark) && !is_cubot(agent, i)) {
             return true;
         }
     }
@@ -81,14 +81,14 @@ static bool is_crawler(struct aka_word agent)
 }
 
 /* Every browser on iOS is Safari underneath, which may not resend a POST. */
-static bool is_resending_browser(struct aka_word agent)
+static bool is_resending_browser(struct aka_str agent)
 {
     return (contains(agent, "Chrome/", 0) || contains(agent, "Firefox/", 0))
            && !contains(agent, "iPhone", 1) && !contains(agent, "iPad", 1)
            && !is_crawler(agent);
 }
 
-static bool judge_agent(struct aka_word agent, struct aka_agent_cache *cache)
+static bool judge_agent(struct aka_str agent, struct aka_agent_cache *cache)
 {
     if (!cache || agent.length > sizeof cache->text) {
         return is_resending_browser(agent);
@@ -102,18 +102,18 @@ static bool judge_agent(struct aka_word agent, struct aka_agent_cache *cache)
     return cache->is_browser;
 }
 
-static inline bool ends(struct aka_word word, const char *lower)
+static inline bool ends(struct aka_str word, const char *lower)
 {
     size_t length = strlen(lower);
 
     return word.length >= length
-           && aka_word_starts(
-               (struct aka_word){word.text + word.length - length, length},
+           && aka_str_starts(
+               (struct aka_str){word.text + word.length - length, length},
                lower);
 }
 
 /* What follows "X-". A request's ID alone does not count, as pages send one. */
-static bool names_proxy_extension(struct aka_word name)
+static bool names_proxy_extension(struct aka_str name)
 {
     static const char *const prefixes[] = {
         "forwarded",
@@ -137,7 +137,7 @@ static bool names_proxy_extension(struct aka_word name)
     };
 
     for (size_t i = 0; i < AKA_COUNT_OF(prefixes); i++) {
-        if (aka_word_starts(name, prefixes[i])) {
+        if (aka_str_starts(name, prefixes[i])) {
             return true;
         }
     }
@@ -146,61 +146,61 @@ static bool names_proxy_extension(struct aka_word name)
 
 /* Most proxies pass on the client's address, each under a name of its own that
  * ends alike: X-Real-IP, True-Client-IP, CF-Connecting-IP, X-Azure-ClientIP. */
-static bool names_proxy(struct aka_word name)
+static bool names_proxy(struct aka_str name)
 {
     if (ends(name, "-ip") || ends(name, "clientip") || ends(name, "-via")) {
         return true;
     }
     switch (name.length > 0 ? aka_lower(name.text[0]) : 0) {
     case 'a':
-        return aka_word_starts(name, "akamai-");
+        return aka_str_starts(name, "akamai-");
     case 'c':
-        return aka_word_is(name, "cdn-loop") || aka_word_starts(name, "cf-")
-               || aka_word_starts(name, "cloudfront-");
+        return aka_str_is(name, "cdn-loop") || aka_str_starts(name, "cf-")
+               || aka_str_starts(name, "cloudfront-");
     case 'f':
-        return aka_word_starts(name, "forwarded")
-               || aka_word_starts(name, "fastly-")
-               || aka_word_is(name, "front-end-https");
+        return aka_str_starts(name, "forwarded")
+               || aka_str_starts(name, "fastly-")
+               || aka_str_is(name, "front-end-https");
     case 'x':
-        return aka_word_strip(&name, "x-") && names_proxy_extension(name);
+        return aka_str_strip(&name, "x-") && names_proxy_extension(name);
     default:
-        return aka_word_is(name, "via")
-               || aka_word_is(name, "surrogate-capability");
+        return aka_str_is(name, "via")
+               || aka_str_is(name, "surrogate-capability");
     }
 }
 
-static bool names_scheme(struct aka_word name)
+static bool names_scheme(struct aka_str name)
 {
-    return aka_word_is(name, "authorization")
-           || aka_word_is(name, "proxy-authorization")
-           || aka_word_is(name, "www-authenticate")
-           || aka_word_is(name, "proxy-authenticate");
+    return aka_str_is(name, "authorization")
+           || aka_str_is(name, "proxy-authorization")
+           || aka_str_is(name, "www-authenticate")
+           || aka_str_is(name, "proxy-authenticate");
 }
 
 /* Browsers send the first only to secure origins. Elsewhere a navigation has
  * the second, and what a page asks for has the third. */
-static bool names_page(struct aka_word name)
+static bool names_page(struct aka_str name)
 {
-    return aka_word_is(name, "sec-fetch-site")
-           || aka_word_is(name, "upgrade-insecure-requests")
-           || aka_word_is(name, "referer");
+    return aka_str_is(name, "sec-fetch-site")
+           || aka_str_is(name, "upgrade-insecure-requests")
+           || aka_str_is(name, "referer");
 }
 
 unsigned aka_header_traits(const char *name, size_t name_length,
                            const char *value, size_t value_length,
                            struct aka_agent_cache *cache)
 {
-    struct aka_word key = {name, name_length};
-    struct aka_word text = {value, value_length};
+    struct aka_str key = {name, name_length};
+    struct aka_str text = {value, value_length};
 
-    if (aka_word_is(key, "user-agent")) {
+    if (aka_str_is(key, "user-agent")) {
         return judge_agent(text, cache) ? AKA_TRAIT_BROWSER_AGENT : 0;
     }
-    if (aka_word_is(key, "connection")) {
+    if (aka_str_is(key, "connection")) {
         return lists(text, "keep-alive") ? AKA_TRAIT_KEEP_ALIVE : 0;
     }
     /* Node's fetch() sends "*" here, and Sec-Fetch-Mode too. */
-    if (aka_word_is(key, "accept-language")) {
+    if (aka_str_is(key, "accept-language")) {
         return text.length > 1 ? AKA_TRAIT_LANGUAGE : 0;
     }
     if (names_page(key)) {
@@ -215,7 +215,7 @@ unsigned aka_header_traits(const char *name, size_t name_length,
         return AKA_TRAIT_PROXIED;
     }
     /* No list has every proxy's header. Android's web views send this one. */
-    return aka_word_starts(key, "x-") && !aka_word_is(key, "x-requested-with")
+    return aka_str_starts(key, "x-") && !aka_str_is(key, "x-requested-with")
                ? AKA_TRAIT_EXTENSION
                : 0;
 }

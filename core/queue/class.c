@@ -7,12 +7,12 @@
 /* Of a longer text, only the start tells classes apart. */
 #define TEXT_MAX 256
 
-#define WORD(literal) ((struct aka_word){literal, sizeof(literal) - 1})
+#define WORD(literal) ((struct aka_str){literal, sizeof(literal) - 1})
 
 /* The text that a request has at each level of its route. */
 struct parts {
-    struct aka_word of[AKA_LEVEL_ROUTE + 1];
-    struct aka_word extension;
+    struct aka_str of[AKA_LEVEL_ROUTE + 1];
+    struct aka_str extension;
 };
 
 struct text {
@@ -21,7 +21,7 @@ struct text {
     size_t length;
 };
 
-static struct aka_word before(struct aka_word word, char end)
+static struct aka_str before(struct aka_str word, char end)
 {
     const char *found =
         word.length ? memchr(word.text, end, word.length) : NULL;
@@ -30,17 +30,17 @@ static struct aka_word before(struct aka_word word, char end)
     return word;
 }
 
-static struct aka_word after(struct aka_word word, size_t length)
+static struct aka_str after(struct aka_str word, size_t length)
 {
     return length < word.length
-               ? (struct aka_word){word.text + length, word.length - length}
+               ? (struct aka_str){word.text + length, word.length - length}
                : WORD("");
 }
 
 /* Takes a directory and its slash off the path. It is empty if none is left. */
-static struct aka_word take_directory(struct aka_word *path)
+static struct aka_str take_directory(struct aka_str *path)
 {
-    struct aka_word directory = before(*path, '/');
+    struct aka_str directory = before(*path, '/');
 
     directory.length =
         directory.length < path->length ? directory.length + 1 : 0;
@@ -49,7 +49,7 @@ static struct aka_word take_directory(struct aka_word *path)
 }
 
 /* An extension is short and has only letters, unlike the end of "St._Ives". */
-static struct aka_word extension_of(struct aka_word file)
+static struct aka_str extension_of(struct aka_str file)
 {
     for (size_t length = 1; length <= 6 && length <= file.length; length++) {
         char c = aka_lower(file.text[file.length - length]);
@@ -66,10 +66,10 @@ static struct aka_word extension_of(struct aka_word file)
 
 static struct parts split(const struct aka_request *request)
 {
-    struct aka_word path = before(request->target, '?');
-    struct aka_word query = after(request->target, path.length + 1);
-    struct aka_word pair = before(query, '&');
-    struct aka_word name = before(pair, '=');
+    struct aka_str path = before(request->target, '?');
+    struct aka_str query = after(request->target, path.length + 1);
+    struct aka_str pair = before(query, '&');
+    struct aka_str name = before(pair, '=');
     struct parts parts;
 
     /* A word with no `=` is a value, as in the `?1712` that defeats a cache. */
@@ -94,14 +94,14 @@ static void put(struct text *text, char c)
     }
 }
 
-static void put_word(struct text *text, struct aka_word word)
+static void put_word(struct text *text, struct aka_str word)
 {
     for (size_t i = 0; i < word.length; i++) {
         put(text, word.text[i]);
     }
 }
 
-static void put_folded(struct text *text, struct aka_word word)
+static void put_folded(struct text *text, struct aka_str word)
 {
     for (size_t i = 0; i < word.length && text->length < text->size; i++) {
         if (!aka_is_digit(word.text[i])) {
@@ -113,11 +113,11 @@ static void put_folded(struct text *text, struct aka_word word)
     }
 }
 
-static void put_names(struct text *text, struct aka_word query)
+static void put_names(struct text *text, struct aka_str query)
 {
     while (query.length > 0 && text->length < text->size) {
-        struct aka_word pair = before(query, '&');
-        struct aka_word name = before(pair, '=');
+        struct aka_str pair = before(query, '&');
+        struct aka_str name = before(pair, '=');
 
         if (name.length < pair.length) {
             put(text, '&');
@@ -132,7 +132,7 @@ static void put_names(struct text *text, struct aka_word query)
 static void put_part(struct text *text, const struct parts *parts,
                      enum aka_level level)
 {
-    struct aka_word word = parts->of[level];
+    struct aka_str word = parts->of[level];
 
     if (level == AKA_LEVEL_HOST) {
         for (size_t i = 0; i < word.length; i++) {
@@ -209,8 +209,8 @@ static uint64_t key_at(const struct aka_request *request,
     }
     else {
         put_word(&text,
-                 (struct aka_word){(const char *)request->client.bytes,
-                                   prefix_bytes(&request->client, level)});
+                 (struct aka_str){(const char *)request->client.bytes,
+                                  prefix_bytes(&request->client, level)});
     }
     return key_of(hasher, &text);
 }
@@ -269,7 +269,7 @@ static void put_client(struct text *text, struct aka_address address,
         snprintf(name + strlen(name), sizeof "/128", "/%u",
                  (uint8_t)(8 * (kept - skipped)));
     }
-    put_word(text, (struct aka_word){name, strlen(name)});
+    put_word(text, (struct aka_str){name, strlen(name)});
 }
 
 static void put_route(struct text *text, const struct aka_request *request,

@@ -79,7 +79,7 @@ static aka_us time_out_us(const struct aka_queue *queue,
                                        : queue->options.timeout_us);
 }
 
-static bool is_method(struct aka_word method, const char *name)
+static bool is_method(struct aka_str method, const char *name)
 {
     return method.length == strlen(name)
            && memcmp(method.text, name, method.length) == 0;

@@ -8,7 +8,7 @@
 #include "aka/report/advice.h"
 #include "aka/report/metrics.h"
 
-static void put_key(const struct aka_output *out, uint32_t vhost,
+static void put_key(const struct aka_writer *out, uint32_t vhost,
                     const char *key)
 {
     aka_put(out, "AdaptiveKeepAlive");
@@ -24,7 +24,7 @@ static void put_key(const struct aka_output *out, uint32_t vhost,
     }
 }
 
-static void put_word(const struct aka_output *out, uint32_t vhost,
+static void put_word(const struct aka_writer *out, uint32_t vhost,
                      const char *key, const char *value)
 {
     put_key(out, vhost, key);
@@ -32,7 +32,7 @@ static void put_word(const struct aka_output *out, uint32_t vhost,
 }
 
 /* `index` counts the virtual hosts that learn apart. */
-static void put_vhost(const struct aka_output *out,
+static void put_vhost(const struct aka_writer *out,
                       const struct aka_snapshot *snapshot,
                       const struct aka_vhost_report *vhost, uint32_t index)
 {
@@ -54,7 +54,7 @@ static void put_vhost(const struct aka_output *out,
     }
 }
 
-void aka_render_auto(const struct aka_output *out,
+void aka_render_auto(const struct aka_writer *out,
                      const struct aka_snapshot *snapshot)
 {
     for (uint32_t i = 0, index = 0; i < snapshot->vhost_count; i++) {

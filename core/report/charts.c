@@ -25,7 +25,7 @@ static int row_of(uint64_t value, uint64_t top)
 }
 
 /* A piece of a path. */
-static void put_column(const struct aka_output *out, unsigned x, uint64_t value,
+static void put_column(const struct aka_writer *out, unsigned x, uint64_t value,
                        uint64_t top)
 {
     if (value > 0) {
@@ -34,7 +34,7 @@ static void put_column(const struct aka_output *out, unsigned x, uint64_t value,
     }
 }
 
-static void open_chart(const struct aka_output *out, const char *kind,
+static void open_chart(const struct aka_writer *out, const char *kind,
                        const char *description)
 {
     aka_putf(out,
@@ -44,7 +44,7 @@ static void open_chart(const struct aka_output *out, const char *kind,
 }
 
 /* Inside it, x runs from 0 to `width` and y is as outside. */
-static void open_plot(const struct aka_output *out, unsigned width)
+static void open_plot(const struct aka_writer *out, unsigned width)
 {
     aka_putf(out,
              "<svg viewBox=\"0 0 %u %d\" width=\"100%%\" height=\"%d\" "
@@ -52,20 +52,20 @@ static void open_plot(const struct aka_output *out, unsigned width)
              width, CHART_HEIGHT, CHART_HEIGHT);
 }
 
-static void put_label(const struct aka_output *out, const char *kind,
+static void put_label(const struct aka_writer *out, const char *kind,
                       struct aka_figure x, int y, const char *text)
 {
     aka_putf(out, "<text class=\"%s\" x=\"%s%%\" y=\"%d\">%s</text>\n", kind,
              x.text, y, text);
 }
 
-static void put_level(const struct aka_output *out, const char *kind, int y)
+static void put_level(const struct aka_writer *out, const char *kind, int y)
 {
     aka_putf(out, "<line class=\"%s\" x2=\"100%%\" y1=\"%d\" y2=\"%d\"/>\n",
              kind, y, y);
 }
 
-static void put_upright(const struct aka_output *out, const char *kind,
+static void put_upright(const struct aka_writer *out, const char *kind,
                         struct aka_figure x, int top)
 {
     aka_putf(out,
@@ -74,7 +74,7 @@ static void put_upright(const struct aka_output *out, const char *kind,
              kind, x.text, x.text, top, PLOT_BOTTOM);
 }
 
-static void close_chart(const struct aka_output *out, const char *if_empty)
+static void close_chart(const struct aka_writer *out, const char *if_empty)
 {
     put_level(out, "axis", PLOT_BOTTOM);
     if (if_empty) {
@@ -84,7 +84,7 @@ static void close_chart(const struct aka_output *out, const char *if_empty)
 }
 
 /* A bin is a step on a logarithmic axis, near enough. */
-static void put_gap_axis(const struct aka_output *out, unsigned end)
+static void put_gap_axis(const struct aka_writer *out, unsigned end)
 {
     for (aka_us at_us = 10 * AKA_MS;
          at_us <= 100 * AKA_SECOND && aka_bin_of(at_us) < end; at_us *= 10) {
@@ -102,7 +102,7 @@ static int64_t density_of(const struct aka_vhost_report *vhost, unsigned bin)
            * (AKA_BINS_PER_OCTAVE + bin % AKA_BINS_PER_OCTAVE);
 }
 
-void aka_chart_gaps(const struct aka_output *out,
+void aka_chart_gaps(const struct aka_writer *out,
                     const struct aka_vhost_report *vhost)
 {
     bool is_held = vhost->held_timeout_us > 0;
@@ -147,7 +147,7 @@ static uint64_t round_above(uint64_t value)
     return (value / (2 * unit) + 1) * 2 * unit;
 }
 
-static void put_columns(const struct aka_output *out, const char *kind,
+static void put_columns(const struct aka_writer *out, const char *kind,
                         const struct aka_period *periods, unsigned steps,
                         enum aka_peak peak, uint64_t top)
 {
@@ -167,7 +167,7 @@ static struct aka_figure peak_label(enum aka_peak peak, uint64_t value)
                                       : aka_grouped(value);
 }
 
-void aka_chart_peaks(const struct aka_output *out,
+void aka_chart_peaks(const struct aka_writer *out,
                      const struct aka_snapshot *snapshot, enum aka_scale scale,
                      enum aka_peak peak)
 {

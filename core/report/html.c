@@ -79,7 +79,7 @@ static const char hidden_clients[] =
     "here, require a login, or if there is no such proxy, add \"SetEnv "
     "adaptive-keepalive-show-clients\" to this location.";
 
-static void put_highlights(const struct aka_output *out, const char *kind,
+static void put_highlights(const struct aka_writer *out, const char *kind,
                            struct aka_highlights list)
 {
     aka_putf(out, "<dl class=\"%s\">\n", kind);
@@ -99,7 +99,7 @@ static void put_highlights(const struct aka_output *out, const char *kind,
     aka_put(out, "</dl>\n");
 }
 
-static void put_paragraph(const struct aka_output *out, const char *kind,
+static void put_paragraph(const struct aka_writer *out, const char *kind,
                           const char *text)
 {
     if (*text) {
@@ -109,7 +109,7 @@ static void put_paragraph(const struct aka_output *out, const char *kind,
     }
 }
 
-static void put_vhost(const struct aka_output *out,
+static void put_vhost(const struct aka_writer *out,
                       const struct aka_snapshot *snapshot,
                       const struct aka_vhost_report *vhost)
 {
@@ -143,7 +143,7 @@ static void put_vhost(const struct aka_output *out,
     aka_put(out, "</section>\n");
 }
 
-static void put_top_row(const struct aka_output *out, const char *name,
+static void put_top_row(const struct aka_writer *out, const char *name,
                         struct aka_top_cells cells)
 {
     aka_put(out, "<tr><th>");
@@ -155,7 +155,7 @@ static void put_top_row(const struct aka_output *out, const char *name,
     aka_put(out, "</tr>\n");
 }
 
-static void put_top(const struct aka_output *out, const struct aka_top *top,
+static void put_top(const struct aka_writer *out, const struct aka_top *top,
                     enum aka_top_kind kind)
 {
     const struct aka_top_list *list = &top->lists[kind];
@@ -174,7 +174,7 @@ static void put_top(const struct aka_output *out, const struct aka_top *top,
     aka_put(out, "</tbody></table>\n");
 }
 
-static void put_charts(const struct aka_output *out,
+static void put_charts(const struct aka_writer *out,
                        const struct aka_snapshot *snapshot,
                        enum aka_scale scale)
 {
@@ -211,7 +211,7 @@ static bool has_outgrown(const struct aka_snapshot *snapshot,
     return snapshot->age_us > AKA_SCALE_STEPS * aka_scale_step_us(scale);
 }
 
-static void put_verdict(const struct aka_output *out,
+static void put_verdict(const struct aka_writer *out,
                         const struct aka_snapshot *snapshot)
 {
     struct aka_advice advice = aka_advice_of(snapshot);
@@ -226,7 +226,7 @@ static void put_verdict(const struct aka_output *out,
 }
 
 /* A row of a table, which the first row opens and the last closes. */
-static void put_entry(const struct aka_output *out, const char *title,
+static void put_entry(const struct aka_writer *out, const char *title,
                       uint32_t index, uint32_t count, const char *label,
                       const char *text)
 {
@@ -239,7 +239,7 @@ static void put_entry(const struct aka_output *out, const char *title,
     aka_putf(out, "</td></tr>\n%s", index + 1 == count ? "</table>\n" : "");
 }
 
-static void put_lists(const struct aka_output *out,
+static void put_lists(const struct aka_writer *out,
                       const struct aka_snapshot *snapshot)
 {
     const struct aka_history_report *history = &snapshot->history;
@@ -265,7 +265,7 @@ static void put_lists(const struct aka_output *out,
     }
 }
 
-static void put_overview(const struct aka_output *out,
+static void put_overview(const struct aka_writer *out,
                          const struct aka_snapshot *snapshot)
 {
     aka_put(out, "<section class=\"advice\">\n<h2>The workers, and who holds "
@@ -288,7 +288,7 @@ static void put_overview(const struct aka_output *out,
     aka_put(out, "</section>\n");
 }
 
-static void open_page(const struct aka_output *out,
+static void open_page(const struct aka_writer *out,
                       const struct aka_snapshot *snapshot)
 {
     /* The empty icon spares the server a request for /favicon.ico. */
@@ -308,7 +308,7 @@ static void open_page(const struct aka_output *out,
                  "<a href=\"?prometheus\">Prometheus</a></nav></header>\n");
 }
 
-void aka_render_html(const struct aka_output *out,
+void aka_render_html(const struct aka_writer *out,
                      const struct aka_snapshot *snapshot)
 {
     open_page(out, snapshot);
@@ -329,7 +329,7 @@ void aka_render_html(const struct aka_output *out,
     aka_put(out, "</body>\n</html>\n");
 }
 
-void aka_render_index(const struct aka_output *out,
+void aka_render_index(const struct aka_writer *out,
                       const struct aka_snapshot *snapshot)
 {
     open_page(out, snapshot);
@@ -356,7 +356,7 @@ void aka_render_index(const struct aka_output *out,
 
 /* "apachectl status" stops reading at the scoreboard, and reports a failure if
  * the whole page took its browser more than one write. So this stays short. */
-void aka_render_section(const struct aka_output *out,
+void aka_render_section(const struct aka_writer *out,
                         const struct aka_snapshot *snapshot)
 {
     aka_putf(out, "<p>Adaptive keep-alive's verdict: %s</p>\n",

@@ -9,7 +9,7 @@
 #include "aka/report/metrics.h"
 #include "aka/version.h"
 
-static void put_string(const struct aka_output *out, const char *indent,
+static void put_string(const struct aka_writer *out, const char *indent,
                        const char *key, const char *value)
 {
     aka_putf(out, "%s\"%s\": ", indent, key);
@@ -17,7 +17,7 @@ static void put_string(const struct aka_output *out, const char *indent,
     aka_put(out, ",\n");
 }
 
-static void put_metric(const struct aka_output *out, const char *indent,
+static void put_metric(const struct aka_writer *out, const char *indent,
                        const struct aka_metric *metric, uint64_t value)
 {
     aka_putf(out, "%s\"%s%s\": ", indent, metric->key,
@@ -31,7 +31,7 @@ static void put_metric(const struct aka_output *out, const char *indent,
     aka_put(out, ",\n");
 }
 
-static void put_gaps(const struct aka_output *out, const char *indent,
+static void put_gaps(const struct aka_writer *out, const char *indent,
                      const struct aka_vhost_report *vhost)
 {
     bool any = false;
@@ -50,7 +50,7 @@ static void put_gaps(const struct aka_output *out, const char *indent,
     aka_putf(out, "%s%s]", any ? "\n" : "", any ? indent : "");
 }
 
-static void put_vhost(const struct aka_output *out, const char *indent,
+static void put_vhost(const struct aka_writer *out, const char *indent,
                       const struct aka_snapshot *snapshot,
                       const struct aka_vhost_report *vhost)
 {
@@ -70,7 +70,7 @@ static void put_vhost(const struct aka_output *out, const char *indent,
     put_gaps(out, indent, vhost);
 }
 
-static void put_advice(const struct aka_output *out,
+static void put_advice(const struct aka_writer *out,
                        const struct aka_snapshot *snapshot)
 {
     const struct aka_shortage *shortage = &snapshot->history.telling;
@@ -87,7 +87,7 @@ static void put_advice(const struct aka_output *out,
     put_string(out, "  ", "rule", advice.rule.text);
 }
 
-static void put_list(const struct aka_output *out, const char *key,
+static void put_list(const struct aka_writer *out, const char *key,
                      const struct aka_top_list *list)
 {
     aka_putf(out, ",\n    \"%s\": [", key);
@@ -108,7 +108,7 @@ static void put_list(const struct aka_output *out, const char *key,
     aka_put(out, "]");
 }
 
-static void put_top(const struct aka_output *out,
+static void put_top(const struct aka_writer *out,
                     const struct aka_snapshot *snapshot)
 {
     const struct aka_top *top = &snapshot->top;
@@ -132,7 +132,7 @@ static void put_top(const struct aka_output *out,
     aka_put(out, "]}");
 }
 
-static void put_incidents(const struct aka_output *out,
+static void put_incidents(const struct aka_writer *out,
                           const struct aka_snapshot *snapshot)
 {
     static const char *const keys[AKA_TOP_KINDS] = {"routes", "addresses"};
@@ -161,7 +161,7 @@ static void put_incidents(const struct aka_output *out,
     aka_put(out, "],\n");
 }
 
-void aka_render_top_json(const struct aka_output *out,
+void aka_render_top_json(const struct aka_writer *out,
                          const struct aka_snapshot *snapshot)
 {
     aka_put(out, "{\n");
@@ -170,7 +170,7 @@ void aka_render_top_json(const struct aka_output *out,
     aka_put(out, "\n}\n");
 }
 
-static void put_day(const struct aka_output *out,
+static void put_day(const struct aka_writer *out,
                     const struct aka_snapshot *snapshot)
 {
     const struct aka_period *day = snapshot->history.periods[AKA_SCALE_DAY];
@@ -199,7 +199,7 @@ static void put_day(const struct aka_output *out,
     aka_put(out, "\n  ],\n");
 }
 
-static void put_gateway(const struct aka_output *out,
+static void put_gateway(const struct aka_writer *out,
                         const struct aka_snapshot *snapshot)
 {
     const struct aka_gateway_report *gateway = &snapshot->history.gateway;
@@ -223,7 +223,7 @@ static void put_gateway(const struct aka_output *out,
     aka_put(out, "]},\n");
 }
 
-static void put_usage(const struct aka_output *out,
+static void put_usage(const struct aka_writer *out,
                       const struct aka_snapshot *snapshot)
 {
     aka_put(out, "  \"usage\": [");
@@ -243,7 +243,7 @@ static void put_usage(const struct aka_output *out,
     aka_put(out, "],\n");
 }
 
-void aka_render_json(const struct aka_output *out,
+void aka_render_json(const struct aka_writer *out,
                      const struct aka_snapshot *snapshot)
 {
     const char *separator = "";

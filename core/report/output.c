@@ -6,12 +6,12 @@
 #include <stdio.h>
 #include <string.h>
 
-void aka_put(const struct aka_output *out, const char *text)
+void aka_put(const struct aka_writer *out, const char *text)
 {
     out->write(out->context, text, strlen(text));
 }
 
-void aka_putf(const struct aka_output *out, const char *format, ...)
+void aka_putf(const struct aka_writer *out, const char *format, ...)
 {
     char text[512];
     va_list arguments;
@@ -23,7 +23,7 @@ void aka_putf(const struct aka_output *out, const char *format, ...)
 }
 
 /* `escape` is a format that takes the special character. */
-static void put_escaped(const struct aka_output *out, const char *text,
+static void put_escaped(const struct aka_writer *out, const char *text,
                         const char *special, const char *escape)
 {
     while (*text) {
@@ -37,19 +37,19 @@ static void put_escaped(const struct aka_output *out, const char *text,
     }
 }
 
-void aka_put_quoted(const struct aka_output *out, const char *text)
+void aka_put_quoted(const struct aka_writer *out, const char *text)
 {
     aka_put(out, "\"");
     put_escaped(out, text, "\"\\", "\\%c");
     aka_put(out, "\"");
 }
 
-void aka_put_html(const struct aka_output *out, const char *text)
+void aka_put_html(const struct aka_writer *out, const char *text)
 {
     put_escaped(out, text, "<>&\"'", "&#%d;");
 }
 
-void aka_put_query(const struct aka_output *out, const char *text)
+void aka_put_query(const struct aka_writer *out, const char *text)
 {
     put_escaped(out, text, "<>&\"'#%+=; ", "%%%02X");
 }

@@ -12,7 +12,7 @@
 /* One bucket to each doubling keeps the series few. */
 #define BUCKET_BINS AKA_BINS_PER_OCTAVE
 
-static void put_family(const struct aka_output *out, const char *name,
+static void put_family(const struct aka_writer *out, const char *name,
                        const char *type, const char *help)
 {
     aka_putf(out, "# HELP aka_%s %s.\n# TYPE aka_%s %s\n", name, help, name,
@@ -20,7 +20,7 @@ static void put_family(const struct aka_output *out, const char *name,
 }
 
 /* `labels` are those besides vhost, or "". */
-static void put_sample(const struct aka_output *out, const char *name,
+static void put_sample(const struct aka_writer *out, const char *name,
                        const struct aka_snapshot *snapshot, uint32_t vhost,
                        const char *labels, struct aka_figure value)
 {
@@ -46,7 +46,7 @@ static uint32_t next_learner(const struct aka_snapshot *snapshot,
     return index;
 }
 
-static void put_info(const struct aka_output *out,
+static void put_info(const struct aka_writer *out,
                      const struct aka_snapshot *snapshot)
 {
     char labels[192];
@@ -68,7 +68,7 @@ static void put_info(const struct aka_output *out,
     }
 }
 
-static void put_advice(const struct aka_output *out,
+static void put_advice(const struct aka_writer *out,
                        const struct aka_snapshot *snapshot)
 {
     char labels[96];
@@ -81,7 +81,7 @@ static void put_advice(const struct aka_output *out,
     put_sample(out, "advice", snapshot, 0, labels, aka_decimal(1, 1));
 }
 
-static void put_metric(const struct aka_output *out,
+static void put_metric(const struct aka_writer *out,
                        const struct aka_snapshot *snapshot, size_t index)
 {
     const struct aka_metric *metric = &aka_metrics[index];
@@ -102,7 +102,7 @@ static void put_metric(const struct aka_output *out,
     }
 }
 
-static void put_usage(const struct aka_output *out,
+static void put_usage(const struct aka_writer *out,
                       const struct aka_snapshot *snapshot,
                       enum aka_usage_counter usage)
 {
@@ -129,7 +129,7 @@ static struct aka_figure estimate_sum(const struct aka_vhost_report *vhost)
     return aka_decimal(sum_ms < 1e19 ? (uint64_t)sum_ms : UINT64_MAX, 1000);
 }
 
-static void put_gaps(const struct aka_output *out,
+static void put_gaps(const struct aka_writer *out,
                      const struct aka_snapshot *snapshot, uint32_t index)
 {
     const struct aka_vhost_report *vhost = &snapshot->vhosts[index];
@@ -156,7 +156,7 @@ static void put_gaps(const struct aka_output *out,
                aka_decimal(count, 1));
 }
 
-void aka_render_prometheus(const struct aka_output *out,
+void aka_render_prometheus(const struct aka_writer *out,
                            const struct aka_snapshot *snapshot)
 {
     put_info(out, snapshot);

@@ -10,7 +10,7 @@
 /* A little less than a tick, so that no tick just misses it. */
 #define SAMPLE_PERIOD_US (AKA_TICK_US * 4 / 5)
 
-/* A few of a gateway's turns. */
+/* A few of a gateway's beats. */
 #define RECENT_US (2 * AKA_SECOND)
 
 /* Finding a cause takes about a millisecond, so not every sample does it. */

@@ -11,7 +11,7 @@
 #define COUNT_MAX (1U << 20)
 
 /* `length` is AKA_NOTE_SIZE once the text has been cut. */
-static void append(char *text, size_t *length, struct aka_word word)
+static void append(char *text, size_t *length, struct aka_str word)
 {
     for (size_t i = 0; i < word.length && *length < AKA_NOTE_SIZE; i++) {
         char c = word.text[i];
@@ -23,25 +23,25 @@ static void append(char *text, size_t *length, struct aka_word word)
 void aka_note_init(struct aka_note *note, const struct aka_request *request,
                    aka_us stamp_us)
 {
-    struct aka_word query = request->target;
-    struct aka_word path = aka_target_path(&query);
+    struct aka_str query = request->target;
+    struct aka_str path = aka_target_path(&query);
     size_t length = 0;
 
     *note = (struct aka_note){
         .stamp_us = stamp_us, .client = request->client, .count = 1};
     append(note->text, &length, request->method);
-    append(note->text, &length, (struct aka_word){" ", 1});
+    append(note->text, &length, (struct aka_str){" ", 1});
     append(note->text, &length, request->host);
-    append(note->text, &length, aka_word_until(&path, ';'));
+    append(note->text, &length, aka_str_until(&path, ';'));
     for (const char *separator = "?"; query.length > 0; separator = "&") {
-        struct aka_word value = aka_word_until(&query, '&');
-        struct aka_word name = aka_word_until(&value, '=');
+        struct aka_str value = aka_str_until(&query, '&');
+        struct aka_str name = aka_str_until(&value, '=');
 
         /* A word with no "=", or with only base64's padding, is a value. */
-        append(note->text, &length, (struct aka_word){separator, 1});
+        append(note->text, &length, (struct aka_str){separator, 1});
         if (value.length > 0 && value.text[0] != '=') {
             append(note->text, &length,
-                   (struct aka_word){name.text, name.length + 1});
+                   (struct aka_str){name.text, name.length + 1});
         }
     }
     if (length == AKA_NOTE_SIZE) {

@@ -40,8 +40,8 @@ struct run {
 
 static struct aka_request request_of(const struct aka_note *note)
 {
-    struct aka_word rest = {note->text, strlen(note->text)};
-    struct aka_word method = aka_word_until(&rest, ' ');
+    struct aka_str rest = {note->text, strlen(note->text)};
+    struct aka_str method = aka_str_until(&rest, ' ');
     const char *host = rest.text ? rest.text : "";
     size_t length = strcspn(host, "/");
 

@@ -5,7 +5,7 @@
 
 #include <sys/socket.h>
 
-#include "aka/words.h"
+#include "aka/str.h"
 
 /* IPv4 is held as IPv4-mapped IPv6, which is also how a dual-stack listener
  * reports it. */
@@ -22,7 +22,7 @@ struct aka_range {
 bool aka_address_from(struct aka_address *address, const struct sockaddr *sa);
 
 /* False, with `address` unchanged, unless the text is one whole address. */
-bool aka_address_parse(struct aka_address *address, struct aka_word text);
+bool aka_address_parse(struct aka_address *address, struct aka_str text);
 
 /* Reads ADDRESS, ADDRESS/BITS or ADDRESS/NETMASK from text that need not be
  * terminated. An IPv4 address may be partial: 10.1 is 10.1.0.0/16. */

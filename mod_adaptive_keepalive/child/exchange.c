@@ -61,7 +61,7 @@ apr_status_t aka_exchange_send(struct aka_exchange *exchange,
     if (aka_work_is_disowned()) {
         return APR_EPIPE;
     }
-    frame->site = exchange->site;
+    frame->vhost = exchange->vhost;
     frame->taken = exchange->in.taken;
     frame->is_tunnel = exchange->out.is_tunnel;
     while ((error = aka_channel_send(exchange->channel, frame, parts, count,
@@ -95,8 +95,8 @@ apr_status_t aka_exchange_receive(struct aka_exchange *exchange,
     if (frame->type == AKA_FRAME_INPUT) {
         aka_child_input_arrive(
             exchange, frame,
-            (struct aka_word){message.bytes.text + sizeof *frame,
-                              message.bytes.length - sizeof *frame});
+            (struct aka_str){message.bytes.text + sizeof *frame,
+                             message.bytes.length - sizeof *frame});
     }
     else if (frame->type == AKA_FRAME_ABORT) {
         aka_child_output_fail(exchange, frame);
@@ -107,8 +107,8 @@ apr_status_t aka_exchange_receive(struct aka_exchange *exchange,
 
 static void end_exchange(struct aka_exchange *exchange, struct aka_frame *end)
 {
-    struct aka_word memo = {NULL, 0};
-    struct aka_word left = {NULL, 0};
+    struct aka_str memo = {NULL, 0};
+    struct aka_str left = {NULL, 0};
 
     if (end->end.then == AKA_THEN_KEEP) {
         memo = aka_memo_write(exchange->c);
@@ -164,14 +164,13 @@ bool aka_exchange_is_cancelled(int channel, const struct aka_start *start)
 }
 
 /* `rest` is what follows the struct in a START. */
-static void take_rest(struct aka_exchange *exchange, struct aka_word rest)
+static void take_rest(struct aka_exchange *exchange, struct aka_str rest)
 {
     size_t memo_bytes = exchange->start.memo_bytes;
 
-    aka_memo_read(exchange->c, (struct aka_word){rest.text, memo_bytes});
-    aka_child_input_start(
-        exchange,
-        (struct aka_word){rest.text + memo_bytes, rest.length - memo_bytes});
+    aka_memo_read(exchange->c, (struct aka_str){rest.text, memo_bytes});
+    aka_child_input_start(exchange, (struct aka_str){rest.text + memo_bytes,
+                                                     rest.length - memo_bytes});
 }
 
 /* The first hook in mpm_itk's fork. The child itself never reads a request, so
@@ -193,8 +192,8 @@ static int read_start(conn_rec *c)
         _exit(0);
     }
     take_rest(exchange,
-              (struct aka_word){message.bytes.text + AKA_START_BYTES,
-                                message.bytes.length - AKA_START_BYTES});
+              (struct aka_str){message.bytes.text + AKA_START_BYTES,
+                               message.bytes.length - AKA_START_BYTES});
     return DECLINED;
 }
 
@@ -224,7 +223,7 @@ static bool admit(struct aka_exchange *exchange)
     if (start->is_direct) {
         return true;
     }
-    if (endpoint->site->is_tls != (start->handshake.version != 0)) {
+    if (endpoint->vhost->is_tls != (start->handshake.version != 0)) {
         return false;
     }
     start->is_direct = endpoint->is_direct;
@@ -307,12 +306,12 @@ static void open_exchange(struct aka_exchange *exchange, apr_pool_t *pool,
     ap_update_child_status(c->sbh, SERVER_BUSY_READ, NULL);
     exchange->c = c;
     exchange->apr_socket = socket;
-    exchange->site = aka_site_of(c->base_server)->index;
+    exchange->vhost = aka_vhost_info_of(c->base_server)->index;
     exchange->in.arrived = apr_brigade_create(pool, c->bucket_alloc);
 }
 
 bool aka_exchange_run(apr_pool_t *pool, const conn_rec *model, int channel,
-                      const struct aka_start *start, struct aka_word rest,
+                      const struct aka_start *start, struct aka_str rest,
                       int descriptor)
 {
     struct aka_exchange *exchange = apr_palloc(pool, sizeof *exchange);

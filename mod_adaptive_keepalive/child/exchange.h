@@ -9,7 +9,7 @@
 #include <util_filter.h>
 
 #include "common/channel.h"
-#include "common/sites.h"
+#include "common/vhost_info.h"
 
 struct aka_exchange {
     struct aka_start start;
@@ -20,7 +20,7 @@ struct aka_exchange {
     struct aka_standin *standin;
 
     /* Of the request under way. */
-    uint32_t site;
+    uint32_t vhost;
     bool is_over; /* its response has ended */
     bool was_let_go;
     unsigned traits;
@@ -84,7 +84,7 @@ bool aka_exchange_is_cancelled(int channel, const struct aka_start *start);
  * START. Under mpm_itk it has only been peeked at. This clears `pool`, and
  * returns whether the channel can be used again. */
 bool aka_exchange_run(apr_pool_t *pool, const conn_rec *model, int channel,
-                      const struct aka_start *start, struct aka_word rest,
+                      const struct aka_start *start, struct aka_str rest,
                       int descriptor);
 
 /* In a script's fork, closes the copy of the channel that serves as a socket.
@@ -125,17 +125,16 @@ void aka_queued_register(void);
 
 /* memo.c: what httpd has found out about a connection, and would otherwise
  * look up again for each request. The gateway keeps it unread. */
-struct aka_word aka_memo_write(const conn_rec *c);
-void aka_memo_read(conn_rec *c, struct aka_word memo);
+struct aka_str aka_memo_write(const conn_rec *c);
+void aka_memo_read(conn_rec *c, struct aka_str memo);
 
 /* input.c: the bytes that the gateway has read, and then the rest. */
-void aka_child_input_start(struct aka_exchange *exchange,
-                           struct aka_word bytes);
+void aka_child_input_start(struct aka_exchange *exchange, struct aka_str bytes);
 void aka_child_input_insert(struct aka_exchange *exchange,
                             apr_bucket_brigade *bb);
 void aka_child_input_arrive(struct aka_exchange *exchange,
                             const struct aka_frame *frame,
-                            struct aka_word bytes);
+                            struct aka_str bytes);
 
 /* From here on, the connection's socket is readable when there is input. */
 void aka_child_input_ask(struct aka_exchange *exchange);
@@ -149,7 +148,7 @@ bool aka_child_input_await(struct aka_exchange *exchange, aka_us timeout_us);
 
 /* What has been taken in and not read: how much, and a copy of it. */
 size_t aka_child_input_unread(const struct aka_exchange *exchange);
-struct aka_word aka_child_input_left(const struct aka_exchange *exchange);
+struct aka_str aka_child_input_left(const struct aka_exchange *exchange);
 
 /* timer.c: RequestReadTimeout, where mod_reqtimeout cannot count the bytes. */
 void aka_child_timer_install(const struct aka_exchange *exchange);

@@ -30,7 +30,7 @@ void aka_http2_body_register(void);
  * NULL if the input ends before that. */
 struct aka_http2_body *aka_http2_body_open(conn_rec *c,
                                            struct aka_http2_head *head,
-                                           struct aka_word *fields);
+                                           struct aka_str *fields);
 
 /* Whether there is no body, or all of it has been read. */
 bool aka_http2_body_has_ended(const struct aka_http2_body *body);
@@ -41,7 +41,7 @@ void aka_http2_body_attach(struct aka_http2_body *body, request_rec *r,
 
 /* http2_fields.c. Fills an empty table from a head or from trailers, and leaves
  * pseudo-fields out. Returns the directive whose limit they exceed, or NULL. */
-const char *aka_http2_fields_read(apr_table_t *table, struct aka_word fields,
+const char *aka_http2_fields_read(apr_table_t *table, struct aka_str fields,
                                   const struct aka_field_limits *limits,
                                   bool is_trailer);
 

@@ -184,7 +184,7 @@ static bool take_trailers(const struct aka_http2_body *body, request_rec *r)
 {
     const core_server_config *core =
         ap_get_core_module_config(r->server->module_config);
-    struct aka_word fields = {body->fields, body->record.length};
+    struct aka_str fields = {body->fields, body->record.length};
 
     if (aka_http2_fields_read(r->trailers_in, fields, &body->limits, true)) {
         return false;
@@ -218,7 +218,7 @@ static apr_status_t trailers_filter(ap_filter_t *f, apr_bucket_brigade *bb,
 
 struct aka_http2_body *aka_http2_body_open(conn_rec *c,
                                            struct aka_http2_head *head,
-                                           struct aka_word *fields)
+                                           struct aka_str *fields)
 {
     struct aka_http2_body *body = apr_palloc(c->pool, sizeof *body);
 
@@ -237,8 +237,8 @@ struct aka_http2_body *aka_http2_body_open(conn_rec *c,
     ap_assert(body->record.type == AKA_RECORD_HEAD
               && body->record.length >= sizeof *head);
     memcpy(head, body->fields, sizeof *head);
-    *fields = (struct aka_word){body->fields + sizeof *head,
-                                body->record.length - sizeof *head};
+    *fields = (struct aka_str){body->fields + sizeof *head,
+                               body->record.length - sizeof *head};
     body->limits = head->limits;
     body->has_ended = body->is_absent = body->record.is_last;
     end_record(body);

@@ -7,7 +7,7 @@
 #include <apr_strings.h>
 
 /* A trailer must not alter what has been decided from the head. */
-static bool is_forbidden_trailer(struct aka_word name)
+static bool is_forbidden_trailer(struct aka_str name)
 {
     static const char *const names[] = {"authorization",
                                         "cache-control",
@@ -22,7 +22,7 @@ static bool is_forbidden_trailer(struct aka_word name)
                                         "te"};
 
     for (size_t i = 0; i < AKA_COUNT_OF(names); i++) {
-        if (aka_word_is(name, names[i])) {
+        if (aka_str_is(name, names[i])) {
             return true;
         }
     }
@@ -30,7 +30,7 @@ static bool is_forbidden_trailer(struct aka_word name)
 }
 
 /* As an HTTP/1 client would have written it. */
-static char *capitalise(apr_pool_t *pool, struct aka_word lower)
+static char *capitalise(apr_pool_t *pool, struct aka_str lower)
 {
     char *name = apr_pstrmemdup(pool, lower.text, lower.length);
 
@@ -42,17 +42,17 @@ static char *capitalise(apr_pool_t *pool, struct aka_word lower)
     return name;
 }
 
-static void add_all(apr_table_t *table, struct aka_word fields, bool is_trailer)
+static void add_all(apr_table_t *table, struct aka_str fields, bool is_trailer)
 {
     apr_pool_t *pool = apr_table_elts(table)->pool;
     apr_array_header_t *crumbs = apr_array_make(pool, 1, sizeof(char *));
     struct aka_field field;
 
     while (aka_field_next(&fields, &field)) {
-        struct aka_word value = aka_field_trimmed(field.value);
-        bool is_cookie = aka_word_is(field.name, "cookie");
+        struct aka_str value = aka_field_trimmed(field.value);
+        bool is_cookie = aka_str_is(field.name, "cookie");
 
-        if (aka_word_starts(field.name, ":")
+        if (aka_str_starts(field.name, ":")
             || aka_field_is_hop_by_hop(field.name)
             || (is_trailer && is_forbidden_trailer(field.name))) {
             continue;
@@ -75,7 +75,7 @@ static void add_all(apr_table_t *table, struct aka_word fields, bool is_trailer)
     apr_table_compress(table, APR_OVERLAP_TABLES_MERGE);
 }
 
-const char *aka_http2_fields_read(apr_table_t *table, struct aka_word fields,
+const char *aka_http2_fields_read(apr_table_t *table, struct aka_str fields,
                                   const struct aka_field_limits *limits,
                                   bool is_trailer)
 {

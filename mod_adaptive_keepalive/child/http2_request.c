@@ -19,7 +19,7 @@ APR_DECLARE_OPTIONAL_FN(char *, http2_var_lookup,
                         (apr_pool_t *, server_rec *, conn_rec *, request_rec *,
                          char *));
 
-struct request {
+struct request_head {
     const char *method;
     const char *scheme;
     const char *authority;
@@ -59,7 +59,7 @@ static char *variable(apr_pool_t *pool, const char *name)
     return "";
 }
 
-static void refuse(struct request *request, request_rec *r, int status,
+static void refuse(struct request_head *request, request_rec *r, int status,
                    const char *directive)
 {
     if (!request->status) {
@@ -69,15 +69,15 @@ static void refuse(struct request *request, request_rec *r, int status,
     }
 }
 
-static void take_pseudo_field(struct request *request, request_rec *r,
+static void take_pseudo_field(struct request_head *request, request_rec *r,
                               struct aka_field field)
 {
-    const char **place = aka_word_is(field.name, ":method")   ? &request->method
-                         : aka_word_is(field.name, ":scheme") ? &request->scheme
-                         : aka_word_is(field.name, ":authority")
+    const char **place = aka_str_is(field.name, ":method")   ? &request->method
+                         : aka_str_is(field.name, ":scheme") ? &request->scheme
+                         : aka_str_is(field.name, ":authority")
                              ? &request->authority
-                         : aka_word_is(field.name, ":path") ? &request->path
-                                                            : NULL;
+                         : aka_str_is(field.name, ":path") ? &request->path
+                                                           : NULL;
 
     if (field.value.length > current.head.limits.line_bytes) {
         refuse(request, r, HTTP_REQUEST_URI_TOO_LARGE, "LimitRequestLine");
@@ -87,15 +87,14 @@ static void take_pseudo_field(struct request *request, request_rec *r,
     }
 }
 
-static void take_fields(struct request *request, request_rec *r,
-                        struct aka_word fields)
+static void take_fields(struct request_head *request, request_rec *r,
+                        struct aka_str fields)
 {
     const char *exceeded = aka_http2_fields_read(r->headers_in, fields,
                                                  &current.head.limits, false);
     struct aka_field field;
 
-    while (aka_field_next(&fields, &field)
-           && aka_word_starts(field.name, ":")) {
+    while (aka_field_next(&fields, &field) && aka_str_starts(field.name, ":")) {
         take_pseudo_field(request, r, field);
     }
     if (exceeded) {
@@ -110,12 +109,12 @@ static void take_fields(struct request *request, request_rec *r,
     }
 }
 
-static bool is_tunnel(const struct request *request)
+static bool is_tunnel(const struct request_head *request)
 {
     return request->method && strcmp(request->method, "CONNECT") == 0;
 }
 
-static const char *target_of(struct request *request, request_rec *r)
+static const char *target_of(struct request_head *request, request_rec *r)
 {
     const char *host = apr_table_get(r->headers_in, "Host");
 
@@ -140,7 +139,7 @@ static const char *target_of(struct request *request, request_rec *r)
 }
 
 /* Returns 0, or the status with which the request is refused. */
-static int check(struct request *request, request_rec *r)
+static int check(struct request_head *request, request_rec *r)
 {
     const char *target = target_of(request, r);
     bool is_valid;
@@ -187,8 +186,8 @@ static apr_status_t forget(void *unused)
 
 request_rec *aka_http2_read_request(conn_rec *c)
 {
-    struct request request = {0};
-    struct aka_word fields;
+    struct request_head request = {0};
+    struct aka_str fields;
     struct aka_http2_body *body =
         aka_http2_body_open(c, &current.head, &fields);
     request_rec *r;

@@ -82,38 +82,38 @@ static bool is_last(const struct aka_http2_response *response,
                || (b != APR_BRIGADE_SENTINEL(bb) && APR_BUCKET_IS_EOS(b)));
 }
 
-static char *write_field(char *to, struct aka_word name, struct aka_word value)
+static char *write_field(char *to, struct aka_str name, struct aka_str value)
 {
-    return aka_field_is_hop_by_hop(name) || aka_word_is(name, "te")
+    return aka_field_is_hop_by_hop(name) || aka_str_is(name, "te")
                ? to
                : aka_field_write(
                    to, (struct aka_field){name, aka_field_trimmed(value)});
 }
 
 /* Takes a line off the text, which ends with one. */
-static struct aka_word next_line(struct aka_word *text)
+static struct aka_str next_line(struct aka_str *text)
 {
     const char *end = memchr(text->text, '\n', text->length);
-    struct aka_word line = {text->text, (size_t)(end - text->text)};
+    struct aka_str line = {text->text, (size_t)(end - text->text)};
 
-    *text = (struct aka_word){end + 1, text->length - line.length - 1};
+    *text = (struct aka_str){end + 1, text->length - line.length - 1};
     line.length -= line.length > 0 && end[-1] == '\r';
     return line;
 }
 
 /* Returns the end of the fields, or NULL if the text is no response's head. */
-static char *write_head(char *to, struct aka_word text, bool *is_interim)
+static char *write_head(char *to, struct aka_str text, bool *is_interim)
 {
-    struct aka_word line = next_line(&text);
+    struct aka_str line = next_line(&text);
     const char *space = memchr(line.text, ' ', line.length);
 
-    if (!aka_word_starts(line, "http/") || !space
+    if (!aka_str_starts(line, "http/") || !space
         || space + strlen(" 200") > line.text + line.length) {
         return NULL;
     }
     *is_interim = space[1] == '1';
-    to = write_field(to, (struct aka_word){":status", strlen(":status")},
-                     (struct aka_word){space + 1, strlen("200")});
+    to = write_field(to, (struct aka_str){":status", strlen(":status")},
+                     (struct aka_str){space + 1, strlen("200")});
     while (text.length > 0 && (line = next_line(&text)).length > 0) {
         const char *colon = memchr(line.text, ':', line.length);
         size_t length = colon ? (size_t)(colon - line.text) : 0;
@@ -121,9 +121,8 @@ static char *write_head(char *to, struct aka_word text, bool *is_interim)
         if (length == 0) {
             return NULL;
         }
-        to =
-            write_field(to, (struct aka_word){line.text, length},
-                        (struct aka_word){colon + 1, line.length - length - 1});
+        to = write_field(to, (struct aka_str){line.text, length},
+                         (struct aka_str){colon + 1, line.length - length - 1});
     }
     return to;
 }
@@ -131,7 +130,7 @@ static char *write_head(char *to, struct aka_word text, bool *is_interim)
 /* The log is written before the gateway has compressed the fields. HPACK leaves
  * little of their names, and about three quarters of their values. */
 static void correct_log(const struct aka_http2_response *response,
-                        struct aka_word fields)
+                        struct aka_str fields)
 {
     apr_off_t change = -(apr_off_t)fields.length;
     struct aka_field field;
@@ -144,7 +143,7 @@ static void correct_log(const struct aka_http2_response *response,
 
 static void put_head(struct aka_http2_response *response, bool has_no_body)
 {
-    struct aka_word text = {response->head.buf, response->head.strlen};
+    struct aka_str text = {response->head.buf, response->head.strlen};
     /* The shortest line has three bytes, and takes nine as a field. */
     char *fields = apr_palloc(response->c->pool, 3 * text.length);
     bool is_interim = false;
@@ -155,7 +154,7 @@ static void put_head(struct aka_http2_response *response, bool has_no_body)
         reset(response, AKA_HTTP2_PROTOCOL_ERROR);
         return;
     }
-    correct_log(response, (struct aka_word){fields, (size_t)(end - fields)});
+    correct_log(response, (struct aka_str){fields, (size_t)(end - fields)});
     response->part = is_interim ? HEAD : BODY;
     put(response,
         (struct aka_record){AKA_RECORD_HEAD, has_no_body && !is_interim,
@@ -181,7 +180,7 @@ static size_t find_blank_line(const struct ap_varbuf *head, size_t from)
 
 static void take_head(struct aka_http2_response *response,
                       apr_bucket_brigade *bb, apr_bucket *b,
-                      struct aka_word bytes)
+                      struct aka_str bytes)
 {
     size_t from = response->head.strlen;
     size_t length;
@@ -247,7 +246,7 @@ static apr_status_t pass(ap_filter_t *f, struct aka_http2_response *response)
 
 /* What has come so far is sent before a script's pipe is waited for. */
 static apr_status_t read_bucket(ap_filter_t *f, apr_bucket *b,
-                                struct aka_word *bytes)
+                                struct aka_str *bytes)
 {
     struct aka_http2_response *response = f->ctx;
     apr_status_t rv =
@@ -292,7 +291,7 @@ static apr_status_t take_bucket(ap_filter_t *f, apr_bucket_brigade *bb)
         !is_metadata && response->part == BODY && response->left_bytes != 0;
     bool is_head = !is_metadata && response->part == HEAD;
     bool is_unread = b->length == (apr_size_t)-1;
-    struct aka_word bytes = {"", 0};
+    struct aka_str bytes = {"", 0};
     apr_status_t rv = is_head || (is_data && is_unread)
                           ? read_bucket(f, b, &bytes)
                           : APR_SUCCESS;

@@ -30,7 +30,7 @@ void aka_child_input_remind(struct aka_exchange *exchange)
 
 /* In buckets of a socket's size: httpd finds a line too long by counting those.
  */
-static void keep(struct aka_exchange *exchange, struct aka_word bytes)
+static void keep(struct aka_exchange *exchange, struct aka_str bytes)
 {
     apr_bucket_brigade *bb = exchange->in.arrived;
 
@@ -44,7 +44,7 @@ static void keep(struct aka_exchange *exchange, struct aka_word bytes)
     }
 }
 
-void aka_child_input_start(struct aka_exchange *exchange, struct aka_word bytes)
+void aka_child_input_start(struct aka_exchange *exchange, struct aka_str bytes)
 {
     exchange->in.taken = bytes.length - exchange->start.proxy_bytes;
     exchange->in.end = exchange->start.is_late ? APR_TIMEUP : APR_SUCCESS;
@@ -52,8 +52,7 @@ void aka_child_input_start(struct aka_exchange *exchange, struct aka_word bytes)
 }
 
 void aka_child_input_arrive(struct aka_exchange *exchange,
-                            const struct aka_frame *frame,
-                            struct aka_word bytes)
+                            const struct aka_frame *frame, struct aka_str bytes)
 {
     aka_exchange_log_bytes(exchange, frame->input.overhead_bytes, 0);
     keep(exchange, bytes);
@@ -207,7 +206,7 @@ size_t aka_child_input_unread(const struct aka_exchange *exchange)
     return length;
 }
 
-struct aka_word aka_child_input_left(const struct aka_exchange *exchange)
+struct aka_str aka_child_input_left(const struct aka_exchange *exchange)
 {
     apr_size_t length = aka_child_input_unread(exchange);
     char *bytes = length > 0 ? apr_palloc(exchange->c->pool, length) : NULL;
@@ -216,5 +215,5 @@ struct aka_word aka_child_input_left(const struct aka_exchange *exchange)
     if (bytes) {
         apr_brigade_flatten(exchange->in.unread, bytes, &length);
     }
-    return (struct aka_word){bytes, length};
+    return (struct aka_str){bytes, length};
 }

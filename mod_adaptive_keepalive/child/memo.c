@@ -7,7 +7,7 @@
 
 #define TEXTS 3
 
-struct aka_word aka_memo_write(const conn_rec *c)
+struct aka_str aka_memo_write(const conn_rec *c)
 {
     const char *const texts[TEXTS] = {c->remote_host, c->remote_logname,
                                       c->log_id};
@@ -15,23 +15,23 @@ struct aka_word aka_memo_write(const conn_rec *c)
     size_t length = 1;
 
     if (!texts[0] && !texts[1] && !texts[2]) {
-        return (struct aka_word){NULL, 0};
+        return (struct aka_str){NULL, 0};
     }
     memo[0] = (char)('1' + c->double_reverse);
     for (int i = 0; i < TEXTS; i++) {
         size_t size = texts[i] ? strlen(texts[i]) + 1 : 1;
 
         if (length + 1 + size > sizeof memo) {
-            return (struct aka_word){NULL, 0};
+            return (struct aka_str){NULL, 0};
         }
         memo[length] = texts[i] ? '+' : '-';
         memcpy(memo + length + 1, texts[i] ? texts[i] : "", size);
         length += 1 + size;
     }
-    return (struct aka_word){memo, length};
+    return (struct aka_str){memo, length};
 }
 
-void aka_memo_read(conn_rec *c, struct aka_word memo)
+void aka_memo_read(conn_rec *c, struct aka_str memo)
 {
     char *texts[TEXTS] = {NULL};
     size_t at = 1;

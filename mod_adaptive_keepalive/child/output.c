@@ -150,7 +150,7 @@ static void flush(struct aka_exchange *exchange, bool has_more)
     }
 }
 
-static void gather(struct aka_exchange *exchange, struct aka_word bytes)
+static void gather(struct aka_exchange *exchange, struct aka_str bytes)
 {
     while (bytes.length > 0 && !exchange->out.failure) {
         size_t room = sizeof gathered - exchange->out.gathered;
@@ -158,7 +158,7 @@ static void gather(struct aka_exchange *exchange, struct aka_word bytes)
 
         memcpy(gathered + exchange->out.gathered, bytes.text, part);
         exchange->out.gathered += part;
-        bytes = (struct aka_word){bytes.text + part, bytes.length - part};
+        bytes = (struct aka_str){bytes.text + part, bytes.length - part};
         if (exchange->out.gathered == sizeof gathered) {
             flush(exchange, bytes.length > 0);
         }
@@ -286,28 +286,27 @@ static bool take_file(struct aka_exchange *exchange, const apr_bucket *b)
 }
 
 /* Each head begins a bucket, and an interim one may come before the last. */
-static void look_for_tunnel(struct aka_exchange *exchange,
-                            struct aka_word bytes)
+static void look_for_tunnel(struct aka_exchange *exchange, struct aka_str bytes)
 {
     const char *status = exchange->out.tunnel_status;
 
     if (!status || bytes.length == 0) {
         return;
     }
-    if (!aka_word_strip(&bytes, "http/1.1 ")
-        && !aka_word_strip(&bytes, "http/1.0 ")) {
+    if (!aka_str_strip(&bytes, "http/1.1 ")
+        && !aka_str_strip(&bytes, "http/1.0 ")) {
         exchange->out.tunnel_status = NULL;
         return;
     }
-    exchange->out.is_tunnel = aka_word_starts(bytes, status);
-    if (exchange->out.is_tunnel || !aka_word_starts(bytes, "1")) {
+    exchange->out.is_tunnel = aka_str_starts(bytes, status);
+    if (exchange->out.is_tunnel || !aka_str_starts(bytes, "1")) {
         exchange->out.tunnel_status = NULL;
     }
 }
 
 static void take_data(struct aka_exchange *exchange, apr_bucket *b)
 {
-    struct aka_word bytes = {NULL, 0};
+    struct aka_str bytes = {NULL, 0};
     apr_status_t rv =
         apr_bucket_read(b, &bytes.text, &bytes.length, APR_NONBLOCK_READ);
 

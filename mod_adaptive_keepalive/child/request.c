@@ -14,7 +14,7 @@
 #include "aka/runtime/promise.h"
 #include "child/http2.h"
 #include "common/child.h"
-#include "common/sites.h"
+#include "common/vhost_info.h"
 #include "direct/connection.h"
 
 static ap_filter_rec_t *promise_filter_handle;
@@ -207,7 +207,7 @@ static bool serve_one(struct aka_exchange *exchange, struct aka_frame *end)
                                  : ap_read_request(c);
     if (r) {
         end->end.responses++;
-        exchange->site = aka_site_of(r->server)->index;
+        exchange->vhost = aka_vhost_info_of(r->server)->index;
         end->end.timeout_us = keep_alive_us(c, r->server);
     }
     if (r && r->status == HTTP_OK) {

@@ -5,8 +5,9 @@
  *
  * mod_ssl sets a connection up and chooses its server from a ClientHello that
  * has the client's server name and nothing that could be agreed on. That takes
- * no key and no session. The failed object is then replaced by a shell, which
- * is given the client's version, cipher, certificate, name and session id. */
+ * no key and no session. The failed object is then replaced by a blank one,
+ * which is given the client's version, cipher, certificate, name and session
+ * id. */
 #include "child/exchange.h"
 
 #include <openssl/err.h>
@@ -15,7 +16,7 @@
 #include <http_protocol.h>
 #include <http_request.h>
 
-#include "child/shell.h"
+#include "child/blank_ssl.h"
 #include "common/ssl.h"
 
 /* Server names come from clients, so only so many are kept. */
@@ -146,37 +147,37 @@ static struct aka_standin *find(const struct aka_exchange *exchange)
 }
 
 /* A server may have a certificate for each type of key. */
-static void choose_certificate(SSL *shell, int key_type)
+static void choose_certificate(SSL *blank, int key_type)
 {
-    long has_next = SSL_set_current_cert(shell, SSL_CERT_SET_FIRST);
+    long has_next = SSL_set_current_cert(blank, SSL_CERT_SET_FIRST);
 
-    while (has_next && EVP_PKEY_id(SSL_get_privatekey(shell)) != key_type) {
-        has_next = SSL_set_current_cert(shell, SSL_CERT_SET_NEXT);
+    while (has_next && EVP_PKEY_id(SSL_get_privatekey(blank)) != key_type) {
+        has_next = SSL_set_current_cert(blank, SSL_CERT_SET_NEXT);
     }
 }
 
 /* In all that an access rule or a variable can have a use for. */
-static bool dress(SSL *shell, const struct aka_standin *standin,
+static bool dress(SSL *blank, const struct aka_standin *standin,
                   const struct aka_handshake *handshake)
 {
     const unsigned char id[] = {handshake->cipher >> 8,
                                 handshake->cipher & 0xff};
-    const SSL_CIPHER *cipher = SSL_CIPHER_find(shell, id);
+    const SSL_CIPHER *cipher = SSL_CIPHER_find(blank, id);
     const char *name = standin->server_name[0] ? standin->server_name : NULL;
-    SSL_SESSION *session = SSL_get_session(shell);
+    SSL_SESSION *session = SSL_get_session(blank);
 
     if (!cipher
-        || !SSL_set_SSL_CTX(shell, SSL_get_SSL_CTX(standin->configured))) {
+        || !SSL_set_SSL_CTX(blank, SSL_get_SSL_CTX(standin->configured))) {
         return false;
     }
-    choose_certificate(shell, handshake->key_type);
-    SSL_set_verify(shell, SSL_get_verify_mode(standin->configured), NULL);
-    return SSL_set_app_data(shell, standin->c)
+    choose_certificate(blank, handshake->key_type);
+    SSL_set_verify(blank, SSL_get_verify_mode(standin->configured), NULL);
+    return SSL_set_app_data(blank, standin->c)
            && SSL_SESSION_set_cipher(session, cipher)
            && SSL_SESSION_set1_id(session, handshake->session_id,
                                   handshake->session_id_bytes)
            && SSL_SESSION_set1_hostname(session, name)
-           && SSL_set_tlsext_host_name(shell, name);
+           && SSL_set_tlsext_host_name(blank, name);
 }
 
 bool aka_standin_attach(struct aka_exchange *exchange)
@@ -185,14 +186,14 @@ bool aka_standin_attach(struct aka_exchange *exchange)
     static const module *ssl_module;
     const struct aka_handshake *handshake = &exchange->start.handshake;
     struct aka_standin *standin = find(exchange);
-    SSL *shell = aka_shell(handshake->version, handshake->is_resumed);
+    SSL *blank = aka_blank_ssl(handshake->version, handshake->is_resumed);
 
-    if (!standin || !shell || !dress(shell, standin, handshake)) {
+    if (!standin || !blank || !dress(blank, standin, handshake)) {
         return false;
     }
     ssl_module = ssl_module ? ssl_module : aka_ssl_module();
     standin->last_use = ++uses;
-    *standin->place = shell;
+    *standin->place = blank;
     ap_set_module_config(
         exchange->c->conn_config, ssl_module,
         ap_get_module_config(standin->c->conn_config, ssl_module));

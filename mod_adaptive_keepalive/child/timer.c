@@ -6,7 +6,7 @@
 #include "child/exchange.h"
 
 #include "aka/os/clock.h"
-#include "common/sites.h"
+#include "common/vhost_info.h"
 
 static bool is_ours(const struct aka_exchange *exchange)
 {
@@ -25,7 +25,7 @@ void aka_child_timer_start(struct aka_exchange *exchange, const server_rec *s,
                            enum aka_stage_name stage)
 {
     if (is_ours(exchange)) {
-        exchange->timer.stage = s ? &aka_site_of(s)->stages[stage] : NULL;
+        exchange->timer.stage = s ? &aka_vhost_info_of(s)->stages[stage] : NULL;
         exchange->timer.started_us = 0;
         exchange->timer.bytes = (int64_t)aka_child_input_unread(exchange);
     }
@@ -34,9 +34,9 @@ void aka_child_timer_start(struct aka_exchange *exchange, const server_rec *s,
 static aka_us allowed_us(const struct aka_exchange *exchange)
 {
     return exchange->timer.stage && !exchange->out.is_tunnel
-               ? aka_stage_allowed_us(aka_site_of(exchange->c->base_server),
-                                      exchange->timer.stage,
-                                      exchange->timer.bytes)
+               ? aka_stage_allowed_us(
+                   aka_vhost_info_of(exchange->c->base_server),
+                   exchange->timer.stage, exchange->timer.bytes)
                : AKA_NEVER;
 }
 

@@ -16,7 +16,7 @@
 
 #include "aka/memory/footprint.h"
 #include "aka/os/clock.h"
-#include "child/doorbell.h"
+#include "child/wakeup.h"
 #include "common/child.h"
 
 /* The parent forks once a second, so a replacement is there by then. */
@@ -260,8 +260,8 @@ static void run_exchange(apr_pool_t *pool, struct aka_message *message)
     aka_worker_set_state(&aka_child.worker, AKA_WORKER_SERVING);
     if (!aka_exchange_run(
             pool, child.own, *channel, &start,
-            (struct aka_word){message->bytes.text + AKA_START_BYTES,
-                              message->bytes.length - AKA_START_BYTES},
+            (struct aka_str){message->bytes.text + AKA_START_BYTES,
+                             message->bytes.length - AKA_START_BYTES},
             message->descriptor)
         || aka_gateways.forks_per_request) {
         aka_close(channel);
@@ -379,7 +379,7 @@ static int pre_connection(conn_rec *c, void *socket)
     child.own = c;
     apr_pool_create(&pool, c->pool);
     apr_pool_tag(pool, "transaction");
-    if (work(pool) || aka_doorbell_ring() != 0) {
+    if (work(pool) || aka_wakeup_send() != 0) {
         aka_slots_take(slots, (uint32_t)c->id);
         close_channels(AKA_GATEWAYS_MAX);
         raise(AP_SIG_GRACEFUL);
@@ -433,7 +433,7 @@ static void child_init(apr_pool_t *pchild, server_rec *s)
     if (!aka_gateways.are_on) {
         return;
     }
-    error = aka_doorbell_install();
+    error = aka_wakeup_install();
     if (error != 0) {
         ap_log_error(APLOG_MARK, APLOG_ERR, APR_FROM_OS_ERROR(error), s,
                      "AKA0056: this child cannot make a socket, and exits");
@@ -444,7 +444,7 @@ static void child_init(apr_pool_t *pchild, server_rec *s)
     }
     child.seen_generation = aka_gateways.generation;
     child.parent = getppid();
-    /* prefork would count the rings of the doorbell. */
+    /* prefork would count the connections to the wakeup socket. */
     child.connections_left = ap_max_requests_per_child;
     if (s->keep_alive_max > 0) {
         child.requests_left =

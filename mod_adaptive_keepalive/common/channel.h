@@ -86,8 +86,8 @@ int aka_channel_send(int channel, const struct aka_frame *frame,
                      const struct iovec *parts, size_t count, int descriptor);
 
 struct aka_message {
-    struct aka_word bytes; /* valid until the next is received; none at EOF */
-    int descriptor;        /* or -1 */
+    struct aka_str bytes; /* valid until the next is received; none at EOF */
+    int descriptor;       /* or -1 */
 };
 
 /* Never blocks. With EMFILE the bytes have come, but their descriptor is lost.

@@ -6,7 +6,7 @@
 #include <apr_strings.h>
 #include <http_core.h>
 
-#include "aka/words.h"
+#include "aka/str.h"
 
 #define MESSAGE_SIZE 512
 #define WRITTEN_KEY "mod_adaptive_keepalive.written"
@@ -67,11 +67,11 @@ static apr_array_header_t *written_in(apr_pool_t *pconf)
 static void make_room_for_ranges(apr_pool_t *p, struct aka_settings *settings,
                                  const char *value)
 {
-    struct aka_word list = aka_word_trimmed(value);
-    struct aka_word word;
+    struct aka_str list = aka_str_trimmed(value);
+    struct aka_str word;
     uint32_t needed = settings->protect.count;
 
-    while (needed < AKA_RANGES_MAX && aka_word_next(&list, &word)) {
+    while (needed < AKA_RANGES_MAX && aka_str_next(&list, &word)) {
         needed++;
     }
     aka_settings_store_ranges(

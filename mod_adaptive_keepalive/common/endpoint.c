@@ -34,27 +34,27 @@ int aka_endpoints_start(apr_pool_t *pconf)
 {
     apr_shm_t *memory;
     apr_status_t rv = apr_shm_create(
-        &memory, sizeof *findings + aka_sites_count(), NULL, pconf);
+        &memory, sizeof *findings + aka_vhost_info_count(), NULL, pconf);
 
     endpoints = apr_hash_make(pconf);
     findings = rv == APR_SUCCESS ? apr_shm_baseaddr_get(memory) : NULL;
     return APR_TO_OS_ERROR(rv);
 }
 
-static int add_site(void *data, conn_rec *c, server_rec *s)
+static int add_vhost(void *data, conn_rec *c, server_rec *s)
 {
     struct aka_endpoint *endpoint = data;
-    const struct aka_site *site = aka_site_of(s);
+    const struct aka_vhost_info *vhost = aka_vhost_info_of(s);
     uint64_t *limit = &endpoint->limits.body_bytes;
 
     (void)c;
-    APR_ARRAY_PUSH(endpoint->sites, const struct aka_site *) = site;
-    endpoint->is_direct |= site->direct_reason != NULL;
+    APR_ARRAY_PUSH(endpoint->vhosts, const struct aka_vhost_info *) = vhost;
+    endpoint->is_direct |= vhost->direct_reason != NULL;
     endpoint->mixes_ciphers |=
-        site->may_differ_from_sni
-        && strcmp(site->ciphers, endpoint->site->ciphers) != 0;
-    if (site->body_limit > 0 && (*limit == 0 || site->body_limit < *limit)) {
-        *limit = site->body_limit;
+        vhost->may_differ_from_sni
+        && strcmp(vhost->ciphers, endpoint->vhost->ciphers) != 0;
+    if (vhost->body_limit > 0 && (*limit == 0 || vhost->body_limit < *limit)) {
+        *limit = vhost->body_limit;
     }
     return 0;
 }
@@ -71,20 +71,21 @@ const struct aka_endpoint *aka_endpoint_of(conn_rec *c)
     }
     endpoint = apr_palloc(pool, sizeof *endpoint);
     *endpoint = (struct aka_endpoint){
-        .site = aka_site_of(s),
-        .sites = apr_array_make(pool, 1, sizeof(const struct aka_site *)),
+        .vhost = aka_vhost_info_of(s),
+        .vhosts =
+            apr_array_make(pool, 1, sizeof(const struct aka_vhost_info *)),
         .limits = {.line_bytes = (uint32_t)s->limit_req_line,
                    .field_bytes = (uint32_t)s->limit_req_fieldsize,
                    .fields = (uint32_t)s->limit_req_fields,
                    .buffer_bytes = AKA_FRAME_DATA_MAX},
-        .is_direct = aka_site_of(s)->direct_reason != NULL};
-    ap_vhost_iterate_given_conn(c, add_site, endpoint);
+        .is_direct = aka_vhost_info_of(s)->direct_reason != NULL};
+    ap_vhost_iterate_given_conn(c, add_vhost, endpoint);
     apr_hash_set(endpoints, apr_pmemdup(pool, &key, sizeof key), sizeof key,
                  endpoint);
     return endpoint;
 }
 
-static uint32_t hash_of(const struct aka_site *site,
+static uint32_t hash_of(const struct aka_vhost_info *vhost,
                         const struct sockaddr *peer)
 {
     struct aka_address address = {0};
@@ -92,18 +93,18 @@ static uint32_t hash_of(const struct aka_site *site,
 
     aka_address_from(&address, peer);
     return apr_hashfunc_default((const char *)address.bytes, &length)
-           + site->index;
+           + vhost->index;
 }
 
 bool aka_endpoint_is_direct(const struct aka_endpoint *endpoint,
                             const union aka_sockaddr *peer, aka_us now_us)
 {
-    uint32_t hash = hash_of(endpoint->site, &peer->any);
+    uint32_t hash = hash_of(endpoint->vhost, &peer->any);
     const struct direct_client *client =
         &findings->clients[hash % DIRECT_CLIENTS];
 
     return endpoint->is_direct
-           || AKA_LOAD(&findings->is_direct[endpoint->site->index])
+           || AKA_LOAD(&findings->is_direct[endpoint->vhost->index])
            || (AKA_LOAD(&client->hash) == hash
                && AKA_LOAD(&client->until_s) > now_us / AKA_SECOND);
 }
@@ -115,23 +116,23 @@ bool aka_endpoint_needs_renegotiation(const struct aka_endpoint *endpoint,
 {
     return endpoint->mixes_ciphers && hello->lacks_server_name
            && (hello->lacks_tls_1_3
-               || !aka_ssl_offers_tls_1_3(endpoint->site->server));
+               || !aka_ssl_offers_tls_1_3(endpoint->vhost->server));
 }
 
 bool aka_endpoint_send_all_direct(const conn_rec *c, const char *reason)
 {
-    const struct aka_site *site = aka_site_of(c->base_server);
+    const struct aka_vhost_info *vhost = aka_vhost_info_of(c->base_server);
 
-    if (atomic_exchange(&findings->is_direct[site->index], 1)) {
+    if (atomic_exchange(&findings->is_direct[vhost->index], 1)) {
         return false;
     }
-    aka_site_report(site, reason);
+    aka_vhost_info_report(vhost, reason);
     return true;
 }
 
 void aka_endpoint_send_client_direct(const conn_rec *c, aka_us now_us)
 {
-    uint32_t hash = hash_of(aka_site_of(c->base_server),
+    uint32_t hash = hash_of(aka_vhost_info_of(c->base_server),
                             (const struct sockaddr *)&c->client_addr->sa);
     struct direct_client *client = &findings->clients[hash % DIRECT_CLIENTS];
 
@@ -151,8 +152,8 @@ static bool has_name(const apr_array_header_t *patterns, const char *name)
     return false;
 }
 
-const struct aka_site *aka_endpoint_site(const struct aka_endpoint *endpoint,
-                                         struct aka_word host)
+const struct aka_vhost_info *
+aka_endpoint_vhost(const struct aka_endpoint *endpoint, struct aka_str host)
 {
     char name[AKA_SERVER_NAME_SIZE];
     char *port;
@@ -165,15 +166,15 @@ const struct aka_site *aka_endpoint_site(const struct aka_endpoint *endpoint,
     if (name[0] && name[strlen(name) - 1] == '.') {
         name[strlen(name) - 1] = '\0';
     }
-    for (int i = 0; i < endpoint->sites->nelts; i++) {
-        const struct aka_site *site =
-            APR_ARRAY_IDX(endpoint->sites, i, const struct aka_site *);
-        const server_rec *s = site->server;
+    for (int i = 0; i < endpoint->vhosts->nelts; i++) {
+        const struct aka_vhost_info *vhost =
+            APR_ARRAY_IDX(endpoint->vhosts, i, const struct aka_vhost_info *);
+        const server_rec *s = vhost->server;
 
         if ((s->server_hostname && !ap_cstr_casecmp(name, s->server_hostname))
             || has_name(s->names, name) || has_name(s->wild_names, name)) {
-            return site;
+            return vhost;
         }
     }
-    return endpoint->site;
+    return endpoint->vhost;
 }

@@ -7,25 +7,26 @@
 
 #include "aka/gateway/frame.h"
 #include "aka/gateway/hello.h"
-#include "common/sites.h"
+#include "common/vhost_info.h"
 
 struct aka_endpoint {
-    const struct aka_site *site; /* the first, whose limits apply */
-    apr_array_header_t *sites;
+    const struct aka_vhost_info *vhost; /* the first, whose limits apply */
+    apr_array_header_t *vhosts;
     struct aka_head_limits limits;
     bool is_direct;     /* by the configuration */
     bool mixes_ciphers; /* a request may name a server with other ciphers */
 };
 
-/* Call in the parent, after aka_sites_read(). Returns 0 or an errno value. */
+/* Call in the parent, after aka_vhost_info_read(). Returns 0 or an errno value.
+ */
 int aka_endpoints_start(apr_pool_t *pconf);
 
 /* For a connection from aka_hooks_create_connection(). */
 const struct aka_endpoint *aka_endpoint_of(conn_rec *c);
 
 /* The server that a request's Host header names. */
-const struct aka_site *aka_endpoint_site(const struct aka_endpoint *endpoint,
-                                         struct aka_word host);
+const struct aka_vhost_info *
+aka_endpoint_vhost(const struct aka_endpoint *endpoint, struct aka_str host);
 
 /* Whether a new connection goes direct: by the configuration, by what children
  * have found out since, or by its ClientHello. */

@@ -6,7 +6,7 @@
 #include <http_main.h>
 #include <http_vhost.h>
 
-/* Each is tested through the gateway. sites.c knows of the directives with
+/* Each is tested through the gateway. vhost_info.c knows of the directives with
  * which some of them need direct connections all the same. */
 static const char *const tested[] = {
     "core.c",          "http_core.c",       "mod_adaptive_keepalive.c",

@@ -51,8 +51,7 @@ void aka_rules_identify(const server_rec *s, const char *server_name);
 
 /* The rule for a request's target, or NULL. The main server's rules apply where
  * none of a virtual host's own matches. */
-const struct aka_rule *aka_rule_for(const server_rec *s,
-                                    struct aka_word target);
+const struct aka_rule *aka_rule_for(const server_rec *s, struct aka_str target);
 
 /* vhosts.c: which server learns where. The state must have room for as many
  * as are needed. */

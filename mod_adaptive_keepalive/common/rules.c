@@ -8,7 +8,7 @@
 #include "aka/digest.h"
 
 static struct aka_rule *rule_with(apr_array_header_t *rules,
-                                  struct aka_word pattern)
+                                  struct aka_str pattern)
 {
     for (int i = 0; i < rules->nelts; i++) {
         struct aka_rule *rule = &APR_ARRAY_IDX(rules, i, struct aka_rule);
@@ -50,8 +50,8 @@ bool aka_rules_exist(const server_rec *s)
     return aka_config_of(s)->rules->nelts > 0;
 }
 
-static const struct aka_rule *
-match_in(const server_rec *s, struct aka_word path, struct aka_word query)
+static const struct aka_rule *match_in(const server_rec *s, struct aka_str path,
+                                       struct aka_str query)
 {
     const apr_array_header_t *rules = aka_config_of(s)->rules;
 
@@ -59,11 +59,11 @@ match_in(const server_rec *s, struct aka_word path, struct aka_word query)
                            (size_t)rules->nelts, path, query);
 }
 
-const struct aka_rule *aka_rule_for(const server_rec *s, struct aka_word target)
+const struct aka_rule *aka_rule_for(const server_rec *s, struct aka_str target)
 {
     char text[DEFAULT_LIMIT_REQUEST_LINE];
     const struct aka_rule *rule;
-    struct aka_word path;
+    struct aka_str path;
 
     if (!aka_rules_exist(s) && !aka_rules_exist(ap_server_conf)) {
         return NULL;
@@ -73,7 +73,7 @@ const struct aka_rule *aka_rule_for(const server_rec *s, struct aka_word target)
                  path.length ? path.text : "");
     ap_normalize_path(text, AP_NORMALIZE_MERGE_SLASHES
                                 | AP_NORMALIZE_DECODE_UNRESERVED);
-    path = (struct aka_word){text, strlen(text)};
+    path = (struct aka_str){text, strlen(text)};
     rule = match_in(s, path, target);
     return rule || aka_config_of(s) == aka_config_of(ap_server_conf)
                ? rule

@@ -111,7 +111,7 @@ static bool choose_vhost(request_rec *r, struct aka_snapshot *snapshot)
 static void send_report(request_rec *r, aka_render_fn *render,
                         const struct aka_snapshot *snapshot)
 {
-    render(&(struct aka_output){write_to_client, r}, snapshot);
+    render(&(struct aka_writer){write_to_client, r}, snapshot);
 }
 
 static void set_headers(request_rec *r, const struct format *format)

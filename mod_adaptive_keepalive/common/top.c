@@ -81,9 +81,9 @@ static apr_status_t write_to_client(ap_filter_t *f, apr_bucket_brigade *bb)
     return status;
 }
 
-static struct aka_word word_of(const char *text)
+static struct aka_str str_of(const char *text)
 {
-    return (struct aka_word){text, text ? strlen(text) : 0};
+    return (struct aka_str){text, text ? strlen(text) : 0};
 }
 
 /* mod_remoteip leaves in the header the hops that it has not gone past. */
@@ -101,10 +101,8 @@ static bool is_via_proxy(const request_rec *r)
 
 static int begin_note(request_rec *r)
 {
-    struct aka_request request = {word_of(r->method),
-                                  word_of(r->hostname),
-                                  word_of(r->unparsed_uri),
-                                  {{0}}};
+    struct aka_request request = {
+        str_of(r->method), str_of(r->hostname), str_of(r->unparsed_uri), {{0}}};
     struct aka_note note;
     struct noted *noted;
 

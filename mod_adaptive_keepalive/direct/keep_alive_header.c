@@ -8,7 +8,7 @@
 #include <apr_strings.h>
 #include <util_filter.h>
 
-#include "aka/words.h"
+#include "aka/str.h"
 
 static ap_filter_rec_t *header_filter_handle;
 
@@ -25,10 +25,10 @@ static const char *new_value(apr_pool_t *p, aka_us timeout_us,
 }
 
 /* Only a very long head takes more than one bucket, and has to be copied. */
-static struct aka_word read_head(apr_pool_t *p, apr_bucket_brigade *bb)
+static struct aka_str read_head(apr_pool_t *p, apr_bucket_brigade *bb)
 {
     apr_bucket *first = APR_BRIGADE_FIRST(bb);
-    struct aka_word head = {NULL, 0};
+    struct aka_str head = {NULL, 0};
     char *copy = NULL;
     apr_status_t rv;
 
@@ -39,30 +39,30 @@ static struct aka_word read_head(apr_pool_t *p, apr_bucket_brigade *bb)
         rv = apr_brigade_pflatten(bb, &copy, &head.length, p);
         head.text = copy;
     }
-    return rv == APR_SUCCESS ? head : (struct aka_word){NULL, 0};
+    return rv == APR_SUCCESS ? head : (struct aka_str){NULL, 0};
 }
 
 /* The header's line with its CRLF, or one of no length. */
-static struct aka_word find_line(struct aka_word head)
+static struct aka_str find_line(struct aka_str head)
 {
     const char *end;
 
     while (head.length > 0 && (end = memchr(head.text, '\n', head.length))) {
-        struct aka_word line = {head.text, (size_t)(end + 1 - head.text)};
+        struct aka_str line = {head.text, (size_t)(end + 1 - head.text)};
 
-        if (aka_word_starts(line, "keep-alive:")) {
+        if (aka_str_starts(line, "keep-alive:")) {
             return line;
         }
-        head = (struct aka_word){end + 1, head.length - line.length};
+        head = (struct aka_str){end + 1, head.length - line.length};
     }
-    return (struct aka_word){NULL, 0};
+    return (struct aka_str){NULL, 0};
 }
 
 /* Returns the bucket that followed the line, or NULL if nothing was removed. */
 static apr_bucket *remove_line(apr_pool_t *p, apr_bucket_brigade *bb)
 {
-    struct aka_word head = read_head(p, bb);
-    struct aka_word line = find_line(head);
+    struct aka_str head = read_head(p, bb);
+    struct aka_str line = find_line(head);
     apr_off_t start = line.length > 0 ? line.text - head.text : 0;
     apr_bucket *b;
     apr_bucket *rest;

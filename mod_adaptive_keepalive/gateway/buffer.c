@@ -16,7 +16,7 @@ static void make_room(struct aka_buffer *buffer, size_t more, int64_t *total)
     *buffer = (struct aka_buffer){memory, 0, buffer->length, size};
 }
 
-void aka_buffer_append(struct aka_buffer *buffer, struct aka_word bytes,
+void aka_buffer_append(struct aka_buffer *buffer, struct aka_str bytes,
                        int64_t *total)
 {
     if (bytes.length == 0) {

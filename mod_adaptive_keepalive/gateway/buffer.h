@@ -3,7 +3,7 @@
 #ifndef AKA_GATEWAY_BUFFER_H
 #define AKA_GATEWAY_BUFFER_H
 
-#include "aka/words.h"
+#include "aka/str.h"
 
 /* All zeroes is an empty one. */
 struct aka_buffer {
@@ -14,7 +14,7 @@ struct aka_buffer {
 };
 
 /* `total` is kept up with the memory that the buffer takes. */
-void aka_buffer_append(struct aka_buffer *buffer, struct aka_word bytes,
+void aka_buffer_append(struct aka_buffer *buffer, struct aka_str bytes,
                        int64_t *total);
 void aka_buffer_drop(struct aka_buffer *buffer, size_t length, int64_t *total);
 
@@ -23,9 +23,9 @@ static inline void aka_buffer_clear(struct aka_buffer *buffer, int64_t *total)
     aka_buffer_drop(buffer, buffer->length, total);
 }
 
-static inline struct aka_word aka_buffer_bytes(const struct aka_buffer *buffer)
+static inline struct aka_str aka_buffer_bytes(const struct aka_buffer *buffer)
 {
-    return (struct aka_word){
+    return (struct aka_str){
         buffer->memory ? buffer->memory + buffer->start : "", buffer->length};
 }
 

@@ -33,7 +33,7 @@
  * responses say "Connection: close". */
 #define ANNOUNCE_FILL (15.0 / 16)
 
-/* Idle connections that are closed early in one turn, to make room. */
+/* Idle connections that are closed early in one iteration, to make room. */
 #define CLOSES_MAX 8
 
 static const struct aka_protocol *const *protocols;
@@ -81,7 +81,7 @@ static void trace(const struct aka_held *held, enum aka_held_state state)
               is_v4 ? (const void *)&held->peer.v4.sin_addr
                     : (const void *)&held->peer.v6.sin6_addr,
               address, sizeof address);
-    ap_log_error(APLOG_MARK, APLOG_TRACE1, 0, held->endpoint->site->server,
+    ap_log_error(APLOG_MARK, APLOG_TRACE1, 0, held->endpoint->vhost->server,
                  "AKA0057: %s connection from %s port %u: %s -> %s",
                  held->is_direct ? "direct" : "held", address,
                  ntohs(held->peer.v4.sin_port), names[held->state],
@@ -104,7 +104,7 @@ static void enter(struct aka_held *held, enum aka_held_state state)
         [AKA_HELD_LINGERING] = AKA_TO(AKA_HELD_CLOSED)};
 
     AKA_ASSERT_MOVE(moves, held->state, state);
-    if (APLOGtrace1(held->endpoint->site->server)) {
+    if (APLOGtrace1(held->endpoint->vhost->server)) {
         trace(held, state);
     }
     put_in(NULL, held);
@@ -173,10 +173,10 @@ void aka_held_lend(struct aka_held *held, bool is_lent)
 }
 
 void aka_held_time(struct aka_held *held, enum aka_stage_name stage,
-                   const struct aka_site *site, int64_t early_bytes)
+                   const struct aka_vhost_info *vhost, int64_t early_bytes)
 {
     held->timer = (struct aka_read_timer){
-        stage, site, aka_loop_now_us, held->wire.received_bytes - early_bytes};
+        stage, vhost, aka_loop_now_us, held->wire.received_bytes - early_bytes};
     held->wire.heard_us = aka_loop_now_us;
 }
 
@@ -184,7 +184,7 @@ aka_us aka_held_read_due_us(const struct aka_held *held, aka_us silence_us)
 {
     const struct aka_read_timer *timer = &held->timer;
     aka_us allowed_us = aka_stage_allowed_us(
-        held->endpoint->site, &timer->site->stages[timer->stage],
+        held->endpoint->vhost, &timer->vhost->stages[timer->stage],
         held->wire.received_bytes - timer->earlier_bytes);
 
     return timer->started_us
@@ -193,10 +193,10 @@ aka_us aka_held_read_due_us(const struct aka_held *held, aka_us silence_us)
 }
 
 aka_us aka_held_write_due_us(const struct aka_held *held,
-                             const struct aka_site *site)
+                             const struct aka_vhost_info *vhost)
 {
     return held->wire.is_blocked && !held->wire.write_error
-               ? held->wire.progress_us + site->server->timeout
+               ? held->wire.progress_us + vhost->server->timeout
                : AKA_NEVER;
 }
 
@@ -230,10 +230,11 @@ void aka_held_note_end(struct aka_held *held, const struct aka_frame_end *end,
     if (end->responses == 0) {
         return;
     }
-    held->site = server < 0 ? held->site : aka_site_at((uint32_t)server);
+    held->vhost =
+        server < 0 ? held->vhost : aka_vhost_info_at((uint32_t)server);
     held->keep_alive_us = end->timeout_us;
     held->promised_us = aka_max(end->promised_us, end->timeout_us);
-    config = aka_config_of(held->site->server);
+    config = aka_config_of(held->vhost->server);
     aka_connection_respond(
         &held->core,
         &(struct aka_response){
@@ -283,8 +284,8 @@ void aka_held_set_active(struct aka_held *held)
 static void open_session(struct aka_held *held,
                          const struct aka_protocol *protocol)
 {
-    if (held->endpoint->site->is_tls) {
-        aka_held_time(held, AKA_STAGE_HEAD, held->site, 0);
+    if (held->endpoint->vhost->is_tls) {
+        aka_held_time(held, AKA_STAGE_HEAD, held->vhost, 0);
     }
     enter(held, AKA_HELD_ACTIVE);
     held->protocol = protocol;
@@ -312,7 +313,7 @@ static bool take_proxy_header(struct aka_held *held)
 static bool has_hello(struct aka_held *held)
 {
     int waiting = 0;
-    struct aka_word bytes;
+    struct aka_str bytes;
     struct aka_hello hello;
 
     ioctl(held->wire.fd, FIONREAD, &waiting);
@@ -357,7 +358,7 @@ static bool has_room_for_handshake(void)
 
 static aka_us step_opening(struct aka_held *held)
 {
-    bool is_tls = held->endpoint->site->is_tls;
+    bool is_tls = held->endpoint->vhost->is_tls;
 
     if (held->list == &unadmitted) {
         return AKA_NEVER;
@@ -370,7 +371,7 @@ static aka_us step_opening(struct aka_held *held)
             return AKA_NEVER;
         }
         put_in(held->unread_bytes > 0 ? &stalled : NULL, held);
-        return aka_held_read_due_us(held, held->site->server->timeout);
+        return aka_held_read_due_us(held, held->vhost->server->timeout);
     }
     if (held->is_direct || !is_tls) {
         open_session(held, protocols[0]);
@@ -396,7 +397,7 @@ static aka_us step_handshake(struct aka_held *held)
     if (result == AKA_HANDSHAKE_WAITING) {
         aka_wire_flush(&held->wire);
         put_in(&stalled, held);
-        return aka_held_read_due_us(held, held->site->server->timeout);
+        return aka_held_read_due_us(held, held->vhost->server->timeout);
     }
     while (*protocol
            && strcmp((*protocol)->name, aka_handshake_protocol(held->handshake))
@@ -447,7 +448,7 @@ static aka_us step_closing(struct aka_held *held)
     aka_wire_end_tls(wire, held->then != AKA_THEN_DROP);
     aka_wire_flush(wire);
     if (aka_wire_has_unsent(wire)) {
-        return aka_held_write_due_us(held, held->site);
+        return aka_held_write_due_us(held, held->vhost);
     }
     if (held->then == AKA_THEN_DROP || wire->write_error
         || shutdown(wire->fd, SHUT_WR) != 0) {
@@ -563,7 +564,7 @@ static bool find_endpoint(struct aka_held *held)
     c = aka_hooks_create_connection(scratch, &held->local, &held->peer,
                                     buckets);
     held->endpoint = aka_endpoint_of(c);
-    held->site = held->endpoint->site;
+    held->vhost = held->endpoint->vhost;
     held->is_direct =
         aka_endpoint_is_direct(held->endpoint, &held->peer, aka_loop_now_us);
     aka_hooks_connect_only(c, "mod_remoteip.c");
@@ -585,12 +586,12 @@ void aka_held_open(int fd, const union aka_sockaddr *peer)
         free(held);
         return;
     }
-    config = aka_config_of(held->site->server);
+    config = aka_config_of(held->vhost->server);
     aka_connection_open(&held->core, &aka_child.process.group, fd, &peer->any,
                         &config->settings, config->vhost);
     aka_held_time(held,
-                  held->site->is_tls ? AKA_STAGE_HANDSHAKE : AKA_STAGE_HEAD,
-                  held->site, 0);
+                  held->vhost->is_tls ? AKA_STAGE_HANDSHAKE : AKA_STAGE_HEAD,
+                  held->vhost, 0);
     aka_link_before(&all, &held->all);
     in_state[AKA_HELD_OPENING]++;
     aka_holdings.descriptors++;
@@ -624,7 +625,7 @@ void aka_connections_review(void)
            && aka_loop_now_us - held->listed_us >= STALL_US) {
         destroy(held);
     }
-    /* A close makes room only in its own turn, so a few are begun at once. */
+    /* A close makes room only in its own event, so a few are begun at once. */
     while ((held = first_in(&closable)) && closing++ < CLOSES_MAX
            && has_to_make_room(held)) {
         held->promised_us = held->keep_alive_us = 0;

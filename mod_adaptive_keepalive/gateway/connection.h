@@ -50,7 +50,7 @@ struct aka_protocol {
 /* How long httpd would wait for a handshake, a head or a body. */
 struct aka_read_timer {
     enum aka_stage_name stage;
-    const struct aka_site *site;
+    const struct aka_vhost_info *vhost;
     aka_us started_us;
     int64_t earlier_bytes; /* of `wire.received_bytes`, before this stage */
 };
@@ -89,7 +89,7 @@ struct aka_held {
     struct aka_connection core; /* which counts, and learns the gaps */
 
     /* As its last response has left them. */
-    const struct aka_site *site;
+    const struct aka_vhost_info *vhost;
     aka_us keep_alive_us; /* KeepAliveTimeout */
     aka_us promised_us;
 };
@@ -120,14 +120,14 @@ void aka_held_lend(struct aka_held *held, bool is_lent);
 
 /* Starts the read timer. `early_bytes` of this stage have come already. */
 void aka_held_time(struct aka_held *held, enum aka_stage_name stage,
-                   const struct aka_site *site, int64_t early_bytes);
+                   const struct aka_vhost_info *vhost, int64_t early_bytes);
 
 /* When that runs out, if the client may be silent for `silence_us`. */
 aka_us aka_held_read_due_us(const struct aka_held *held, aka_us silence_us);
 
 /* When httpd would give up on a client that does not read, or AKA_NEVER. */
 aka_us aka_held_write_due_us(const struct aka_held *held,
-                             const struct aka_site *site);
+                             const struct aka_vhost_info *vhost);
 
 /* Sends what has been written, and closes: with a linger, unless `then` is
  * AKA_THEN_DROP. Call it from within a call into the session, which is freed
@@ -136,8 +136,8 @@ void aka_held_close(struct aka_held *held, enum aka_then then);
 
 /* For the gateway's own loop. */
 
-/* Call after each turn. It makes room when the allowance is nearly used up, and
- * starts handshakes that have waited for that. */
+/* Call after each iteration. It makes room when the allowance is nearly used
+ * up, and starts handshakes that have waited for that. */
 void aka_connections_review(void);
 
 /* Has each look again at the gateway's phase. */

@@ -61,7 +61,7 @@ static bool start(struct aka_ticket *ticket, uint32_t slot)
 static const server_rec *server_of(const struct aka_origin *origin,
                                    const struct aka_request *request)
 {
-    return aka_endpoint_site(origin->endpoint, request->host)->server;
+    return aka_endpoint_vhost(origin->endpoint, request->host)->server;
 }
 
 /* No child has seen it, so it is not in the access log. */
@@ -129,7 +129,7 @@ static void find_status_pages(const ap_directive_t *node)
     }
 }
 
-static bool is_status_page(struct aka_word target)
+static bool is_status_page(struct aka_str target)
 {
     for (int i = 0; i < status_paths->nelts; i++) {
         const char *path = APR_ARRAY_IDX(status_paths, i, const char *);

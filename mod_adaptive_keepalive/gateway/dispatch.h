@@ -14,7 +14,7 @@ struct aka_entry;
 struct aka_origin {
     const struct aka_endpoint *endpoint;
     const union aka_sockaddr *local;
-    struct aka_word proxy_header;
+    struct aka_str proxy_header;
     uint64_t connection; /* tells HTTP/2 connections apart; 0 in HTTP/1 */
 };
 
@@ -24,7 +24,7 @@ struct aka_entry_events {
                      struct aka_origin *origin);
 
     /* The value of its last header of that name, or nothing. */
-    struct aka_word (*field)(struct aka_entry *entry, const char *name);
+    struct aka_str (*field)(struct aka_entry *entry, const char *name);
 
     /* False if that child has gone, and the request has not begun. */
     bool (*start)(struct aka_entry *entry, struct aka_channel *channel);
@@ -60,7 +60,7 @@ void aka_dispatch_finish(struct aka_entry *entry);
 /* For one that waits, and is not to run after all. */
 void aka_dispatch_remove(struct aka_entry *entry);
 
-/* Starts what may start. Call after each turn of the loop. Returns whether
+/* Starts what may start. Call after each iteration of the loop. Returns whether
  * children that only wait for a download are wanted for something else. */
 bool aka_dispatch_run(void);
 

@@ -354,13 +354,13 @@ size_t aka_file_cached(const struct aka_file *file,
 /* Returns false if the fetch has failed. */
 static bool take_fetched(struct aka_cursor *cursor,
                          const struct aka_file_read *read,
-                         struct aka_word *bytes)
+                         struct aka_str *bytes)
 {
     const struct aka_fetch *fetch = cursor->fetch;
     int64_t used = read->offset - fetch->offset;
 
     if (fetch->bytes && (fetch->got <= 0 || used < fetch->got)) {
-        *bytes = (struct aka_word){
+        *bytes = (struct aka_str){
             fetch->bytes + used,
             (size_t)aka_clamp(fetch->got - used, 0, (int64_t)read->length)};
         return fetch->got > 0;
@@ -375,12 +375,12 @@ static bool take_fetched(struct aka_cursor *cursor,
 }
 
 bool aka_file_read(struct aka_file *file, struct aka_cursor *cursor,
-                   const struct aka_file_read *read, struct aka_word *bytes)
+                   const struct aka_file_read *read, struct aka_str *bytes)
 {
     size_t length;
     ssize_t got = -1;
 
-    *bytes = (struct aka_word){scratch, 0};
+    *bytes = (struct aka_str){scratch, 0};
     if (cursor->fetch && cursor->fetch->is_done
         && !take_fetched(cursor, read, bytes)) {
         return false;

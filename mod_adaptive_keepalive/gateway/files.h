@@ -7,7 +7,7 @@
 
 #include <sys/types.h>
 
-#include "aka/words.h"
+#include "aka/str.h"
 #include "gateway/loop.h"
 
 bool aka_files_start(void);
@@ -41,7 +41,7 @@ struct aka_file_read {
  * reader is posted when it is worth asking again. False if the file has been
  * cut short or cannot be read. */
 bool aka_file_read(struct aka_file *file, struct aka_cursor *cursor,
-                   const struct aka_file_read *read, struct aka_word *bytes);
+                   const struct aka_file_read *read, struct aka_str *bytes);
 
 /* How many of those bytes sendfile() would find in memory. */
 size_t aka_file_cached(const struct aka_file *file,

@@ -26,7 +26,7 @@ bool aka_gateways_have_room(void)
 }
 
 /* httpd's log escapes the text. */
-void aka_log_short_download(struct aka_word name, int64_t body_bytes,
+void aka_log_short_download(struct aka_str name, int64_t body_bytes,
                             int64_t lost_bytes)
 {
     ap_log_error(APLOG_MARK, APLOG_NOTICE, 0, ap_server_conf,

@@ -91,7 +91,7 @@ static apr_status_t output_filter(ap_filter_t *f, apr_bucket_brigade *bb)
 
     while (!APR_BRIGADE_EMPTY(bb)) {
         apr_bucket *b = APR_BRIGADE_FIRST(bb);
-        struct aka_word bytes;
+        struct aka_str bytes;
 
         if (apr_bucket_read(b, &bytes.text, &bytes.length, APR_BLOCK_READ)
             == APR_SUCCESS) {

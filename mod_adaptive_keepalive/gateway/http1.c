@@ -57,7 +57,7 @@ static void name(const struct aka_stream *stream, struct aka_request *request)
 {
     const struct session *session = stream->owner;
     const struct aka_head *head = &session->request.head;
-    struct aka_word bytes = aka_buffer_bytes(&stream->input);
+    struct aka_str bytes = aka_buffer_bytes(&stream->input);
 
     *request = (struct aka_request){.method = aka_span_in(head->method, bytes),
                                     .host = aka_span_in(head->host, bytes),
@@ -75,7 +75,7 @@ static void locate(const struct aka_stream *stream, struct aka_origin *origin)
                                       aka_buffer_bytes(&held->proxy_header)};
 }
 
-static struct aka_word field(const struct aka_stream *stream, const char *key)
+static struct aka_str field(const struct aka_stream *stream, const char *key)
 {
     const struct session *session = stream->owner;
 
@@ -83,7 +83,7 @@ static struct aka_word field(const struct aka_stream *stream, const char *key)
                           aka_buffer_bytes(&stream->input), key);
 }
 
-static void open_stream(struct session *session, struct aka_word bytes)
+static void open_stream(struct session *session, struct aka_str bytes)
 {
     static const struct aka_stream_events events = {describe, name, locate,
                                                     field};
@@ -93,16 +93,16 @@ static void open_stream(struct session *session, struct aka_word bytes)
     aka_stream_add_input(session->request.stream, bytes);
     aka_held_set_active(held);
     if (session->keepalives > 0) {
-        aka_held_time(held, AKA_STAGE_HEAD, held->endpoint->site,
+        aka_held_time(held, AKA_STAGE_HEAD, held->endpoint->vhost,
                       (int64_t)bytes.length);
     }
 }
 
 /* Some clients end a body with a blank line, which begins no request. */
-static void begin_request(struct session *session, struct aka_word bytes)
+static void begin_request(struct session *session, struct aka_str bytes)
 {
     if (session->keepalives > 0 && !session->request.has_had_blank_line
-        && aka_word_is(bytes, CRLF)) {
+        && aka_str_is(bytes, CRLF)) {
         session->request.has_had_blank_line = true;
     }
     else if (bytes.length > 0) {
@@ -136,7 +136,7 @@ static void update(struct session *session)
 static bool read_more(struct session *session)
 {
     struct aka_stream *stream = session->request.stream;
-    struct aka_word bytes =
+    struct aka_str bytes =
         aka_wire_read(&session->held->wire, aka_stream_room(stream));
 
     aka_stream_add_input(stream, bytes);
@@ -147,7 +147,7 @@ static bool read_more(struct session *session)
 static bool send_next(struct aka_wire *wire, struct aka_output *out)
 {
     struct aka_file_range range;
-    struct aka_word bytes;
+    struct aka_str bytes;
     int64_t sent;
     int fd;
 
@@ -181,17 +181,18 @@ static void time_request(struct session *session)
 {
     struct request *request = &session->request;
     struct aka_held *held = session->held;
-    struct aka_word bytes = aka_buffer_bytes(&request->stream->input);
+    struct aka_str bytes = aka_buffer_bytes(&request->stream->input);
 
     if (request->head.part > AKA_HEAD_LINE && request->began_us == 0) {
         request->began_us = aka_loop_now_us;
     }
     if (request->head.part > AKA_HEAD_FIELDS
         && held->timer.stage != AKA_STAGE_BODY) {
-        aka_held_time(held, AKA_STAGE_BODY,
-                      aka_endpoint_site(held->endpoint,
-                                        aka_span_in(request->head.host, bytes)),
-                      (int64_t)bytes.length - request->head.head_bytes);
+        aka_held_time(
+            held, AKA_STAGE_BODY,
+            aka_endpoint_vhost(held->endpoint,
+                               aka_span_in(request->head.host, bytes)),
+            (int64_t)bytes.length - request->head.head_bytes);
     }
 }
 
@@ -206,7 +207,7 @@ static void invite_body(struct session *session)
         && !request->has_continued && !session->held->is_direct) {
         request->has_continued = true;
         aka_output_add(&request->stream->output,
-                       (struct aka_word){text, sizeof text - 1});
+                       (struct aka_str){text, sizeof text - 1});
         send_output(session);
     }
 }
@@ -266,7 +267,7 @@ static void answer_busy(struct aka_stream *stream)
                      "Content-Length: 0\r\nConnection: close\r\n\r\n",
                      (int)aka_dispatch_retry_after_s(&stream->entry));
 
-    aka_output_add(&stream->output, (struct aka_word){head, (size_t)length});
+    aka_output_add(&stream->output, (struct aka_str){head, (size_t)length});
 }
 
 static void count_responses(struct session *session)
@@ -321,7 +322,7 @@ static bool finish(struct session *session)
 static bool await_request(struct session *session)
 {
     struct aka_held *held = session->held;
-    struct aka_word bytes = aka_wire_read(&held->wire, AKA_INPUT_MIN);
+    struct aka_str bytes = aka_wire_read(&held->wire, AKA_INPUT_MIN);
 
     if (bytes.length > 0) {
         begin_request(session, bytes);
@@ -338,16 +339,17 @@ static bool await_request(struct session *session)
 static aka_us write_due_us(const struct aka_held *held,
                            const struct aka_stream *stream)
 {
-    const struct aka_site *site =
-        stream->server < 0 ? held->site : aka_site_at((uint32_t)stream->server);
-    aka_us due_us = aka_held_write_due_us(held, site);
+    const struct aka_vhost_info *vhost =
+        stream->server < 0 ? held->vhost
+                           : aka_vhost_info_at((uint32_t)stream->server);
+    aka_us due_us = aka_held_write_due_us(held, vhost);
 
     if (!stream->is_sending && aka_output_is_empty(&stream->output)) {
         return AKA_NEVER;
     }
     return due_us != AKA_NEVER && stream->exchange.is_tunnel
                ? due_us
-                     + aka_max(site->proxy_timeout_us - site->server->timeout,
+                     + aka_max(vhost->proxy_timeout_us - vhost->server->timeout,
                                0)
                : due_us;
 }
@@ -370,7 +372,7 @@ static aka_us due_us(const struct session *session)
                                               && session->request.head.part
                                                      == AKA_HEAD_LINE
                                           ? held->keep_alive_us
-                                          : held->timer.site->server->timeout);
+                                          : held->timer.vhost->server->timeout);
 }
 
 /* Returns whether another step may do more. */
@@ -416,7 +418,7 @@ static void time_out(void *data)
     struct request *request = &session->request;
 
     if (!request->stream) {
-        open_stream(session, (struct aka_word){"", 0});
+        open_stream(session, (struct aka_str){"", 0});
     }
     if (request->stream->state != AKA_STREAM_RECEIVING
         || !send_output(session)) {
@@ -441,7 +443,7 @@ static void *open_session(struct aka_held *held)
     aka_holdings.state_bytes += (int64_t)sizeof *session;
     /* mod_ssl's error page for plain HTTP needs a child, but not yet. */
     if (held->is_direct && !held->is_plain_on_tls) {
-        open_stream(session, (struct aka_word){"", 0});
+        open_stream(session, (struct aka_str){"", 0});
         aka_stream_submit(session->request.stream);
     }
     return session;

@@ -42,7 +42,7 @@ static void receive(struct connection *connection)
 {
     struct aka_http2_streams *streams = &connection->streams;
     struct aka_held *held = streams->held;
-    struct aka_word bytes;
+    struct aka_str bytes;
     bool is_reading_head;
 
     while ((bytes = aka_wire_read(&held->wire, AKA_FRAME_DATA_MAX)).length
@@ -53,7 +53,7 @@ static void receive(struct connection *connection)
     if (streams->has_opened
         || (is_reading_head && !connection->is_timing_head
             && streams->has_responded)) {
-        aka_held_time(held, AKA_STAGE_HEAD, held->endpoint->site, 0);
+        aka_held_time(held, AKA_STAGE_HEAD, held->endpoint->vhost, 0);
     }
     if (streams->has_opened || is_reading_head) {
         aka_held_set_active(held);
@@ -77,10 +77,10 @@ static void send_frames(struct aka_http2_streams *streams)
 
         length = aka_http2_send(streams->session, frames, BATCH_BYTES);
         first = (size_t)aka_min((int64_t)length, AKA_FRAME_DATA_MAX);
-        aka_wire_write(wire, (struct aka_word){frames, first});
+        aka_wire_write(wire, (struct aka_str){frames, first});
         if (length > first) {
             aka_wire_write(wire,
-                           (struct aka_word){frames + first, length - first});
+                           (struct aka_str){frames + first, length - first});
         }
     }
 }
@@ -96,7 +96,7 @@ static void end_session(struct connection *connection)
 
         getnameinfo(&held->peer.any, sizeof held->peer, address, sizeof address,
                     NULL, 0, NI_NUMERICHOST);
-        ap_log_error(APLOG_MARK, APLOG_INFO, 0, held->site->server,
+        ap_log_error(APLOG_MARK, APLOG_INFO, 0, held->vhost->server,
                      "AKA0071: closing the HTTP/2 connection of %s, which has "
                      "too many %s",
                      address, aka_http2_excess(session));
@@ -119,7 +119,7 @@ static bool awaits_head(const struct connection *connection)
 static aka_us head_due_us(const struct connection *connection)
 {
     const struct aka_held *held = connection->streams.held;
-    aka_us timeout_us = held->site->server->timeout;
+    aka_us timeout_us = held->vhost->server->timeout;
 
     /* Control frames must not keep it open for ever. */
     return awaits_head(connection)
@@ -133,7 +133,7 @@ static aka_us own_due_us(const struct connection *connection)
     const struct aka_held *held = connection->streams.held;
 
     return aka_min(aka_min(head_due_us(connection),
-                           aka_held_write_due_us(held, held->site)),
+                           aka_held_write_due_us(held, held->vhost)),
                    connection->notice_due_us ? connection->notice_due_us
                                              : AKA_NEVER);
 }
@@ -182,7 +182,7 @@ static void time_out(void *data)
     struct aka_http2_streams *streams = &connection->streams;
     struct aka_held *held = streams->held;
 
-    if (aka_held_write_due_us(held, held->site) <= aka_loop_now_us) {
+    if (aka_held_write_due_us(held, held->vhost) <= aka_loop_now_us) {
         aka_wire_fail(&held->wire, ETIMEDOUT);
     }
     if (connection->notice_due_us
@@ -204,14 +204,14 @@ static void *open_connection(struct aka_held *held)
     static uint32_t count;
     const char *name =
         SSL_get_servername(held->wire.ssl, TLSEXT_NAMETYPE_host_name);
-    const struct aka_site *site =
-        aka_endpoint_site(held->endpoint, aka_word_trimmed(name ? name : ""));
+    const struct aka_vhost_info *vhost =
+        aka_endpoint_vhost(held->endpoint, aka_str_trimmed(name ? name : ""));
     const struct aka_http2_head model = {
         .gateway_id = (uint32_t)getpid(),
         .connection_id = ++count,
-        .limits = {(uint32_t)site->server->limit_req_line,
-                   (uint32_t)site->server->limit_req_fieldsize,
-                   (uint32_t)site->server->limit_req_fields}};
+        .limits = {(uint32_t)vhost->server->limit_req_line,
+                   (uint32_t)vhost->server->limit_req_fieldsize,
+                   (uint32_t)vhost->server->limit_req_fields}};
     struct connection *connection = ap_malloc(sizeof *connection);
     struct aka_http2_streams *streams = &connection->streams;
 
@@ -222,7 +222,7 @@ static void *open_connection(struct aka_held *held)
     if (!streams->session) {
         ap_abort_on_oom();
     }
-    held->site = site;
+    held->vhost = vhost;
     setsockopt(held->wire.fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT,
                &(int){UNSENT_BYTES}, sizeof(int));
     return connection;

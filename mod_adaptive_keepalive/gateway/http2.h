@@ -35,7 +35,7 @@ struct aka_http2_request {
     struct aka_http2_stream http2;
     struct aka_http2_streams *streams;
     struct aka_stream *stream; /* NULL if it was given up before it ran */
-    const struct aka_site *site;
+    const struct aka_vhost_info *vhost;
     aka_us began_us;
     aka_us heard_us;
     aka_us blocked_us; /* since when its window has been shut, or 0 */

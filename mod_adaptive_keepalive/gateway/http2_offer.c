@@ -98,10 +98,10 @@ static bool share_address(const server_rec *one, const server_rec *other)
 
 static bool is_held(const server_rec *s)
 {
-    for (uint32_t i = 0; i < aka_sites_count(); i++) {
-        const struct aka_site *site = aka_site_at(i);
+    for (uint32_t i = 0; i < aka_vhost_info_count(); i++) {
+        const struct aka_vhost_info *vhost = aka_vhost_info_at(i);
 
-        if (site->direct_reason && share_address(s, site->server)) {
+        if (vhost->direct_reason && share_address(s, vhost->server)) {
             return false;
         }
     }

@@ -37,7 +37,7 @@ static aka_us timeout_us(const struct aka_http2_request *request)
 {
     int64_t server = request->stream->server;
 
-    return (server < 0 ? request->site : aka_site_at((uint32_t)server))
+    return (server < 0 ? request->vhost : aka_vhost_info_at((uint32_t)server))
         ->server->timeout;
 }
 

@@ -21,32 +21,32 @@ static struct aka_http2_request *request_of(struct aka_http2_stream *http2)
 }
 
 /* Valid until a child has taken input. */
-static struct aka_word fields_of(const struct aka_stream *stream)
+static struct aka_str fields_of(const struct aka_stream *stream)
 {
     const char *bytes = aka_buffer_bytes(&stream->input).text;
     struct aka_record record;
 
     memcpy(&record, bytes, sizeof record);
-    return (struct aka_word){bytes + sizeof record
-                                 + sizeof(struct aka_http2_head),
-                             record.length - sizeof(struct aka_http2_head)};
+    return (struct aka_str){bytes + sizeof record
+                                + sizeof(struct aka_http2_head),
+                            record.length - sizeof(struct aka_http2_head)};
 }
 
-static struct aka_word value_of(struct aka_word fields, const char *name)
+static struct aka_str value_of(struct aka_str fields, const char *name)
 {
     struct aka_field field;
 
     while (aka_field_next(&fields, &field)) {
-        if (aka_word_is(field.name, name)) {
+        if (aka_str_is(field.name, name)) {
             return field.value;
         }
     }
-    return (struct aka_word){"", 0};
+    return (struct aka_str){"", 0};
 }
 
-static struct aka_word host_of(struct aka_word fields)
+static struct aka_str host_of(struct aka_str fields)
 {
-    struct aka_word authority = value_of(fields, ":authority");
+    struct aka_str authority = value_of(fields, ":authority");
 
     return authority.length > 0 ? authority : value_of(fields, "host");
 }
@@ -74,7 +74,7 @@ static void name(const struct aka_stream *stream, struct aka_request *named)
 {
     const struct aka_http2_request *request = stream->owner;
     const struct aka_held *held = request->streams->held;
-    struct aka_word fields = fields_of(stream);
+    struct aka_str fields = fields_of(stream);
 
     *named = (struct aka_request){.method = value_of(fields, ":method"),
                                   .host = host_of(fields),
@@ -94,11 +94,11 @@ static void locate(const struct aka_stream *stream, struct aka_origin *origin)
                                   .connection = (uintptr_t)held};
 }
 
-static struct aka_word last_field(const struct aka_stream *stream,
-                                  const char *key)
+static struct aka_str last_field(const struct aka_stream *stream,
+                                 const char *key)
 {
-    struct aka_word fields = fields_of(stream);
-    struct aka_word value = {"", 0};
+    struct aka_str fields = fields_of(stream);
+    struct aka_str value = {"", 0};
     struct aka_field field;
 
     while (aka_field_next(&fields, &field)) {
@@ -120,7 +120,7 @@ static struct aka_http2_stream *on_open(void *owner)
     *request = (struct aka_http2_request){
         .streams = streams,
         .stream = aka_stream_open(&events, request, &streams->held->source),
-        .site = streams->held->site,
+        .vhost = streams->held->vhost,
         .began_us = aka_loop_now_us};
     aka_link_before(&streams->requests, &request->link);
     aka_holdings.state_bytes += (int64_t)sizeof *request;
@@ -163,22 +163,22 @@ static bool has_begun(const struct aka_http2_request *request)
 static void judge_head(struct aka_http2_request *request)
 {
     const struct aka_endpoint *endpoint = request->streams->held->endpoint;
-    struct aka_word fields = fields_of(request->stream);
+    struct aka_str fields = fields_of(request->stream);
     uint64_t limit = endpoint->limits.body_bytes;
     double length = 0;
 
-    request->site = aka_endpoint_site(endpoint, host_of(fields));
+    request->vhost = aka_endpoint_vhost(endpoint, host_of(fields));
     request->has_length =
-        aka_word_number(value_of(fields, "content-length"), &length);
+        aka_str_number(value_of(fields, "content-length"), &length);
     request->expects_continue =
-        aka_word_is(value_of(fields, "expect"), "100-continue");
+        aka_str_is(value_of(fields, "expect"), "100-continue");
     request->is_doubtful = !request->has_length
                            || value_of(fields, "expect").length > 0
                            || (limit > 0 && length > (double)limit);
 }
 
 static bool on_input(struct aka_http2_stream *http2, struct aka_record record,
-                     struct aka_word payload)
+                     struct aka_str payload)
 {
     struct aka_http2_request *request = request_of(http2);
     struct aka_stream *stream = request->stream;
@@ -193,7 +193,7 @@ static bool on_input(struct aka_http2_stream *http2, struct aka_record record,
     }
     request->heard_us = aka_loop_now_us;
     aka_stream_add_input(
-        stream, (struct aka_word){(const char *)&record, sizeof record});
+        stream, (struct aka_str){(const char *)&record, sizeof record});
     aka_stream_add_input(stream, payload);
     stream->has_input_ended = record.is_last;
     if (record.type == AKA_RECORD_HEAD && !record.is_last) {
@@ -206,7 +206,7 @@ static ssize_t on_output(struct aka_http2_stream *http2, char *to, size_t size)
 {
     struct aka_http2_request *request = request_of(http2);
     struct aka_stream *stream = request->stream;
-    struct aka_word bytes = aka_output_peek(&stream->output, size);
+    struct aka_str bytes = aka_output_peek(&stream->output, size);
 
     if (bytes.length == 0) {
         return stream->output.error
@@ -253,20 +253,20 @@ static void answer(struct aka_stream *stream, const char *status,
     char bytes[128];
     char *fields = bytes + sizeof(struct aka_record);
     char *end =
-        aka_field_write(fields, (struct aka_field){aka_word_trimmed(":status"),
-                                                   aka_word_trimmed(status)});
+        aka_field_write(fields, (struct aka_field){aka_str_trimmed(":status"),
+                                                   aka_str_trimmed(status)});
 
     if (retry_after) {
-        end = aka_field_write(
-            end, (struct aka_field){aka_word_trimmed("retry-after"),
-                                    aka_word_trimmed(retry_after)});
+        end = aka_field_write(end,
+                              (struct aka_field){aka_str_trimmed("retry-after"),
+                                                 aka_str_trimmed(retry_after)});
     }
     memcpy(bytes,
            &(struct aka_record){AKA_RECORD_HEAD, status[0] != '1',
                                 (uint32_t)(end - fields)},
            sizeof(struct aka_record));
     aka_output_add(&stream->output,
-                   (struct aka_word){bytes, (size_t)(end - bytes)});
+                   (struct aka_str){bytes, (size_t)(end - bytes)});
 }
 
 /* A reset stream keeps its place among the submitted until its child is

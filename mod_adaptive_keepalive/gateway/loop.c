@@ -84,7 +84,7 @@ static struct aka_source *take_first(struct aka_link *list)
     return AKA_CONTAINER_OF(first, struct aka_source, link);
 }
 
-/* Those that are posted meanwhile go behind the mark, to the next turn. */
+/* Those that are posted meanwhile go behind the mark, to the next iteration. */
 static void call_posted(void)
 {
     static struct aka_link mark;
@@ -98,7 +98,7 @@ static void call_posted(void)
     aka_unlink(&mark);
 }
 
-void aka_loop_turn(aka_us until_us)
+void aka_loop_run_once(aka_us until_us)
 {
     struct epoll_event events[EVENTS_MAX];
     int count = epoll_wait(set, events, EVENTS_MAX, timeout_ms(until_us));

@@ -34,10 +34,10 @@ void aka_loop_wake_at(struct aka_source *source, aka_us due_us);
 void aka_loop_post(struct aka_source *source);
 
 /* For the first member of something allocated. It gets no more events, and is
- * freed when the turn is over. */
+ * freed when the iteration is over. */
 void aka_loop_free(struct aka_source *source);
 
 /* Waits once, at most until `until_us`, and calls each source that is due. */
-void aka_loop_turn(aka_us until_us);
+void aka_loop_run_once(aka_us until_us);
 
 #endif

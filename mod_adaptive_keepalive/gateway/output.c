@@ -53,7 +53,7 @@ void aka_output_fail(struct aka_output *out, int error)
     }
 }
 
-void aka_output_add(struct aka_output *out, struct aka_word bytes)
+void aka_output_add(struct aka_output *out, struct aka_str bytes)
 {
     if (out->error || bytes.length == 0) {
         return;
@@ -92,12 +92,12 @@ static struct aka_file_read read_of(const struct aka_output *out, int64_t most)
                                   range->length, out->reader};
 }
 
-struct aka_word aka_output_peek(struct aka_output *out, size_t most)
+struct aka_str aka_output_peek(struct aka_output *out, size_t most)
 {
     struct aka_piece *piece = out->first;
     int64_t length =
         most < AKA_FRAME_DATA_MAX ? (int64_t)most : (int64_t)AKA_FRAME_DATA_MAX;
-    struct aka_word bytes = {NULL, 0};
+    struct aka_str bytes = {NULL, 0};
     struct aka_file_read read;
 
     if (!piece || length == 0) {

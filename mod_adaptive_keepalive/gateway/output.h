@@ -24,7 +24,7 @@ struct aka_output {
     int error; /* an errno value. Nothing more is kept once there is one */
 };
 
-void aka_output_add(struct aka_output *out, struct aka_word bytes);
+void aka_output_add(struct aka_output *out, struct aka_str bytes);
 
 /* Takes `fd` over. False if it is no file that may be read. */
 bool aka_output_add_file(struct aka_output *out,
@@ -33,7 +33,7 @@ bool aka_output_add_file(struct aka_output *out,
 /* The next bytes, at most `most` and at most AKA_FRAME_DATA_MAX of them. They
  * are valid until the next call for any output. There are none if it is empty,
  * has failed, or waits for a disk. */
-struct aka_word aka_output_peek(struct aka_output *out, size_t most);
+struct aka_str aka_output_peek(struct aka_output *out, size_t most);
 
 /* Whether the next bytes can be sent from a file by sendfile(), and which. */
 bool aka_output_peek_file(struct aka_output *out, int *fd,

@@ -111,7 +111,7 @@ static bool take_frame(struct aka_channel *channel, uint32_t events)
 {
     struct aka_message message;
     struct aka_frame frame;
-    struct aka_word data;
+    struct aka_str data;
     int error = aka_channel_receive(channel->fd, &message);
 
     /* The child has closed it with frames unread. Its own may still follow. */
@@ -188,7 +188,7 @@ static void on_join_socket(struct aka_source *source, uint32_t events)
 {
     struct aka_message message;
     struct aka_frame frame;
-    struct aka_word data;
+    struct aka_str data;
 
     (void)source;
     (void)events;

@@ -17,7 +17,7 @@ struct aka_pool_events {
 struct aka_channel_events {
     /* False for a frame that is out of place. It takes the descriptor over. */
     bool (*on_frame)(void *owner, const struct aka_frame *frame,
-                     struct aka_word data, int descriptor);
+                     struct aka_str data, int descriptor);
 
     /* The child will say no more. False unless it may go on listening. */
     bool (*on_shutdown)(void *owner);

@@ -104,7 +104,8 @@ static bool drop_privileges(void)
 
 static void on_wakeup(struct aka_source *source, uint32_t events)
 {
-    /* It only ends the wait. Each turn looks at all that it may stand for. */
+    /* It only ends the wait. Each iteration looks at all that it may stand for.
+     */
     (void)source;
     (void)events;
 }
@@ -271,7 +272,7 @@ static void run(pid_t parent)
         }
         follow_phase(has_parent);
         dispatch();
-        aka_loop_turn(aka_min(beat_us, aka_dispatch_due_us()));
+        aka_loop_run_once(aka_min(beat_us, aka_dispatch_due_us()));
     }
 }
 

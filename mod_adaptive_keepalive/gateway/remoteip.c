@@ -60,20 +60,20 @@ find_proxy(const apr_array_header_t *proxies, const struct aka_address *address)
 }
 
 /* Takes the last host off the list. False unless it is an address. */
-static bool take_last(struct aka_word *list, struct aka_address *address)
+static bool take_last(struct aka_str *list, struct aka_address *address)
 {
     const char *comma = memrchr(list->text, ',', list->length);
     const char *start = comma ? comma + 1 : list->text;
-    struct aka_word last = {start, (size_t)(list->text + list->length - start)};
-    struct aka_word host;
+    struct aka_str last = {start, (size_t)(list->text + list->length - start)};
+    struct aka_str host;
 
     list->length = comma ? (size_t)(comma - list->text) : 0;
-    return aka_word_next(&last, &host) && aka_address_parse(address, host);
+    return aka_str_next(&last, &host) && aka_address_parse(address, host);
 }
 
 /* With no list, every peer is trusted. Only an internal proxy, reached through
  * internal ones, may name a private address. */
-void aka_remoteip_follow(const server_rec *s, struct aka_word list,
+void aka_remoteip_follow(const server_rec *s, struct aka_str list,
                          struct aka_address *address)
 {
     const apr_array_header_t *proxies = config_of(s)->proxies;

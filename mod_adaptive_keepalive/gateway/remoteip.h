@@ -11,7 +11,7 @@ const char *aka_remoteip_header(const server_rec *s);
 
 /* `list` is that header's value. `address` is the peer's, and becomes that of
  * the first host in the list, from its end, that is no trusted proxy. */
-void aka_remoteip_follow(const server_rec *s, struct aka_word list,
+void aka_remoteip_follow(const server_rec *s, struct aka_str list,
                          struct aka_address *address);
 
 #endif

@@ -15,11 +15,11 @@ struct survey {
 };
 
 /* Without its port or brackets, as a worker's note has it. */
-static struct aka_word bare_host(struct aka_word host)
+static struct aka_str bare_host(struct aka_str host)
 {
-    char end = aka_word_strip(&host, "[") ? ']' : ':';
+    char end = aka_str_strip(&host, "[") ? ']' : ':';
 
-    return aka_word_until(&host, end);
+    return aka_str_until(&host, end);
 }
 
 /* Of a long queue, one request in so many is noted, and stands for them. */

@@ -181,20 +181,20 @@ size_t aka_stream_room(const struct aka_stream *stream)
     return (size_t)aka_max(most - stream->input.length, 0);
 }
 
-void aka_stream_add_input(struct aka_stream *stream, struct aka_word bytes)
+void aka_stream_add_input(struct aka_stream *stream, struct aka_str bytes)
 {
     aka_buffer_append(&stream->input, bytes, &aka_holdings.input_bytes);
 }
 
-static struct iovec part_of(struct aka_word bytes)
+static struct iovec part_of(struct aka_str bytes)
 {
     return (struct iovec){(void *)bytes.text, bytes.length};
 }
 
 /* What a child may be sent at once. */
-static struct aka_word next_input(const struct aka_stream *stream)
+static struct aka_str next_input(const struct aka_stream *stream)
 {
-    struct aka_word bytes = aka_buffer_bytes(&stream->input);
+    struct aka_str bytes = aka_buffer_bytes(&stream->input);
 
     bytes.length = (size_t)aka_min((int64_t)bytes.length, AKA_FRAME_DATA_MAX);
     return bytes;
@@ -272,7 +272,7 @@ static void end_exchange(struct aka_stream *stream)
 }
 
 /* What the child has taken and not used goes back before what it never took. */
-static void take_back_input(struct aka_stream *stream, struct aka_word unused)
+static void take_back_input(struct aka_stream *stream, struct aka_str unused)
 {
     int64_t *total = &aka_holdings.input_bytes;
     struct aka_buffer input = {0};
@@ -286,7 +286,7 @@ static void take_back_input(struct aka_stream *stream, struct aka_word unused)
 }
 
 static void take_end(struct aka_stream *stream, const struct aka_frame *frame,
-                     struct aka_word data, bool has_begun)
+                     struct aka_str data, bool has_begun)
 {
     struct aka_channel *channel = stream->exchange.channel;
     struct aka_frame_end end = frame->end;
@@ -301,10 +301,10 @@ static void take_end(struct aka_stream *stream, const struct aka_frame *frame,
         end.then = AKA_THEN_DROP;
     }
     aka_buffer_append(&stream->memo,
-                      (struct aka_word){data.text, end.memo_bytes},
+                      (struct aka_str){data.text, end.memo_bytes},
                       &aka_holdings.input_bytes);
-    take_back_input(stream, (struct aka_word){data.text + end.memo_bytes,
-                                              data.length - end.memo_bytes});
+    take_back_input(stream, (struct aka_str){data.text + end.memo_bytes,
+                                             data.length - end.memo_bytes});
     finish(stream, end);
 }
 
@@ -322,7 +322,7 @@ static bool is_in_place(const struct aka_stream *stream,
 }
 
 static void start_waiting(struct aka_stream *stream,
-                          const struct aka_frame *frame, struct aka_word name)
+                          const struct aka_frame *frame, struct aka_str name)
 {
     /* A WAIT that has crossed the ABORT has its answer in that. */
     if (stream->exchange.has_aborted) {
@@ -339,7 +339,7 @@ static void start_waiting(struct aka_stream *stream,
 }
 
 static bool on_frame(void *owner, const struct aka_frame *frame,
-                     struct aka_word data, int descriptor)
+                     struct aka_str data, int descriptor)
 {
     struct aka_stream *stream = owner;
     struct aka_stream_exchange *exchange = &stream->exchange;
@@ -353,7 +353,7 @@ static bool on_frame(void *owner, const struct aka_frame *frame,
     /* Another generation numbers its servers in its own way. */
     if (aka_channel_child(exchange->channel)->generation
         == aka_gateways.generation) {
-        stream->server = frame->site;
+        stream->server = frame->vhost;
     }
     drop_input(stream, (uint32_t)(frame->taken - exchange->taken));
     exchange->wants_input |=
@@ -511,7 +511,7 @@ static void describe(struct aka_entry *entry, struct aka_request *request,
     stream->events->locate(stream, origin);
 }
 
-static struct aka_word field(struct aka_entry *entry, const char *name)
+static struct aka_str field(struct aka_entry *entry, const char *name)
 {
     return aka_stream_of(entry)->events->field(aka_stream_of(entry), name);
 }
@@ -546,7 +546,7 @@ static bool has_news(const struct aka_stream *stream)
 static void send_input(struct aka_stream *stream)
 {
     struct aka_stream_exchange *exchange = &stream->exchange;
-    struct aka_word bytes = next_input(stream);
+    struct aka_str bytes = next_input(stream);
     struct iovec part = part_of(bytes);
     const struct aka_frame frame = {
         .type = AKA_FRAME_INPUT,

@@ -28,8 +28,8 @@ enum aka_stream_state {
 /* What a START has beside the stream's own input. */
 struct aka_start_parts {
     struct aka_start start;
-    struct aka_word memo;
-    struct aka_word proxy_header;
+    struct aka_str memo;
+    struct aka_str proxy_header;
     int socket; /* for the child to use itself, or -1 */
 };
 
@@ -45,7 +45,7 @@ struct aka_stream_events {
     void (*locate)(const struct aka_stream *stream, struct aka_origin *origin);
 
     /* The value of its last header of that name, in any case, or nothing. */
-    struct aka_word (*field)(const struct aka_stream *stream, const char *name);
+    struct aka_str (*field)(const struct aka_stream *stream, const char *name);
 };
 
 /* The gateway's side of the exchange with a child. */
@@ -107,7 +107,7 @@ struct aka_stream *aka_stream_open(const struct aka_stream_events *events,
 
 /* How many more bytes the input may take just now. */
 size_t aka_stream_room(const struct aka_stream *stream);
-void aka_stream_add_input(struct aka_stream *stream, struct aka_word bytes);
+void aka_stream_add_input(struct aka_stream *stream, struct aka_str bytes);
 
 /* Queues it. */
 void aka_stream_submit(struct aka_stream *stream);
@@ -127,7 +127,7 @@ void aka_stream_advance(struct aka_stream *stream);
  * it is told that the client has left, and keeps its slot until it ends. */
 void aka_stream_release(struct aka_stream *stream);
 
-/* Call after each turn. It gives the next unfinished request its try. */
+/* Call after each iteration. It gives the next unfinished request its try. */
 void aka_streams_review(void);
 
 /* Frees the children that only wait for a download's end. */

@@ -21,7 +21,7 @@
 
 #include "aka/os/clock.h"
 #include "aka/state/gateway_report.h"
-#include "child/doorbell.h"
+#include "child/wakeup.h"
 #include "common/channel.h"
 #include "common/child.h"
 #include "common/endpoint.h"
@@ -396,14 +396,14 @@ static void await_old_children(void)
 
 static void start_all(apr_pool_t *pconf)
 {
-    int error = aka_doorbell_try();
+    int error = aka_wakeup_try();
 
     aka_gateways = (struct aka_gateways){
         .workers = aka_workers(),
         .buckets = aka_buckets(),
         .forks_per_request = ap_find_linked_module(AKA_ITK_MODULE) != NULL,
         .has_single_use_children = ap_max_requests_per_child == 1,
-        .stay_us = aka_sites_counting_us()};
+        .stay_us = aka_vhost_info_counting_us()};
     find_listeners(pconf);
     error = error ? error : aka_endpoints_start(pconf);
     error = error ? error
@@ -444,15 +444,15 @@ static enum aka_gateway_status decide(apr_pool_t *pconf, server_rec *s)
         || ap_exists_config_define("DEBUG")) {
         return AKA_GATEWAY_OFF;
     }
-    reason = aka_sites_read(pconf, s);
-    for (uint32_t i = 0; i < aka_sites_count(); i++) {
-        has_auto |= aka_site_at(i)->is_auto;
-        has_held |= !aka_site_at(i)->direct_reason;
+    reason = aka_vhost_info_read(pconf, s);
+    for (uint32_t i = 0; i < aka_vhost_info_count(); i++) {
+        has_auto |= aka_vhost_info_at(i)->is_auto;
+        has_held |= !aka_vhost_info_at(i)->direct_reason;
     }
     if (!has_auto) {
         return AKA_GATEWAY_NOT_AUTO;
     }
-    aka_sites_report(reason);
+    aka_vhost_info_report_all(reason);
     return has_held && !reason ? AKA_GATEWAY_ON : AKA_GATEWAY_ALL_DIRECT;
 }
 

@@ -25,7 +25,7 @@ static char received[AKA_FRAME_DATA_MAX];
 static char decrypted[AKA_FRAME_DATA_MAX];
 
 /* During one call of OpenSSL's: what it has yet to read, and has written. */
-static struct aka_word incoming;
+static struct aka_str incoming;
 static char records[AKA_FRAME_DATA_MAX + RECORD_BYTES];
 static size_t record_bytes;
 
@@ -47,20 +47,20 @@ static bool has_turn(struct aka_wire *wire)
     return wire->turn_left > 0;
 }
 
-struct aka_word aka_wire_peek(struct aka_wire *wire)
+struct aka_str aka_wire_peek(struct aka_wire *wire)
 {
     ssize_t got =
         recv(wire->fd, received, sizeof received, MSG_DONTWAIT | MSG_PEEK);
 
-    return (struct aka_word){received, (size_t)aka_max(got, 0)};
+    return (struct aka_str){received, (size_t)aka_max(got, 0)};
 }
 
-static struct aka_word receive(struct aka_wire *wire, size_t most)
+static struct aka_str receive(struct aka_wire *wire, size_t most)
 {
     ssize_t got;
 
     if (!wire->is_readable || !has_turn(wire)) {
-        return (struct aka_word){NULL, 0};
+        return (struct aka_str){NULL, 0};
     }
     got = recv(wire->fd, received, most, MSG_DONTWAIT);
     /* A short read has emptied the socket, and the next bytes bring an event.
@@ -74,7 +74,7 @@ static struct aka_word receive(struct aka_wire *wire, size_t most)
         wire->is_socket_dry = true;
         wire->read_error = got == 0 ? 0 : errno;
     }
-    return (struct aka_word){received, (size_t)aka_max(got, 0)};
+    return (struct aka_str){received, (size_t)aka_max(got, 0)};
 }
 
 void aka_wire_fail(struct aka_wire *wire, int error)
@@ -99,7 +99,7 @@ static size_t note_written(struct aka_wire *wire, ssize_t written, size_t tried)
     return (size_t)aka_max(written, 0);
 }
 
-static size_t send_some(struct aka_wire *wire, struct aka_word bytes)
+static size_t send_some(struct aka_wire *wire, struct aka_str bytes)
 {
     return wire->is_blocked || wire->write_error || bytes.length == 0
                ? 0
@@ -109,7 +109,7 @@ static size_t send_some(struct aka_wire *wire, struct aka_word bytes)
                               bytes.length);
 }
 
-void aka_wire_put(struct aka_wire *wire, struct aka_word bytes)
+void aka_wire_put(struct aka_wire *wire, struct aka_str bytes)
 {
     size_t done = aka_wire_has_unsent(wire) ? 0 : send_some(wire, bytes);
 
@@ -119,14 +119,14 @@ void aka_wire_put(struct aka_wire *wire, struct aka_word bytes)
     if (!wire->write_error) {
         aka_buffer_append(
             &wire->unsent,
-            (struct aka_word){bytes.text + done, bytes.length - done},
+            (struct aka_str){bytes.text + done, bytes.length - done},
             &aka_holdings.output_bytes);
     }
 }
 
 static void send_records(struct aka_wire *wire)
 {
-    aka_wire_put(wire, (struct aka_word){records, record_bytes});
+    aka_wire_put(wire, (struct aka_str){records, record_bytes});
     record_bytes = 0;
 }
 
@@ -216,7 +216,7 @@ static size_t decrypt_record(struct aka_wire *wire, size_t at, size_t most)
     return (size_t)aka_max(got, 0);
 }
 
-static struct aka_word decrypt(struct aka_wire *wire, size_t most)
+static struct aka_str decrypt(struct aka_wire *wire, size_t most)
 {
     size_t length = 0;
     size_t got = 1;
@@ -234,12 +234,12 @@ static struct aka_word decrypt(struct aka_wire *wire, size_t most)
     incoming.length = 0;
     send_records(wire);
     wire->overhead_bytes -= (int64_t)length;
-    return (struct aka_word){decrypted, length};
+    return (struct aka_str){decrypted, length};
 }
 
-struct aka_word aka_wire_read(struct aka_wire *wire, size_t most)
+struct aka_str aka_wire_read(struct aka_wire *wire, size_t most)
 {
-    struct aka_word bytes = {NULL, 0};
+    struct aka_str bytes = {NULL, 0};
 
     if (most == 0 || wire->has_ended) {
         return bytes;
@@ -264,7 +264,7 @@ bool aka_wire_flush(struct aka_wire *wire)
     return !wire->is_blocked && !wire->write_error && has_turn(wire);
 }
 
-size_t aka_wire_write(struct aka_wire *wire, struct aka_word bytes)
+size_t aka_wire_write(struct aka_wire *wire, struct aka_str bytes)
 {
     if (!wire->ssl) {
         return send_some(wire, bytes);

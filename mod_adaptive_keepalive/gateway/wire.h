@@ -42,24 +42,24 @@ void aka_wire_set_tls(struct aka_wire *wire, SSL *ssl);
 
 /* What is in the socket, without taking it. With `has_hung_up`, no more comes.
  * The bytes of this and the next are valid until the next call for any wire. */
-struct aka_word aka_wire_peek(struct aka_wire *wire);
+struct aka_str aka_wire_peek(struct aka_wire *wire);
 
 /* At most `most` bytes. None if there are no more for now, or `has_ended`. */
-struct aka_word aka_wire_read(struct aka_wire *wire, size_t most);
+struct aka_str aka_wire_read(struct aka_wire *wire, size_t most);
 
 /* Sends what is unsent, and returns whether more can be written now. */
 bool aka_wire_flush(struct aka_wire *wire);
 
 /* Call when that is true, with at most AKA_FRAME_DATA_MAX bytes. Returns how
  * many it took, which under TLS is all. */
-size_t aka_wire_write(struct aka_wire *wire, struct aka_word bytes);
+size_t aka_wire_write(struct aka_wire *wire, struct aka_str bytes);
 
 /* Likewise, without TLS. Returns how much went, or -1 if the file has ended. */
 int64_t aka_wire_send_file(struct aka_wire *wire, int fd,
                            const struct aka_file_range *range);
 
 /* Sends bytes as they are, and keeps what the socket does not take. */
-void aka_wire_put(struct aka_wire *wire, struct aka_word bytes);
+void aka_wire_put(struct aka_wire *wire, struct aka_str bytes);
 
 /* Nothing more will be sent. `error` is an errno value. */
 void aka_wire_fail(struct aka_wire *wire, int error);

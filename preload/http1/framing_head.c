@@ -16,18 +16,18 @@ static bool is_blank(char c)
     return c == ' ' || c == '\t';
 }
 
-static bool starts(struct aka_word text, const char *prefix)
+static bool starts(struct aka_str text, const char *prefix)
 {
     return text.length >= strlen(prefix)
            && memcmp(text.text, prefix, strlen(prefix)) == 0;
 }
 
-static struct aka_word after(struct aka_word text, size_t offset)
+static struct aka_str after(struct aka_str text, size_t offset)
 {
-    return (struct aka_word){text.text + offset, text.length - offset};
+    return (struct aka_str){text.text + offset, text.length - offset};
 }
 
-static struct aka_word trimmed(struct aka_word text)
+static struct aka_str trimmed(struct aka_str text)
 {
     while (text.length > 0 && is_blank(text.text[0])) {
         text = after(text, 1);
@@ -52,8 +52,7 @@ static unsigned digit_value(char c)
 
 /* Takes the leading digits off `text`. Returns how many there were, or 0 if
  * too many. */
-static size_t take_number(struct aka_word *text, unsigned base,
-                          uint64_t *number)
+static size_t take_number(struct aka_str *text, unsigned base, uint64_t *number)
 {
     size_t digits = 0;
 
@@ -69,7 +68,7 @@ static size_t take_number(struct aka_word *text, unsigned base,
 }
 
 /* `text` has at least VERSION_LENGTH bytes. */
-static bool parse_version(struct aka_message_head *head, struct aka_word text)
+static bool parse_version(struct aka_message_head *head, struct aka_str text)
 {
     char minor = text.text[VERSION_LENGTH - 1];
 
@@ -77,7 +76,7 @@ static bool parse_version(struct aka_message_head *head, struct aka_word text)
     return starts(text, VERSION_PREFIX) && (minor == '0' || minor == '1');
 }
 
-bool aka_parse_request_line(struct aka_message_head *head, struct aka_word line)
+bool aka_parse_request_line(struct aka_message_head *head, struct aka_str line)
 {
     *head = (struct aka_message_head){.is_head_method = starts(line, "HEAD ")};
     if (head->is_head_method || starts(line, "GET ")) {
@@ -88,7 +87,7 @@ bool aka_parse_request_line(struct aka_message_head *head, struct aka_word line)
            && parse_version(head, after(line, line.length - VERSION_LENGTH));
 }
 
-bool aka_parse_status_line(struct aka_message_head *head, struct aka_word line)
+bool aka_parse_status_line(struct aka_message_head *head, struct aka_str line)
 {
     uint64_t status;
 
@@ -108,7 +107,7 @@ bool aka_parse_status_line(struct aka_message_head *head, struct aka_word line)
            && (line.length == 0 || line.text[0] == ' ');
 }
 
-static bool parse_length(struct aka_message_head *head, struct aka_word value)
+static bool parse_length(struct aka_message_head *head, struct aka_str value)
 {
     uint64_t length;
 
@@ -121,32 +120,32 @@ static bool parse_length(struct aka_message_head *head, struct aka_word value)
     return true;
 }
 
-static bool parse_coding(struct aka_message_head *head, struct aka_word value)
+static bool parse_coding(struct aka_message_head *head, struct aka_str value)
 {
     if (head->is_chunked || head->has_length || head->is_http_1_0) {
         return false;
     }
     head->is_chunked = true;
-    return aka_word_is(value, "chunked");
+    return aka_str_is(value, "chunked");
 }
 
 static void parse_connection(struct aka_message_head *head,
-                             struct aka_word value)
+                             struct aka_str value)
 {
-    struct aka_word option;
+    struct aka_str option;
 
-    while (aka_word_next(&value, &option)) {
-        head->says_close = head->says_close || aka_word_is(option, "close");
+    while (aka_str_next(&value, &option)) {
+        head->says_close = head->says_close || aka_str_is(option, "close");
     }
 }
 
 bool aka_parse_header(struct aka_parser *parser, enum aka_direction direction,
-                      struct aka_word line, bool is_cut)
+                      struct aka_str line, bool is_cut)
 {
     struct aka_message_head *head = &parser->head;
     const char *colon = memchr(line.text, ':', line.length);
-    struct aka_word name = {line.text, colon ? (size_t)(colon - line.text) : 0};
-    struct aka_word value;
+    struct aka_str name = {line.text, colon ? (size_t)(colon - line.text) : 0};
+    struct aka_str value;
 
     /* A folded line, or a space before the colon, is read in several ways. */
     if (name.length == 0 || is_blank(name.text[0]) || is_blank(colon[-1])) {
@@ -162,21 +161,21 @@ bool aka_parse_header(struct aka_parser *parser, enum aka_direction direction,
         & (is_cut ? ~(unsigned)(AKA_TRAIT_BROWSER_AGENT | AKA_TRAIT_KEEP_ALIVE)
                   : ~0U);
 
-    if (aka_word_is(name, "content-length")) {
+    if (aka_str_is(name, "content-length")) {
         return !is_cut && parse_length(head, value);
     }
-    if (aka_word_is(name, "transfer-encoding")) {
+    if (aka_str_is(name, "transfer-encoding")) {
         return !is_cut && parse_coding(head, value);
     }
-    if (aka_word_is(name, "connection")) {
+    if (aka_str_is(name, "connection")) {
         parse_connection(head, value);
         return !is_cut;
     }
     /* In a response, Upgrade is only an offer. */
-    return direction == AKA_RESPONSES || !aka_word_is(name, "upgrade");
+    return direction == AKA_RESPONSES || !aka_str_is(name, "upgrade");
 }
 
-bool aka_parse_chunk_size(uint64_t *size, struct aka_word line)
+bool aka_parse_chunk_size(uint64_t *size, struct aka_str line)
 {
     if (take_number(&line, 16, size) == 0) {
         return false;

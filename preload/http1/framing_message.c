@@ -19,7 +19,7 @@ static enum aka_parser_state or_lost(bool is_understood,
 
 static enum aka_parser_state after_start_line(struct aka_parser *parser,
                                               enum aka_direction direction,
-                                              struct aka_word line)
+                                              struct aka_str line)
 {
     if (direction == AKA_RESPONSES) {
         return or_lost(aka_parse_status_line(&parser->head, line),
@@ -35,7 +35,7 @@ static enum aka_parser_state after_start_line(struct aka_parser *parser,
 
 static enum aka_parser_state after_line(struct aka_parser *parser,
                                         enum aka_direction direction,
-                                        struct aka_word line)
+                                        struct aka_str line)
 {
     switch (parser->state) {
     case AKA_PARSER_START_LINE:
@@ -61,7 +61,7 @@ static enum aka_parser_state after_line(struct aka_parser *parser,
 
 /* `line` is without its line feed. */
 static void end_line(struct aka_parser *parser, enum aka_direction direction,
-                     struct aka_word line)
+                     struct aka_str line)
 {
     if (line.length == 0 || line.text[line.length - 1] != '\r') {
         parser->state = AKA_PARSER_LOST;
@@ -76,7 +76,7 @@ static void end_line(struct aka_parser *parser, enum aka_direction direction,
 /* Makes room in a full buffer, once a header has shown what it can. */
 static void cut_line(struct aka_parser *parser, enum aka_direction direction)
 {
-    struct aka_word line = {parser->line, AKA_LINE_BYTES};
+    struct aka_str line = {parser->line, AKA_LINE_BYTES};
 
     if (parser->state == AKA_PARSER_HEADERS
         && !aka_parse_header(parser, direction, line, true)) {
@@ -111,14 +111,14 @@ static size_t feed_line(struct aka_parser *parser, enum aka_direction direction,
     }
     /* Most lines come whole, and need no copy. */
     if (end != NULL && parser->line_length == 0) {
-        end_line(parser, direction, (struct aka_word){bytes, taken});
+        end_line(parser, direction, (struct aka_str){bytes, taken});
         return taken + 1;
     }
     memcpy(parser->line + parser->line_length, bytes, taken);
     parser->line_length += (uint16_t)taken;
     if (end != NULL) {
         end_line(parser, direction,
-                 (struct aka_word){parser->line, parser->line_length});
+                 (struct aka_str){parser->line, parser->line_length});
         return taken + 1;
     }
     if (parser->line_length == AKA_LINE_BYTES) {

@@ -38,7 +38,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     bool has_descriptor = take(&input, 1) & 1;
     size_t length = take(&input, 3) % AKA_FRAME_MAX;
     struct aka_frame frame;
-    struct aka_word rest;
+    struct aka_str rest;
     char *bytes;
 
     length += input.size;
@@ -46,8 +46,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         return 0;
     }
     bytes = memcpy(calloc(1, length), input.data, input.size);
-    if (aka_frame_parse((struct aka_word){bytes, length}, has_descriptor,
-                        &frame, &rest)) {
+    if (aka_frame_parse((struct aka_str){bytes, length}, has_descriptor, &frame,
+                        &rest)) {
         REQUIRE(rest.text == bytes + sizeof frame);
         REQUIRE(rest.length == length - sizeof frame);
         require_safe(&frame, rest.length, has_descriptor);

@@ -18,7 +18,7 @@ static enum aka_head_verdict read_first(struct aka_head *head,
                                         const struct aka_head_limits *limits)
 {
     char *copy = memcpy(malloc(length), input.data, length);
-    struct aka_word bytes = {copy, length};
+    struct aka_str bytes = {copy, length};
     enum aka_head_verdict verdict = aka_head_read(head, bytes, limits);
     int proxy_bytes = aka_proxy_header_length(bytes);
 
@@ -30,8 +30,8 @@ static enum aka_head_verdict read_first(struct aka_head *head,
     REQUIRE(proxy_bytes <= (int)length && proxy_bytes <= AKA_PROXY_HEADER_MAX);
     REQUIRE(proxy_bytes == 0
             || proxy_bytes
-                   == aka_proxy_header_length((struct aka_word){
-                       (const char *)input.data, input.size}));
+                   == aka_proxy_header_length(
+                       (struct aka_str){(const char *)input.data, input.size}));
     free(copy);
     return verdict;
 }

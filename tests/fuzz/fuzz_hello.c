@@ -7,13 +7,13 @@
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     struct aka_hello whole =
-        aka_hello_read((struct aka_word){(const char *)data, size});
+        aka_hello_read((struct aka_str){(const char *)data, size});
 
     REQUIRE(whole.needed_bytes == 0 || whole.needed_bytes > size);
     /* One that could be read is sound, and so is each start of it. */
     for (size_t length = 0; whole.lacks_server_name && length < size;
          length++) {
-        REQUIRE(aka_hello_read((struct aka_word){(const char *)data, length})
+        REQUIRE(aka_hello_read((struct aka_str){(const char *)data, length})
                     .needed_bytes
                 <= size);
     }

@@ -33,7 +33,7 @@ static struct aka_http2_stream *open_stream(void *owner)
     return &streams[i]->core;
 }
 
-static void require_fields(struct aka_word fields)
+static void require_fields(struct aka_str fields)
 {
     struct aka_field field;
 
@@ -49,7 +49,7 @@ static void require_fields(struct aka_word fields)
 }
 
 static bool take_input(struct aka_http2_stream *core, struct aka_record record,
-                       struct aka_word payload)
+                       struct aka_str payload)
 {
     struct stream *stream = (struct stream *)core;
     size_t start = 0;
@@ -68,7 +68,7 @@ static bool take_input(struct aka_http2_stream *core, struct aka_record record,
     }
     if (payload.length < AKA_HTTP2_FIELDS_BYTES) {
         require_fields(
-            (struct aka_word){payload.text + start, payload.length - start});
+            (struct aka_str){payload.text + start, payload.length - start});
     }
     return true;
 }
@@ -115,7 +115,7 @@ static void send_all(struct aka_http2_session *session, size_t size)
 
 static void act_as_child(struct aka_http2_session *session,
                          struct stream *stream, unsigned action,
-                         struct aka_word bytes)
+                         struct aka_str bytes)
 {
     if (action == 0
         && stream->output_length + bytes.length <= sizeof stream->output) {
@@ -141,8 +141,8 @@ static void step(struct aka_http2_session *session, struct input *input)
 {
     unsigned action = (unsigned)take(input, 1);
     size_t length = (size_t)take(input, 1);
-    struct aka_word bytes = {(const char *)input->data,
-                             length < input->size ? length : input->size};
+    struct aka_str bytes = {(const char *)input->data,
+                            length < input->size ? length : input->size};
 
     *input =
         (struct input){input->data + bytes.length, input->size - bytes.length};
@@ -174,7 +174,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct aka_http2_session *session = aka_http2_create(&calls, NULL, &model);
     struct input input = {data, size};
 
-    aka_http2_receive(session, (struct aka_word){GREETING, sizeof GREETING - 1},
+    aka_http2_receive(session, (struct aka_str){GREETING, sizeof GREETING - 1},
                       AKA_SECOND);
     while (input.size > 0) {
         step(session, &input);
@@ -184,7 +184,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     /* No stream whose child has ended may be left open, but for its window. */
     for (size_t i = 0; i < AKA_COUNT_OF(streams); i++) {
         if (streams[i]) {
-            act_as_child(session, streams[i], 1, (struct aka_word){"", 0});
+            act_as_child(session, streams[i], 1, (struct aka_str){"", 0});
         }
     }
     send_all(session, 1024);

@@ -32,7 +32,7 @@ static void report(const struct aka_state *state, size_t format, aka_us now_us)
     REQUIRE(snapshot->history.workers.in_state[AKA_WORKER_IDLE]
             <= snapshot->history.workers.occupied);
     renderers[format % AKA_COUNT_OF(renderers)](
-        &(struct aka_output){check_text, &written}, snapshot);
+        &(struct aka_writer){check_text, &written}, snapshot);
     REQUIRE(written > 0);
     free(snapshot);
 }

@@ -5,17 +5,17 @@
 
 #include "aka/config/rules.h"
 
-static bool matches(const struct aka_rule *rule, struct aka_word target)
+static bool matches(const struct aka_rule *rule, struct aka_str target)
 {
-    struct aka_word path = aka_target_path(&target);
+    struct aka_str path = aka_target_path(&target);
 
     return aka_rules_match(rule, 1, path, target) == rule;
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    struct aka_word target = {(const char *)data, size};
-    struct aka_word line = aka_word_until(&target, '\t');
+    struct aka_str target = {(const char *)data, size};
+    struct aka_str line = aka_str_until(&target, '\t');
     char *value = strndup(line.text, line.length);
     struct aka_rule rule = {0};
     struct aka_refusal refusal;

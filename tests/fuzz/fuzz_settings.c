@@ -4,7 +4,7 @@
 #include "fuzz.h"
 
 #include "aka/config/settings.h"
-#include "aka/words.h"
+#include "aka/str.h"
 
 static bool is_duration(aka_us duration_us)
 {

@@ -46,7 +46,7 @@ void ap_log_assert(const char *condition, const char *file, int line)
     abort();
 }
 
-void aka_log_short_download(struct aka_word name, int64_t body_bytes,
+void aka_log_short_download(struct aka_str name, int64_t body_bytes,
                             int64_t lost_bytes)
 {
     REQUIRE(name.length <= AKA_REQUEST_NAME_MAX && body_bytes >= 0);
@@ -178,7 +178,7 @@ void aka_file_discard(int fd)
 }
 
 /* The byte at any place in the output tells that place. */
-static struct aka_word output_at(uint64_t place, size_t length)
+static struct aka_str output_at(uint64_t place, size_t length)
 {
     static char pattern[AKA_FRAME_MAX + UINT8_MAX];
 
@@ -186,11 +186,11 @@ static struct aka_word output_at(uint64_t place, size_t length)
          i++) {
         pattern[i] = (char)(1 + i % UINT8_MAX);
     }
-    return (struct aka_word){pattern + place % UINT8_MAX, length};
+    return (struct aka_str){pattern + place % UINT8_MAX, length};
 }
 
 bool aka_file_read(struct aka_file *file, struct aka_cursor *cursor,
-                   const struct aka_file_read *read, struct aka_word *got)
+                   const struct aka_file_read *read, struct aka_str *got)
 {
     REQUIRE(file && cursor && (int64_t)read->length <= read->left);
     *got = output_at((uint64_t)read->offset, read->length);
@@ -234,7 +234,7 @@ static void say_frame(struct input *input)
     struct aka_frame frame = {.type = take(input, 1) % AKA_FRAME_START};
     bool has_file = frame.type == AKA_FRAME_FILE;
     size_t length = 0;
-    struct aka_word data;
+    struct aka_str data;
 
     frame.taken = scene.stream->exchange.taken + take_size(input);
     if (frame.type == AKA_FRAME_OUTPUT || frame.type == AKA_FRAME_END) {
@@ -254,7 +254,7 @@ static void say_frame(struct input *input)
     memcpy(bytes, &frame, sizeof frame);
     memcpy(bytes + sizeof frame, output_at(scene.said_bytes, length).text,
            length);
-    if (!aka_frame_parse((struct aka_word){bytes, sizeof frame + length},
+    if (!aka_frame_parse((struct aka_str){bytes, sizeof frame + length},
                          has_file, &frame, &data)) {
         break_channel(false);
         return;
@@ -298,9 +298,9 @@ static void step_child(struct input *input)
     }
 }
 
-static void read_output(struct aka_output *out, size_t most)
+static void read_output(struct aka_writer *out, size_t most)
 {
-    struct aka_word got = aka_output_peek(out, most);
+    struct aka_str got = aka_output_peek(out, most);
 
     REQUIRE(got.length <= most);
     REQUIRE(got.length == 0

@@ -7,7 +7,7 @@
 #include "aka/queue/class.h"
 #include "aka/queue/heap.h"
 
-#define WORD(text) ((struct aka_word){text, strlen(text)})
+#define WORD(text) ((struct aka_str){text, strlen(text)})
 
 static uint64_t hash(const void *bytes, size_t length,
                      const unsigned char secret[16])
@@ -124,9 +124,9 @@ static void only_a_whole_proxy_header_names_a_client(void **state)
     aka_proxy_header_source(WORD("PROXY UNKNOWN\r\n"), &client);
     aka_proxy_header_source(WORD("PROXY TCP4 nobody 192.0.2.1 1 2\r\n"),
                             &client);
-    aka_proxy_header_source((struct aka_word){v2, sizeof v2 - 2}, &client);
+    aka_proxy_header_source((struct aka_str){v2, sizeof v2 - 2}, &client);
     assert_true(aka_address_equals(&client, &peer));
-    aka_proxy_header_source((struct aka_word){v2, sizeof v2 - 1}, &client);
+    aka_proxy_header_source((struct aka_str){v2, sizeof v2 - 1}, &client);
     assert_true(aka_address_equals(&client, &v4));
     aka_proxy_header_source(WORD("PROXY TCP6 2001:db8::7 ::1 1 2\r\n"),
                             &client);

@@ -16,11 +16,11 @@ static char *const bytes = buffer + 1;
 static bool is_accepted(struct message message)
 {
     struct aka_frame frame;
-    struct aka_word data;
+    struct aka_str data;
 
     memcpy(bytes, &message.frame, sizeof frame);
     if (!aka_frame_parse(
-            (struct aka_word){bytes, sizeof frame + message.data_bytes},
+            (struct aka_str){bytes, sizeof frame + message.data_bytes},
             message.has_descriptor, &frame, &data)) {
         return false;
     }
@@ -67,12 +67,12 @@ static void a_descriptor_too_many_or_too_few_is_refused(void **state)
 static void a_message_shorter_than_a_frame_is_refused(void **state)
 {
     struct aka_frame frame = {.type = AKA_FRAME_MORE};
-    struct aka_word data;
+    struct aka_str data;
 
     (void)state;
     memcpy(bytes, &frame, sizeof frame);
     for (size_t length = 0; length < sizeof frame; length++) {
-        assert_false(aka_frame_parse((struct aka_word){bytes, length}, false,
+        assert_false(aka_frame_parse((struct aka_str){bytes, length}, false,
                                      &frame, &data));
     }
 }

@@ -19,7 +19,7 @@ static enum aka_head_verdict verdict_under(const struct aka_head_limits *under,
                                            const char *text)
 {
     return aka_head_read(&(struct aka_head){0},
-                         (struct aka_word){text, strlen(text)}, under);
+                         (struct aka_str){text, strlen(text)}, under);
 }
 
 static void assert_verdicts(const char *const *texts, size_t count,
@@ -58,9 +58,8 @@ static void a_request_is_ready_at_its_last_byte_and_no_sooner(void **state)
         struct aka_head head = {0};
         size_t length = 0;
 
-        while (
-            aka_head_read(&head, (struct aka_word){texts[i], length}, &limits)
-            != AKA_HEAD_READY) {
+        while (aka_head_read(&head, (struct aka_str){texts[i], length}, &limits)
+               != AKA_HEAD_READY) {
             assert_true(length++ < strlen(texts[i]));
         }
         assert_int_equal(length, strlen(texts[i]));
@@ -147,7 +146,7 @@ static void a_full_buffer_is_ready_whatever_it_holds(void **state)
     assert_int_equal(verdict_under(&small, GET), AKA_HEAD_READY);
 }
 
-static void assert_span(struct aka_span span, struct aka_word bytes,
+static void assert_span(struct aka_span span, struct aka_str bytes,
                         const char *expected)
 {
     assert_int_equal(span.length, strlen(expected));
@@ -159,7 +158,7 @@ static void only_the_first_of_a_pipeline_is_read(void **state)
     static const char first[] = "\r\nPUT /a?b HTTP/1.1\r\nhOST:  x:80 \r\n\r\n";
     static const char both[] =
         "\r\nPUT /a?b HTTP/1.1\r\nhOST:  x:80 \r\n\r\n" GET "Host: y\r\n\r\n";
-    const struct aka_word bytes = {both, strlen(both)};
+    const struct aka_str bytes = {both, strlen(both)};
     struct aka_head head = {0};
 
     (void)state;
@@ -170,11 +169,11 @@ static void only_the_first_of_a_pipeline_is_read(void **state)
     assert_int_equal(head.head_bytes, strlen(first));
 }
 
-static void assert_proxy_header(struct aka_word bytes, size_t expected)
+static void assert_proxy_header(struct aka_str bytes, size_t expected)
 {
     for (size_t length = 0; length <= bytes.length; length++) {
         assert_int_equal(
-            aka_proxy_header_length((struct aka_word){bytes.text, length}),
+            aka_proxy_header_length((struct aka_str){bytes.text, length}),
             length < expected ? 0 : expected);
     }
 }
@@ -186,18 +185,18 @@ static void a_proxy_header_is_measured_once_it_is_whole(void **state)
     static const char v2[16 + 258 + 5] = V2_SIGNATURE "\x21\x11\x01\x02";
 
     (void)state;
-    assert_proxy_header((struct aka_word){v1, strlen(v1)},
+    assert_proxy_header((struct aka_str){v1, strlen(v1)},
                         strlen(v1) - strlen(GET));
-    assert_proxy_header((struct aka_word){shortest, strlen(shortest)},
+    assert_proxy_header((struct aka_str){shortest, strlen(shortest)},
                         strlen(shortest));
-    assert_proxy_header((struct aka_word){v2, sizeof v2}, 16 + 258);
+    assert_proxy_header((struct aka_str){v2, sizeof v2}, 16 + 258);
 }
 
 static void what_is_no_proxy_header_is_not_waited_for(void **state)
 {
     static const char endless[107] = "PROXY ";
     static const char huge[] = V2_SIGNATURE "\x21\x11\xff\xff";
-    const struct aka_word cases[] = {
+    const struct aka_str cases[] = {
         {GET, strlen(GET)}, {endless, sizeof endless}, {huge, sizeof huge}};
 
     (void)state;

@@ -3,7 +3,7 @@
 
 #include "aka/gateway/hello.h"
 
-#define BYTES(text) ((struct aka_word){text, sizeof(text) - 1})
+#define BYTES(text) ((struct aka_str){text, sizeof(text) - 1})
 
 /* A version, a random number, no session, one cipher and no compression. */
 #define FIXED                                                                  \
@@ -34,12 +34,12 @@
 
 static void it_is_awaited_until_its_last_byte(void **state)
 {
-    const struct aka_word hellos[] = {BYTES(OLD_HELLO), BYTES(NEW_HELLO),
-                                      BYTES(SPLIT_HELLO)};
+    const struct aka_str hellos[] = {BYTES(OLD_HELLO), BYTES(NEW_HELLO),
+                                     BYTES(SPLIT_HELLO)};
 
     (void)state;
     for (size_t i = 0; i < AKA_COUNT_OF(hellos); i++) {
-        struct aka_word part = {hellos[i].text, 0};
+        struct aka_str part = {hellos[i].text, 0};
 
         for (; part.length < hellos[i].length; part.length++) {
             assert_in_range(aka_hello_read(part).needed_bytes, part.length + 1,
@@ -61,7 +61,7 @@ static void it_tells_what_a_client_has_left_out(void **state)
 
 static void what_is_no_client_hello_is_not_waited_for(void **state)
 {
-    const struct aka_word others[] = {
+    const struct aka_str others[] = {
         BYTES("G"), BYTES("\x15\3\1"), BYTES("\x16\3\1\xff\xff"),
         BYTES("\x16\3\1\0\0"), BYTES("\x16\3\1\0\4\2\0\1\0")};
 

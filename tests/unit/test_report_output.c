@@ -67,7 +67,7 @@ static void shares_stay_between_none_and_all(void **unused)
 static void text_cannot_leave_its_quotes_or_element(void **unused)
 {
     char buffer[128] = "";
-    struct aka_output out = {append, buffer};
+    struct aka_writer out = {append, buffer};
 
     (void)unused;
     aka_put_quoted(&out, "a\"b\\%s");

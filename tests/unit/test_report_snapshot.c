@@ -85,7 +85,7 @@ static char *render(aka_render_fn *renderer)
     size_t length;
     FILE *file = open_memstream(&text, &length);
 
-    renderer(&(struct aka_output){write_to_file, file}, snapshot);
+    renderer(&(struct aka_writer){write_to_file, file}, snapshot);
     fclose(file);
     assert_int_equal(strlen(text), length);
     return text;

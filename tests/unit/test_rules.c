@@ -17,8 +17,8 @@ static struct aka_rule parsed(const char *value)
 static const struct aka_rule *match(const struct aka_rule *rules, size_t count,
                                     const char *target)
 {
-    struct aka_word query = aka_word_trimmed(target);
-    struct aka_word path = aka_target_path(&query);
+    struct aka_str query = aka_str_trimmed(target);
+    struct aka_str path = aka_target_path(&query);
 
     return aka_rules_match(rules, count, path, query);
 }
@@ -30,7 +30,7 @@ static void actions_come_in_any_case_and_order_and_add_up(void **state)
 
     (void)state;
     assert_true(aka_rule_parse(&rule, "/a,b max=4", &refusal));
-    assert_true(aka_word_is(rule.pattern, "/a,b"));
+    assert_true(aka_str_is(rule.pattern, "/a,b"));
     assert_int_equal(rule.rank, AKA_RANK_LAST);
     assert_int_equal(rule.max_running, 4);
     assert_int_equal(rule.max_wait_us, 1500 * AKA_MS);
@@ -95,7 +95,7 @@ static void patterns_match_paths_and_parameters(void **state)
 
     (void)state;
     for (size_t i = 0; i < AKA_COUNT_OF(cases); i++) {
-        struct aka_rule rule = {.pattern = aka_word_trimmed(cases[i][0])};
+        struct aka_rule rule = {.pattern = aka_str_trimmed(cases[i][0])};
 
         if (!match(&rule, 1, cases[i][1]) || match(&rule, 1, cases[i][2])) {
             fail_msg("wrong for '%s'", cases[i][0]);

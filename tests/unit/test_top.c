@@ -37,9 +37,9 @@ static int tear_down(void **unused)
 static struct aka_note note_of(const char *target, const char *address,
                                aka_us stamp_us)
 {
-    struct aka_request request = {aka_word_trimmed("GET"),
-                                  aka_word_trimmed("h"),
-                                  aka_word_trimmed(target),
+    struct aka_request request = {aka_str_trimmed("GET"),
+                                  aka_str_trimmed("h"),
+                                  aka_str_trimmed(target),
                                   {{0}}};
     struct aka_range range;
     struct aka_note note;

@@ -5,7 +5,7 @@
 #define AKA_RULES_H
 
 #include "aka/config/settings.h"
-#include "aka/words.h"
+#include "aka/str.h"
 
 /* Lower ranks go first. */
 enum aka_rank {
@@ -15,7 +15,7 @@ enum aka_rank {
 };
 
 struct aka_rule {
-    struct aka_word pattern; /* points into the directive's value */
+    struct aka_str pattern; /* points into the directive's value */
     enum aka_rank rank;
     uint32_t max_running; /* 0 if there is no limit */
     aka_us max_wait_us;   /* likewise */
@@ -23,7 +23,7 @@ struct aka_rule {
 };
 
 /* The pattern in a directive's value, which is its first word. */
-struct aka_word aka_rule_pattern_of(const char *value);
+struct aka_str aka_rule_pattern_of(const char *value);
 
 /* Adds what `value` says to the rule, which may be all zeroes. The value must
  * outlive the rule. On failure the rule is unchanged. */
@@ -34,7 +34,7 @@ bool aka_rule_parse(struct aka_rule *rule, const char *value,
  * are as the client sent them, except that the path has been cleared of dot
  * segments and repeated slashes. */
 const struct aka_rule *aka_rules_match(const struct aka_rule *rules,
-                                       size_t count, struct aka_word path,
-                                       struct aka_word query);
+                                       size_t count, struct aka_str path,
+                                       struct aka_str query);
 
 #endif

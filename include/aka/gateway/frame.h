@@ -103,7 +103,7 @@ struct aka_frame {
 
     /* From a child: the server of its latest request, and the bytes of input
      * that it has taken in this exchange. */
-    uint32_t site;
+    uint32_t vhost;
     uint64_t taken;
     uint32_t is_tunnel; /* the server has switched protocols */
 
@@ -188,7 +188,7 @@ struct aka_start {
 
 /* Splits a child's message. Under mpm_itk a tenant's code can write anything
  * to its channel, so this is false for all that no child of ours would say. */
-bool aka_frame_parse(struct aka_word message, bool has_descriptor,
-                     struct aka_frame *frame, struct aka_word *data);
+bool aka_frame_parse(struct aka_str message, bool has_descriptor,
+                     struct aka_frame *frame, struct aka_str *data);
 
 #endif

@@ -7,7 +7,7 @@
 #define AKA_HEAD_H
 
 #include "aka/address.h"
-#include "aka/words.h"
+#include "aka/str.h"
 
 /* httpd's LimitRequest* directives, and the most that the gateway takes in. */
 struct aka_head_limits {
@@ -60,30 +60,29 @@ struct aka_head {
 };
 
 /* `bytes` is all that has come so far, and only grows between calls. */
-enum aka_head_verdict aka_head_read(struct aka_head *head,
-                                    struct aka_word bytes,
+enum aka_head_verdict aka_head_read(struct aka_head *head, struct aka_str bytes,
                                     const struct aka_head_limits *limits);
 
-static inline struct aka_word aka_span_in(struct aka_span span,
-                                          struct aka_word bytes)
+static inline struct aka_str aka_span_in(struct aka_span span,
+                                         struct aka_str bytes)
 {
-    return (struct aka_word){span.length ? bytes.text + span.start : "",
-                             span.length};
+    return (struct aka_str){span.length ? bytes.text + span.start : "",
+                            span.length};
 }
 
 /* The value of the last header of that name, in any case. It is empty if there
  * is none, or the head is unfinished. */
-struct aka_word aka_head_field(const struct aka_head *head,
-                               struct aka_word bytes, const char *name);
+struct aka_str aka_head_field(const struct aka_head *head, struct aka_str bytes,
+                              const char *name);
 
 #define AKA_PROXY_HEADER_MAX 4096
 
 /* The length of the PROXY protocol's header that `bytes` starts with: 0 if
  * there are too few to tell, and -1 if it is no such header. */
-int aka_proxy_header_length(struct aka_word bytes);
+int aka_proxy_header_length(struct aka_str bytes);
 
 /* Sets `address` to the client's, if that whole header names one. */
-void aka_proxy_header_source(struct aka_word header,
+void aka_proxy_header_source(struct aka_str header,
                              struct aka_address *address);
 
 #endif

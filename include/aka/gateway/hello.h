@@ -4,7 +4,7 @@
 #ifndef AKA_HELLO_H
 #define AKA_HELLO_H
 
-#include "aka/words.h"
+#include "aka/str.h"
 
 struct aka_hello {
     /* It is unfinished if this is more than has come. Whatever is no
@@ -16,6 +16,6 @@ struct aka_hello {
     bool lacks_tls_1_3;
 };
 
-struct aka_hello aka_hello_read(struct aka_word bytes);
+struct aka_hello aka_hello_read(struct aka_str bytes);
 
 #endif

@@ -5,7 +5,7 @@
 #ifndef AKA_HTTP2_LIMITS_H
 #define AKA_HTTP2_LIMITS_H
 
-#include "aka/words.h"
+#include "aka/str.h"
 
 #define AKA_HTTP2_STREAMS_MAX 100U
 
@@ -54,7 +54,7 @@ struct aka_http2_meter {
 
 /* Returns what the client has sent too much of, or NULL. */
 const char *aka_http2_meter_read(struct aka_http2_meter *meter,
-                                 struct aka_word bytes, size_t block_bytes_max,
+                                 struct aka_str bytes, size_t block_bytes_max,
                                  aka_us now_us);
 
 static inline bool

@@ -10,7 +10,7 @@
 #ifndef AKA_HTTP2_RECORD_H
 #define AKA_HTTP2_RECORD_H
 
-#include "aka/words.h"
+#include "aka/str.h"
 
 enum aka_record_type {
     AKA_RECORD_HEAD, /* fields; in the input, after a struct aka_http2_head */
@@ -53,8 +53,8 @@ struct aka_http2_head {
 
 /* In a record, a field is its two lengths, its name and its value. */
 struct aka_field {
-    struct aka_word name;
-    struct aka_word value;
+    struct aka_str name;
+    struct aka_str value;
 };
 
 static inline size_t aka_field_size(struct aka_field field)
@@ -66,12 +66,12 @@ static inline size_t aka_field_size(struct aka_field field)
 char *aka_field_write(char *to, struct aka_field field);
 
 /* Takes the first field off `fields`. False if no whole one is left. */
-bool aka_field_next(struct aka_word *fields, struct aka_field *field);
+bool aka_field_next(struct aka_str *fields, struct aka_field *field);
 
 /* Whether a field is about an HTTP/1 connection, and so has no place here. */
-bool aka_field_is_hop_by_hop(struct aka_word name);
+bool aka_field_is_hop_by_hop(struct aka_str name);
 
 /* The value without the spaces and tabs around it. */
-struct aka_word aka_field_trimmed(struct aka_word value);
+struct aka_str aka_field_trimmed(struct aka_str value);
 
 #endif

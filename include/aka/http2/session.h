@@ -62,7 +62,7 @@ struct aka_http2_calls {
     /* Appends a record to the stream's input. False refuses a request that
      * has not begun to run, so that the client may send it again. */
     bool (*input)(struct aka_http2_stream *stream, struct aka_record record,
-                  struct aka_word payload);
+                  struct aka_str payload);
 
     /* Takes up to `size` bytes of its output. Returns 0 if there are none yet,
      * and -1 if there will be no more. */
@@ -79,7 +79,7 @@ struct aka_http2_session *aka_http2_create(const struct aka_http2_calls *calls,
 void aka_http2_destroy(struct aka_http2_session *session);
 
 /* Takes all of the client's bytes. After an error, only a GOAWAY is sent. */
-void aka_http2_receive(struct aka_http2_session *session, struct aka_word bytes,
+void aka_http2_receive(struct aka_http2_session *session, struct aka_str bytes,
                        aka_us now_us);
 
 /* Writes whole frames until there are none left, or they fill `size`, and

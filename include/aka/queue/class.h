@@ -8,7 +8,7 @@
 #define AKA_QUEUE_CLASS_H
 
 #include "aka/address.h"
-#include "aka/words.h"
+#include "aka/str.h"
 
 /* The examples are for GET shop.example/a/b/c/d.php?s=cats&page=2. */
 enum aka_level {
@@ -28,9 +28,9 @@ enum aka_level {
 #define AKA_LEVEL_ROUTE AKA_LEVEL_NAMES /* the narrowest of the route */
 
 struct aka_request {
-    struct aka_word method;
-    struct aka_word host;
-    struct aka_word target;    /* the path and the query, as they were sent */
+    struct aka_str method;
+    struct aka_str host;
+    struct aka_str target;     /* the path and the query, as they were sent */
     struct aka_address client; /* the forwarded one, if the proxy is trusted */
 };
 

@@ -6,7 +6,7 @@
 #include "aka/report/output.h"
 #include "aka/report/snapshot.h"
 
-typedef void aka_render_fn(const struct aka_output *out,
+typedef void aka_render_fn(const struct aka_writer *out,
                            const struct aka_snapshot *snapshot);
 
 aka_render_fn aka_render_json;

@@ -7,25 +7,25 @@
 
 #include "aka/base.h"
 
-struct aka_output {
+struct aka_writer {
     void (*write)(void *context, const char *text, size_t length);
     void *context;
 };
 
-void aka_put(const struct aka_output *out, const char *text);
+void aka_put(const struct aka_writer *out, const char *text);
 
 /* For short pieces: the result is cut off at 511 bytes. */
-void aka_putf(const struct aka_output *out, const char *format, ...)
+void aka_putf(const struct aka_writer *out, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
 
 /* In double quotes, as JSON and Prometheus both want printable ASCII. */
-void aka_put_quoted(const struct aka_output *out, const char *text);
+void aka_put_quoted(const struct aka_writer *out, const char *text);
 
 /* As the text of an HTML element or attribute. */
-void aka_put_html(const struct aka_output *out, const char *text);
+void aka_put_html(const struct aka_writer *out, const char *text);
 
 /* As the value of a query parameter. */
-void aka_put_query(const struct aka_output *out, const char *text);
+void aka_put_query(const struct aka_writer *out, const char *text);
 
 /* Printable ASCII. */
 struct aka_sentence {

@@ -38,10 +38,10 @@ def test_there_is_nothing_to_connect_to_but_the_listen_lines(site):
     }
     assert {kind for kind, _ in named} == {"u_str"}
     for _, name in named:
-        with socket.socket(socket.AF_UNIX) as doorbell:
-            doorbell.setblocking(False)
-            if doorbell.connect_ex(name.replace("@", "\0")) == 0:
-                doorbell.send(request_bytes("/post.php?posing"))
+        with socket.socket(socket.AF_UNIX) as wakeup:
+            wakeup.setblocking(False)
+            if wakeup.connect_ex(name.replace("@", "\0")) == 0:
+                wakeup.send(request_bytes("/post.php?posing"))
     time.sleep(2.5)
     gateway.visit(server)
     assert not gateway.runs(server)

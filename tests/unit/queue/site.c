@@ -374,7 +374,7 @@ static struct aka_address address_of(struct flow *flow)
                                  (uint8_t)(host % 10)}};
 }
 
-static struct aka_word write_target(struct flow *flow, char *target)
+static struct aka_str write_target(struct flow *flow, char *target)
 {
     size_t length = 0;
 
@@ -390,7 +390,7 @@ static struct aka_word write_target(struct flow *flow, char *target)
             target[length++] = (char)('a' + word % 26);
         } while (word /= 26);
     }
-    return (struct aka_word){target, length};
+    return (struct aka_str){target, length};
 }
 
 /* It is drawn when it is sent, so that stock gets the same requests. */

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-#include "aka/words.h"
+#include "aka/str.h"
 
 #include <string.h>
 
@@ -46,10 +46,10 @@ static bool is_numeric(char c)
 }
 
 /* Takes the leading characters that do (or do not) pass the test. */
-static struct aka_word take(struct aka_word *text, bool (*test)(char),
-                            bool passing)
+static struct aka_str take(struct aka_str *text, bool (*test)(char),
+                           bool passing)
 {
-    struct aka_word taken = {text->text, 0};
+    struct aka_str taken = {text->text, 0};
 
     while (taken.length < text->length
            && test(text->text[taken.length]) == passing) {
@@ -60,9 +60,9 @@ static struct aka_word take(struct aka_word *text, bool (*test)(char),
     return taken;
 }
 
-struct aka_word aka_word_trimmed(const char *text)
+struct aka_str aka_str_trimmed(const char *text)
 {
-    struct aka_word word = {text, strlen(text)};
+    struct aka_str word = {text, strlen(text)};
 
     take(&word, is_space, true);
     while (word.length > 0 && is_space(word.text[word.length - 1])) {
@@ -71,42 +71,42 @@ struct aka_word aka_word_trimmed(const char *text)
     return word;
 }
 
-bool aka_word_next(struct aka_word *list, struct aka_word *word)
+bool aka_str_next(struct aka_str *list, struct aka_str *word)
 {
     take(list, is_separator, true);
     *word = take(list, is_separator, false);
     return word->length > 0;
 }
 
-struct aka_word aka_word_until(struct aka_word *rest, char end)
+struct aka_str aka_str_until(struct aka_str *rest, char end)
 {
     const char *found =
         rest->length > 0 ? memchr(rest->text, end, rest->length) : NULL;
-    struct aka_word word = {rest->text, found ? (size_t)(found - rest->text)
-                                              : rest->length};
+    struct aka_str word = {rest->text,
+                           found ? (size_t)(found - rest->text) : rest->length};
 
-    *rest = found ? (struct aka_word){found + 1, rest->length - word.length - 1}
-                  : (struct aka_word){NULL, 0};
+    *rest = found ? (struct aka_str){found + 1, rest->length - word.length - 1}
+                  : (struct aka_str){NULL, 0};
     return word;
 }
 
-struct aka_word aka_target_path(struct aka_word *target)
+struct aka_str aka_target_path(struct aka_str *target)
 {
-    struct aka_word path = aka_word_until(target, '?');
+    struct aka_str path = aka_str_until(target, '?');
 
     if (path.length == 0 || path.text[0] == '/') {
         return path;
     }
     for (unsigned slashes = 0; slashes < 3; slashes++) {
-        aka_word_until(&path, '/');
+        aka_str_until(&path, '/');
     }
-    return path.text ? (struct aka_word){path.text - 1, path.length + 1}
-                     : (struct aka_word){"/", 1};
+    return path.text ? (struct aka_str){path.text - 1, path.length + 1}
+                     : (struct aka_str){"/", 1};
 }
 
-bool aka_word_strip(struct aka_word *word, const char *lower)
+bool aka_str_strip(struct aka_str *word, const char *lower)
 {
-    if (!aka_word_starts(*word, lower)) {
+    if (!aka_str_starts(*word, lower)) {
         return false;
     }
     word->text += strlen(lower);
@@ -114,7 +114,7 @@ bool aka_word_strip(struct aka_word *word, const char *lower)
     return true;
 }
 
-bool aka_word_number(struct aka_word word, double *number)
+bool aka_str_number(struct aka_str word, double *number)
 {
     /* More digits than this would not be exact, and no setting needs them. */
     const size_t longest = 15;
@@ -141,19 +141,19 @@ bool aka_word_number(struct aka_word word, double *number)
 }
 
 /* A number times its unit, or 0 if the word is not that. */
-static double quantity(struct aka_word word, const struct unit *units,
+static double quantity(struct aka_str word, const struct unit *units,
                        size_t count)
 {
     double number;
 
-    aka_word_strip(&word, "+");
-    if (!aka_word_number(take(&word, is_numeric, true), &number)) {
+    aka_str_strip(&word, "+");
+    if (!aka_str_number(take(&word, is_numeric, true), &number)) {
         return 0;
     }
     take(&word, is_space, true);
     for (const struct unit *unit = units; unit < units + count; unit++) {
         for (const char *const *name = unit->spellings; *name; name++) {
-            if (aka_word_is(word, *name)) {
+            if (aka_str_is(word, *name)) {
                 return number * unit->factor;
             }
         }
@@ -161,7 +161,7 @@ static double quantity(struct aka_word word, const struct unit *units,
     return 0;
 }
 
-bool aka_word_duration(struct aka_word word, aka_us *duration_us)
+bool aka_str_duration(struct aka_str word, aka_us *duration_us)
 {
     double rounded_us =
         quantity(word, time_units, AKA_COUNT_OF(time_units)) + 0.5;
@@ -173,7 +173,7 @@ bool aka_word_duration(struct aka_word word, aka_us *duration_us)
     return true;
 }
 
-bool aka_word_size(struct aka_word word, uint64_t *bytes)
+bool aka_str_size(struct aka_str word, uint64_t *bytes)
 {
     double size = quantity(word, size_units, AKA_COUNT_OF(size_units));
 
@@ -184,7 +184,7 @@ bool aka_word_size(struct aka_word word, uint64_t *bytes)
     return true;
 }
 
-bool aka_word_percent(struct aka_word word, double *percent)
+bool aka_str_percent(struct aka_str word, double *percent)
 {
     *percent = quantity(word, &percent_unit, 1);
     return *percent > 0 && *percent <= 100;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-#include "child/doorbell.h"
+#include "child/wakeup.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -13,21 +13,21 @@ static struct sockaddr_un name;
 static socklen_t name_size;
 
 /* With no name given, the kernel picks an abstract one. */
-static int make(int *bell)
+static int make(int *wakeup)
 {
     name = (struct sockaddr_un){.sun_family = AF_UNIX};
     name_size = sizeof name;
-    *bell = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    if (*bell < 0
-        || bind(*bell, (struct sockaddr *)&name, sizeof name.sun_family) != 0
-        || getsockname(*bell, (struct sockaddr *)&name, &name_size) != 0
-        || listen(*bell, 1) != 0) {
+    *wakeup = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    if (*wakeup < 0
+        || bind(*wakeup, (struct sockaddr *)&name, sizeof name.sun_family) != 0
+        || getsockname(*wakeup, (struct sockaddr *)&name, &name_size) != 0
+        || listen(*wakeup, 1) != 0) {
         return errno;
     }
-    return aka_doorbell_ring();
+    return aka_wakeup_send();
 }
 
-int aka_doorbell_ring(void)
+int aka_wakeup_send(void)
 {
     int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     int error =
@@ -38,28 +38,29 @@ int aka_doorbell_ring(void)
     return error == EAGAIN ? 0 : error;
 }
 
-int aka_doorbell_try(void)
+int aka_wakeup_try(void)
 {
-    int bell;
-    int error = make(&bell);
+    int wakeup;
+    int error = make(&wakeup);
 
-    aka_close(&bell);
+    aka_close(&wakeup);
     return error;
 }
 
-int aka_doorbell_install(void)
+int aka_wakeup_install(void)
 {
-    int bell;
-    int error = make(&bell);
+    int wakeup;
+    int error = make(&wakeup);
 
     /* Those of other buckets are closed by now. */
     for (size_t i = 0; error == 0 && i < aka_gateways.listener_count; i++) {
         int listener = aka_gateways.listeners[i];
 
-        if (aka_is_listener(listener) && dup3(bell, listener, O_CLOEXEC) < 0) {
+        if (aka_is_listener(listener)
+            && dup3(wakeup, listener, O_CLOEXEC) < 0) {
             error = errno;
         }
     }
-    aka_close(&bell);
+    aka_close(&wakeup);
     return error;
 }

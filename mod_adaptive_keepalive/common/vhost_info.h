@@ -2,8 +2,8 @@
 /* What the gateway has to know of each server: whether its connections must go
  * direct, and how long it waits for a request. Other modules keep their
  * settings to themselves, so these are read from the configuration's tree. */
-#ifndef AKA_COMMON_SITES_H
-#define AKA_COMMON_SITES_H
+#ifndef AKA_COMMON_VHOST_INFO_H
+#define AKA_COMMON_VHOST_INFO_H
 
 #include "common/module.h"
 
@@ -21,7 +21,7 @@ enum aka_stage_name {
     AKA_STAGES
 };
 
-struct aka_site {
+struct aka_vhost_info {
     server_rec *server;
     uint32_t index;
     bool is_tls;
@@ -38,25 +38,26 @@ struct aka_site {
 
 /* Call in post_config, after mod_ssl. Returns why all connections must go
  * direct, or NULL. */
-const char *aka_sites_read(apr_pool_t *pconf, server_rec *main_server);
+const char *aka_vhost_info_read(apr_pool_t *pconf, server_rec *main_server);
 
 /* For how long a module counts a client's requests in each child, or 0. */
-aka_us aka_sites_counting_us(void);
+aka_us aka_vhost_info_counting_us(void);
 
 /* How long RequestReadTimeout allows for a stage of which so many bytes have
  * come, or AKA_NEVER. `first` is the first server of the connection's address.
  */
-aka_us aka_stage_allowed_us(const struct aka_site *first,
+aka_us aka_stage_allowed_us(const struct aka_vhost_info *first,
                             const struct aka_stage *stage, int64_t bytes);
 
-uint32_t aka_sites_count(void);
-const struct aka_site *aka_site_at(uint32_t index);
-const struct aka_site *aka_site_of(const server_rec *s);
+uint32_t aka_vhost_info_count(void);
+const struct aka_vhost_info *aka_vhost_info_at(uint32_t index);
+const struct aka_vhost_info *aka_vhost_info_of(const server_rec *s);
 
 /* Tells the status and the log what goes direct, given that result. */
-void aka_sites_report(const char *reason_for_all);
+void aka_vhost_info_report_all(const char *reason_for_all);
 
 /* Tells the status that a server's connections go direct. */
-void aka_site_report(const struct aka_site *site, const char *reason);
+void aka_vhost_info_report(const struct aka_vhost_info *vhost,
+                           const char *reason);
 
 #endif

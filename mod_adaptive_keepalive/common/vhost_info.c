@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-#include "common/sites.h"
+#include "common/vhost_info.h"
 
 #include <apr_hash.h>
 #include <apr_strings.h>
@@ -10,7 +10,7 @@
 /* What a server's directives ask for. A virtual host has the main server's
  * too, even those that it overrides, since a direct connection is never wrong.
  */
-struct findings {
+struct directives {
     const char *of_all; /* servers */
     const char *of_any; /* connection to this one */
     const char *of_tls;
@@ -72,9 +72,9 @@ static const struct aka_stage default_stages[AKA_STAGES] = {
     [AKA_STAGE_BODY] = {20 * AKA_SECOND, 0, AKA_SECOND / 500},
 };
 
-static struct aka_site *sites;
-static uint32_t site_count;
-static apr_hash_t *sites_by_server;
+static struct aka_vhost_info *infos;
+static uint32_t info_count;
+static apr_hash_t *infos_by_server;
 static aka_us counting_us;
 
 static bool is_named(const ap_directive_t *node, const char *name)
@@ -84,10 +84,10 @@ static bool is_named(const ap_directive_t *node, const char *name)
 
 static bool is_listed(const char *list, const char *word)
 {
-    struct aka_word rest = aka_word_trimmed(list);
-    struct aka_word each;
+    struct aka_str rest = aka_str_trimmed(list);
+    struct aka_str each;
 
-    while (aka_word_next(&rest, &each)) {
+    while (aka_str_next(&rest, &each)) {
         if (each.length == strlen(word)
             && ap_cstr_casecmpn(each.text, word, each.length) == 0) {
             return true;
@@ -96,7 +96,7 @@ static bool is_listed(const char *list, const char *word)
     return false;
 }
 
-static void apply_rule(struct findings *found, const struct rule *rule,
+static void apply_rule(struct directives *found, const struct rule *rule,
                        const char *word, bool is_in_section)
 {
     if (is_listed(rule->harmless, word)) {
@@ -114,7 +114,7 @@ static void apply_rule(struct findings *found, const struct rule *rule,
 }
 
 /* NAME=SECONDS[-SECONDS][,MinRate=BYTES], which mod_reqtimeout has checked. */
-static void read_stage(struct findings *found, const char *word)
+static void read_stage(struct directives *found, const char *word)
 {
     const char *value = ap_strchr_c(word, '=');
     const char *rate = ap_strcasestr(word, ",minrate=");
@@ -122,8 +122,8 @@ static void read_stage(struct findings *found, const char *word)
     apr_int64_t per_second = rate ? apr_atoi64(ap_strchr_c(rate, '=') + 1) : 0;
 
     for (int i = 0; value && i < AKA_STAGES; i++) {
-        if (aka_word_is((struct aka_word){word, (size_t)(value - word)},
-                        stage_names[i])) {
+        if (aka_str_is((struct aka_str){word, (size_t)(value - word)},
+                       stage_names[i])) {
             found->stages[i] = (struct aka_stage){
                 .timeout_us = apr_atoi64(value + 1) * AKA_SECOND,
                 .max_us = max ? apr_atoi64(max + 1) * AKA_SECOND : 0,
@@ -144,20 +144,20 @@ static uint64_t size_in(const char *word)
 }
 
 /* mod_proxy's tunnels wait for their clients as long as for their backends. */
-static void read_proxy_timeout(struct findings *found,
+static void read_proxy_timeout(struct directives *found,
                                const ap_directive_t *node, const char *word)
 {
-    struct aka_word value = aka_word_trimmed(word);
+    struct aka_str value = aka_str_trimmed(word);
     apr_interval_time_t timeout_us;
 
-    if ((is_named(node, "ProxyTimeout") || aka_word_strip(&value, "timeout="))
+    if ((is_named(node, "ProxyTimeout") || aka_str_strip(&value, "timeout="))
         && ap_timeout_parameter_parse(value.text, &timeout_us, "s")
                == APR_SUCCESS) {
         found->proxy_timeout_us = aka_max(found->proxy_timeout_us, timeout_us);
     }
 }
 
-static void read_word(struct findings *found, const ap_directive_t *node,
+static void read_word(struct directives *found, const ap_directive_t *node,
                       const char *word, bool is_in_section)
 {
     for (size_t i = 0; i < AKA_COUNT_OF(rules); i++) {
@@ -209,16 +209,16 @@ static const char *place_of(apr_pool_t *p, const char *file, unsigned line)
     return apr_psprintf(p, "%pp:%u", (void *)file, line);
 }
 
-/* Virtual hosts are not entered, but noted in `vhosts` by their place. */
-static void read_tree(apr_pool_t *p, struct findings *found,
+/* Virtual hosts are not entered, but noted in `sections` by their place. */
+static void read_tree(apr_pool_t *p, struct directives *found,
                       const ap_directive_t *node, bool is_in_section,
-                      apr_hash_t *vhosts)
+                      apr_hash_t *sections)
 {
     for (; node; node = node->next) {
         const char *args = node->args ? node->args : "";
 
         if (is_named(node, "<VirtualHost")) {
-            apr_hash_set(vhosts,
+            apr_hash_set(sections,
                          place_of(p, node->filename, (unsigned)node->line_num),
                          APR_HASH_KEY_STRING, node);
             continue;
@@ -226,7 +226,7 @@ static void read_tree(apr_pool_t *p, struct findings *found,
         while (*args) {
             read_word(found, node, ap_getword_conf(p, &args), is_in_section);
         }
-        read_tree(p, found, node->first_child, true, vhosts);
+        read_tree(p, found, node->first_child, true, sections);
     }
 }
 
@@ -237,7 +237,8 @@ static bool is_auto(const server_rec *s)
     return settings->mode == AKA_MODE_ON && settings->policy == AKA_POLICY_AUTO;
 }
 
-static const char *reason_for(const server_rec *s, const struct findings *found)
+static const char *reason_for(const server_rec *s,
+                              const struct directives *found)
 {
     if (!is_auto(s)) {
         return "it is not On under the auto policy";
@@ -258,22 +259,22 @@ static const char *reason_for(const server_rec *s, const struct findings *found)
     return found->of_tls;
 }
 
-static void add_site(server_rec *s, const struct findings *found)
+static void add_vhost(server_rec *s, const struct directives *found)
 {
-    struct aka_site *site = &sites[site_count];
+    struct aka_vhost_info *vhost = &infos[info_count];
 
-    *site =
-        (struct aka_site){.server = s,
-                          .index = site_count++,
-                          .is_tls = aka_ssl_serves(s),
-                          .is_auto = is_auto(s),
-                          .direct_reason = reason_for(s, found),
-                          .body_limit = found->body_limit,
-                          .proxy_timeout_us = found->proxy_timeout_us,
-                          .ciphers = found->ciphers,
-                          .may_differ_from_sni = found->may_differ_from_sni};
-    memcpy(site->stages, found->stages, sizeof site->stages);
-    apr_hash_set(sites_by_server, &site->server, sizeof(void *), site);
+    *vhost = (struct aka_vhost_info){
+        .server = s,
+        .index = info_count++,
+        .is_tls = aka_ssl_serves(s),
+        .is_auto = is_auto(s),
+        .direct_reason = reason_for(s, found),
+        .body_limit = found->body_limit,
+        .proxy_timeout_us = found->proxy_timeout_us,
+        .ciphers = found->ciphers,
+        .may_differ_from_sni = found->may_differ_from_sni};
+    memcpy(vhost->stages, found->stages, sizeof vhost->stages);
+    apr_hash_set(infos_by_server, &vhost->server, sizeof(void *), vhost);
 }
 
 static bool has_directive(const char *name)
@@ -283,23 +284,23 @@ static bool has_directive(const char *name)
     return ap_find_command_in_modules(name, &from) != NULL;
 }
 
-const char *aka_sites_read(apr_pool_t *pconf, server_rec *main_server)
+const char *aka_vhost_info_read(apr_pool_t *pconf, server_rec *main_server)
 {
     const char *untested = aka_hooks_untested();
     /* An httpd without the directive has no such policy. */
-    struct findings shared = {.ciphers = "",
-                              .may_differ_from_sni =
-                                  !has_directive("SSLVHostSNIPolicy")};
-    apr_hash_t *vhosts;
+    struct directives shared = {.ciphers = "",
+                                .may_differ_from_sni =
+                                    !has_directive("SSLVHostSNIPolicy")};
+    apr_hash_t *sections;
     apr_pool_t *p;
     size_t count = 0;
 
     for (const server_rec *s = main_server; s; s = s->next) {
         count++;
     }
-    sites = apr_palloc(pconf, count * sizeof *sites);
-    site_count = 0;
-    sites_by_server = apr_hash_make(pconf);
+    infos = apr_palloc(pconf, count * sizeof *infos);
+    info_count = 0;
+    infos_by_server = apr_hash_make(pconf);
     if (ap_find_linked_module("mod_reqtimeout.c")) {
         memcpy(shared.stages, default_stages, sizeof shared.stages);
     }
@@ -311,22 +312,22 @@ const char *aka_sites_read(apr_pool_t *pconf, server_rec *main_server)
                         "mpm_itk's tenants do not get";
     }
     apr_pool_create(&p, pconf);
-    vhosts = apr_hash_make(p);
-    read_tree(p, &shared, ap_conftree, false, vhosts);
+    sections = apr_hash_make(p);
+    read_tree(p, &shared, ap_conftree, false, sections);
     for (server_rec *s = main_server; s; s = s->next) {
-        const ap_directive_t *node =
-            apr_hash_get(vhosts, place_of(p, s->defn_name, s->defn_line_number),
-                         APR_HASH_KEY_STRING);
-        struct findings found = shared;
+        const ap_directive_t *node = apr_hash_get(
+            sections, place_of(p, s->defn_name, s->defn_line_number),
+            APR_HASH_KEY_STRING);
+        struct directives found = shared;
 
         if (node) {
-            read_tree(p, &found, node->first_child, false, vhosts);
+            read_tree(p, &found, node->first_child, false, sections);
         }
         else if (s->is_virtual) {
             found.of_any = "another module has made it";
         }
         shared.of_all = found.of_all;
-        add_site(s, &found);
+        add_vhost(s, &found);
     }
     apr_pool_destroy(p);
     return untested ? apr_psprintf(pconf,
@@ -336,21 +337,21 @@ const char *aka_sites_read(apr_pool_t *pconf, server_rec *main_server)
                     : shared.of_all;
 }
 
-aka_us aka_sites_counting_us(void)
+aka_us aka_vhost_info_counting_us(void)
 {
     return counting_us;
 }
 
 /* mod_reqtimeout stays out of a connection whose first server has no use for
  * it, whatever the request's own server says. */
-static bool is_timed(const struct aka_site *site)
+static bool is_timed(const struct aka_vhost_info *vhost)
 {
-    return site->stages[AKA_STAGE_HANDSHAKE].timeout_us > 0
-           || site->stages[AKA_STAGE_HEAD].timeout_us > 0
-           || site->stages[AKA_STAGE_BODY].timeout_us > 0;
+    return vhost->stages[AKA_STAGE_HANDSHAKE].timeout_us > 0
+           || vhost->stages[AKA_STAGE_HEAD].timeout_us > 0
+           || vhost->stages[AKA_STAGE_BODY].timeout_us > 0;
 }
 
-aka_us aka_stage_allowed_us(const struct aka_site *first,
+aka_us aka_stage_allowed_us(const struct aka_vhost_info *first,
                             const struct aka_stage *stage, int64_t bytes)
 {
     aka_us allowed_us = stage->timeout_us + bytes * stage->per_byte_us;
@@ -361,24 +362,25 @@ aka_us aka_stage_allowed_us(const struct aka_site *first,
     return stage->max_us > 0 ? aka_min(allowed_us, stage->max_us) : allowed_us;
 }
 
-uint32_t aka_sites_count(void)
+uint32_t aka_vhost_info_count(void)
 {
-    return site_count;
+    return info_count;
 }
 
-const struct aka_site *aka_site_at(uint32_t index)
+const struct aka_vhost_info *aka_vhost_info_at(uint32_t index)
 {
-    return &sites[index < site_count ? index : 0];
+    return &infos[index < info_count ? index : 0];
 }
 
-const struct aka_site *aka_site_of(const server_rec *s)
+const struct aka_vhost_info *aka_vhost_info_of(const server_rec *s)
 {
-    return apr_hash_get(sites_by_server, &s, sizeof(void *));
+    return apr_hash_get(infos_by_server, &s, sizeof(void *));
 }
 
-void aka_site_report(const struct aka_site *site, const char *reason)
+void aka_vhost_info_report(const struct aka_vhost_info *vhost,
+                           const char *reason)
 {
-    const server_rec *s = site->server;
+    const server_rec *s = vhost->server;
     unsigned port = s->is_virtual && s->addrs ? s->addrs->host_port : 0;
     char name[AKA_TEXT_SIZE];
 
@@ -387,25 +389,25 @@ void aka_site_report(const struct aka_site *site, const char *reason)
     aka_gateway_report_direct(aka_module_state(), name, reason);
 }
 
-void aka_sites_report(const char *reason_for_all)
+void aka_vhost_info_report_all(const char *reason_for_all)
 {
-    const struct aka_site *first = NULL;
+    const struct aka_vhost_info *first = NULL;
 
     if (reason_for_all) {
         aka_gateway_report_direct(aka_module_state(), "*", reason_for_all);
-        ap_log_error(APLOG_MARK, APLOG_NOTICE, 0, sites->server,
+        ap_log_error(APLOG_MARK, APLOG_NOTICE, 0, infos->server,
                      "AKA0050: all connections go direct, because %s",
                      reason_for_all);
         return;
     }
-    for (uint32_t i = 0; i < site_count; i++) {
-        if (sites[i].direct_reason) {
-            aka_site_report(&sites[i], sites[i].direct_reason);
-            first = first ? first : &sites[i];
+    for (uint32_t i = 0; i < info_count; i++) {
+        if (infos[i].direct_reason) {
+            aka_vhost_info_report(&infos[i], infos[i].direct_reason);
+            first = first ? first : &infos[i];
         }
     }
     if (first) {
-        ap_log_error(APLOG_MARK, APLOG_NOTICE, 0, sites->server,
+        ap_log_error(APLOG_MARK, APLOG_NOTICE, 0, infos->server,
                      "AKA0050: connections to the address of %s go direct, "
                      "because %s; the status lists any others",
                      first->server->server_hostname, first->direct_reason);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-#include "child/shell.h"
+#include "child/blank_ssl.h"
 
 #include <openssl/err.h>
 
@@ -96,26 +96,26 @@ static SSL *shake_hands(SSL_CTX *context, int version, SSL_SESSION **session)
     return server;
 }
 
-SSL *aka_shell(int version, bool is_resumed)
+SSL *aka_blank_ssl(int version, bool is_resumed)
 {
-    static SSL *shells[TLS1_3_VERSION - SSL3_VERSION + 1][2];
+    static SSL *blanks[TLS1_3_VERSION - SSL3_VERSION + 1][2];
     static SSL_CTX *context;
     SSL_SESSION *session = NULL;
-    SSL **shell;
+    SSL **blank;
 
     if (version < SSL3_VERSION || version > TLS1_3_VERSION) {
         return NULL;
     }
-    shell = &shells[version - SSL3_VERSION][is_resumed];
-    if (*shell) {
-        return *shell;
+    blank = &blanks[version - SSL3_VERSION][is_resumed];
+    if (*blank) {
+        return *blank;
     }
     context = context ? context : make_context();
     if (context && is_resumed) {
         SSL_free(shake_hands(context, version, &session));
     }
-    *shell = context ? shake_hands(context, version, &session) : NULL;
+    *blank = context ? shake_hands(context, version, &session) : NULL;
     SSL_SESSION_free(session);
     ERR_clear_error();
-    return *shell;
+    return *blank;
 }

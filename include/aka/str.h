@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* Scanning of text: words, numbers, durations and sizes. None of it depends
  * on the locale, which belongs to the host. */
-#ifndef AKA_WORDS_H
-#define AKA_WORDS_H
+#ifndef AKA_STR_H
+#define AKA_STR_H
 
 #include <string.h>
 
@@ -11,25 +11,25 @@
 #define AKA_SIZE_MIN (UINT64_C(1) << 20)
 #define AKA_SIZE_MAX (UINT64_C(1) << 50)
 
-/* A stretch of text that need not be terminated. */
-struct aka_word {
+/* A string that need not be terminated. */
+struct aka_str {
     const char *text;
     size_t length;
 };
 
 /* The text without the white space around it. */
-struct aka_word aka_word_trimmed(const char *text);
+struct aka_str aka_str_trimmed(const char *text);
 
 /* Takes the next word off a list separated by white space or commas. */
-bool aka_word_next(struct aka_word *list, struct aka_word *word);
+bool aka_str_next(struct aka_str *list, struct aka_str *word);
 
 /* Takes what comes before `end` off the front of `rest`, and `end` itself. If
  * there is no `end`, it takes all, and leaves `rest` with a NULL text. */
-struct aka_word aka_word_until(struct aka_word *rest, char end);
+struct aka_str aka_str_until(struct aka_str *rest, char end);
 
 /* Takes the path off a request's target, which may be a whole URL, and leaves
  * the query. */
-struct aka_word aka_target_path(struct aka_word *target);
+struct aka_str aka_target_path(struct aka_str *target);
 
 static inline char aka_lower(char c)
 {
@@ -38,7 +38,7 @@ static inline char aka_lower(char c)
 
 /* These ignore the word's case. `lower` is in lower case. Every header passes
  * through them, and inline, most are told apart by their length alone. */
-static inline bool aka_word_starts(struct aka_word word, const char *lower)
+static inline bool aka_str_starts(struct aka_str word, const char *lower)
 {
     size_t length = strlen(lower);
 
@@ -53,13 +53,13 @@ static inline bool aka_word_starts(struct aka_word word, const char *lower)
     return true;
 }
 
-static inline bool aka_word_is(struct aka_word word, const char *lower)
+static inline bool aka_str_is(struct aka_str word, const char *lower)
 {
-    return word.length == strlen(lower) && aka_word_starts(word, lower);
+    return word.length == strlen(lower) && aka_str_starts(word, lower);
 }
 
 /* Takes `lower` off the front of the word, if it is there. */
-bool aka_word_strip(struct aka_word *word, const char *lower);
+bool aka_str_strip(struct aka_str *word, const char *lower);
 
 static inline bool aka_is_digit(char c)
 {
@@ -67,17 +67,17 @@ static inline bool aka_is_digit(char c)
 }
 
 /* Digits with at most one decimal point. */
-bool aka_word_number(struct aka_word word, double *number);
+bool aka_str_number(struct aka_str word, double *number);
 
 /* A number and a unit (ms, s, min or h, or a longer spelling), or a bare number
  * of seconds. It must lie between 1 ms and AKA_DURATION_MAX. */
-bool aka_word_duration(struct aka_word word, aka_us *duration_us);
+bool aka_str_duration(struct aka_str word, aka_us *duration_us);
 
 /* A number and a unit (K, M, G or T, with or without B or iB), in powers of
  * 1024. It must lie between AKA_SIZE_MIN and AKA_SIZE_MAX. */
-bool aka_word_size(struct aka_word word, uint64_t *bytes);
+bool aka_str_size(struct aka_str word, uint64_t *bytes);
 
 /* A number above 0 and at most 100, and a percent sign. */
-bool aka_word_percent(struct aka_word word, double *percent);
+bool aka_str_percent(struct aka_str word, double *percent);
 
 #endif
