@@ -75,15 +75,18 @@ bool aka_route_is_suspect(const struct aka_queue *queue,
     return workers_to_leave(queue, need, now_us) > 0;
 }
 
-/* Workers whose requests will end are as good as free. Until the pool has
- * grown, its last child is the reserve. */
+/* Workers whose requests will end are as good as free. But a few of those may
+ * be misjudged for a moment: a route's first request, which passes for one of
+ * the other new routes, and one that another gateway has yet to publish. Until
+ * the pool has grown, its last child is the reserve. */
 static bool takes_reserve(const struct aka_queue *queue, uint32_t leave,
                           const struct aka_vacancy *vacancy)
 {
     uint32_t doubtful = queue->survey.doubtful;
+    uint32_t misjudged = vacancy->free > leave ? 0 : 1 + queue->other_count;
 
     return leave > 0
-           && (doubtful + leave >= queue->options.workers
+           && (doubtful + misjudged + leave >= queue->options.workers
                || (vacancy->will_grow && doubtful + 1 >= vacancy->children));
 }
 

@@ -203,15 +203,26 @@ static void a_tenant_that_hangs_from_the_start_leaves_room(void **state)
     }
 }
 
+/* The first request of a route passes for one of the other new routes, which
+ * have ended. A neighbour lifts the limit of the CPUs, which would slow it. */
 static void a_burst_that_never_ends_leaves_a_worker(void **state)
 {
     (void)state;
-    START(.workers = 8, .gateways = 2);
-    FLOW(exports, .path = "/export.php", .is_stalled = true);
-    FLOW(pages, PAGES);
-    site_burst(&exports, 12);
-    site_run(30000);
-    assert_served_within(&pages, 100);
+    for (int i = 0; i < 40; i++) {
+        START(.workers = 8, .gateways = 1 + i % 2, .seed = (uint64_t)i);
+        FLOW(exports, .path = "/export.php", .is_stalled = true);
+        FLOW(pages, .path = "/~.php", .words = 4, .script = {.sleep_ms = 10},
+             .clients = 2, .pause_ms = 100, .addresses = 2);
+        site_set_neighbours(i % 4 < 2 ? 4 : 0);
+        site_run(1000 + i);
+        for (int sent = 0; sent < 12; sent++) {
+            site_burst(&exports, 1);
+            site_run(i < 24 ? 1 : 3 * (i - 23));
+        }
+        site_run(15000);
+        assert_int_equal(exports.running, 7);
+        assert_served_within(&pages, 100);
+    }
 }
 
 static void quick_calls_pass_the_long_ones_of_their_script(void **state)
@@ -949,7 +960,7 @@ static void a_long_queue_of_new_paths_pushes_no_route_out(void **state)
 
 #define SCENE(test) cmocka_unit_test_teardown(test, site_stop)
 
-int main(void)
+int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
         SCENE(visitors_get_through_a_flood),
@@ -998,5 +1009,6 @@ int main(void)
         SCENE(a_long_queue_of_new_paths_pushes_no_route_out),
     };
 
+    cmocka_set_test_filter(argc > 1 ? argv[1] : "*");
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
