@@ -126,9 +126,13 @@ class Server(Httpd):
         self.publish("large", LARGE_BODY)
         return self
 
+    def close_clients(self) -> None:
+        """Close the connections that connect() has made."""
+        self._clients.close()
+
     def stop(self) -> None:
         # Open connections would make the children linger over them.
-        self._clients.close()
+        self.close_clients()
         super().stop()
 
     def __exit__(self, *_: object) -> None:

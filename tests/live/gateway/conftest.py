@@ -7,11 +7,16 @@ import pytest
 
 from support import gateway
 from support.differential import Twins
+from support.process import wait_for
 
 
 @pytest.fixture(params=[gateway.PLAIN, gateway.TLS])
 def setup(request):
     return request.param
+
+
+def served(server):
+    return [entry for entry in gateway.entries(server) if entry.status < 400]
 
 
 @pytest.fixture
@@ -30,10 +35,11 @@ def serve_held(serve):
 
     yield start
     for server in checked:
+        # A request is logged at its end, and not at all if a stop cuts it short.
+        server.close_clients()
+        wait_for(functools.partial(served, server), "a sign that there was a gateway")
         server.stop()
-        served = [entry for entry in gateway.entries(server) if entry.status < 400]
-        assert served, "nothing shows that there was a gateway"
-        assert not [entry for entry in served if not entry.held]
+        assert not [entry for entry in served(server) if not entry.held]
 
 
 @pytest.fixture

@@ -277,6 +277,7 @@ def test_streams_that_wait_for_the_pool_to_grow_all_begin(site):
         time.sleep(0.5)
         server.graceful()
         assert {client.read_head().status for client in clients} == {200}
+    wait_for(lambda: len(gateway.entries(server)) == len(clients), "every log line")
 
 
 def test_a_downloader_s_next_request_does_not_wait_for_a_stream(site):
