@@ -50,3 +50,13 @@ aka_us aka_socket_queued_us(int fd)
 
     return age_us > AKA_SOCKET_CLOCK_US && age_us != AKA_NEVER ? age_us : 0;
 }
+
+/* Linux queues one more than it was asked to. */
+uint32_t aka_socket_backlog_max(int fd)
+{
+    struct tcp_info info = {0};
+    socklen_t size = sizeof info;
+
+    getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &size);
+    return info.tcpi_sacked ? info.tcpi_sacked + 1 : SOMAXCONN;
+}

@@ -167,7 +167,8 @@ struct aka_queue {
     struct aka_link runs;
     uint64_t serial;
     uint32_t waiting;
-    uint32_t brief; /* running, and not published */
+    uint32_t spared; /* of those */
+    uint32_t brief;  /* running, and not published */
     uint32_t offered_slot;
 
     aka_us due_us;

@@ -71,12 +71,17 @@ static void set_deadline(struct aka_queue *queue, struct aka_ticket *ticket,
     aka_heap_add(&queue->deadlines, &ticket->deadline);
 }
 
+aka_us aka_queue_wait_limit_us(const struct aka_queue *queue,
+                               const struct aka_ticket *ticket)
+{
+    return ticket->rule.max_wait_us ? ticket->rule.max_wait_us
+                                    : queue->options.timeout_us;
+}
+
 static aka_us time_out_us(const struct aka_queue *queue,
                           const struct aka_ticket *ticket)
 {
-    return ticket->arrived_us
-           + (ticket->rule.max_wait_us ? ticket->rule.max_wait_us
-                                       : queue->options.timeout_us);
+    return ticket->arrived_us + aka_queue_wait_limit_us(queue, ticket);
 }
 
 static bool is_method(struct aka_str method, const char *name)
@@ -128,8 +133,8 @@ static void reorder(struct aka_queue *queue, struct aka_ticket *ticket,
 }
 
 /* A client that sends and leaves, as wp-cron does, may still want it run. So
- * only a GET or a HEAD from elsewhere is dropped, and not soon: a client that
- * has closed only its own half looks the same, and still waits. */
+ * only a GET or a HEAD from elsewhere gets an earlier deadline, and not a near
+ * one: a client that has closed only its own half looks the same. */
 void aka_queue_mark_gone(struct aka_queue *queue, struct aka_ticket *ticket,
                          aka_us now_us)
 {
@@ -152,22 +157,42 @@ void aka_queue_mark_gone(struct aka_queue *queue, struct aka_ticket *ticket,
     reorder(queue, ticket, now_us);
 }
 
+/* Stock httpd runs all that its listen queue holds, however late, and whether
+ * or not the clients have left. So that many are spared their deadline, unless
+ * it is the operator's. */
+static bool spare(struct aka_queue *queue, struct aka_ticket *ticket,
+                  aka_us now_us)
+{
+    aka_us limit_us =
+        ticket->rule.max_wait_us ? time_out_us(queue, ticket) : AKA_NEVER;
+
+    if (ticket->refusal || now_us >= limit_us
+        || (!ticket->is_spared && queue->spared >= queue->options.backlog)) {
+        return false;
+    }
+    queue->spared += !ticket->is_spared;
+    ticket->is_spared = true;
+    set_deadline(queue, ticket, limit_us);
+    return true;
+}
+
 /* A client that still waits gets the gateway's own 503 if no child comes soon.
  */
 static void refuse(struct aka_queue *queue, struct aka_ticket *ticket,
                    aka_us now_us)
 {
-    aka_us limit_us = time_out_us(queue, ticket);
+    bool is_for_child = !ticket->refusal && !ticket->is_unread;
 
-    if (now_us < limit_us) {
-        ticket->refusal = AKA_REFUSAL_GONE;
+    ticket->refusal = true;
+    if (is_for_child) {
+        set_deadline(queue, ticket,
+                     aka_max(time_out_us(queue, ticket), now_us + PATIENCE_US));
+        reorder(queue, ticket, now_us);
     }
     else {
-        ticket->refusal =
-            ticket->rule.max_wait_us ? AKA_REFUSAL_RULE : AKA_REFUSAL_TIMEOUT;
+        aka_queue_remove(queue, ticket);
+        queue->options.host->refuse(ticket);
     }
-    set_deadline(queue, ticket, aka_max(limit_us, now_us + PATIENCE_US));
-    reorder(queue, ticket, now_us);
 }
 
 void aka_tickets_expire(struct aka_queue *queue, aka_us now_us)
@@ -176,14 +201,8 @@ void aka_tickets_expire(struct aka_queue *queue, aka_us now_us)
         struct aka_ticket *ticket =
             AKA_CONTAINER_OF(queue->deadlines, struct aka_ticket, deadline);
 
-        if (!ticket->refusal && !ticket->is_unread) {
+        if (!spare(queue, ticket, now_us)) {
             refuse(queue, ticket, now_us);
-        }
-        else {
-            ticket->refusal =
-                ticket->refusal ? ticket->refusal : AKA_REFUSAL_TIMEOUT;
-            aka_queue_remove(queue, ticket);
-            queue->options.host->refuse(ticket);
         }
     }
 }
@@ -199,6 +218,7 @@ void aka_ticket_leave_line(struct aka_queue *queue, struct aka_ticket *ticket)
     aka_unlink(&ticket->link);
     aka_heap_remove(&queue->deadlines, &ticket->deadline);
     queue->waiting--;
+    queue->spared -= ticket->is_spared;
 }
 
 void aka_queue_finish(struct aka_queue *queue, struct aka_ticket *ticket,

@@ -9,6 +9,7 @@
 #include <util_cfgtree.h>
 
 #include "aka/os/backlog.h"
+#include "aka/os/socket.h"
 #include "common/child.h"
 #include "gateway/budget.h"
 #include "gateway/remoteip.h"
@@ -143,6 +144,16 @@ static bool is_status_page(struct aka_str target)
     return false;
 }
 
+static uint32_t listen_backlog(void)
+{
+    uint32_t sum = 0;
+
+    for (size_t i = 0; i < aka_gateways.listener_count; i++) {
+        sum += aka_socket_backlog_max(aka_gateways.listeners[i]);
+    }
+    return sum;
+}
+
 bool aka_dispatch_start(void)
 {
     static const struct aka_pool_events events = {add_child, remove_child};
@@ -163,6 +174,7 @@ bool aka_dispatch_start(void)
         .slots = slots->count,
         .gateway = aka_gateway.index,
         .workers = aka_gateways.workers,
+        .backlog = listen_backlog(),
         .timeout_us = aka_max(ap_server_conf->timeout, MIN_WAIT_US)};
 
     memcpy(options.hasher.secret, aka_gateways.secret,
@@ -229,8 +241,7 @@ void aka_dispatch_add(struct aka_entry *entry)
 uint32_t aka_dispatch_retry_after_s(const struct aka_entry *entry)
 {
     const struct aka_ticket *ticket = &entry->ticket;
-    aka_us wait_us = ticket->rule.max_wait_us ? ticket->rule.max_wait_us
-                                              : ap_server_conf->timeout;
+    aka_us wait_us = aka_queue_wait_limit_us(queue, ticket);
 
     return ticket->refusal ? (uint32_t)aka_max(wait_us / AKA_SECOND, 1) : 0;
 }

@@ -905,10 +905,31 @@ static void a_site_that_calls_itself_does_not_deadlock(void **state)
     }
 }
 
-static void stale_gets_are_dropped_and_the_rest_time_out(void **state)
+static void all_that_a_listen_queue_would_hold_is_run(void **state)
 {
     (void)state;
-    START(.workers = 1, .timeout_s = 20);
+    START(.workers = 1, .timeout_s = 20, .backlog = 10);
+    FLOW(stuck, .path = "/stuck");
+    FLOW(pings, .path = "/cron.php", .give_up_ms = 1000);
+    FLOW(patient, .path = "/report");
+    for (int round = 1; round <= 2; round++) {
+        stuck.is_stalled = true;
+        site_burst(&stuck, 1);
+        site_run(1);
+        site_burst(&pings, 5);
+        site_burst(&patient, 5);
+        site_run(60000);
+        stuck.is_stalled = false;
+        site_run(100);
+        assert_int_equal(pings.ended, 5 * round);
+        assert_int_equal(patient.answered, 5 * round);
+    }
+}
+
+static void beyond_that_stale_gets_are_dropped_and_others_time_out(void **state)
+{
+    (void)state;
+    START(.workers = 1, .timeout_s = 20, .backlog = 2);
     FLOW(stuck, .path = "/stuck", .is_stalled = true);
     FLOW(gets, .path = "/get", .give_up_ms = 1000);
     FLOW(posts, .path = "/beacon", .is_post = true, .give_up_ms = 1);
@@ -921,7 +942,8 @@ static void stale_gets_are_dropped_and_the_rest_time_out(void **state)
     site_run(11500);
     stuck.is_stalled = false;
     site_run(100);
-    assert_int_equal(gets.refused, 5);
+    assert_int_equal(gets.ended, 2);
+    assert_int_equal(gets.refused, 3);
     assert_int_equal(posts.ended + cron.ended, 6);
     stuck.is_stalled = true;
     site_burst(&stuck, 1);
@@ -930,8 +952,8 @@ static void stale_gets_are_dropped_and_the_rest_time_out(void **state)
     site_run(19900);
     assert_int_equal(posts.refused, 0);
     site_run(1200);
-    assert_int_equal(posts.refused, 5);
-    assert_int_equal(aka_queue_waiting(site_queue()), 0);
+    assert_int_equal(posts.refused, 3);
+    assert_int_equal(aka_queue_waiting(site_queue()), 2);
 }
 
 static void a_long_queue_of_new_paths_pushes_no_route_out(void **state)
@@ -1005,7 +1027,8 @@ int main(int argc, char **argv)
         SCENE(idle_fat_children_make_room_before_a_thin_one_grows),
         SCENE(a_large_request_gets_its_turn_among_small_ones),
         SCENE(a_site_that_calls_itself_does_not_deadlock),
-        SCENE(stale_gets_are_dropped_and_the_rest_time_out),
+        SCENE(all_that_a_listen_queue_would_hold_is_run),
+        SCENE(beyond_that_stale_gets_are_dropped_and_others_time_out),
         SCENE(a_long_queue_of_new_paths_pushes_no_route_out),
     };
 

@@ -19,4 +19,7 @@ aka_us aka_socket_queued_us(int fd);
 /* The time since data was last sent, or AKA_NEVER if that is not known. */
 aka_us aka_socket_quiet_us(int fd);
 
+/* How many connections a listener's queue can hold. */
+uint32_t aka_socket_backlog_max(int fd);
+
 #endif

@@ -29,14 +29,6 @@ enum aka_hold {
     AKA_HOLDS
 };
 
-enum aka_refusal_cause {
-    AKA_REFUSAL_NONE,
-    AKA_REFUSAL_TIMEOUT,
-    AKA_REFUSAL_RULE, /* it has waited as long as its rule allows */
-    AKA_REFUSAL_GONE, /* a GET or HEAD whose client has left */
-    AKA_REFUSALS
-};
-
 /* A ticket's place among the others of one class. */
 struct aka_membership {
     struct aka_membership *next;
@@ -51,8 +43,7 @@ struct aka_ticket {
     struct aka_classes classes;
     struct aka_rule rule;
     aka_us arrived_us;
-    enum aka_refusal_cause
-        refusal; /* if set, its child is only to send a 503 */
+    bool refusal; /* if set, its child is only to send a 503 */
 
     struct aka_link lane_link; /* or in its bundle's backlog */
     struct aka_heap_node rank;
@@ -67,6 +58,7 @@ struct aka_ticket {
     bool is_local;
     bool is_late;
     bool is_gone;
+    bool is_spared; /* it has passed its deadline, and goes on waiting */
     bool is_unread; /* it has no method, as only a child can read it */
 };
 
@@ -147,6 +139,7 @@ struct aka_queue_options {
     uint32_t slots;
     uint32_t gateway; /* its index, below AKA_GATEWAYS_MAX */
     uint32_t workers; /* MaxRequestWorkers */
+    uint32_t backlog; /* what the listeners' own queues could hold */
     aka_us timeout_us;
 };
 
@@ -178,6 +171,10 @@ void aka_queue_dispatch(struct aka_queue *queue, aka_us now_us);
 aka_us aka_queue_due_us(const struct aka_queue *queue);
 
 uint32_t aka_queue_waiting(const struct aka_queue *queue);
+
+/* How long it may wait before it can be refused. */
+aka_us aka_queue_wait_limit_us(const struct aka_queue *queue,
+                               const struct aka_ticket *ticket);
 
 /* Of those that wait, or NULL. */
 struct aka_ticket *aka_queue_oldest(const struct aka_queue *queue);

@@ -84,7 +84,7 @@ def test_a_short_timeout_refuses_no_waiting_request(start):
     assert refused(site) == 0
 
 
-def test_only_gets_whose_client_left_long_ago_are_dropped(start):
+def test_requests_whose_clients_left_long_ago_still_run(start):
     site = start(workers=1, config=LOG)
     site.send("/stuck", gate="store", ms=11000)
     site.await_started("/stuck", 1)
@@ -93,10 +93,10 @@ def test_only_gets_whose_client_left_long_ago_are_dropped(start):
     site.send("/left").close()
     site.await_queued(3)
     site.open_gates()
-    await_logged(site, "/left", "503")
-    assert_answered([patient])
+    site.await_started("/left", 1)
     site.await_started("/beacon", 1)
-    assert site.started("/left") == 0
+    assert_answered([patient])
+    assert refused(site) == 0
 
 
 def test_a_get_whose_client_has_just_left_still_runs(start):

@@ -279,6 +279,7 @@ static void start_generation(void)
                 .slots = (uint32_t)options->workers,
                 .gateway = (uint32_t)site.queue_count,
                 .workers = (uint32_t)options->workers,
+                .backlog = (uint32_t)options->backlog,
                 .timeout_us = options->timeout_s * AKA_SECOND,
             });
         site.queue_count++;
@@ -298,6 +299,7 @@ void site_start(struct site_options options)
     options.cpus = options.cpus ? options.cpus : 2;
     options.gateways = options.gateways ? options.gateways : 1;
     options.timeout_s = options.timeout_s ? options.timeout_s : 300;
+    options.backlog = options.backlog ? options.backlog : 512;
     site.options = options;
     site.seed = options.seed;
     site.shared = mmap(NULL, shared_bytes(), PROT_READ | PROT_WRITE,

@@ -74,6 +74,7 @@ struct site_options {
     int cpus;      /* 2 if left out */
     int gateways;  /* 1 if left out */
     int timeout_s; /* 300 if left out */
+    int backlog;   /* 512 if left out */
     int backend_workers;
     uint64_t seed;
 };
