@@ -183,7 +183,12 @@ static void start(struct aka_queue *queue, const struct choice *choice,
                   uint32_t slot, aka_us now_us)
 {
     struct aka_ticket *ticket = choice->ticket;
+    uint64_t token;
 
+    if (!queue->options.host->claim(slot)) {
+        return;
+    }
+    token = aka_run_claim(queue, slot);
     if (!queue->options.host->start(ticket, slot)) {
         return;
     }
@@ -196,18 +201,19 @@ static void start(struct aka_queue *queue, const struct choice *choice,
     }
     ticket->slot = slot;
     ticket->state = AKA_TICKET_RUNNING;
-    aka_run_start(queue, ticket, choice->probe, now_us);
+    aka_run_start(queue, ticket, token, choice->probe, now_us);
     queue->due_us = aka_min(queue->due_us, now_us + BRIEF_US);
 }
 
 /* Only one gateway at a time counts a rule's requests and adds one. The lock
- * lapses, in case its holder dies. Returns false if it is taken. */
+ * lapses when its holder would be taken for dead. Returns false if it is taken.
+ */
 static bool start_capped(struct aka_queue *queue, const struct choice *choice,
                          uint32_t slot, aka_us now_us)
 {
     const struct aka_rule *rule = &choice->ticket->rule;
 
-    if (!aka_elect(&queue->shared->capping_us, QUICK_US, now_us)) {
+    if (!aka_elect(&queue->shared->capping_us, 2 * PATIENCE_US, now_us)) {
         return false;
     }
     aka_runs_refresh(queue, now_us);

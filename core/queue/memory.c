@@ -40,7 +40,8 @@ static uint32_t fattest_idle(const struct aka_queue *queue, bool is_over)
     for (uint32_t slot = 0; slot < queue->options.slots; slot++) {
         int64_t fat_kb = aka_child_reusable_kb(queue, slot);
 
-        if (fat_kb > most_kb && AKA_LOAD(&queue->shared->slots[slot].token) == 0
+        if (fat_kb > most_kb
+            && !aka_slot_is_published(&queue->shared->slots[slot])
             && (is_over || slot != queue->offered_slot)) {
             most_kb = fat_kb;
             fattest = slot;

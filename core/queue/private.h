@@ -111,12 +111,13 @@ struct aka_run {
     struct aka_ticket *ticket;
     struct aka_need need;
     struct aka_cost cost; /* when it was last measured */
-    uint64_t token;       /* 0 until it is published */
+    uint64_t token;       /* with which it has claimed its slot */
     aka_us started_us;
     aka_us grown_us; /* its age when it last grew */
     aka_us overdue_us;
     int64_t start_kb;
     enum aka_hold probe; /* the hold that the guard let it pass */
+    bool is_published;
     bool wants_cpu;
     bool is_settled; /* it is not expected to grow any more */
 };
@@ -314,8 +315,9 @@ enum aka_hold aka_memory_admit(const struct aka_queue *queue,
 void aka_memory_renew(struct aka_queue *queue, aka_us now_us);
 
 /* run.c */
+uint64_t aka_run_claim(struct aka_queue *queue, uint32_t slot);
 void aka_run_start(struct aka_queue *queue, struct aka_ticket *ticket,
-                   enum aka_hold probe, aka_us now_us);
+                   uint64_t token, enum aka_hold probe, aka_us now_us);
 void aka_run_learn(struct aka_queue *queue, struct aka_run *run, aka_us now_us);
 void aka_run_end(struct aka_queue *queue, struct aka_run *run);
 

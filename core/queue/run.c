@@ -45,7 +45,8 @@ static struct aka_shared_run describe(const struct aka_queue *queue,
         .hung_us = need->is_timed ? run->overdue_us : run->started_us,
         .is_overdue = run->overdue_us != 0,
         .is_starting = run->cost.time_us == 0,
-        .rule = ticket->rule.max_running ? ticket->rule.id : 0,
+        .rule =
+            ticket->rule.max_running && !ticket->refusal ? ticket->rule.id : 0,
         .cpu_permille = cpu_permille_of(run),
         .is_runnable = run->wants_cpu,
         .is_helped =
@@ -70,27 +71,36 @@ static void publish(struct aka_queue *queue, struct aka_run *run, aka_us now_us)
 {
     struct aka_shared_slot *slot = &queue->shared->slots[run->ticket->slot];
     struct aka_shared_run shared = describe(queue, run, now_us);
+    uint64_t token = run->token;
 
-    if (run->token == 0) {
-        queue->brief--;
-        run->token =
-            ++queue->serial * AKA_GATEWAYS_MAX + queue->options.gateway;
+    queue->brief -= !run->is_published;
+    run->is_published = true;
+    if ((AKA_LOAD(&slot->token) & ~AKA_PUBLISHED) == token) {
         AKA_WRITE(slot->run, &shared);
-        atomic_store(&slot->token, run->token);
-    }
-    else if (AKA_LOAD(&slot->token) == run->token) {
-        AKA_WRITE(slot->run, &shared);
+        atomic_compare_exchange_strong(&slot->token, &token,
+                                       token | AKA_PUBLISHED);
     }
 }
 
+uint64_t aka_run_claim(struct aka_queue *queue, uint32_t slot)
+{
+    uint64_t token =
+        2 * (++queue->serial * AKA_GATEWAYS_MAX + queue->options.gateway);
+
+    AKA_STORE(&queue->shared->slots[slot].token, token);
+    AKA_STORE(&aka_usage_of(queue, slot)->backend, 0);
+    return token;
+}
+
 void aka_run_start(struct aka_queue *queue, struct aka_ticket *ticket,
-                   enum aka_hold probe, aka_us now_us)
+                   uint64_t token, enum aka_hold probe, aka_us now_us)
 {
     struct aka_run *run = &queue->own_slots[ticket->slot].run;
 
     *run = (struct aka_run){
         .ticket = ticket,
         .need = aka_routes_need(queue, &ticket->classes),
+        .token = token,
         .started_us = now_us,
         .start_kb = AKA_LOAD(&aka_usage_of(queue, ticket->slot)->private_kb),
         .cost.reusable_kb = aka_child_reusable_kb(queue, ticket->slot),
@@ -238,7 +248,7 @@ aka_us aka_runs_follow(struct aka_queue *queue, aka_us now_us)
     }
     /* What one has just taught its route holds for all. */
     AKA_EACH (aka_run, run, &queue->runs) {
-        if (run->cost.time_us == 0 && run->token == 0) {
+        if (run->cost.time_us == 0 && !run->is_published) {
             continue;
         }
         run->need = aka_routes_need(queue, &run->ticket->classes);
@@ -304,12 +314,13 @@ void aka_run_learn(struct aka_queue *queue, struct aka_run *run, aka_us now_us)
 void aka_run_end(struct aka_queue *queue, struct aka_run *run)
 {
     aka_unlink(&run->link);
-    if (run->token == 0) {
+    if (!run->is_published) {
         queue->brief--;
     }
     else {
         atomic_compare_exchange_strong(
-            &queue->shared->slots[run->ticket->slot].token, &run->token, 0);
+            &queue->shared->slots[run->ticket->slot].token,
+            &(uint64_t){run->token | AKA_PUBLISHED}, 0);
         note_change(queue);
     }
     run->ticket = NULL;
@@ -391,7 +402,7 @@ void aka_runs_survey(struct aka_queue *queue, aka_us now_us)
         struct aka_shared_run run;
 
         survey_size(survey, &slot->usage);
-        if (atomic_load(&slot->token) == 0) {
+        if (!aka_slot_is_published(slot)) {
             continue;
         }
         AKA_READ(&run, slot->run);

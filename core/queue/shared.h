@@ -83,11 +83,20 @@ struct aka_shared_run {
 struct aka_shared_slot {
     struct aka_usage usage;
 
-    /* Names the run, or is 0. A gateway may hear of its request's end only
-     * after another has given that child the next. */
+    /* Names the latest run. A gateway may hear of its request's end only after
+     * another has given that child the next. So it is set before the child has
+     * the request, and no earlier run may touch the record. */
     _Atomic uint64_t token;
     AKA_RECORD(struct aka_shared_run, run);
 };
+
+/* Is added to a token while the record describes that run. */
+#define AKA_PUBLISHED UINT64_C(1)
+
+static inline bool aka_slot_is_published(const struct aka_shared_slot *slot)
+{
+    return atomic_load(&slot->token) & AKA_PUBLISHED;
+}
 
 /* How many requests a bottleneck can work on, once it has been seen full. */
 struct aka_gauge {

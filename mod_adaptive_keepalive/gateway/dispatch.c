@@ -50,12 +50,14 @@ static bool find_vacancy(struct aka_vacancy *vacancy)
     return true;
 }
 
+static bool claim(uint32_t slot)
+{
+    return aka_slots_take(slots, slot);
+}
+
 static bool start(struct aka_ticket *ticket, uint32_t slot)
 {
-    if (!aka_slots_take(slots, slot)) {
-        return false;
-    }
-    AKA_STORE(&aka_queue_usage(aka_gateways.queue, slot)->backend, 0);
+    (void)slot;
     return entry_of(ticket)->events->start(entry_of(ticket), vacant);
 }
 
@@ -158,6 +160,7 @@ bool aka_dispatch_start(void)
 {
     static const struct aka_pool_events events = {add_child, remove_child};
     static const struct aka_queue_host host = {.find_vacancy = find_vacancy,
+                                               .claim = claim,
                                                .start = start,
                                                .refuse = refuse,
                                                .wake = aka_gateways_wake,

@@ -82,7 +82,10 @@ struct aka_queue_host {
     /* False if no child is free. */
     bool (*find_vacancy)(struct aka_vacancy *vacancy);
 
-    /* Gives the request to that child. False if it has just been taken. */
+    /* False if another gateway has just taken that child. */
+    bool (*claim)(uint32_t slot);
+
+    /* Gives the request to the claimed child. False if that has gone. */
     bool (*start)(struct aka_ticket *ticket, uint32_t slot);
 
     /* The ticket has left the queue, and no child was free to send its 503. */

@@ -216,6 +216,11 @@ static bool find_vacancy(struct aka_vacancy *vacancy)
     return true;
 }
 
+static bool claim(uint32_t slot)
+{
+    return is_free((int)slot);
+}
+
 static bool start(struct aka_ticket *ticket, uint32_t slot)
 {
     struct job *job = (struct job *)ticket;
@@ -265,8 +270,8 @@ static uint64_t hash(const void *bytes, size_t length,
 static void start_generation(void)
 {
     static const struct aka_queue_host host = {
-        find_vacancy, start,       refuse,    wake,        retire,
-        measure,      read_limits, read_load, read_backlog};
+        find_vacancy, claim,   start,       refuse,    wake,
+        retire,       measure, read_limits, read_load, read_backlog};
     const struct site_options *options = &site.options;
 
     for (int i = 0; i < options->gateways && !options->is_stock; i++) {
