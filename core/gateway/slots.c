@@ -63,13 +63,38 @@ uint32_t aka_slots_free_count(const struct aka_slots *slots)
     return count;
 }
 
-bool aka_slots_have_a_child(const struct aka_slots *slots)
+void aka_slots_set_staying(const struct aka_slots *slots, uint32_t slot,
+                           uint32_t generation)
 {
+    atomic_store(&slots->slots[slot].stays, generation + 1);
+}
+
+bool aka_slots_set_leaving(const struct aka_slots *slots, uint32_t slot,
+                           uint32_t generation)
+{
+    uint32_t mark = generation + 1;
+
+    return atomic_compare_exchange_strong(&slots->slots[slot].stays, &mark, 0);
+}
+
+uint32_t aka_slots_staying(const struct aka_slots *slots, uint32_t generation)
+{
+    uint32_t count = 0;
+
     for (uint32_t slot = 0; slot < slots->count; slot++) {
-        if (atomic_load(&slots->slots[slot].pid) != 0) {
-            return true;
-        }
+        count += atomic_load(&slots->slots[slot].stays) > generation;
     }
+    return count;
+}
+
+bool aka_slots_try_to_leave(const struct aka_slots *slots, uint32_t slot,
+                            uint32_t generation)
+{
+    if (!aka_slots_set_leaving(slots, slot, generation)
+        || aka_slots_staying(slots, generation) > 0) {
+        return true;
+    }
+    aka_slots_set_staying(slots, slot, generation);
     return false;
 }
 
@@ -120,6 +145,13 @@ enum aka_phase aka_generation_latest_phase(const struct aka_slots_head *head)
     uint32_t latest = atomic_load(&head->latest);
 
     return phase_in(latest, latest >> PHASE_BITS);
+}
+
+bool aka_generations_have_ended(const struct aka_slots_head *head)
+{
+    enum aka_phase phase = aka_generation_latest_phase(head);
+
+    return phase == AKA_PHASE_DRAINING || phase == AKA_PHASE_STOPPING;
 }
 
 void aka_generation_move(struct aka_slots_head *head, uint32_t generation,

@@ -54,18 +54,12 @@ static bool is_running(void)
     return aka_gateways_phase() == AKA_PHASE_RUNNING;
 }
 
-/* In a restart, loggers and helpers end, and the next children are to come. */
+/* In a restart, loggers and helpers end, and the next children are to come. If
+ * they will not come after all, the old ones serve what they have, as on stock.
+ */
 static bool may_start_requests(void)
 {
-    enum aka_phase phase = aka_gateways_phase();
-
-    return phase == AKA_PHASE_RUNNING || phase == AKA_PHASE_DRAINING
-           || phase == AKA_PHASE_STOPPING;
-}
-
-static bool is_server_stopping(void)
-{
-    return aka_generation_latest_phase(slots->head) == AKA_PHASE_STOPPING;
+    return is_running() || aka_generations_have_ended(slots->head);
 }
 
 bool aka_work_is_disowned(void)
@@ -168,30 +162,31 @@ static int join_all(void)
     if (!is_wanted) {
         return 0;
     }
-    if (!may_start_requests() && !is_server_stopping()) {
+    if (!may_start_requests()) {
         return RESTART_POLL_MS;
     }
     return is_complete ? -1 : (int)(AKA_BEAT_US / AKA_MS);
 }
 
-/* If the server were stopped just now, a gateway with no child left could not
- * finish the connections that it has. So the last one waits to be replaced. */
-static void await_replacement(void)
+/* The last child waits to be replaced, if the pool has room for that. Returns
+ * false if a restart or a stop has begun, which it has to see through. */
+static bool await_replacement(void)
 {
     aka_us until_us = aka_now_us() + REPLACEMENT_US;
-    int32_t none = 0;
+    uint32_t slot = (uint32_t)child.own->id;
 
-    atomic_store(&slots->slots[child.own->id].pid, 0);
-    if (aka_gateways.workers > 1 && !aka_slots_have_a_child(slots)
-        && atomic_compare_exchange_strong(&slots->head->last_child, &none,
-                                          getpid())) {
-        ap_update_child_status(child.own->sbh, SERVER_GRACEFUL, NULL);
-        while (aka_generation_latest_phase(slots->head) == AKA_PHASE_RUNNING
-               && !aka_slots_have_a_child(slots) && aka_now_us() < until_us) {
-            poll(NULL, 0, REPLACEMENT_POLL_MS);
+    while (!aka_slots_try_to_leave(slots, slot, aka_gateways.generation)) {
+        if (aka_generation_latest_phase(slots->head) != AKA_PHASE_RUNNING) {
+            return false;
         }
-        atomic_store(&slots->head->last_child, 0);
+        if (aka_now_us() >= until_us
+            || aka_slots_staying(slots, 0) >= aka_gateways.workers) {
+            break;
+        }
+        ap_update_child_status(child.own->sbh, SERVER_GRACEFUL, NULL);
+        poll(NULL, 0, REPLACEMENT_POLL_MS);
     }
+    return true;
 }
 
 static bool leaves(void)
@@ -199,19 +194,23 @@ static bool leaves(void)
     if (child.is_spent) {
         return true;
     }
-    if (aka_gateways_phase() == AKA_PHASE_REPLACED) {
+    if (aka_gateways_phase() == AKA_PHASE_REPLACED && !may_start_requests()) {
         aka_slots_take(slots, (uint32_t)child.own->id);
-        await_replacement();
-        return !is_server_stopping();
     }
     /* If a gateway has claimed it, a request is on its way. */
-    if (!wants_to_leave()
-        || (child.is_free && !aka_slots_take(slots, (uint32_t)child.own->id))) {
+    else if (!wants_to_leave()
+             || (child.is_free
+                 && !aka_slots_take(slots, (uint32_t)child.own->id))) {
         return false;
     }
     child.is_free = false;
-    await_replacement();
-    return is_running();
+    return await_replacement();
+}
+
+static void set_leaving(void)
+{
+    aka_slots_set_leaving(slots, (uint32_t)child.own->id,
+                          aka_gateways.generation);
 }
 
 static void close_channels(uint32_t but)
@@ -229,7 +228,7 @@ static void count_request(const struct aka_start *start)
     /* mod_ruid2 then makes the child a tenant's, which must get no other's. */
     if (aka_gateways.has_single_use_children) {
         child.is_spent = true;
-        atomic_store(&slots->slots[child.own->id].pid, 0);
+        set_leaving();
         close_channels(child.served);
     }
     if (start->keepalives == 0 && child.connections_left > 0) {
@@ -347,6 +346,8 @@ static bool work(apr_pool_t *pool)
     int timeout_ms;
 
     atomic_store(&slots->slots[child.own->id].pid, getpid());
+    aka_slots_set_staying(slots, (uint32_t)child.own->id,
+                          aka_gateways.generation);
     while (!leaves() && (timeout_ms = join_all()) != 0) {
         uint32_t i = 0;
 
@@ -384,6 +385,8 @@ static int pre_connection(conn_rec *c, void *socket)
         close_channels(AKA_GATEWAYS_MAX);
         raise(AP_SIG_GRACEFUL);
     }
+    /* prefork's loop may end it, even if it has only gone to look. */
+    set_leaving();
     child.own = NULL;
     c->aborted = 1;
     return DONE;

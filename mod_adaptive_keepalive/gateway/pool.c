@@ -321,35 +321,27 @@ void aka_pool_check(void)
     }
 }
 
-static bool is_replaced(const struct aka_channel *channel)
-{
-    return aka_generation_age(slots->head, channel->child.generation) > 0;
-}
-
-bool aka_pool_can_serve(void)
-{
-    for (uint32_t slot = 0; slot < slots->count; slot++) {
-        if (by_slot[slot] && !is_replaced(by_slot[slot])) {
-            return true;
-        }
-    }
-    return false;
-}
-
 void aka_pool_dismiss(uint32_t keep)
 {
-    /* One that has been replaced runs nothing, but keeps the parent waiting. */
-    bool wants_replaced = !aka_pool_can_serve();
+    uint32_t newest = 0;
 
     for (uint32_t slot = 0; slot < slots->count; slot++) {
+        if (by_slot[slot] && by_slot[slot]->child.generation > newest) {
+            newest = by_slot[slot]->child.generation;
+        }
+    }
+    for (uint32_t slot = 0; slot < slots->count; slot++) {
+        struct aka_channel *channel = by_slot[slot];
+
         if (!is_idle(slot)) {
             continue;
         }
-        if (keep > 0 && (wants_replaced || !is_replaced(by_slot[slot]))) {
+        if (keep > 0 && channel->child.generation == newest) {
             keep--;
+            continue;
         }
-        else {
-            aka_channel_close(by_slot[slot]);
-        }
+        /* No other child may count on this one from now on. */
+        aka_slots_set_leaving(slots, slot, channel->child.generation);
+        aka_channel_close(channel);
     }
 }

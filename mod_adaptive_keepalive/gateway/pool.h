@@ -33,9 +33,6 @@ bool aka_pool_start(int join_socket);
 void aka_pool_stop(void);
 uint32_t aka_pool_count(void);
 
-/* Whether any of them is of the latest generation. */
-bool aka_pool_can_serve(void);
-
 /* A free child, or NULL. Whoever takes its slot first has it. */
 struct aka_channel *aka_pool_find(void);
 
@@ -49,7 +46,7 @@ bool aka_pool_tell(uint32_t slot, enum aka_frame_type type);
 void aka_pool_check(void);
 
 /* Closes the channels of idle children, from the coldest, until `keep` are
- * left. */
+ * left. Those are all of the newest generation that has joined. */
 void aka_pool_dismiss(uint32_t keep);
 
 /* What its child has said of itself. */

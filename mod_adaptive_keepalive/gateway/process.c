@@ -189,9 +189,9 @@ static void beat(void)
 
 /* Until a later generation is known to take our requests, each connection that
  * may still bring one keeps an old child, as on stock. Half the pool is left to
- * the new configuration. At a stop, the parent ends us when its last child has
- * gone. */
-static void release_children(enum aka_phase phase)
+ * the new configuration. One always stays, since at a stop the parent ends us
+ * when its last child has gone. */
+static void release_children(void)
 {
     static aka_us had_child_us;
     int64_t may_ask =
@@ -200,16 +200,15 @@ static void release_children(enum aka_phase phase)
         - aka_streams_in(AKA_STREAM_QUEUED) - aka_streams_in(AKA_STREAM_RUNNING)
         - aka_streams_in(AKA_STREAM_FINISHED);
     int64_t keep = aka_streams_in(AKA_STREAM_QUEUED)
-                   + aka_clamp(may_ask, phase == AKA_PHASE_STOPPING,
-                               (aka_gateways.workers + 1) / 2);
+                   + aka_clamp(may_ask, 1, (aka_gateways.workers + 1) / 2);
 
     /* Each request uses one up, and other gateways count on the same ones. */
-    if (aka_gateways.has_single_use_children && keep > 0) {
+    if (aka_gateways.has_single_use_children) {
         keep = aka_gateways.workers;
     }
     aka_pool_dismiss((uint32_t)keep);
-    if (aka_pool_can_serve() || had_child_us == 0
-        || phase < AKA_PHASE_DRAINING) {
+    if (aka_pool_count() > 0 || had_child_us == 0
+        || !aka_generations_have_ended(slots->head)) {
         had_child_us = aka_loop_now_us;
     }
     else if (aka_loop_now_us - had_child_us > CHILDLESS_US) {
@@ -239,7 +238,7 @@ static void follow_phase(bool has_parent)
                             AKA_PHASE_DRAINING);
     }
     if (phase != AKA_PHASE_RUNNING) {
-        release_children(phase);
+        release_children();
     }
 }
 

@@ -283,12 +283,13 @@ static void on_child(server_rec *s, pid_t pid, ap_generation_t generation,
                      int slot, mpm_child_status status)
 {
     (void)s;
+    (void)pid;
     (void)generation;
     if (is_running() && status == MPM_CHILD_EXITED
         && (uint32_t)slot < slots->count) {
         aka_slots_take(slots, (uint32_t)slot);
         atomic_store(&slots->slots[slot].pid, 0);
-        atomic_compare_exchange_strong(&slots->head->last_child, &pid, 0);
+        atomic_store(&slots->slots[slot].stays, 0);
     }
 }
 

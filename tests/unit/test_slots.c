@@ -38,9 +38,9 @@ static void the_parts_fill_the_memory_and_do_not_overlap(void **state)
     for (uint32_t slot = 0; slot < COUNT; slot++) {
         aka_slots_set_free(&slots, slot);
     }
-    assert_false(aka_slots_have_a_child(&slots));
-    slots.slots[COUNT - 1].pid = 1;
-    assert_true(aka_slots_have_a_child(&slots));
+    assert_int_equal(aka_slots_staying(&slots, 0), 0);
+    aka_slots_set_staying(&slots, COUNT - 1, 0);
+    assert_int_equal(aka_slots_staying(&slots, 0), 1);
     assert_int_equal(aka_slots_free_count(&slots), COUNT);
 }
 
@@ -159,6 +159,30 @@ static void an_old_generation_cannot_move_the_latest(void **state)
     assert_int_equal(aka_generation_age(slots.head, 5), 2);
 }
 
+static void a_child_leaves_only_to_one_that_is_no_older(void **state)
+{
+    (void)state;
+    aka_slots_set_staying(&slots, 0, 4);
+    aka_slots_set_staying(&slots, 1, 5);
+    aka_slots_set_staying(&slots, 2, 5);
+    assert_true(aka_slots_try_to_leave(&slots, 1, 5));
+    assert_false(aka_slots_try_to_leave(&slots, 2, 5));
+    assert_true(aka_slots_try_to_leave(&slots, 0, 4));
+    aka_slots_set_staying(&slots, 1, 6);
+    assert_true(aka_slots_try_to_leave(&slots, 2, 5));
+}
+
+static void a_dismissed_child_is_not_counted_on(void **state)
+{
+    (void)state;
+    aka_slots_set_staying(&slots, 0, 5);
+    aka_slots_set_staying(&slots, 1, 5);
+    assert_false(aka_slots_set_leaving(&slots, 1, 4));
+    assert_true(aka_slots_set_leaving(&slots, 1, 5));
+    assert_false(aka_slots_try_to_leave(&slots, 0, 5));
+    assert_true(aka_slots_try_to_leave(&slots, 1, 5));
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void)
@@ -171,6 +195,8 @@ int main(void)
         TEST(children_can_take_turns),
         TEST(a_generation_moves_only_as_its_diagram_says),
         TEST(an_old_generation_cannot_move_the_latest),
+        TEST(a_child_leaves_only_to_one_that_is_no_older),
+        TEST(a_dismissed_child_is_not_counted_on),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

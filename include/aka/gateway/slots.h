@@ -47,14 +47,14 @@ struct aka_gateway_slot {
 };
 
 struct aka_slot {
-    _Alignas(64) _Atomic int32_t pid; /* 0 if it has no child that will stay */
+    _Alignas(64) _Atomic int32_t pid; /* 0 if it has no child */
+    _Atomic uint32_t stays; /* its generation plus 1, or 0 if it is leaving */
 };
 
 struct aka_slots_head {
     _Atomic uint32_t
         latest; /* generation and its phase; first in any version */
     _Atomic uint32_t totals[AKA_TALLIES];
-    _Atomic int32_t last_child; /* which is waiting to be replaced, or 0 */
     struct aka_gateway_slot gateways[AKA_GATEWAYS_MAX];
 };
 
@@ -94,7 +94,24 @@ uint32_t aka_slots_find(const struct aka_slots *slots, const uint64_t *usable,
                         uint32_t from);
 
 uint32_t aka_slots_free_count(const struct aka_slots *slots);
-bool aka_slots_have_a_child(const struct aka_slots *slots);
+
+/* A gateway that has no child at a stop cannot finish its connections. A child
+ * has joined the gateways of its own generation and of earlier ones, so it may
+ * leave them only to another that is no older and that stays. */
+void aka_slots_set_staying(const struct aka_slots *slots, uint32_t slot,
+                           uint32_t generation);
+
+/* False if no child of that generation was staying there. */
+bool aka_slots_set_leaving(const struct aka_slots *slots, uint32_t slot,
+                           uint32_t generation);
+
+/* How many children stay, of that generation and later ones. */
+uint32_t aka_slots_staying(const struct aka_slots *slots, uint32_t generation);
+
+/* Sets the child leaving, unless it is the last. Of two that try at once, both
+ * may be refused, but never both let go. */
+bool aka_slots_try_to_leave(const struct aka_slots *slots, uint32_t slot,
+                            uint32_t generation);
 
 /* Whether requests wait in any gateway but this one, which may be
  * AKA_GATEWAYS_MAX for none. */
@@ -119,6 +136,10 @@ uint32_t aka_generation_age(const struct aka_slots_head *head,
 
 /* The phase of the latest, which is that of all the children that there are. */
 enum aka_phase aka_generation_latest_phase(const struct aka_slots_head *head);
+
+/* Whether no later one will come, so that the children which there are, of any
+ * generation, have to run all that is left. */
+bool aka_generations_have_ended(const struct aka_slots_head *head);
 
 /* It does nothing unless the diagram has that move. Safe in a signal handler.
  */
