@@ -54,10 +54,10 @@ void aka_dispatch_add(struct aka_entry *entry);
 uint32_t aka_dispatch_retry_after_s(const struct aka_entry *entry);
 void aka_dispatch_mark_gone(struct aka_entry *entry);
 
-/* For each that has been started, when its child is through or gone. */
+/* For each that a child has begun, when its child is through or gone. */
 void aka_dispatch_finish(struct aka_entry *entry);
 
-/* For one that waits, and is not to run after all. */
+/* For one that waits and is not to run, or whose child has not begun it. */
 void aka_dispatch_remove(struct aka_entry *entry);
 
 /* Starts what may start. Call after each iteration of the loop. Returns whether

@@ -263,12 +263,18 @@ void aka_streams_let_go(void)
     let_go_down_to(0);
 }
 
-static void end_exchange(struct aka_stream *stream)
+/* One that has not run must not teach the queue that its route is quick. */
+static void end_exchange(struct aka_stream *stream, bool has_run)
 {
     stop_waiting(stream);
     stream->exchange.channel = NULL;
     aka_loop_wake_at(&stream->source, AKA_NEVER);
-    aka_dispatch_finish(&stream->entry);
+    if (has_run) {
+        aka_dispatch_finish(&stream->entry);
+    }
+    else {
+        aka_dispatch_remove(&stream->entry);
+    }
 }
 
 /* What the child has taken and not used goes back before what it never took. */
@@ -291,7 +297,8 @@ static void take_end(struct aka_stream *stream, const struct aka_frame *frame,
     struct aka_channel *channel = stream->exchange.channel;
     struct aka_frame_end end = frame->end;
 
-    end_exchange(stream);
+    end_exchange(stream,
+                 end.then != AKA_THEN_RETRY && end.then != AKA_THEN_REFUSE);
     aka_channel_detach(channel);
     if (end.then == AKA_THEN_RETRY && !has_begun && frame->taken == 0) {
         enqueue(stream);
@@ -404,10 +411,10 @@ static bool on_shutdown(void *owner)
 static void on_break(void *owner, bool was_unread)
 {
     struct aka_stream *stream = owner;
+    bool has_begun = !was_unread || stream->exchange.has_heard;
 
-    end_exchange(stream);
-    if (was_unread && !stream->exchange.has_heard
-        && !stream->exchange.has_cancelled) {
+    end_exchange(stream, has_begun);
+    if (!has_begun && !stream->exchange.has_cancelled) {
         enqueue(stream);
     }
     else {
@@ -440,7 +447,7 @@ static void on_silence(struct aka_source *source, uint32_t events)
     stream->exchange.has_cancelled = true;
     if (aka_channel_cancel(channel)) {
         aka_channel_close(channel);
-        end_exchange(stream);
+        end_exchange(stream, false);
         enqueue(stream);
     }
 }
