@@ -41,6 +41,12 @@ def versus(names: str, measure: str, relation: str, limit: float, other: str) ->
     return target
 
 
+def stock_for(run: Run, runs: Runs) -> Run:
+    """One that was restarted too, if there is one, as prefork then forks slowly."""
+    name = "stock+restart" if "+restart" in run.name else "stock"
+    return runs.get(name, runs["stock"])
+
+
 def no_failures(runs: Runs) -> Iterator[Check]:
     """In any crowd. A client that gives up has not been failed."""
     for run in ours(runs):

@@ -13,7 +13,7 @@ from bench.report import Check, ratio
 from bench.run import Load, Run
 from bench.scenario import Scenario
 from bench.summary import median_ms
-from bench.targets import Runs, Target, no_failures, ours, variants_in_effect
+from bench.targets import Runs, Target, no_failures, ours, stock_for, variants_in_effect
 from bench.testbed import DEBIAN_POOL, Testbed
 from bench.workloads.queue import ALWAYS_NEW, flood
 
@@ -87,8 +87,10 @@ class Timeline:
 
     def flood_served(self, runs: Runs) -> Iterator[Check]:
         for run in ours(runs) if "stock" in runs else ():
-            share = ratio(self.flood_rate(run), self.flood_rate(runs["stock"]))
-            yield Check(f"{run.name}: the flood's rate over stock", share, "≥", 0.9)
+            stock = stock_for(run, runs)
+            share = ratio(self.flood_rate(run), self.flood_rate(stock))
+            what = f"{run.name}: the flood's rate over {stock.name}"
+            yield Check(what, share, "≥", 0.9)
 
     def scenario(
         self,
@@ -180,7 +182,7 @@ def _scene(
     targets: Sequence[Target] = _USUAL_TARGETS,
     testbed: Testbed = _SITE,
 ) -> Scenario:
-    batches = [f"{AUTO_VARIANTS} stock nginx event"]
+    batches = [f"{AUTO_VARIANTS} stock stock+restart nginx event"]
     scene = _TIMELINE.scenario(batches, visitors, {"flood": flooders}, targets, testbed)
     return dataclasses.replace(scene, table=_table)
 

@@ -10,7 +10,7 @@ from bench.progress import Progress
 from bench.report import Check, Report, ratio
 from bench.scenario import Scenario
 from bench.settings import Settings
-from bench.targets import no_failures, ours, variants_in_effect
+from bench.targets import no_failures, ours, stock_for, variants_in_effect
 from bench.testbed import Testbed
 from bench.workloads.queue import flood
 
@@ -55,12 +55,11 @@ class OnlyTraffic:
         for name in results[0]:
             report.table.append([name, *(f"{r[name].rate:.1f}" for r in results)])
         for size, runs in zip(_PAGE_MS, results, strict=True):
-            for run in ours(runs):
-                stock = "stock+restart" if "+restart" in run.name else "stock"
-                if stock in runs:
-                    what = f"{run.name}: rate over {stock} on {size} workers"
-                    share = ratio(run.rate, runs[stock].rate)
-                    report.checks.append(Check(what, share, "≥", 0.97))
+            for run in ours(runs) if "stock" in runs else ():
+                stock = stock_for(run, runs)
+                what = f"{run.name}: rate over {stock.name} on {size} workers"
+                share = ratio(run.rate, stock.rate)
+                report.checks.append(Check(what, share, "≥", 0.97))
             report.conditions += [*no_failures(runs), *variants_in_effect(runs)]
         return report
 
