@@ -34,6 +34,20 @@ bool aka_route_is_stuck(const struct aka_queue *queue,
                   >= (is_mixed ? ENDLESS_US : aka_need_overdue_us(need));
 }
 
+static bool calls_itself(const struct aka_queue *queue, aka_us now_us)
+{
+    return aka_since(AKA_LOAD(&queue->shared->called_us), now_us) < ENDLESS_US;
+}
+
+/* Until one has ended, the supposed calls are tried one at a time. */
+static bool is_call(const struct aka_queue *queue,
+                    const struct aka_classes *classes, aka_us now_us)
+{
+    return classes->agent && classes->agent == AKA_LOAD(&queue->shared->caller)
+           && (calls_itself(queue, now_us)
+               || aka_running(queue, classes->agent) == 0);
+}
+
 /* As when its requests wait for its session's lock, which holds up no other. */
 static bool is_one_other_client_stuck(const struct aka_queue *queue,
                                       const struct aka_need *need,
@@ -48,7 +62,7 @@ static bool is_one_other_client_stuck(const struct aka_queue *queue,
 /* The workers that it must leave to requests that end. It leaves half as many
  * if several other routes of its application are in doubt, until it is seen to
  * end; or if it is slow, and quicker ones have lately had to wait for a worker.
- */
+ * On a site that calls itself, it leaves one for the calls. */
 static uint32_t workers_to_leave(const struct aka_queue *queue,
                                  const struct aka_need *need, aka_us now_us)
 {
@@ -61,6 +75,9 @@ static uint32_t workers_to_leave(const struct aka_queue *queue,
     if (application.hung >= OUTAGE_ROUTES
         && need->usual.ended_us < application.hung_us) {
         return reserve_of(queue) / 2;
+    }
+    if (calls_itself(queue, now_us) && !aka_need_is_brief(need)) {
+        return 1;
     }
     return need->usual.time_us >= PATIENCE_US
                    && aka_since(AKA_LOAD(&queue->shared->crowded_us), now_us)
@@ -120,7 +137,8 @@ enum aka_hold aka_admit(struct aka_queue *queue, const struct aka_bid *bid,
         return AKA_HOLD_RULE;
     }
     if (takes_reserve(queue, workers_to_leave(queue, &need, now_us), vacancy)
-        && !is_one_other_client_stuck(queue, &need, &bid->classes)) {
+        && !is_one_other_client_stuck(queue, &need, &bid->classes)
+        && !is_call(queue, &bid->classes, now_us)) {
         return AKA_HOLD_RESERVE;
     }
     hold = aka_load_admit(queue, &need, now_us);
@@ -143,8 +161,9 @@ uint64_t aka_admit_lane_key(const struct aka_queue *queue,
     traits = traits << 2 | (aka_need_is_quick(need) + aka_need_is_brief(need));
     traits = traits << 1 | aka_load_is_costly(need);
     traits = traits << 1 | aka_load_is_helped(need);
-    traits =
-        traits << 1 | is_one_other_client_stuck(queue, need, &ticket->classes);
+    traits = traits << 1
+             | (is_one_other_client_stuck(queue, need, &ticket->classes)
+                || is_call(queue, &ticket->classes, now_us));
     traits = traits << 1 | ticket->is_local;
     traits = traits << 1 | (ticket->is_gone && ticket->is_safe);
     traits = traits << 32 | (ticket->rule.max_running ? ticket->rule.id : 0);
@@ -172,8 +191,8 @@ static int64_t count_held_by_reserve(const struct aka_queue *queue)
 /* Half of the reserve is kept from a flood of requests that hang. It is given
  * up only once no more come, and either all that wait would fit, or they may be
  * the site's calls to itself: one for each that runs. A probe that hangs speaks
- * against that. Nor is it kept from a few, if no other route has a use for it.
- */
+ * against that. Until one does, it is not kept from a trickle, nor from those
+ * that came after a pause, as quick calls do beside long polls. */
 static bool is_stalled_on_reserve(const struct aka_queue *queue,
                                   const struct aka_need *need, bool is_due,
                                   aka_us now_us)
@@ -181,16 +200,16 @@ static bool is_stalled_on_reserve(const struct aka_queue *queue,
     const struct aka_stall *stall = &queue->shared->stalls[AKA_HOLD_RESERVE];
     int64_t left = (int64_t)queue->options.workers - queue->survey.doubtful;
     aka_us quiet_us = aka_since(AKA_LOAD(&stall->joined_us), now_us);
+    aka_us held_us = aka_since(AKA_LOAD(&stall->held_since_us), now_us);
     int64_t waiting = count_held_by_reserve(queue);
 
     if (left > aka_max(reserve_of(queue) / 2, 1)) {
         return is_due || (quiet_us >= PATIENCE_US && waiting < left);
     }
-    if (is_due && AKA_LOAD(&stall->probes) == 0
-        && 2 * waiting <= queue->survey.doubtful
-        && aka_since(AKA_LOAD(&stall->held_since_us), now_us) >= PATIENCE_US
-        && aka_since(AKA_LOAD(&queue->shared->trusted_us), now_us)
-               >= ENDLESS_US) {
+    if (is_due && AKA_LOAD(&stall->probes) == 0 && held_us >= PATIENCE_US
+        && (waiting <= aka_min(queue->survey.doubtful / 2, BROWSER_REQUESTS)
+            || aka_since(queue->survey.hung_us, now_us)
+                   >= held_us + 2 * PATIENCE_US)) {
         return true;
     }
     if (waiting <= left) {
@@ -241,6 +260,27 @@ static bool is_stalled(const struct aka_queue *queue,
            && (probes == 0 || still_us >= patience_us);
 }
 
+/* A site's calls to itself come from one program, whatever their detour, and
+ * not from that of the requests which wait for them. The first is held as soon
+ * as any request is, or stock's pool would be full before it came. */
+static struct aka_ticket *find_call(const struct aka_queue *queue,
+                                    const struct aka_lane *lane)
+{
+    const struct aka_link *link = lane->tickets.next;
+
+    for (uint32_t i = 0; i < reserve_of(queue) && i < lane->count; i++) {
+        struct aka_ticket *ticket =
+            AKA_CONTAINER_OF(link, struct aka_ticket, lane_link);
+
+        if (ticket->classes.agent
+            && aka_running(queue, ticket->classes.agent) == 0) {
+            return ticket;
+        }
+        link = link->next;
+    }
+    return NULL;
+}
+
 /* A probe is the newest, since one that the others wait for came after them. */
 struct aka_ticket *aka_guard_probe(struct aka_queue *queue,
                                    const struct aka_lane *lane,
@@ -249,6 +289,7 @@ struct aka_ticket *aka_guard_probe(struct aka_queue *queue,
 {
     struct aka_stall *stall = &queue->shared->stalls[lane->hold];
     struct aka_link *link = queue->tickets.previous;
+    struct aka_ticket *call;
 
     if (aka_since(AKA_LOAD(&stall->held_us), now_us) >= PATIENCE_US) {
         AKA_STORE(&stall->probes, 0);
@@ -258,6 +299,13 @@ struct aka_ticket *aka_guard_probe(struct aka_queue *queue,
     if (aka_since(AKA_LOAD(&stall->joined_us), now_us)
         > now_us - lane->joined_us) {
         AKA_STORE(&stall->joined_us, lane->joined_us);
+    }
+    if (lane->hold == AKA_HOLD_RESERVE
+        && aka_since(AKA_LOAD(&stall->held_since_us), now_us) < ENDLESS_US
+        && aka_running(queue, AKA_LOAD(&queue->shared->caller)) == 0
+        && (call = find_call(queue, lane))) {
+        AKA_STORE(&queue->shared->caller, call->classes.agent);
+        return call;
     }
     /* Full CPUs leave no worker idle that could serve it. */
     if (lane->hold == AKA_HOLD_RULE || lane->hold == AKA_HOLD_CPU
@@ -274,4 +322,25 @@ struct aka_ticket *aka_guard_probe(struct aka_queue *queue,
     }
     return AKA_CONTAINER_OF(lane->tickets.previous, struct aka_ticket,
                             lane_link);
+}
+
+void aka_admit_note_end(const struct aka_queue *queue,
+                        const struct aka_run *run, aka_us now_us)
+{
+    struct aka_shared *shared = queue->shared;
+
+    if (run->ticket->classes.agent
+        && run->ticket->classes.agent == AKA_LOAD(&shared->caller)
+        && takes_reserve(queue, reserve_of(queue), &(struct aka_vacancy){0})) {
+        AKA_STORE(&shared->called_us, now_us);
+    }
+    if (run->probe) {
+        struct aka_stall *stall = &shared->stalls[run->probe];
+
+        AKA_STORE(&stall->probes, 0);
+        /* It may have been what the others waited for, and so may the next. */
+        if (now_us - run->started_us < PATIENCE_US) {
+            AKA_STORE(&stall->proved_us, now_us);
+        }
+    }
 }

@@ -131,7 +131,8 @@ struct aka_own_slot {
 /* The running requests of all gateways, but for the brief ones. */
 struct aka_survey {
     struct aka_run_tally
-        tally; /* by route, its clients, application, rule and backend */
+        tally; /* by route, its clients, application, agent, rule and backend */
+    aka_us hung_us; /* the latest of the doubtful ones' */
     uint32_t version;
     uint32_t running;
     uint32_t doubtful;
@@ -279,6 +280,8 @@ enum aka_hold aka_admit(struct aka_queue *queue, const struct aka_bid *bid,
 uint64_t aka_admit_lane_key(const struct aka_queue *queue,
                             const struct aka_ticket *ticket,
                             const struct aka_need *need, aka_us now_us);
+void aka_admit_note_end(const struct aka_queue *queue,
+                        const struct aka_run *run, aka_us now_us);
 bool aka_may_be_awaited(const struct aka_queue *queue, bool is_local);
 bool aka_route_is_suspect(const struct aka_queue *queue,
                           const struct aka_need *need, aka_us now_us);

@@ -32,7 +32,7 @@ struct aka_queue *aka_queue_create(const struct aka_queue_options *options)
     if (!queue) {
         return NULL;
     }
-    queue->survey.tally = aka_tally_create(5 * options->slots);
+    queue->survey.tally = aka_tally_create(6 * options->slots);
     if (!queue->survey.tally.counts) {
         free(queue);
         return NULL;
@@ -94,6 +94,7 @@ void aka_queue_add(struct aka_queue *queue, struct aka_ticket *ticket,
                    const struct aka_arrival *arrival, aka_us now_us)
 {
     const struct aka_request *request = &arrival->request;
+    const struct aka_hasher *hasher = &queue->options.hasher;
 
     *ticket = (struct aka_ticket){
         .classes = aka_routes_classify(queue, request, now_us),
@@ -105,6 +106,10 @@ void aka_queue_add(struct aka_queue *queue, struct aka_ticket *ticket,
         .is_local = arrival->is_local,
         .is_unread = request->method.length == 0,
     };
+    if (!aka_str_starts(arrival->agent, "mozilla/")) {
+        ticket->classes.agent = hasher->hash(
+            arrival->agent.text, arrival->agent.length, hasher->secret);
+    }
     ticket->deadline.key = time_out_us(queue, ticket);
     aka_heap_add(&queue->deadlines, &ticket->deadline);
     aka_link_before(&queue->tickets, &ticket->link);

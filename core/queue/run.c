@@ -40,6 +40,7 @@ static struct aka_shared_run describe(const struct aka_queue *queue,
         .route = need->key,
         .application = need->application,
         .client = ticket->classes.client,
+        .agent = ticket->classes.agent,
         .backend = run->cost.backend ? run->cost.backend : need->usual.backend,
         .vouched_us = now_us,
         .hung_us = need->is_timed ? run->overdue_us : run->started_us,
@@ -294,21 +295,8 @@ void aka_run_learn(struct aka_queue *queue, struct aka_run *run, aka_us now_us)
         measure(queue, run, now_us);
         note_child_size(queue, run);
     }
-    if (queue->survey.doubtful > 0
-        && aka_tally_of(&queue->survey.tally, run->need.key).doubtful <= 1
-        && !run->overdue_us) {
-        AKA_STORE(&queue->shared->trusted_us, now_us);
-    }
     aka_routes_note_end(queue, run, now_us);
-    if (run->probe) {
-        struct aka_stall *stall = &queue->shared->stalls[run->probe];
-
-        AKA_STORE(&stall->probes, 0);
-        /* It may have been what the others waited for, and so may the next. */
-        if (time_us < PATIENCE_US) {
-            AKA_STORE(&stall->proved_us, now_us);
-        }
-    }
+    aka_admit_note_end(queue, run, now_us);
 }
 
 void aka_run_end(struct aka_queue *queue, struct aka_run *run)
@@ -347,6 +335,9 @@ static void tally_run(struct aka_survey *survey,
     count = aka_tally_add(&survey->tally, run->application);
     count->hung += is_first_hung;
     note_hung(count, run->hung_us);
+    if (run->agent && run->is_doubtful) {
+        aka_tally_add(&survey->tally, run->agent);
+    }
     if (run->rule) {
         aka_tally_add(&survey->tally, run->rule);
     }
@@ -361,6 +352,10 @@ static void survey_run(struct aka_survey *survey,
                        const struct aka_shared_run *run, int64_t grown_kb)
 {
     tally_run(survey, run);
+    if (run->is_doubtful) {
+        survey->hung_us = aka_max(
+            survey->hung_us, run->hung_us ? run->hung_us : run->vouched_us);
+    }
     survey->running++;
     survey->doubtful += run->is_doubtful != 0;
     survey->overdue += run->is_overdue != 0;

@@ -65,6 +65,7 @@ struct aka_shared_run {
     uint64_t route;
     uint64_t application;
     uint64_t client;
+    uint64_t agent;
     uint64_t backend;
     aka_us vouched_us; /* the runs of a gateway that has died drop out */
     aka_us hung_us; /* since when it is overdue or of an unproven route, or 0 */
@@ -142,8 +143,9 @@ struct aka_shared {
     _Alignas(64) _Atomic uint32_t version; /* of the runs and the usages */
     _Atomic uint32_t gateways_used;
     _Atomic aka_us
-        crowded_us; /* a quick request last had to wait for a worker */
-    _Atomic aka_us trusted_us; /* a request last ended while others hung */
+        crowded_us;          /* a quick request last had to wait for a worker */
+    _Atomic uint64_t caller; /* the agent with which the site may call itself */
+    _Atomic aka_us called_us;  /* such a call last ended in a full pool */
     _Atomic aka_us capping_us; /* a gateway is counting a rule's requests */
 
     _Atomic aka_us sampled_us; /* the machine's load and the backends */

@@ -225,6 +225,7 @@ void aka_dispatch_add(struct aka_entry *entry)
         rule = aka_rule_for(s, request->target);
     }
     arrival.rule = rule ? *rule : arrival.rule;
+    arrival.agent = entry->events->field(entry, "User-Agent");
     arrival.arrived_us = entry->queued_us;
     arrival.connection = origin.connection;
     /* An operator must see the status even while every page hangs. */

@@ -228,15 +228,16 @@ static void a_burst_that_never_ends_leaves_a_worker(void **state)
 static void quick_calls_pass_the_long_ones_of_their_script(void **state)
 {
     (void)state;
-    for (int addresses = 1; addresses <= 100; addresses *= 100) {
+    for (int i = 0; i < 4; i++) {
         START(.workers = 12);
         FLOW(polls, .path = "/ajax.php", .is_stalled = true,
-             .addresses = addresses);
+             .addresses = i % 2 ? 100 : 1);
         FLOW(calls, .path = "/ajax.php", .script = {.sleep_ms = 50},
              .addresses = 50000);
+        FLOW(files, FILES);
         site_burst(&polls, 11);
-        site_run(500);
-        calls.period_ms = 300;
+        site_run(i < 2 ? 500 : 5000);
+        calls.period_ms = i < 2 ? 300 : 150;
         site_run(20000);
         assert_served_within(&calls, 1500);
         assert_most_within(&calls, 100);
@@ -905,6 +906,34 @@ static void a_site_that_calls_itself_does_not_deadlock(void **state)
     }
 }
 
+/* Callers keep coming, and the last of them arrive among the first calls. */
+static void steady_callers_get_through_at_any_share_of_the_pool(void **state)
+{
+    static const int sizes[] = {5, 8, 16, 32, 150};
+
+    (void)state;
+    for (size_t i = 0; i < 16 * AKA_COUNT_OF(sizes); i++) {
+        int workers = sizes[i / 16];
+        int callers = workers - 2 - (int)(i % 2);
+
+        START(.workers = workers, .is_behind_proxy = i & 2,
+              .gateways = i & 4 ? 3 : 1);
+        FLOW(calls, .path = "/graphql", .agent = "curl", .addresses = 8,
+             .script = {.sleep_ms = 20});
+        FLOW(pages, .path = "/graphql", .addresses = 500,
+             .script = {.first_sleep_ms = 140 * callers, .calls = &calls});
+        pages.agent = i % 3 ? NULL : "okhttp";
+        site_burst(&calls, i & 8 ? 4 : 0);
+        site_run(3000);
+        pages.period_ms = 140;
+        site_run(5 * 140 * callers);
+        pages.period_ms = 0;
+        site_run(140 * callers + 6000);
+        assert_int_equal(pages.answered, pages.sent);
+        assert_in_range(calls.longest_ms, 0, 500);
+    }
+}
+
 static void all_that_a_listen_queue_would_hold_is_run(void **state)
 {
     (void)state;
@@ -1029,6 +1058,7 @@ int main(int argc, char **argv)
         SCENE(a_site_that_calls_itself_does_not_deadlock),
         SCENE(all_that_a_listen_queue_would_hold_is_run),
         SCENE(beyond_that_stale_gets_are_dropped_and_others_time_out),
+        SCENE(steady_callers_get_through_at_any_share_of_the_pool),
         SCENE(a_long_queue_of_new_paths_pushes_no_route_out),
     };
 

@@ -183,6 +183,20 @@ static void draw_calls(struct plan *plan)
     }
 }
 
+/* Slow ones that keep coming, and take most of the workers between them. */
+static void draw_steady_callers(struct plan *plan)
+{
+    struct flow *callers = &plan->flows[CALLERS];
+    int ms = ANY(500, 2000, 5000);
+    int left = plan->options.workers - plan->streams;
+
+    callers->script = (struct script){.first_sleep_ms = ms};
+    callers->period_ms = 1 + ms * 100 / (left * between(60, 95));
+    callers->clients = plan->callers = 0;
+    plan->flows[CALLS].script = (struct script){.sleep_ms = ANY(5, 20, 100)};
+    plan->flows[CALLS].agent = "curl";
+}
+
 static void draw_troubles(struct plan *plan)
 {
     struct flow *flows = plan->flows;
@@ -231,6 +245,9 @@ static void draw(struct plan *plan, int number)
     plan->streams = one_in(5) ? between(1, plan->options.workers - 1) : 0;
     draw_visitors(plan);
     draw_troubles(plan);
+    if (plan->flows[CALLERS].path && one_in(3)) {
+        draw_steady_callers(plan);
+    }
 }
 
 static void run_trouble(const struct plan *plan, struct flow *flows)
@@ -256,6 +273,7 @@ static int drain(struct flow *flows)
     for (int role = 0; role < ROLES; role++) {
         flows[role].clients = 0;
         flows[role].rate = 0;
+        flows[role].period_ms = 0;
         flows[role].is_stalled = false;
     }
     site_set_neighbours(0);

@@ -49,6 +49,9 @@ struct aka_classes {
     /* The address's own key, also while it is pooled with other new ones. */
     uint64_t client;
 
+    /* The key of its User-Agent, or 0 for a browser's. The queue sets it. */
+    uint64_t agent;
+
     /* The route's host and extension, as one. Requests that share those often
      * share an application. */
     uint64_t application;

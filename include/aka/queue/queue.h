@@ -64,6 +64,7 @@ struct aka_ticket {
 
 struct aka_arrival {
     struct aka_request request;
+    struct aka_str agent; /* its User-Agent */
     struct aka_rule rule; /* all zeroes if none matches */
     uint64_t connection;  /* tells HTTP/2 connections apart; 0 in HTTP/1 */
     bool is_local;        /* the connection comes from this machine */

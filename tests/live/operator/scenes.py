@@ -85,18 +85,27 @@ class Site:
     ) -> None:
         """Clients that ask again when answered, by default from a new network.
 
-        In the path, {word} is a new word each time.
+        In the path, {word} is a new word each time. The first requests are all sent
+        before any thread starts, since the queue gives its last worker to a trickle.
         """
-        for _ in range(count):
-            self._repeat(lambda: self._ask(path, source or self.new_address(), reads))
+
+        def send() -> socket.socket:
+            return self._send(path, source or self.new_address())
+
+        def client(first: socket.socket) -> Callable[[], None]:
+            sent = [first]
+            return lambda: self._read(sent.pop() if sent else send(), reads)
+
+        for first in [send() for _ in range(count)]:
+            self._repeat(client(first))
 
     def browse(self, count: int, pause_s: float = 0.2) -> None:
         """Visitors, who load a page and a file, and pause."""
 
         def visitor(pages: Iterator[str], source: str) -> Callable[[], None]:
             def visit() -> None:
-                self._ask(f"/{next(pages)}.php", source)
-                self._ask("/index.html", source)
+                self._read(self._send(f"/{next(pages)}.php", source))
+                self._read(self._send("/index.html", source))
                 self._over.wait(pause_s)
 
             return visit
@@ -107,16 +116,21 @@ class Site:
 
     def _repeat(self, action: Callable[[], None]) -> None:
         def run() -> None:
+            action()
             while not self._over.is_set():
                 action()
 
         self._threads.append(threading.Thread(target=run))
         self._threads[-1].start()
 
-    def _ask(self, path: str, source: str, reads: bool = True) -> None:
-        with socket.create_connection(self.server.endpoint, 30, (source, 0)) as client:
-            word = "".join(random.choices(string.ascii_lowercase, k=8))
-            client.sendall(request_bytes(path.format(word=word), CLOSE))
+    def _send(self, path: str, source: str) -> socket.socket:
+        client = socket.create_connection(self.server.endpoint, 30, (source, 0))
+        word = "".join(random.choices(string.ascii_lowercase, k=8))
+        client.sendall(request_bytes(path.format(word=word), CLOSE))
+        return client
+
+    def _read(self, client: socket.socket, reads: bool = True) -> None:
+        with client:
             client.settimeout(0.25)
             while not self._over.wait(0 if reads else 0.25):
                 with contextlib.suppress(TimeoutError):

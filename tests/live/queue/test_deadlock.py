@@ -3,7 +3,8 @@
 
 import pytest
 
-from support.work import assert_answered
+from support.setups import Setup
+from support.work import GATEWAY, assert_answered
 
 #: A call from there looks like any client's, as one through a balancer does.
 ELSEWHERE = "127.6.0.1"
@@ -25,6 +26,19 @@ def test_callers_that_take_all_but_one_worker(start, inner_path, source):
 
 def test_calls_that_cannot_be_told_from_a_flood_on_their_route(start):
     call_itself(start(workers=16), 15, "/page", **{"from": ELSEWHERE})
+
+
+@pytest.mark.parametrize("setup", [Setup("prefork", "stock"), GATEWAY])
+def test_calls_pass_a_later_caller_that_took_half_of_the_reserve(start, setup):
+    """The later one stays until every call has come, and so looks like a hang."""
+    site = start(setup, workers=16)
+    call = {"call": site.server.url("/page"), "inner": "tag=call", "from": ELSEWHERE}
+    callers = site.burst(14, "/page", gate="slow", patience=60, **call)
+    site.await_started("/page", 14)
+    later = site.send("/page", tag="call", meet=15)
+    site.await_started("call", 1)
+    site.open_gates()
+    assert_answered([*callers, later])
 
 
 def test_a_filter_that_sends_each_request_back(start):

@@ -430,11 +430,13 @@ static void send_request(struct flow *flow, struct job *caller)
     struct job *job = new_job();
     const char *method = flow->is_post ? "POST" : "GET";
     const char *host = flow->host ? flow->host : "example.com";
+    const char *agent = flow->agent ? flow->agent : "Mozilla/5.0";
     char target[128];
     struct aka_arrival arrival = {
         .request = {.method = {method, strlen(method)},
                     .host = {host, strlen(host)},
                     .target = write_target(flow, target)},
+        .agent = {agent, strlen(agent)},
         .rule = flow->rule,
         .connection = flow->is_http2 ? (uint64_t)flow->id : 0,
         .is_local = flow->is_local,

@@ -37,15 +37,16 @@ struct flow {
     struct aka_rule rule;
     bool is_post;
     bool is_local;
-    bool is_stalled; /* its requests hang until this is cleared */
-    bool is_http2;   /* on one connection */
-    int addresses;   /* 1 if left out */
-    int gateway;     /* from 1, or any if it is left out */
-    int clients;     /* that ask again when they are answered */
-    int pause_ms;    /* after this, on average */
-    int period_ms;   /* between others, that ask once */
-    double rate;     /* or else how many of those come in a second, at random */
-    int give_up_ms;  /* 0 for never */
+    bool is_stalled;   /* its requests hang until this is cleared */
+    bool is_http2;     /* on one connection */
+    int addresses;     /* 1 if left out */
+    const char *agent; /* a browser's if it is left out */
+    int gateway;       /* from 1, or any if it is left out */
+    int clients;       /* that ask again when they are answered */
+    int pause_ms;      /* after this, on average */
+    int period_ms;     /* between others, that ask once */
+    double rate;    /* or else how many of those come in a second, at random */
+    int give_up_ms; /* 0 for never */
     struct flow *then; /* what a client asks for once it is answered */
 
     int sent;
