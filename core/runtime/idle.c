@@ -1,29 +1,16 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "aka/runtime/idle.h"
 
-static struct aka_connection *connection_at(struct aka_link *link)
+static struct aka_connection *first_of(struct aka_heap_node *heap)
 {
-    return AKA_CONTAINER_OF(link, struct aka_connection, link);
+    return AKA_CONTAINER_OF(heap, struct aka_connection, node);
 }
 
-/* Keys come nearly in order, so the search from the end is short. */
-static void insert(struct aka_link *list, struct aka_connection *connection,
-                   aka_us key_us)
+static void insert(struct aka_heap_node **heap,
+                   struct aka_connection *connection, aka_us key_us)
 {
-    struct aka_link *next = list;
-
-    while (next->previous != list
-           && connection_at(next->previous)->key_us > key_us) {
-        next = next->previous;
-    }
-    connection->key_us = key_us;
-    aka_link_before(next, &connection->link);
-}
-
-void aka_idle_init(struct aka_idle_set *set)
-{
-    aka_list_init(&set->kept);
-    aka_list_init(&set->reclaimable);
+    connection->heap = heap;
+    aka_timer_set(heap, &connection->node, key_us);
 }
 
 void aka_idle_add(struct aka_idle_set *set, struct aka_connection *connection)
@@ -33,21 +20,22 @@ void aka_idle_add(struct aka_idle_set *set, struct aka_connection *connection)
 
 void aka_idle_remove(struct aka_connection *connection)
 {
-    aka_unlink(&connection->link);
+    if (connection->heap) {
+        aka_timer_set(connection->heap, &connection->node, AKA_NEVER);
+        connection->heap = NULL;
+    }
 }
 
 aka_us aka_idle_next_due_us(const struct aka_idle_set *set)
 {
-    return aka_list_is_empty(&set->kept)
-               ? AKA_NEVER
-               : connection_at(set->kept.next)->key_us;
+    return aka_timers_due_us(set->kept);
 }
 
 struct aka_connection *aka_idle_expire(struct aka_idle_set *set,
                                        aka_confirm_fn *confirm, aka_us now_us)
 {
     while (aka_idle_next_due_us(set) <= now_us) {
-        struct aka_connection *connection = connection_at(set->kept.next);
+        struct aka_connection *connection = first_of(set->kept);
 
         aka_idle_remove(connection);
         if (!confirm(connection, now_us)) {
@@ -67,7 +55,7 @@ struct aka_connection *aka_idle_pick(struct aka_idle_set *set,
                                      aka_confirm_fn *confirm, aka_us now_us)
 {
     while (aka_idle_can_reclaim(set)) {
-        struct aka_connection *oldest = connection_at(set->reclaimable.next);
+        struct aka_connection *oldest = first_of(set->reclaimable);
 
         aka_idle_remove(oldest);
         if (confirm(oldest, now_us)) {

@@ -25,6 +25,9 @@ typedef int64_t aka_us;
 
 #define AKA_COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 
+#define AKA_CONTAINER_OF(pointer, type, member)                                \
+    ((type *)(void *)((char *)(pointer)-offsetof(type, member)))
+
 /* For a state machine's table of legal moves, in which the entry for a state
  * has the bit of each state that may follow. */
 #define AKA_TO(state) (1U << (state))

@@ -6,9 +6,6 @@
 
 #include "aka/base.h"
 
-#define AKA_CONTAINER_OF(pointer, type, member)                                \
-    ((type *)(void *)((char *)(pointer)-offsetof(type, member)))
-
 /* A member's link, which is all zeroes outside a list, or a list's own. */
 struct aka_link {
     struct aka_link *next;

@@ -123,7 +123,6 @@ bool aka_reaper_start(apr_pool_t *pchild, server_rec *s)
     int error;
 
     aka_limit_start();
-    aka_idle_init(&reaper.idle);
     error = aka_thread_start(&reaper.thread, run_reaper);
     if (error != 0) {
         ap_log_error(APLOG_MARK, APLOG_WARNING, APR_FROM_OS_ERROR(error), s,

@@ -10,16 +10,15 @@
 aka_us aka_loop_now_us;
 
 static int set;
-static struct aka_deadlines deadlines;
+static struct aka_heap_node *deadlines;
 static struct aka_link posted = AKA_EMPTY_LIST(posted);
 static struct aka_link to_free = AKA_EMPTY_LIST(to_free);
 
-bool aka_loop_start(uint32_t sources_max)
+bool aka_loop_start(void)
 {
     aka_loop_now_us = aka_now_us();
-    deadlines.heap = calloc(sources_max + 1, sizeof(struct aka_deadline *));
     set = epoll_create1(EPOLL_CLOEXEC);
-    return deadlines.heap && set >= 0;
+    return set >= 0;
 }
 
 static bool control(int what, struct aka_source *source, int fd,
@@ -46,8 +45,8 @@ void aka_loop_unwatch(int fd)
 
 void aka_loop_wake_at(struct aka_source *source, aka_us due_us)
 {
-    aka_deadline_set(&deadlines, &source->deadline,
-                     aka_max(due_us, aka_loop_now_us));
+    aka_timer_set(&deadlines, &source->deadline,
+                  aka_max(due_us, aka_loop_now_us));
 }
 
 void aka_loop_post(struct aka_source *source)
@@ -67,9 +66,8 @@ void aka_loop_free(struct aka_source *source)
 
 static int timeout_ms(aka_us until_us)
 {
-    const struct aka_deadline *first = aka_deadline_first(&deadlines);
     aka_us wait_us =
-        aka_min(until_us, first ? first->due_us : AKA_NEVER) - aka_loop_now_us;
+        aka_min(until_us, aka_timers_due_us(deadlines)) - aka_loop_now_us;
 
     return aka_list_is_empty(&posted)
                ? (int)((aka_max(wait_us, 0) + AKA_MS - 1) / AKA_MS)
@@ -102,7 +100,6 @@ void aka_loop_run_once(aka_us until_us)
 {
     struct epoll_event events[EVENTS_MAX];
     int count = epoll_wait(set, events, EVENTS_MAX, timeout_ms(until_us));
-    struct aka_deadline *first;
 
     aka_loop_now_us = aka_now_us();
     for (int i = 0; i < count; i++) {
@@ -112,11 +109,11 @@ void aka_loop_run_once(aka_us until_us)
             source->on_event(source, events[i].events);
         }
     }
-    for (int i = 0; i < EVENTS_MAX && (first = aka_deadline_first(&deadlines))
-                    && first->due_us <= aka_loop_now_us;
+    for (int i = 0;
+         i < EVENTS_MAX && aka_timers_due_us(deadlines) <= aka_loop_now_us;
          i++) {
         struct aka_source *source =
-            AKA_CONTAINER_OF(first, struct aka_source, deadline);
+            AKA_CONTAINER_OF(deadlines, struct aka_source, deadline);
 
         aka_loop_wake_at(source, AKA_NEVER);
         aka_loop_post(source);

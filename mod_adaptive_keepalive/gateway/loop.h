@@ -5,13 +5,13 @@
 
 #include <sys/epoll.h>
 
-#include "aka/gateway/deadlines.h"
+#include "aka/heap.h"
 #include "aka/list.h"
 
 /* It is embedded in what it is for. A deadline or a post comes as no events. */
 struct aka_source {
     void (*on_event)(struct aka_source *source, uint32_t events);
-    struct aka_deadline deadline;
+    struct aka_heap_node deadline;
     struct aka_link link; /* among those that are posted, or to be freed */
 };
 
@@ -19,7 +19,7 @@ struct aka_source {
 extern aka_us aka_loop_now_us;
 
 /* These return false, with errno, if they fail. */
-bool aka_loop_start(uint32_t sources_max);
+bool aka_loop_start(void);
 bool aka_loop_watch(struct aka_source *source, int fd, uint32_t events);
 bool aka_loop_rewatch(struct aka_source *source, int fd, uint32_t events);
 

@@ -136,7 +136,7 @@ static int set_up(int join_socket)
 
     aka_connections_start(protocols);
     aka_accept_start();
-    return aka_loop_start(limit) && aka_dispatch_start() && aka_files_start()
+    return aka_loop_start() && aka_dispatch_start() && aka_files_start()
                    && aka_handshakes_start() && aka_pool_start(join_socket)
                    && aka_loop_watch(&wakeup, aka_gateways.wakeup,
                                      EPOLLIN | EPOLLET)

@@ -50,7 +50,7 @@ static void admit(struct server *server, struct input *input)
         .group = aka_group_join(&server->state, key, capacity,
                                 1 + (int32_t)(child - server->children),
                                 server->now_us)};
-    aka_idle_init(&child->set);
+    child->set = (struct aka_idle_set){0};
     aka_worker_take(&child->worker, &child->group, AKA_WORKER_SERVING);
     REQUIRE(!child->worker.record
             || child->worker.record

@@ -5,7 +5,7 @@
 #include "aka/digest.h"
 #include "aka/gateway/head.h"
 #include "aka/queue/class.h"
-#include "aka/queue/heap.h"
+#include "aka/heap.h"
 
 #define WORD(text) ((struct aka_str){text, strlen(text)})
 

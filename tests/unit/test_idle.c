@@ -17,7 +17,7 @@ static int start(void **state)
 {
     (void)state;
     unit_start(&server, 1, AKA_SETTING_POLICY, "auto");
-    aka_idle_init(&set);
+    set = (struct aka_idle_set){0};
     memset(connections, 0, sizeof connections);
     memset(is_sending, 0, sizeof is_sending);
     return 0;

@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-#include "aka/gateway/deadlines.h"
+#include "aka/heap.h"
 #include "aka/policy/client.h"
 #include "aka/runtime/connection.h"
 #include "aka/runtime/promise.h"
@@ -19,7 +19,7 @@
 #define LEAVING 0.2
 
 struct reader {
-    struct aka_deadline deadline;
+    struct aka_heap_node deadline;
     struct aka_connection connection;
     bool is_connected;
     bool has_left;
@@ -29,8 +29,7 @@ struct reader {
 };
 
 static struct {
-    struct aka_deadlines deadlines;
-    struct aka_deadline *heap[READERS_MAX + 1];
+    struct aka_heap_node *deadlines;
     struct reader readers[READERS_MAX];
     uint64_t seed;
     aka_us now_us;
@@ -56,14 +55,13 @@ static void open_site(unsigned readers, unsigned allowance)
     unit_start(&server, 1, AKA_SETTING_MODE, "On");
     memset(&site, 0, sizeof site);
     site.now_us = UNIT_EPOCH_US;
-    site.deadlines.heap = site.heap;
     site.seed = 1;
     site.allowance = allowance;
     for (unsigned i = 0; i < readers; i++) {
         site.readers[i].has_left = true;
         site.readers[i].click_us = site.now_us + i * MINUTE / readers;
-        aka_deadline_set(&site.deadlines, &site.readers[i].deadline,
-                         site.readers[i].click_us);
+        aka_timer_set(&site.deadlines, &site.readers[i].deadline,
+                      site.readers[i].click_us);
     }
 }
 
@@ -89,8 +87,8 @@ static aka_us usual_us(void)
 
 static void wake_by(struct reader *reader, aka_us due_us)
 {
-    aka_deadline_set(&site.deadlines, &reader->deadline,
-                     aka_min(reader->click_us, due_us));
+    aka_timer_set(&site.deadlines, &reader->deadline,
+                  aka_min(reader->click_us, due_us));
 }
 
 static void load_page(struct reader *reader, double median_s, double spread)
@@ -160,10 +158,9 @@ static void read_for(aka_us duration_us, double median_s, double spread)
     site.shortest_us = AKA_NEVER;
     site.longest_us = 0;
     while (site.now_us < until_us) {
-        struct reader *reader =
-            (struct reader *)aka_deadline_first(&site.deadlines);
+        struct reader *reader = (struct reader *)site.deadlines;
 
-        site.now_us = reader->deadline.due_us;
+        site.now_us = reader->deadline.key;
         take_turn(reader, median_s, spread);
         site.most_held = (unsigned)aka_max(site.most_held, site.held);
         site.shortest_us = aka_min(site.shortest_us, usual_us());

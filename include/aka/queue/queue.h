@@ -13,7 +13,7 @@
 #include "aka/memory/footprint.h"
 #include "aka/memory/limits.h"
 #include "aka/queue/class.h"
-#include "aka/queue/heap.h"
+#include "aka/heap.h"
 
 /* Why a request waits. */
 enum aka_hold {

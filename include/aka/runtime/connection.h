@@ -12,7 +12,7 @@
 #ifndef AKA_CONNECTION_H
 #define AKA_CONNECTION_H
 
-#include "aka/list.h"
+#include "aka/heap.h"
 #include "aka/policy/client.h"
 #include "aka/state/worker.h"
 
@@ -92,8 +92,8 @@ struct aka_connection {
     aka_us idle_since_us; /* later, if the response was still on its way */
 
     /* For the idle set that it is in; see aka/runtime/idle.h. */
-    struct aka_link link;
-    aka_us key_us;
+    struct aka_heap_node node;
+    struct aka_heap_node **heap; /* NULL while it is in none */
 };
 
 /* The settings and the vhost are those of the address that it came to. `peer`

@@ -6,13 +6,11 @@
 
 #include "aka/runtime/connection.h"
 
-/* Only the core looks inside. */
+/* All zeroes is the empty set. Only the core looks inside. */
 struct aka_idle_set {
-    struct aka_link kept;        /* by when each falls due */
-    struct aka_link reclaimable; /* past their timeout; oldest first */
+    struct aka_heap_node *kept;        /* by when each falls due */
+    struct aka_heap_node *reclaimable; /* past their timeout; oldest first */
 };
-
-void aka_idle_init(struct aka_idle_set *set);
 
 /* Whether the socket shows that a connection has been idle all this time. If
  * not, it must postpone the connection. */
@@ -36,7 +34,7 @@ struct aka_connection *aka_idle_pick(struct aka_idle_set *set,
 
 static inline bool aka_idle_can_reclaim(const struct aka_idle_set *set)
 {
-    return !aka_list_is_empty(&set->reclaimable);
+    return set->reclaimable != NULL;
 }
 
 #endif

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-#include "aka/queue/heap.h"
+#include "aka/heap.h"
 
 /* Both are roots, and either may be NULL. */
 static struct aka_heap_node *meld(struct aka_heap_node *a,
@@ -75,5 +75,18 @@ void aka_heap_remove(struct aka_heap_node **heap, struct aka_heap_node *node)
     if (node->next) {
         node->next->previous = node->previous;
     }
+    node->previous = NULL;
     *heap = meld(*heap, children);
+}
+
+void aka_timer_set(struct aka_heap_node **timers, struct aka_heap_node *timer,
+                   aka_us due_us)
+{
+    if (timer == *timers || timer->previous) {
+        aka_heap_remove(timers, timer);
+    }
+    timer->key = due_us;
+    if (due_us != AKA_NEVER) {
+        aka_heap_add(timers, timer);
+    }
 }
