@@ -13,10 +13,6 @@
 
 #define BUSY (-1)
 
-/* httpd's own linger ends after this much silence, or this long in all. */
-#define SILENCE_US (2 * AKA_SECOND)
-#define LINGER_MAX_US (30 * AKA_SECOND)
-
 #define SWEEP_PERIOD_US (20 * AKA_MS)
 
 /* How much that a client sends is thrown away at a time. */
@@ -58,17 +54,17 @@ static bool is_done(struct aka_lingering *lingering, int fd, bool is_hurried,
 
     if (got > 0) {
         lingering->heard_us = now_us;
-        return now_us - lingering->since_us >= LINGER_MAX_US;
+        return now_us - lingering->since_us >= AKA_LINGER_MAX_US;
     }
     if (got == 0 || errno != EAGAIN) {
         return true;
     }
-    is_silent = now_us - lingering->heard_us >= SILENCE_US;
+    is_silent = now_us - lingering->heard_us >= AKA_LINGER_SILENCE_US;
     if (is_hurried) {
         return is_silent || !aka_socket_has_unacknowledged(fd);
     }
     return is_silent
-           && (now_us - lingering->since_us >= LINGER_MAX_US
+           && (now_us - lingering->since_us >= AKA_LINGER_MAX_US
                || !aka_socket_has_unacknowledged(fd));
 }
 
@@ -144,7 +140,7 @@ void aka_linger_drain(struct aka_lingers *lingers)
 {
     /* A signal may have brought us here from the middle of a sweep, and then
      * one entry stays busy for good. */
-    aka_us until_us = aka_now_us() + SILENCE_US;
+    aka_us until_us = aka_now_us() + AKA_LINGER_SILENCE_US;
 
     sweep(lingers, true, aka_now_us());
     while (AKA_LOAD(&lingers->count) > 0 && aka_now_us() < until_us) {

@@ -8,17 +8,13 @@
 
 #include <apr_lib.h>
 
+#include "aka/os/linger.h"
 #include "aka/runtime/promise.h"
 #include "common/child.h"
 #include "common/ssl.h"
 #include "gateway/allowance.h"
 #include "gateway/gateway.h"
 #include "gateway/handshake.h"
-
-/* httpd's own: for a client that is silent, and for one that goes on sending.
- */
-#define LINGER_US (2 * AKA_SECOND)
-#define LINGER_MAX_US (30 * AKA_SECOND)
 
 #define EVENTS (EPOLLIN | EPOLLOUT | EPOLLRDHUP | EPOLLET)
 
@@ -468,10 +464,11 @@ static aka_us step_lingering(struct aka_held *held)
     if (held->wire.has_ended) {
         destroy(held);
     }
-    return aka_min(
-        held->wire.heard_us + LINGER_US,
-        held->since_us
-            + (held->then == AKA_THEN_CLOSE_SOON ? LINGER_US : LINGER_MAX_US));
+    return aka_min(held->wire.heard_us + AKA_LINGER_SILENCE_US,
+                   held->since_us
+                       + (held->then == AKA_THEN_CLOSE_SOON
+                              ? AKA_LINGER_SILENCE_US
+                              : AKA_LINGER_MAX_US));
 }
 
 /* Does all that can be done for it now, and returns its deadline. */

@@ -9,6 +9,11 @@
 
 #include "aka/base.h"
 
+/* httpd's own linger ends after this much silence, or this long in all. A
+ * gateway has an event loop and so needs no list, but keeps the same limits. */
+#define AKA_LINGER_SILENCE_US (2 * AKA_SECOND)
+#define AKA_LINGER_MAX_US (30 * AKA_SECOND)
+
 #define AKA_LINGERS_MAX 256U
 
 struct aka_lingering {
