@@ -43,22 +43,6 @@ bool aka_address_from(struct aka_address *address, const struct sockaddr *sa)
     return false;
 }
 
-/* Takes the leading digits off `text`. False if there are none, or if they
- * come to more than `most`. */
-static bool take_decimal(struct aka_str *text, unsigned most, unsigned *number)
-{
-    size_t length = text->length;
-
-    for (*number = 0; text->length > 0 && aka_is_digit(*text->text);
-         text->text++, text->length--) {
-        *number = *number * 10 + (unsigned)(*text->text - '0');
-        if (*number > most) {
-            return false;
-        }
-    }
-    return text->length < length;
-}
-
 /* One to four octets, as in httpd's `Require ip`: the missing ones are zero,
  * a dot may follow the last, and a leading 0 does not make one octal. Returns
  * the number of bits that were given, or 0. */
@@ -68,29 +52,18 @@ static unsigned parse_octets(struct in_addr *v4, struct aka_str text)
     unsigned bits = 0;
 
     while (text.length > 0) {
-        unsigned octet;
+        uint64_t octet;
 
-        if (bits == V4_BITS || !take_decimal(&text, UINT8_MAX, &octet)
+        if (bits == V4_BITS || aka_str_take_integer(&text, 10, &octet) == 0
+            || octet > UINT8_MAX
             || (text.length > 0 && !aka_str_strip(&text, "."))) {
             return 0;
         }
         bits += 8;
-        value |= octet << (V4_BITS - bits);
+        value |= (uint32_t)octet << (V4_BITS - bits);
     }
     v4->s_addr = htonl(value);
     return bits;
-}
-
-static bool parse_v6(struct aka_address *address, struct aka_str text)
-{
-    char copy[INET6_ADDRSTRLEN];
-
-    if (text.length >= sizeof copy) {
-        return false;
-    }
-    memcpy(copy, text.text, text.length);
-    copy[text.length] = '\0';
-    return inet_pton(AF_INET6, copy, address->bytes) == 1;
 }
 
 /* Sets the range that the address stands for by itself. Returns the width of
@@ -112,7 +85,7 @@ static unsigned parse_address(struct aka_range *range, struct aka_str text)
         return V4_BITS;
     }
     range->prefix_bits = ADDRESS_BITS;
-    return parse_v6(&range->base, text) ? ADDRESS_BITS : 0;
+    return aka_address_parse(&range->base, text) ? ADDRESS_BITS : 0;
 }
 
 /* A mask with a gap, such as 0.0.0.255, is most often one written inside out,
@@ -134,10 +107,16 @@ static bool parse_netmask(struct aka_str text, unsigned *bits)
 
 static bool parse_prefix(struct aka_str text, unsigned width, unsigned *bits)
 {
+    uint64_t number;
+
     if (memchr(text.text, '.', text.length)) {
         return width == V4_BITS && parse_netmask(text, bits);
     }
-    return take_decimal(&text, width, bits) && text.length == 0;
+    if (aka_str_take_integer(&text, 10, &number) == 0) {
+        return false;
+    }
+    *bits = (unsigned)number;
+    return number <= width && text.length == 0;
 }
 
 bool aka_range_parse(struct aka_range *range, const char *text, size_t length)

@@ -1,9 +1,10 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "aka/str.h"
 
-#include <string.h>
-
 #define SPELLINGS_MAX 10
+
+/* So many fit in 64 bits, and in base 10 a double has them exactly. */
+#define DIGITS_MAX 15U
 
 struct unit {
     double factor;
@@ -55,8 +56,7 @@ static struct aka_str take(struct aka_str *text, bool (*test)(char),
            && test(text->text[taken.length]) == passing) {
         taken.length++;
     }
-    text->text += taken.length;
-    text->length -= taken.length;
+    *text = aka_str_after(*text, taken.length);
     return taken;
 }
 
@@ -109,20 +109,35 @@ bool aka_str_strip(struct aka_str *word, const char *lower)
     if (!aka_str_starts(*word, lower)) {
         return false;
     }
-    word->text += strlen(lower);
-    word->length -= strlen(lower);
+    *word = aka_str_after(*word, strlen(lower));
     return true;
+}
+
+size_t aka_str_take_integer(struct aka_str *str, unsigned base,
+                            uint64_t *number)
+{
+    static const char digits[] = "0123456789abcdef";
+    const char *digit;
+    size_t count = 0;
+
+    for (*number = 0; str->length > 0
+                      && (digit = memchr(digits, aka_lower(*str->text), base));
+         *str = aka_str_after(*str, 1)) {
+        if (++count > DIGITS_MAX) {
+            return 0;
+        }
+        *number = *number * base + (uint64_t)(digit - digits);
+    }
+    return count;
 }
 
 bool aka_str_number(struct aka_str word, double *number)
 {
-    /* More digits than this would not be exact, and no setting needs them. */
-    const size_t longest = 15;
     double digits = 0;
     double divisor = 1;
     size_t points = 0;
 
-    if (word.length > longest) {
+    if (word.length > DIGITS_MAX) {
         return false;
     }
     for (size_t i = 0; i < word.length; i++) {

@@ -91,24 +91,17 @@ bool aka_rule_parse(struct aka_rule *rule, const char *value,
     return true;
 }
 
-static int hex_digit(char c)
-{
-    c = aka_lower(c);
-    return aka_is_digit(c) ? c - '0' : c >= 'a' && c <= 'f' ? c - 'a' + 10 : -1;
-}
-
 /* Takes one character off text that is not empty, and undoes its escape. A plus
  * is a space in queries, so the two count as the same everywhere. */
 static int take_decoded(struct aka_str *text)
 {
-    const char *at = text->text;
-    bool is_escape = text->length >= 3 && at[0] == '%' && hex_digit(at[1]) >= 0
-                     && hex_digit(at[2]) >= 0;
-    int c = is_escape ? 16 * hex_digit(at[1]) + hex_digit(at[2])
-                      : (unsigned char)at[0];
+    struct aka_str digits = {text->text + 1, 2};
+    uint64_t code;
+    bool is_escape = text->length >= 3 && *text->text == '%'
+                     && aka_str_take_integer(&digits, 16, &code) == 2;
+    int c = is_escape ? (int)code : (unsigned char)*text->text;
 
-    text->text += is_escape ? 3 : 1;
-    text->length -= is_escape ? 3 : 1;
+    *text = aka_str_after(*text, is_escape ? 3 : 1);
     return c == '+' ? ' ' : c;
 }
 

@@ -8,19 +8,11 @@
 
 #define CRLF_BYTES 2U
 
-/* More digits than these could overflow. */
-#define DIGITS_MAX 15U
-
 /* From the PROXY protocol's specification. */
 #define PROXY_MIN 15U
 #define PROXY_V1_MAX 107U
 #define PROXY_V2_FIXED 16U
 #define PROXY_V2_SIGNATURE "\r\n\r\n\0\r\nQUIT\n"
-
-static struct aka_str after(struct aka_str word, size_t count)
-{
-    return (struct aka_str){word.text + count, word.length - count};
-}
 
 /* Takes what comes before `stop` off the front, and `stop` with it. */
 static struct aka_str take_until(struct aka_str *word, char stop)
@@ -29,24 +21,8 @@ static struct aka_str take_until(struct aka_str *word, char stop)
     struct aka_str taken = {word->text,
                             end ? (size_t)(end - word->text) : word->length};
 
-    *word = after(*word, taken.length + (end != NULL));
+    *word = aka_str_after(*word, taken.length + (end != NULL));
     return taken;
-}
-
-static bool is_blank(char c)
-{
-    return c == ' ' || c == '\t';
-}
-
-static struct aka_str trimmed(struct aka_str word)
-{
-    while (word.length > 0 && is_blank(word.text[0])) {
-        word = after(word, 1);
-    }
-    while (word.length > 0 && is_blank(word.text[word.length - 1])) {
-        word.length--;
-    }
-    return word;
 }
 
 static bool is_visible(struct aka_str word)
@@ -61,18 +37,7 @@ static bool is_visible(struct aka_str word)
 
 static bool read_number(struct aka_str word, unsigned base, uint64_t *number)
 {
-    static const char digits[] = "0123456789abcdef";
-
-    *number = 0;
-    for (size_t i = 0; i < word.length && i < DIGITS_MAX; i++) {
-        const char *digit = memchr(digits, aka_lower(word.text[i]), base);
-
-        if (!digit) {
-            return false;
-        }
-        *number = *number * base + (uint64_t)(digit - digits);
-    }
-    return word.length > 0 && word.length <= DIGITS_MAX;
+    return aka_str_take_integer(&word, base, number) > 0 && word.length == 0;
 }
 
 static struct aka_span span_of(struct aka_str word, struct aka_str bytes)
@@ -110,12 +75,12 @@ static void read_field(struct aka_head *head, struct aka_str line,
 
     head->is_doubtful |= name.length == length || !is_visible(name);
     if (aka_str_is(name, "host")) {
-        head->host = span_of(trimmed(line), bytes);
+        head->host = span_of(aka_str_unpadded(line), bytes);
     }
     else if (aka_str_is(name, "content-length")) {
         head->is_doubtful |=
             head->has_length
-            || !read_number(trimmed(line), 10, &head->body_bytes);
+            || !read_number(aka_str_unpadded(line), 10, &head->body_bytes);
         head->has_length = true;
     }
     else if (aka_str_is(name, "transfer-encoding")) {
@@ -124,7 +89,8 @@ static void read_field(struct aka_head *head, struct aka_str line,
     else if (aka_str_is(name, "expect")) {
         head->is_doubtful = true;
         head->expects_continue =
-            head->is_http_1_1 && aka_str_is(trimmed(line), "100-continue");
+            head->is_http_1_1
+            && aka_str_is(aka_str_unpadded(line), "100-continue");
     }
 }
 
@@ -155,7 +121,7 @@ static void read_chunk_size(struct aka_head *head, struct aka_str line)
 {
     uint64_t size;
 
-    if (!read_number(trimmed(take_until(&line, ';')), 16, &size)) {
+    if (!read_number(aka_str_unpadded(take_until(&line, ';')), 16, &size)) {
         head->part = AKA_HEAD_DONE;
     }
     else if (size == 0) {
@@ -212,7 +178,7 @@ static bool read_next_line(struct aka_head *head, struct aka_str bytes,
         return false;
     }
     end = memchr(bytes.text + from, '\n', bytes.length - from);
-    line = after(bytes, head->next);
+    line = aka_str_after(bytes, head->next);
     line.length = end ? (size_t)(end - line.text) : line.length;
     head->is_doubtful |= line.length > longest;
     head->searched = head->next + (uint32_t)line.length;
@@ -250,7 +216,7 @@ struct aka_str aka_head_field(const struct aka_head *head, struct aka_str bytes,
 
         if (found.length == strlen(name)
             && strncasecmp(found.text, name, found.length) == 0) {
-            value = trimmed(take_until(&line, '\r'));
+            value = aka_str_unpadded(take_until(&line, '\r'));
         }
     }
     return value;

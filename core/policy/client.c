@@ -59,9 +59,7 @@ static const char *const crawler_marks[PAIR(~0U, ~0U) + 1] = {
 static bool is_cubot(struct aka_str agent, size_t offset)
 {
     return offset >= 2
-           && aka_str_starts((struct aka_str){agent.text + offset - 2,
-                                              agent.length - offset + 2},
-                             "cubot");
+           && aka_str_starts(aka_str_after(agent, offset - 2), "cubot");
 }
 
 static bool is_crawler(struct aka_str agent)
@@ -70,7 +68,7 @@ static bool is_crawler(struct aka_str agent)
 
     for (size_t i = 0; i + 2 < agent.length; i++) {
         const char *mark = crawler_marks[PAIR(bytes[i], bytes[i + 1])];
-        struct aka_str rest = {agent.text + i, agent.length - i};
+        struct aka_str rest = aka_str_after(agent, i);
 
         if (mark && aka_lower(rest.text[2]) == mark[2]
             && aka_str_starts(rest, mark) && !is_cubot(agent, i)) {
@@ -107,9 +105,7 @@ static inline bool ends(struct aka_str word, const char *lower)
     size_t length = strlen(lower);
 
     return word.length >= length
-           && aka_str_starts(
-               (struct aka_str){word.text + word.length - length, length},
-               lower);
+           && aka_str_starts(aka_str_after(word, word.length - length), lower);
 }
 
 /* What follows "X-". A request's ID alone does not count, as pages send one. */

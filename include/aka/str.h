@@ -17,6 +17,29 @@ struct aka_str {
     size_t length;
 };
 
+/* What follows the first `count` bytes, which it must have. */
+static inline struct aka_str aka_str_after(struct aka_str str, size_t count)
+{
+    return (struct aka_str){str.text + count, str.length - count};
+}
+
+static inline bool aka_is_blank(char c)
+{
+    return c == ' ' || c == '\t';
+}
+
+/* Without the spaces and tabs that HTTP allows around a field's value. */
+static inline struct aka_str aka_str_unpadded(struct aka_str str)
+{
+    while (str.length > 0 && aka_is_blank(str.text[0])) {
+        str = aka_str_after(str, 1);
+    }
+    while (str.length > 0 && aka_is_blank(str.text[str.length - 1])) {
+        str.length--;
+    }
+    return str;
+}
+
 /* The text without the white space around it. */
 struct aka_str aka_str_trimmed(const char *text);
 
@@ -65,6 +88,11 @@ static inline bool aka_is_digit(char c)
 {
     return c >= '0' && c <= '9';
 }
+
+/* Takes the leading digits, of base 10 or 16, off `str`. Returns how many there
+ * were, or 0 if they are more than 15, which might overflow. */
+size_t aka_str_take_integer(struct aka_str *str, unsigned base,
+                            uint64_t *number);
 
 /* Digits with at most one decimal point. */
 bool aka_str_number(struct aka_str word, double *number);

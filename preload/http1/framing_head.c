@@ -8,63 +8,10 @@
 #define VERSION_PREFIX "HTTP/1."
 #define VERSION_LENGTH (sizeof VERSION_PREFIX - 1 + 1)
 
-/* So many cannot overflow, in base 10 or 16. */
-#define DIGITS_MAX 15U
-
-static bool is_blank(char c)
-{
-    return c == ' ' || c == '\t';
-}
-
 static bool starts(struct aka_str text, const char *prefix)
 {
     return text.length >= strlen(prefix)
            && memcmp(text.text, prefix, strlen(prefix)) == 0;
-}
-
-static struct aka_str after(struct aka_str text, size_t offset)
-{
-    return (struct aka_str){text.text + offset, text.length - offset};
-}
-
-static struct aka_str trimmed(struct aka_str text)
-{
-    while (text.length > 0 && is_blank(text.text[0])) {
-        text = after(text, 1);
-    }
-    while (text.length > 0 && is_blank(text.text[text.length - 1])) {
-        text.length--;
-    }
-    return text;
-}
-
-/* 16 for what is no digit. */
-static unsigned digit_value(char c)
-{
-    if (c >= '0' && c <= '9') {
-        return (unsigned)(c - '0');
-    }
-    if (c >= 'a' && c <= 'f') {
-        return (unsigned)(c - 'a') + 10;
-    }
-    return c >= 'A' && c <= 'F' ? (unsigned)(c - 'A') + 10 : 16;
-}
-
-/* Takes the leading digits off `text`. Returns how many there were, or 0 if
- * too many. */
-static size_t take_number(struct aka_str *text, unsigned base, uint64_t *number)
-{
-    size_t digits = 0;
-
-    *number = 0;
-    while (digits < text->length && digit_value(text->text[digits]) < base) {
-        if (digits == DIGITS_MAX) {
-            return 0;
-        }
-        *number = *number * base + digit_value(text->text[digits++]);
-    }
-    *text = after(*text, digits);
-    return digits;
 }
 
 /* `text` has at least VERSION_LENGTH bytes. */
@@ -84,7 +31,8 @@ bool aka_parse_request_line(struct aka_message_head *head, struct aka_str line)
     }
     return line.length > VERSION_LENGTH && !starts(line, "CONNECT ")
            && line.text[line.length - VERSION_LENGTH - 1] == ' '
-           && parse_version(head, after(line, line.length - VERSION_LENGTH));
+           && parse_version(head,
+                            aka_str_after(line, line.length - VERSION_LENGTH));
 }
 
 bool aka_parse_status_line(struct aka_message_head *head, struct aka_str line)
@@ -96,8 +44,8 @@ bool aka_parse_status_line(struct aka_message_head *head, struct aka_str line)
         || !parse_version(head, line)) {
         return false;
     }
-    line = after(line, VERSION_LENGTH + 1);
-    if (take_number(&line, 10, &status) != 3) {
+    line = aka_str_after(line, VERSION_LENGTH + 1);
+    if (aka_str_take_integer(&line, 10, &status) != 3) {
         return false;
     }
     head->status = (uint16_t)status;
@@ -111,7 +59,7 @@ static bool parse_length(struct aka_message_head *head, struct aka_str value)
 {
     uint64_t length;
 
-    if (take_number(&value, 10, &length) == 0 || value.length > 0
+    if (aka_str_take_integer(&value, 10, &length) == 0 || value.length > 0
         || head->is_chunked || (head->has_length && head->length != length)) {
         return false;
     }
@@ -148,10 +96,11 @@ bool aka_parse_header(struct aka_parser *parser, enum aka_direction direction,
     struct aka_str value;
 
     /* A folded line, or a space before the colon, is read in several ways. */
-    if (name.length == 0 || is_blank(name.text[0]) || is_blank(colon[-1])) {
+    if (name.length == 0 || aka_is_blank(name.text[0])
+        || aka_is_blank(colon[-1])) {
         return false;
     }
-    value = trimmed(after(line, name.length + 1));
+    value = aka_str_unpadded(aka_str_after(line, name.length + 1));
 
     /* Part of a value can show that a client needs protection, but not that
      * it needs none. */
@@ -177,9 +126,9 @@ bool aka_parse_header(struct aka_parser *parser, enum aka_direction direction,
 
 bool aka_parse_chunk_size(uint64_t *size, struct aka_str line)
 {
-    if (take_number(&line, 16, size) == 0) {
+    if (aka_str_take_integer(&line, 16, size) == 0) {
         return false;
     }
-    line = trimmed(line);
+    line = aka_str_unpadded(line);
     return line.length == 0 || line.text[0] == ';';
 }
