@@ -183,13 +183,13 @@ void aka_snapshot_take(struct aka_snapshot *snapshot,
         return;
     }
     copy_header(snapshot, state->header, now_us);
-    aka_history_read(state, look, &snapshot->history, now_us);
+    aka_top_read(state, &snapshot->top, now_us);
+    aka_history_read(state, look, &snapshot->top, &snapshot->history, now_us);
     if (snapshot->inactive == AKA_INACTIVE_UNLOADED) {
         snapshot->history.gateway.status = AKA_GATEWAY_OFF;
     }
     aka_gateway_report_read_direct(state, &snapshot->direct);
     snapshot->http2 = aka_gateway_report_read_http2(state);
-    aka_top_read(state, &snapshot->top, now_us);
     for (uint32_t i = 0; i < state->shape.vhosts; i++) {
         if (i == 0 || AKA_LOAD(&state->vhosts[i].in_use)) {
             add_vhost(snapshot, state, i);

@@ -41,10 +41,11 @@ void aka_process_sweep(const struct aka_state *state)
 
 /* Once a tick, reports how long a new connection stood in the listen queue.
  * That catches the first of a burst, which has waited longest. */
-static void time_newcomer(const struct aka_state *state,
+static void time_newcomer(const struct aka_process *process,
                           const struct aka_connection *connection,
                           aka_us now_us)
 {
+    const struct aka_state *state = &process->state;
     struct aka_look look = {0};
 
     if (connection && connection->state == AKA_ACCEPTED
@@ -52,7 +53,7 @@ static void time_newcomer(const struct aka_state *state,
         look.waited_us = aka_socket_queued_us(connection->fd);
     }
     if (look.waited_us > 0) {
-        aka_history_record(state, &look, now_us);
+        aka_history_record(state, &look, process->options.read_top, now_us);
     }
 }
 
@@ -62,9 +63,9 @@ void aka_process_tick(const struct aka_process *process,
     const struct aka_group *group = &process->group;
     struct aka_pressure *pressure = &group->head->pressure;
     aka_us elapsed_us = aka_elect(&pressure->ticked_us, AKA_TICK_US, now_us);
-    struct aka_load load;
+    struct aka_look look = {0};
 
-    time_newcomer(&process->state, connection, now_us);
+    time_newcomer(process, connection, now_us);
     if (elapsed_us == 0) {
         return;
     }
@@ -75,14 +76,14 @@ void aka_process_tick(const struct aka_process *process,
                                 / SWEEP_PERIOD_US,
                             1, SWEEP_MAX),
         is_alive);
-    if (aka_listeners_fd(&process->listeners) < 0) {
-        aka_history_record(&process->state, &(struct aka_look){0}, now_us);
-        return;
+    if (aka_listeners_fd(&process->listeners) >= 0) {
+        struct aka_load load = aka_load_of(
+            group, aka_listeners_backlog(&process->listeners), now_us);
+
+        look.backlog = load.waiting;
+        aka_pressure_measure(pressure, load.waiting, now_us);
+        aka_announce_steer(pressure, &load, elapsed_us, now_us);
     }
-    load =
-        aka_load_of(group, aka_listeners_backlog(&process->listeners), now_us);
-    aka_pressure_measure(pressure, load.waiting, now_us);
-    aka_announce_steer(pressure, &load, elapsed_us, now_us);
-    aka_history_record(&process->state,
-                       &(struct aka_look){.backlog = load.waiting}, now_us);
+    aka_history_record(&process->state, &look, process->options.read_top,
+                       now_us);
 }

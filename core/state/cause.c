@@ -185,20 +185,19 @@ static enum aka_bottleneck blame_queue(const struct aka_sample *sample,
                                               : AKA_BOTTLENECK_REQUESTS;
 }
 
-void aka_sample_explain(struct aka_sample *sample, const struct aka_top *top,
-                        enum aka_model model, enum aka_variant variant)
+void aka_sample_explain(struct aka_sample *sample, const struct aka_top *top)
 {
     const struct aka_top_row *all = &top->all;
     bool has_queue = sample->gateway.processes > 0;
     /* These wait for the rest of a request's head, and have no note yet. */
     int64_t heads =
-        has_queue || variant == AKA_VARIANT_SHIM
+        has_queue || sample->variant == AKA_VARIANT_SHIM
             ? 0
             : aka_max(
                 sample->workers.in_state[AKA_WORKER_SERVING] - all->running, 0);
 
     if (sample->workers.held_by == AKA_HOLD_WORKERS) {
-        sample->bottleneck = blame_workers(&sample->workers, model);
+        sample->bottleneck = blame_workers(&sample->workers, sample->model);
     }
     if (sample->bottleneck != AKA_BOTTLENECK_NONE) {
         return;

@@ -156,27 +156,31 @@ aka_us aka_history_note_backlog(const struct aka_state *state, uint32_t backlog,
                                 aka_us now_us)
 {
     struct aka_history *history = &state->header->history;
-    uint32_t admitted = aka_history_admitted(state);
-    aka_us since_us = AKA_LOAD(&history->standing_us);
+    aka_us standing_us =
+        backlog > 0 ? aka_history_standing_us(state, now_us) : 0;
 
-    if (backlog > 0 && since_us > 0
-        && AKA_LOAD(&history->standing_at) == admitted) {
-        return aka_since(since_us, now_us);
+    if (standing_us == 0) {
+        AKA_STORE(&history->standing_us, backlog > 0 ? now_us : 0);
+        AKA_STORE(&history->standing_at, aka_history_admitted(state));
     }
-    AKA_STORE(&history->standing_us, backlog > 0 ? now_us : 0);
-    AKA_STORE(&history->standing_at, admitted);
-    return 0;
+    return standing_us;
 }
 
-static void record_shortage(const struct aka_state *state,
-                            struct aka_sample *sample, aka_us now_us)
+/* Not inline, so that only a shortage takes so much stack. */
+__attribute__((noinline)) static void
+record_shortage(const struct aka_state *state, struct aka_sample *sample,
+                aka_top_fn *read_top, aka_us now_us)
 {
     struct aka_history *history = &state->header->history;
     struct aka_shortage shortage = load_shortage(&history->last, now_us);
     uint32_t newest = AKA_LOAD(&history->newest_incident) % AKA_INCIDENTS;
+    struct aka_top top = {0};
     bool is_new;
 
-    aka_sample_find_cause(state, sample, now_us);
+    if (read_top) {
+        read_top(state, &top, now_us);
+    }
+    aka_sample_explain(sample, &top);
     is_new = aka_shortage_extend(&shortage, sample, now_us);
     store_shortage(&history->last, &shortage);
     if (aka_shortage_is_severe(&shortage)) {
@@ -187,7 +191,8 @@ static void record_shortage(const struct aka_state *state,
 }
 
 void aka_history_record(const struct aka_state *state,
-                        const struct aka_look *look, aka_us now_us)
+                        const struct aka_look *look, aka_top_fn *read_top,
+                        aka_us now_us)
 {
     struct aka_history *history = &state->header->history;
     struct aka_sample sample;
@@ -200,7 +205,7 @@ void aka_history_record(const struct aka_state *state,
     if (sample.workers.is_queueing
         && (aka_elect(&history->explained_us, EXPLAIN_PERIOD_US, now_us)
             || look->waited_us >= AKA_STALL_US)) {
-        record_shortage(state, &sample, now_us);
+        record_shortage(state, &sample, read_top, now_us);
     }
     aka_history_note_backlog(
         state, sample.gateway.processes ? 0 : look->backlog, now_us);
@@ -217,7 +222,7 @@ static bool is_telling(const struct aka_shortage *shortage,
 }
 
 static void read_shortages(const struct aka_state *state,
-                           struct aka_sample *sample,
+                           const struct aka_sample *sample,
                            struct aka_history_report *report, aka_us now_us)
 {
     const struct aka_history *history = &state->header->history;
@@ -227,7 +232,6 @@ static void read_shortages(const struct aka_state *state,
 
     report->last = load_shortage(&history->last, now_us);
     if (sample->workers.is_queueing) {
-        aka_sample_find_cause(state, sample, now_us);
         is_new = aka_shortage_extend(&report->last, sample, now_us);
     }
     report->incidents[0] = report->last;
@@ -249,7 +253,7 @@ static void read_shortages(const struct aka_state *state,
 }
 
 void aka_history_read(const struct aka_state *state,
-                      const struct aka_look *look,
+                      const struct aka_look *look, const struct aka_top *top,
                       struct aka_history_report *report, aka_us now_us)
 {
     const struct aka_history *history = &state->header->history;
@@ -258,6 +262,7 @@ void aka_history_read(const struct aka_state *state,
     report->workers = sample.workers;
     report->gateway = sample.gateway;
     report->memory = sample.memory;
+    aka_sample_explain(&sample, top);
     read_shortages(state, &sample, report, now_us);
     for (unsigned scale = 0; scale < AKA_SCALES; scale++) {
         int64_t first = step_at(scale, now_us) - (AKA_SCALE_STEPS - 1);

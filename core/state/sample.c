@@ -53,8 +53,7 @@ uint32_t aka_history_admitted(const struct aka_state *state)
     return admitted;
 }
 
-/* The least that the first in the queue has waited. */
-static aka_us standing_us(const struct aka_state *state, aka_us now_us)
+aka_us aka_history_standing_us(const struct aka_state *state, aka_us now_us)
 {
     const struct aka_history *history = &state->header->history;
     aka_us since_us = AKA_LOAD(&history->standing_us);
@@ -70,8 +69,9 @@ static aka_us standing_us(const struct aka_state *state, aka_us now_us)
 static void add_look(struct aka_workers *workers, const struct aka_state *state,
                      const struct aka_look *look, aka_us now_us)
 {
-    aka_us waited_us = aka_max(look->waited_us,
-                               look->backlog ? standing_us(state, now_us) : 0);
+    aka_us waited_us =
+        aka_max(look->waited_us,
+                look->backlog ? aka_history_standing_us(state, now_us) : 0);
     /* A server of unknown size may be full at any number of workers. */
     bool is_blocked =
         look->backlog > 0 && workers->occupied >= aka_max(workers->capacity, 1);
@@ -145,18 +145,6 @@ static int64_t configuration_of(const struct aka_state *state)
     return (uint32_t)aka_digest(AKA_DIGEST_START, settings, sizeof settings);
 }
 
-/* Not inline, so that only a shortage takes so much stack. */
-__attribute__((noinline)) void
-aka_sample_find_cause(const struct aka_state *state, struct aka_sample *sample,
-                      aka_us now_us)
-{
-    struct aka_top top;
-
-    aka_top_read(state, &top, now_us);
-    aka_sample_explain(sample, &top, AKA_LOAD(&state->header->model),
-                       AKA_LOAD(&state->header->variant));
-}
-
 struct aka_sample aka_sample_take(const struct aka_state *state,
                                   const struct aka_look *look, aka_us now_us)
 {
@@ -164,6 +152,8 @@ struct aka_sample aka_sample_take(const struct aka_state *state,
         .gateway = aka_gateway_report_read(state, now_us),
         .memory = aka_memory_report(state, now_us),
         .configuration = configuration_of(state),
+        .model = AKA_LOAD(&state->header->model),
+        .variant = AKA_LOAD(&state->header->variant),
     };
 
     sample.workers = count_workers(state, &sample.gateway, look, now_us);

@@ -99,6 +99,7 @@ void aka_child_join(void)
     const struct aka_process_options options = {
         .capacity = aka_workers() / aka_buckets(),
         .ppoll = ppoll,
+        .read_top = aka_top_read,
         .is_stopping = aka_child_is_stopping,
         .checks_by_clock = aka_buckets() > 1,
     };

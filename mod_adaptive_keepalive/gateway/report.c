@@ -79,6 +79,7 @@ void aka_report_beat(void)
     aka_queue_visit(aka_dispatch_queue(), visit, &survey);
     aka_gateway_report_publish(state, getpid(), &survey.gauges, survey.waiting,
                                survey.count, aka_loop_now_us);
-    aka_history_record(state, &(struct aka_look){0}, aka_loop_now_us);
+    aka_history_record(state, &(struct aka_look){0}, aka_top_read,
+                       aka_loop_now_us);
     aka_monitor_tick(aka_loop_now_us);
 }

@@ -150,8 +150,9 @@ static void history_has_only_points_from_its_own_span(void **unused)
     (void)unused;
     occupy(0, 1, 2);
     aka_count(&state, 0, AKA_COUNT_REQUESTS, 1);
-    aka_history_record(&state, &look, NOW_US - (AKA_SCALE_STEPS + 1) * step_us);
-    aka_history_record(&state, &look, NOW_US - 5 * step_us);
+    aka_history_record(&state, &look, aka_top_read,
+                       NOW_US - (AKA_SCALE_STEPS + 1) * step_us);
+    aka_history_record(&state, &look, aka_top_read, NOW_US - 5 * step_us);
     take();
     for (unsigned i = 0; i < AKA_SCALE_STEPS - 1; i++) {
         assert_int_equal(periods[i].known, i == recent);
@@ -285,7 +286,8 @@ static void record_stall(aka_us length_us, aka_us end_us)
 {
     for (aka_us at_us = end_us - length_us; at_us <= end_us;
          at_us += 10 * AKA_SECOND) {
-        aka_history_record(&state, &(struct aka_look){.backlog = 3}, at_us);
+        aka_history_record(&state, &(struct aka_look){.backlog = 3},
+                           aka_top_read, at_us);
     }
     pressure_of(0)->served += 3;
 }
@@ -296,7 +298,7 @@ static void a_severe_shortage_outlasts_a_passing_one(void **unused)
     occupy(0, 8, 0);
     record_stall(60 * AKA_SECOND, NOW_US - 300 * AKA_SECOND);
     pressure_of(0)->short_us = NOW_US - 20 * AKA_SECOND;
-    aka_history_record(&state, &look, NOW_US - 20 * AKA_SECOND);
+    aka_history_record(&state, &look, aka_top_read, NOW_US - 20 * AKA_SECOND);
     take();
     assert_renders(
         aka_render_html,
@@ -317,7 +319,7 @@ static void record_spell(enum aka_worker_state shown, aka_us waited_us,
     for (aka_us at_us = from_us; at_us < until_us; at_us += AKA_SECOND) {
         pressure_of(0)->short_us = at_us;
         aka_history_record(&state, &(struct aka_look){.waited_us = waited_us},
-                           at_us);
+                           aka_top_read, at_us);
     }
 }
 

@@ -120,7 +120,8 @@ static struct aka_sample explained(struct aka_sample sample)
         top.all.worker_us / aka_max(top.all.requests, 1) >= AKA_SLOW_US
             ? WORKERS
             : 0;
-    aka_sample_explain(&sample, &top, AKA_MODEL_PREFORK, AKA_VARIANT_MODULE);
+    sample.model = AKA_MODEL_PREFORK;
+    aka_sample_explain(&sample, &top);
     return sample;
 }
 

@@ -9,6 +9,7 @@
 
 #include "aka/runtime/connection.h"
 #include "aka/os/listeners.h"
+#include "aka/state/top.h"
 
 typedef int aka_ppoll_fn(struct pollfd *fds, nfds_t count,
                          const struct timespec *timeout, const sigset_t *mask);
@@ -17,6 +18,7 @@ typedef int aka_ppoll_fn(struct pollfd *fds, nfds_t count,
 struct aka_process_options {
     uint32_t capacity;         /* of its group; 0 if not known */
     aka_ppoll_fn *ppoll;       /* libc's, which the shim cannot call by name */
+    aka_top_fn *read_top;      /* see aka_history_record() */
     bool (*is_stopping)(void); /* or NULL */
 
     /* Its listeners cannot be relied on to wake an idle worker: it accepts

@@ -71,9 +71,11 @@ static inline bool aka_top_is_slow(const struct aka_top_row *row)
     return 2 * row->slow_us > row->lately_us;
 }
 
-/* It writes nothing to the state. The lists are empty without memory. The shim
- * has no notes, and for it this allocates nothing. */
-void aka_top_read(const struct aka_state *state, struct aka_top *top,
-                  aka_us now_us);
+typedef void aka_top_fn(const struct aka_state *state, struct aka_top *top,
+                        aka_us now_us);
+
+/* It writes nothing to the state. It allocates, and the lists are empty if that
+ * fails. */
+aka_top_fn aka_top_read;
 
 #endif
