@@ -19,6 +19,7 @@ static bool is_sound(const struct aka_frame *frame, size_t length)
     case AKA_FRAME_JOIN:
     case AKA_FRAME_MORE:
     case AKA_FRAME_ECHO:
+    case AKA_FRAME_DUPLEX:
         return length == 0;
     case AKA_FRAME_OUTPUT:
         return length > 0 && length <= AKA_FRAME_DATA_MAX;

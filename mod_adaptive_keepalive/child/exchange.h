@@ -23,6 +23,7 @@ struct aka_exchange {
     uint32_t vhost;
     bool is_over; /* its response has ended */
     bool was_let_go;
+    bool may_be_duplex; /* it is chunked, and the gateway has not been told */
     unsigned traits;
     const request_rec *r;
     aka_us promised_us; /* 0 until its response has begun */

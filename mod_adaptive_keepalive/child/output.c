@@ -346,6 +346,21 @@ static void pass_tunnel_on(struct aka_exchange *exchange)
     exchange->out.filter = NULL;
 }
 
+static void look_for_duplex(struct aka_exchange *exchange)
+{
+    const request_rec *r = exchange->may_be_duplex ? exchange->r : NULL;
+
+    while (r && r->next) {
+        r = r->next;
+    }
+    if (r && r->sent_bodyct && !r->eos_sent) {
+        exchange->may_be_duplex = false;
+        aka_exchange_send(exchange,
+                          &(struct aka_frame){.type = AKA_FRAME_DUPLEX}, NULL,
+                          0, -1);
+    }
+}
+
 static apr_status_t output_filter(ap_filter_t *f, apr_bucket_brigade *bb)
 {
     struct aka_exchange *exchange = f->ctx;
@@ -379,6 +394,7 @@ static apr_status_t output_filter(ap_filter_t *f, apr_bucket_brigade *bb)
         f->c->aborted |= exchange->out.failure != APR_SUCCESS;
         apr_bucket_delete(b);
     }
+    look_for_duplex(exchange);
     if (exchange->out.is_tunnel) {
         pass_tunnel_on(exchange);
     }

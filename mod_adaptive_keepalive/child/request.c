@@ -117,6 +117,7 @@ static int post_read_request(request_rec *r)
         return DECLINED;
     }
     exchange->r = r;
+    exchange->may_be_duplex = apr_table_get(r->headers_in, "Transfer-Encoding");
     aka_child_timer_start(exchange,
                           r->method_number == M_CONNECT ? NULL : r->server,
                           AKA_STAGE_BODY);

@@ -383,6 +383,10 @@ static bool on_frame(void *owner, const struct aka_frame *frame,
     case AKA_FRAME_ECHO:
         aka_channel_say(exchange->channel, frame, NULL, 0, -1);
         break;
+    case AKA_FRAME_DUPLEX:
+        /* It is no slow upload, but a stream that has need of its worker. */
+        end_early(stream);
+        break;
     case AKA_FRAME_END:
         take_end(stream, frame, data, has_begun);
         return true;

@@ -9,7 +9,7 @@
  *     START                      ->
  *     CANCEL, if that lies unread ->
  *     INPUT, once it has heard   <-    MORE
- *                                <-    OUTPUT, FILE
+ *                                <-    OUTPUT, FILE, DUPLEX
  *     GO_ON or ABORT, for each   <-    WAIT
  *     ECHO                       <-    ECHO
  *                                <-    END
@@ -44,6 +44,7 @@ enum aka_frame_type {
     AKA_FRAME_FILE,   /* with a descriptor to send from */
     AKA_FRAME_WAIT,   /* perhaps with a name for the request, for the log */
     AKA_FRAME_ECHO,   /* is sent back, to make the channel readable */
+    AKA_FRAME_DUPLEX, /* a response has begun before its chunked request ends */
     AKA_FRAME_END,    /* with the memo, and then input that was left over */
 
     /* From a gateway. */

@@ -203,12 +203,16 @@ def test_a_cgi_script_streams_both_ways(site):
     assert in_parallel(echo, range(6)) == [[True, True]] * 6
 
 
-def test_chunked_requests_that_wait_for_output_get_most_of_the_pool(site):
-    server = site(workers=8)
+@pytest.mark.parametrize(("workers", "count"), [(8, 5), (3, 3)])
+def test_chunked_requests_that_wait_for_output_get_the_pool(site, workers, count):
+    """The smaller pool has no reserve."""
+    server = site(workers=workers)
     headers = {**SAFARI, "Transfer-Encoding": "chunked"}
     chunk = b"4e20\r\n%s\r\n" % bytes(20_000)
-    for _ in range(5):
-        client = server.connect()
+    clients = [server.connect() for _ in range(count)]
+    for client in clients:
         client.send(request_bytes("/echo", headers, method="POST") + chunk)
         assert client.read_head().status == 200
+    if count == workers:
+        clients[0].send(b"0\r\n\r\n")
     visit(server)
