@@ -206,7 +206,7 @@ request_rec *aka_http2_read_request(conn_rec *c)
                                              + sizeof current.head
                                              + fields.length),
                            0);
-    /* httpd then neither chunks the response nor reads an unwanted body. */
+    /* httpd then reads no body of a request that it refuses. */
     c->keepalive = AP_CONN_CLOSE;
     current.response = aka_http2_response_open(c, body);
     r = ap_create_request(c);
@@ -239,6 +239,10 @@ static int fixups(request_rec *r)
     if (r->method_number == M_CONNECT && r->proxyreq) {
         aka_http2_require_http1(r->connection);
         return HTTP_VERSION_NOT_SUPPORTED;
+    }
+    /* Handlers such as mod_reflector's would take it for a failed request. */
+    if (ap_is_initial_req(r)) {
+        r->connection->keepalive = AP_CONN_UNKNOWN;
     }
     for (size_t i = 0; i < AKA_COUNT_OF(variable_names); i++) {
         apr_table_setn(r->subprocess_env, variable_names[i],

@@ -2,7 +2,8 @@
 /* Turns a response into records. httpd writes interim responses to the
  * connection as text, and so do NPH scripts and tunnels their whole head. The
  * final head is therefore left to httpd's HTTP_HEADER filter too, with all its
- * rules and checks, and one reader takes them all apart.
+ * rules and checks, and one reader takes them all apart. Where a head says that
+ * the body is chunked, that reader decodes it, as an HTTP/1 client would.
  *
  *     handler -> request_filter -> HTTP_HEADER -> records_filter -> gateway */
 #include "child/http2.h"
@@ -26,15 +27,23 @@ enum part {
     OVER
 };
 
+/* What the lines between a body's chunks are. */
+enum chunking {
+    UNCHUNKED,
+    SIZES,
+    TRAILERS
+};
+
 struct aka_http2_response {
     conn_rec *c;
     const struct aka_http2_body *body;
     apr_bucket_brigade *out;
     enum part part;
-    struct ap_varbuf head; /* the text so far */
+    enum chunking chunking;
+    struct ap_varbuf text; /* of the head or of such a line, so far */
     apr_table_t *trailers;
     bool needs_http1;
-    apr_off_t left_bytes; /* that a script has announced, or else below 0 */
+    apr_off_t left_bytes; /* of the announced body or chunk, or else below 0 */
 };
 
 static ap_filter_rec_t *request_handle;
@@ -76,7 +85,7 @@ static bool is_last(const struct aka_http2_response *response,
         b = APR_BUCKET_NEXT(b);
     } while (b != APR_BRIGADE_SENTINEL(bb) && b->length == 0
              && (!APR_BUCKET_IS_METADATA(b) || APR_BUCKET_IS_FLUSH(b)));
-    return !response->trailers
+    return !response->trailers && !response->chunking
            && ((response->left_bytes == 0
                 && aka_http2_body_has_ended(response->body))
                || (b != APR_BRIGADE_SENTINEL(bb) && APR_BUCKET_IS_EOS(b)));
@@ -102,7 +111,8 @@ static struct aka_str next_line(struct aka_str *text)
 }
 
 /* Returns the end of the fields, or NULL if the text is no response's head. */
-static char *write_head(char *to, struct aka_str text, bool *is_interim)
+static char *write_head(char *to, struct aka_str text, bool *is_interim,
+                        bool *is_chunked)
 {
     struct aka_str line = next_line(&text);
     const char *space = memchr(line.text, ' ', line.length);
@@ -115,14 +125,16 @@ static char *write_head(char *to, struct aka_str text, bool *is_interim)
     to = write_field(to, (struct aka_str){":status", strlen(":status")},
                      (struct aka_str){space + 1, strlen("200")});
     while (text.length > 0 && (line = next_line(&text)).length > 0) {
-        const char *colon = memchr(line.text, ':', line.length);
-        size_t length = colon ? (size_t)(colon - line.text) : 0;
+        struct aka_str name = aka_str_until(&line, ':');
 
-        if (length == 0) {
+        if (name.length == 0 || !line.text) {
             return NULL;
         }
-        to = write_field(to, (struct aka_str){line.text, length},
-                         (struct aka_str){colon + 1, line.length - length - 1});
+        *is_chunked |= aka_str_is(name, "transfer-encoding")
+                       && aka_str_starts(aka_field_trimmed(line), "chunked");
+        if (!*is_chunked || !aka_str_is(name, "content-length")) {
+            to = write_field(to, name, line);
+        }
     }
     return to;
 }
@@ -143,13 +155,22 @@ static void correct_log(const struct aka_http2_response *response,
 
 static void put_head(struct aka_http2_response *response, bool has_no_body)
 {
-    struct aka_str text = {response->head.buf, response->head.strlen};
+    struct aka_str text = {response->text.buf, response->text.strlen};
     /* The shortest line has three bytes, and takes nine as a field. */
     char *fields = apr_palloc(response->c->pool, 3 * text.length);
     bool is_interim = false;
-    const char *end = write_head(fields, text, &is_interim);
+    bool is_chunked = false;
+    const char *end = write_head(fields, text, &is_interim, &is_chunked);
 
-    response->head.strlen = 0;
+    if (is_chunked) {
+        /* A Content-Length may have come first, and would count the framing. */
+        end = write_head(fields, text, &is_interim, &is_chunked);
+    }
+    if (is_chunked && !is_interim && response->left_bytes != 0) {
+        response->chunking = SIZES;
+        response->left_bytes = 0;
+    }
+    response->text.strlen = 0;
     if (!end) {
         reset(response, AKA_HTTP2_PROTOCOL_ERROR);
         return;
@@ -182,19 +203,19 @@ static void take_head(struct aka_http2_response *response,
                       apr_bucket_brigade *bb, apr_bucket *b,
                       struct aka_str bytes)
 {
-    size_t from = response->head.strlen;
+    size_t from = response->text.strlen;
     size_t length;
 
-    ap_varbuf_strmemcat(&response->head, bytes.text, (int)bytes.length);
-    length = find_blank_line(&response->head, from);
+    ap_varbuf_strmemcat(&response->text, bytes.text, (int)bytes.length);
+    length = find_blank_line(&response->text, from);
     if (length > 0) {
         if (length < bytes.length) {
             apr_bucket_split(b, length);
         }
-        response->head.strlen = from + length;
+        response->text.strlen = from + length;
         put_head(response, is_last(response, bb, b));
     }
-    else if (response->head.strlen > AKA_RESPONSE_FIELDS_MAX) {
+    else if (response->text.strlen > AKA_RESPONSE_FIELDS_MAX) {
         reset(response, AKA_HTTP2_INTERNAL_ERROR);
     }
 }
@@ -224,10 +245,60 @@ static void put_end(struct aka_http2_response *response)
         fields.buf);
 }
 
-/* A response that stops short of its EOS must not look complete. */
+static void read_chunk_line(struct aka_http2_response *response, char *line)
+{
+    apr_pool_t *pool = response->c->pool;
+    char *rest;
+
+    if (response->chunking == TRAILERS && (rest = strchr(line, ':'))) {
+        *rest = '\0';
+        if (!response->trailers) {
+            response->trailers = apr_table_make(pool, 1);
+        }
+        apr_table_add(response->trailers, line, rest + 1);
+    }
+    else if (response->chunking == TRAILERS) {
+        response->chunking = UNCHUNKED;
+        if (aka_http2_body_has_ended(response->body)) {
+            put_end(response);
+        }
+    }
+    else if (apr_isxdigit(*line)
+             && apr_strtoff(&response->left_bytes, line, &rest, 16)
+                    == APR_SUCCESS
+             && strchr("; \t", *rest)) {
+        response->chunking = response->left_bytes > 0 ? SIZES : TRAILERS;
+    }
+    else if (*line) {
+        reset(response, AKA_HTTP2_INTERNAL_ERROR);
+    }
+}
+
+static void take_chunk_line(struct aka_http2_response *response, apr_bucket *b,
+                            struct aka_str bytes)
+{
+    struct ap_varbuf *text = &response->text;
+    struct aka_str part = aka_str_until(&bytes, '\n');
+
+    ap_varbuf_strmemcat(text, part.text, (int)part.length);
+    if (text->strlen > AKA_RESPONSE_FIELDS_MAX) {
+        reset(response, AKA_HTTP2_INTERNAL_ERROR);
+    }
+    else if (bytes.text) {
+        apr_bucket_split(b, part.length + 1);
+        text->buf[text->strlen] = '\0';
+        text->buf[strcspn(text->buf, "\r")] = '\0';
+        text->strlen = 0;
+        read_chunk_line(response, text->buf);
+    }
+}
+
+/* A response that stops short of its EOS, or of its last chunk, must not look
+ * complete. */
 static void take_metadata(struct aka_http2_response *response, apr_bucket *b)
 {
-    if (APR_BUCKET_IS_EOS(b) && response->part == BODY) {
+    if (APR_BUCKET_IS_EOS(b) && response->part == BODY
+        && response->chunking != SIZES) {
         put_end(response);
     }
     else if (APR_BUCKET_IS_EOS(b) || AP_BUCKET_IS_ERROR(b)
@@ -290,9 +361,11 @@ static apr_status_t take_bucket(ap_filter_t *f, apr_bucket_brigade *bb)
     bool is_data =
         !is_metadata && response->part == BODY && response->left_bytes != 0;
     bool is_head = !is_metadata && response->part == HEAD;
+    bool is_line = !is_metadata && !is_data && response->part == BODY
+                   && response->chunking;
     bool is_unread = b->length == (apr_size_t)-1;
     struct aka_str bytes = {"", 0};
-    apr_status_t rv = is_head || (is_data && is_unread)
+    apr_status_t rv = is_head || is_line || (is_data && is_unread)
                           ? read_bucket(f, b, &bytes)
                           : APR_SUCCESS;
 
@@ -305,6 +378,9 @@ static apr_status_t take_bucket(ap_filter_t *f, apr_bucket_brigade *bb)
     }
     else if (is_head) {
         take_head(response, bb, b, bytes);
+    }
+    else if (is_line) {
+        take_chunk_line(response, b, bytes);
     }
     else if (is_data && b->length > 0) {
         begin_data(response, bb, b);
@@ -342,12 +418,16 @@ static apr_status_t records_filter(ap_filter_t *f, apr_bucket_brigade *bb)
     return rv != APR_SUCCESS ? rv : passed;
 }
 
-/* A challenge such as NTLM's is for the connection, which streams share. */
+/* A challenge such as NTLM's is for the connection, which streams share.
+ * Many libraries do not know HTTP_1_1_REQUIRED, and may want another scheme. So
+ * they get the challenge, unless they have begun to answer it. */
 static bool needs_http1(const request_rec *r)
 {
     return (r->status == HTTP_UNAUTHORIZED
             || r->status == HTTP_PROXY_AUTHENTICATION_REQUIRED)
-           && (aka_response_traits(r) & AKA_TRAIT_STOCK);
+           && (aka_response_traits(r) & AKA_TRAIT_STOCK)
+           && (apr_table_get(r->headers_in, "Sec-Fetch-Mode")
+               || (aka_request_traits(r, NULL) & AKA_TRAIT_STOCK));
 }
 
 /* Below 0 if it is not known, or if trailers may follow. */
@@ -356,13 +436,28 @@ static apr_off_t announced_bytes(const request_rec *r)
     const char *text = apr_table_get(r->headers_out, "Content-Length");
     apr_off_t length = -1;
 
-    if (r->proxyreq || apr_table_get(r->headers_out, "Trailer")) {
-        return -1;
-    }
     if (r->header_only || AP_STATUS_IS_HEADER_ONLY(r->status)) {
         return 0;
     }
+    if (r->proxyreq || apr_table_get(r->headers_out, "Trailer")) {
+        return -1;
+    }
     return text && ap_parse_strict_length(&length, text) ? length : -1;
+}
+
+/* A success ends only after the upload, as over HTTP/1. Once curl 7 has its
+ * response it reads no more window updates, and would wait for ever. The sender
+ * of a body of unknown length may be waiting for that end instead. */
+static void await_upload(const struct aka_http2_response *response,
+                         request_rec *r, apr_bucket_brigade *bb)
+{
+    if (!aka_http2_body_has_ended(response->body) && !APR_BRIGADE_EMPTY(bb)
+        && APR_BUCKET_IS_EOS(APR_BRIGADE_LAST(bb))
+        && ap_is_HTTP_SUCCESS(r->status) && !r->expecting_100
+        && apr_table_get(r->headers_in, "Content-Length")) {
+        r->connection->keepalive = AP_CONN_UNKNOWN;
+        ap_discard_request_body(r);
+    }
 }
 
 static apr_status_t request_filter(ap_filter_t *f, apr_bucket_brigade *bb)
@@ -370,11 +465,18 @@ static apr_status_t request_filter(ap_filter_t *f, apr_bucket_brigade *bb)
     struct aka_http2_response *response = f->ctx;
     request_rec *r = f->r;
 
+    await_upload(response, r, bb);
+    /* httpd then neither chunks the response nor reads the rest of the body. */
+    r->connection->keepalive = AP_CONN_CLOSE;
     if (response->part == HEAD) {
         response->needs_http1 |= needs_http1(r);
-        /* A handler may ask for chunks, which would end up in the body. */
+        /* Only chunks that a script frames itself are a coding to undo. */
+        if (r->chunked
+            || !ap_is_chunked(
+                r->pool, apr_table_get(r->headers_out, "Transfer-Encoding"))) {
+            apr_table_unset(r->headers_out, "Transfer-Encoding");
+        }
         r->chunked = 0;
-        apr_table_unset(r->headers_out, "Transfer-Encoding");
         apr_table_unset(r->err_headers_out, "Transfer-Encoding");
         response->left_bytes = announced_bytes(r);
         /* HTTP_HEADER would send a status that it has no phrase for as 500. */
@@ -399,8 +501,8 @@ aka_http2_response_open(conn_rec *c, const struct aka_http2_body *body)
         .body = body,
         .left_bytes = -1,
         .out = apr_brigade_create(c->pool, c->bucket_alloc)};
-    ap_varbuf_init(c->pool, &response->head, 512);
-    response->head.strlen = 0;
+    ap_varbuf_init(c->pool, &response->text, 512);
+    response->text.strlen = 0;
     ap_add_output_filter_handle(records_handle, response, NULL, c);
     return response;
 }

@@ -27,14 +27,39 @@ struct connection {
     bool is_timing_head;
 };
 
-static void shut_down(void *data)
+static void go_away(struct connection *connection)
 {
-    struct connection *connection = data;
-
     if (connection->streams.session && connection->notice_due_us == 0) {
         connection->notice_due_us = aka_loop_now_us + NOTICE_US;
         aka_http2_announce_close(connection->streams.session);
         aka_loop_post(&connection->streams.held->source);
+    }
+}
+
+/* Java 17's HttpClient fails its open requests at any GOAWAY, and even those
+ * that have only just been answered. So a restart leaves all but browsers to
+ * their idle timeout, unless the new children cannot serve them. */
+static bool has_to_go_away(const struct aka_http2_streams *streams)
+{
+    enum aka_phase phase;
+
+    if (streams->must_close || !aka_gateway_is_draining()) {
+        return streams->must_close;
+    }
+    phase = aka_generation_latest_phase(aka_gateways.slots.head);
+    return streams->is_browser || phase == AKA_PHASE_DRAINING
+           || (phase == AKA_PHASE_STOPPING
+               && aka_list_is_empty(&streams->requests)
+               && aka_loop_now_us - streams->sent_us >= NOTICE_US);
+}
+
+static void shut_down(void *data)
+{
+    struct connection *connection = data;
+    const struct aka_http2_streams *streams = &connection->streams;
+
+    if (streams->held->is_shutting_down || has_to_go_away(streams)) {
+        go_away(connection);
     }
 }
 
@@ -147,8 +172,8 @@ static aka_us advance(void *data)
     if (streams->session) {
         receive(connection);
         aka_http2_streams_prepare(streams);
-        if (streams->must_close || aka_gateway_is_draining()) {
-            shut_down(connection);
+        if (has_to_go_away(streams)) {
+            go_away(connection);
         }
         send_frames(streams);
         if (aka_http2_is_over(streams->session) || held->wire.has_ended
@@ -194,7 +219,7 @@ static void time_out(void *data)
         if (connection->is_timing_head) {
             aka_http2_abort(streams->session, NULL);
         }
-        shut_down(connection);
+        go_away(connection);
     }
     aka_http2_stalls_time_out(streams);
 }

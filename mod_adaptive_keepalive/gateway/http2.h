@@ -27,6 +27,7 @@ struct aka_http2_streams {
     bool has_opened;    /* a stream, since this was last reset */
     bool has_responded;
     bool has_client_left; /* so what it has sent in full is still to run */
+    bool is_browser;      /* or a proxy that passes one's requests on */
     bool must_close;      /* it is to take no more streams */
 };
 

@@ -1,12 +1,10 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* Each stream has httpd's Timeout. Unread responses can also hold workers and
  * memory, a hundred at a time, so those have limits of their own. A client that
- * has only paused keeps them for as long as nobody else needs them. */
+ * has only paused loses none, unless it keeps most of the pool from others. */
 #include "gateway/http2.h"
 
 #include <errno.h>
-
-#include "gateway/allowance.h"
 
 /* A response is stalled when its window has been shut for this long. From then
  * on it is looked at again and again, as others may come to need what it holds.
@@ -14,19 +12,14 @@
 #define STALL_US (5 * AKA_SECOND)
 #define REVIEW_US AKA_SECOND
 
-/* What a connection's stalled responses may hold: as many workers as a
- * browser's HTTP/1 connections could, and about as much memory. */
+/* What a connection's responses may hold if their windows never open: as many
+ * workers as a browser's HTTP/1 connections could, and about as much memory. */
 #define STALLED_WORKERS_MAX 6U
 #define STALLED_BYTES_MAX (STALLED_WORKERS_MAX * AKA_OUTPUT_MAX)
 
 /* How long a client may go on with a body that nobody reads. Some drop a
  * response that comes together with the reset of its stream. */
 #define UPLOAD_US AKA_SECOND
-
-struct holdings {
-    uint32_t workers;
-    int64_t bytes;
-};
 
 static bool is_open(const struct aka_http2_request *request)
 {
@@ -95,19 +88,7 @@ static void give_up(struct aka_http2_request *request)
     aka_http2_reset(request->streams->session, &request->http2,
                     AKA_HTTP2_CANCEL);
     aka_http2_cut_off(request->stream, ETIMEDOUT);
-    request->streams->must_close = true;
     aka_loop_post(&request->streams->held->source);
-}
-
-static bool holds_worker(const struct aka_http2_request *request)
-{
-    return request->stream->exchange.wait == AKA_WAIT_FOR_ROOM;
-}
-
-static void add(struct holdings *sum, const struct aka_http2_request *request)
-{
-    sum->workers += holds_worker(request);
-    sum->bytes += request->stream->output.bytes;
 }
 
 static bool do_others_wait(const struct aka_http2_streams *streams)
@@ -123,31 +104,33 @@ static bool do_others_wait(const struct aka_http2_streams *streams)
 /* The oldest are spared, as the client is likely to read those first. */
 static void limit_stalled(struct aka_http2_streams *streams)
 {
-    bool are_workers_wanted = do_others_wait(streams);
-    bool is_memory_wanted =
-        aka_holdings.output_bytes >= aka_allowance_buffer_bytes();
-    struct holdings all = {0};
-    struct holdings unopened = {0};
+    int64_t workers_max =
+        do_others_wait(streams)
+            ? aka_max(aka_gateways.workers / 2, STALLED_WORKERS_MAX)
+            : INT64_MAX;
+    uint32_t workers = 0;
+    uint32_t unopened_workers = 0;
+    int64_t unopened_bytes = 0;
 
     AKA_EACH (aka_http2_request, request, &streams->requests) {
+        bool holds_worker;
+
         if (!is_stalled(request)) {
             continue;
         }
-        add(&all, request);
+        holds_worker = request->stream->exchange.wait == AKA_WAIT_FOR_ROOM;
         if (request->http2.last_turn == 0
             && aka_http2_block_of(streams->session, &request->http2)
                    == AKA_HTTP2_BLOCKED_ALONE) {
-            add(&unopened, request);
+            unopened_workers += holds_worker;
+            unopened_bytes += request->stream->output.bytes;
         }
-        if ((are_workers_wanted && holds_worker(request)
-             && all.workers > STALLED_WORKERS_MAX)
-            || (is_memory_wanted && request->stream->output.bytes > 0
-                && all.bytes > STALLED_BYTES_MAX)) {
+        if (holds_worker && ++workers > workers_max) {
             give_up(request);
         }
     }
-    if (unopened.workers > STALLED_WORKERS_MAX
-        || unopened.bytes > STALLED_BYTES_MAX) {
+    if (unopened_workers > STALLED_WORKERS_MAX
+        || unopened_bytes > STALLED_BYTES_MAX) {
         aka_http2_abort(streams->session, "windows that never open");
         aka_loop_post(&streams->held->source);
     }

@@ -170,11 +170,26 @@ static void judge_head(struct aka_http2_request *request)
     request->vhost = aka_endpoint_vhost(endpoint, host_of(fields));
     request->has_length =
         aka_str_number(value_of(fields, "content-length"), &length);
+    request->stream->may_be_duplex = !request->has_length;
     request->expects_continue =
         aka_str_is(value_of(fields, "expect"), "100-continue");
     request->is_doubtful = !request->has_length
                            || value_of(fields, "expect").length > 0
                            || (limit > 0 && length > (double)limit);
+}
+
+/* While the server stops, a client that has had no GOAWAY yet could otherwise
+ * keep it running for ever. */
+static bool is_refused(const struct aka_http2_request *request,
+                       struct aka_record record)
+{
+    return (record.type == AKA_RECORD_HEAD && !request->streams->is_browser
+            && aka_generation_latest_phase(aka_gateways.slots.head)
+                   == AKA_PHASE_STOPPING)
+           || (aka_holdings.input_bytes
+                   >= OVERRUN_FACTOR * aka_allowance_buffer_bytes()
+               && aka_http2_input_bytes(request->streams->session)
+                      > OVERRUN_INPUT_BYTES);
 }
 
 static bool on_input(struct aka_http2_stream *http2, struct aka_record record,
@@ -183,11 +198,7 @@ static bool on_input(struct aka_http2_stream *http2, struct aka_record record,
     struct aka_http2_request *request = request_of(http2);
     struct aka_stream *stream = request->stream;
 
-    if (!has_begun(request)
-        && aka_holdings.input_bytes
-               >= OVERRUN_FACTOR * aka_allowance_buffer_bytes()
-        && aka_http2_input_bytes(request->streams->session)
-               > OVERRUN_INPUT_BYTES) {
+    if (!has_begun(request) && is_refused(request, record)) {
         release(request);
         return false;
     }
@@ -196,6 +207,10 @@ static bool on_input(struct aka_http2_stream *http2, struct aka_record record,
         stream, (struct aka_str){(const char *)&record, sizeof record});
     aka_stream_add_input(stream, payload);
     stream->has_input_ended = record.is_last;
+    if (record.type == AKA_RECORD_HEAD && !request->streams->is_browser) {
+        request->streams->is_browser =
+            value_of(fields_of(stream), "sec-fetch-mode").length > 0;
+    }
     if (record.type == AKA_RECORD_HEAD && !record.is_last) {
         judge_head(request);
     }

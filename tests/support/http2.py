@@ -15,6 +15,7 @@ from support.client import Client
 from support.setups import Server
 
 PROTOCOLS = "Protocols h2 http/1.1\n"
+BROWSER = {"sec-fetch-mode": "cors"}
 PREFACE = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"
 END_STREAM = ACK = 1
 END_HEADERS, PADDED, HAS_PRIORITY = 4, 8, 32

@@ -67,11 +67,11 @@ def java(scratch: Path) -> Program:
     return _program(find_program("java"), *classpath, "JavaClient")
 
 
-def java_net_http(scratch: Path) -> Program:
-    _javac(scratch, "JdkClient")
+def java_net_http(scratch: Path, name: str = "JdkClient") -> Program:
+    _javac(scratch, name)
     # Without the optimising compiler, which would take longer than the test.
     java = find_program("java"), "-XX:TieredStopAtLevel=1"
-    return _program(*java, "-cp", scratch, "JdkClient")
+    return _program(*java, "-cp", scratch, name)
 
 
 def curl(backend_url: str) -> Program:

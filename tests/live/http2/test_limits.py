@@ -166,8 +166,9 @@ def test_windows_that_never_open_hold_few_workers_for_long(site):
     assert patient.finish(download).is_whole
 
 
-def test_a_paused_client_keeps_its_workers_until_others_wait(site):
-    server = site(workers=8)
+def test_a_paused_client_loses_only_what_keeps_half_the_pool_from_others(site):
+    # A rule makes another request wait, whatever workers the queue leaves free.
+    server = site(workers=14, config="AdaptiveKeepAliveQueue /wait.php max=1")
     content = gateway.publish_random(server, "big")
     client = Http2Client(server, window=1000)
     streams = [client.ask("/generate.php?big") for _ in range(8)]
@@ -175,10 +176,14 @@ def test_a_paused_client_keeps_its_workers_until_others_wait(site):
     time.sleep(5.5)
     client.ping()
     assert not client.goaways
-    gateway.visit(server)
+    assert not any(stream.reset for stream in streams)
+    other = Http2Client(server, source="127.0.1.1")
+    with Gate(server) as gate:
+        waiting = [other.ask(f"/wait.php?{gate.id}") for _ in range(2)]
+        assert client.finish(streams[7]).reset == Error.CANCEL
     client.set_window(WINDOW_MAX)
-    assert client.bodies(streams[:6]) == [content] * 6
-    assert {client.finish(stream).reset for stream in streams[6:]} == {Error.CANCEL}
+    assert client.bodies(streams[:7]) == [content] * 7
+    assert other.bodies(waiting) == [b"done"] * 2
 
 
 def test_streams_that_await_their_turn_are_not_timed_out(site):
@@ -287,15 +292,15 @@ def test_a_client_that_stalls_is_timed_out(site, stall):
         return
     client = Http2Client(server, window=0)
     if stall == "window":
-        client.ask("/large")
-    elif stall == "body":
+        assert client.finish(client.ask("/large")).reset == Error.CANCEL
+        return
+    if stall == "body":
         stream = client.open(
             request_fields("/read.cgi", "POST", {"content-length": "1"}), end=False
         )
         client.grant(stream, 1000)
         assert client.finish(stream).status == 408
         return
-    else:
-        client.send(frame(Frame.HEADERS, 0, 1, b"\x82"))
+    client.send(frame(Frame.HEADERS, 0, 1, b"\x82"))
     client.read_to_end()
     assert client.goaways

@@ -105,7 +105,10 @@ def test_a_challenge_for_the_connection_asks_for_http1(site):
         code = f'header("WWW-Authenticate: {scheme}", true, 401);'
         gateway.publish_script(server, f"{scheme}.php", code)
     client = Http2Client(server)
-    assert client.finish(client.ask("/NTLM.php")).reset == Error.HTTP_1_1_REQUIRED
+    for headers in (http2.BROWSER, {"authorization": "NTLM x"}):
+        stream = client.finish(client.ask("/NTLM.php", headers))
+        assert stream.reset == Error.HTTP_1_1_REQUIRED
+    assert client.finish(client.ask("/NTLM.php")).status == 401
     assert client.finish(client.ask("/Basic.php")).status == 401
 
 

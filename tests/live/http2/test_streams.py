@@ -8,9 +8,9 @@ import subprocess
 
 import pytest
 
-from support import gateway
+from support import gateway, real_clients
 from support.gateway import Gate
-from support.http2 import WINDOW_MAX, Error, Http2Client, request_fields
+from support.http2 import BROWSER, WINDOW_MAX, Error, Http2Client, request_fields
 from support.process import find_program, wait_for
 
 
@@ -126,16 +126,63 @@ def test_sloppy_scripts_work_as_they_do_over_http1(site):
         assert not {"te", "transfer-encoding"} & set(dict(stream.headers))
 
 
-def test_an_upload_that_is_answered_early_is_stopped_only_later(site):
+def curl(server, path, *options):
+    command = [find_program("curl"), "-sS", "--cacert", server.certificate, *options]
+    command.append(server.url(path, tls=True))
+    return subprocess.run(command, stdout=subprocess.PIPE, timeout=60, check=False)
+
+
+def publish_chunks(server, code):
+    code = f'header("Transfer-Encoding: chunked"); {code}'
+    gateway.publish_script(server, "chunks.php", code)
+
+
+def test_chunks_that_a_script_frames_are_decoded_as_over_http1(site):
     server = site()
-    gateway.publish_random(server, "big")
-    curl = [find_program("curl"), "-sS", "--cacert", server.certificate, "--http2"]
-    curl += ["--data-binary", f"@{server.docroot}/big", "-o/dev/null", "-w%{http_code}"]
-    assert subprocess.check_output([*curl, server.url("/missing", tls=True)]) == b"404"
+    content = gateway.publish_random(server, "file", 200_000)
+    scripts = {
+        r'echo "2\r\ndo\r\n2;a=b\r\nne\r\n0\r\n\r\n";': b"done",
+        r"""foreach (str_split("A\r\n0\r\n\r\nabcde\r\n0\r\n\r\n") as $byte) {
+            echo $byte;
+            flush();
+        }""": b"0\r\n\r\nabcde",
+        r'echo "30d40\r\n"; readfile("file"); echo "\r\n0\r\n\r\n";': content,
+        # These two are errors: no last chunk, and no chunks at all.
+        r'header("Connection: close"); echo "2\r\ndo\r\n";': None,
+        r'echo "text\n";': None,
+    }
+    for code, body in scripts.items():
+        publish_chunks(server, code)
+        for version in ("--http1.1", "--http2"):
+            result = curl(server, "/chunks.php", version)
+            assert (None if result.returncode else result.stdout) == body, code
+        assert curl(server, "/chunks.php", "--http2", "--head").returncode == 0
+
+
+def test_a_script_s_last_chunk_ends_its_response(site):
+    server = site()
+    code = r'echo "2\r\ndo\r\n0\r\nX-Sum: 1\r\n\r\n"; flush(); await_gate($id);'
+    publish_chunks(server, code)
     client = Http2Client(server)
-    stream = client.finish(client.open(request_fields("/missing", "POST"), end=False))
+    with Gate(server) as gate:
+        stream = client.ask(f"/chunks.php?{gate.id}")
+        assert client.bodies([stream]) == [b"do"]
+    assert stream.trailers == [("x-sum", "1")]
+
+
+def test_an_upload_that_is_answered_early_is_stopped_only_later(site):
+    config = "<Location /private>\nRequire all denied\n</Location>"
+    server = site(config=config, logs=["AH01630"])
+    gateway.publish_random(server, "big")
+    upload = "--http2", "--data-binary", f"@{server.docroot}/big"
+    statuses = {"/private": b"403", "/missing": b"404", "/index.html": b"200"}
+    for path, status in statuses.items():
+        result = curl(server, path, *upload, "-o/dev/null", "-w%{http_code}")
+        assert (result.returncode, result.stdout) == (0, status)
+    client = Http2Client(server)
+    stream = client.finish(client.open(request_fields("/private", "POST"), end=False))
     client.until(lambda: stream.reset is not None)
-    assert (stream.status, stream.is_whole, stream.reset) == (404, True, Error.NONE)
+    assert (stream.status, stream.is_whole, stream.reset) == (403, True, Error.NONE)
 
 
 def test_flushed_output_comes_while_the_script_runs(site):
@@ -243,8 +290,8 @@ def test_a_restart_lets_every_stream_finish(site):
     server = site(workers=4)
     content = gateway.publish_random(server, "big")
     client, idle = Http2Client(server, window=1000), Http2Client(server)
-    idle.get("/index.html")
-    download, upload = client.ask("/big"), begin_upload(client, "form", b"a")
+    idle.bodies([idle.ask("/index.html", BROWSER)])
+    download, upload = client.ask("/big", BROWSER), begin_upload(client, "form", b"a")
     client.until(lambda: download.body)
     with Gate(server) as gate:
         scripts = [client.ask(f"/wait.php?{gate.id}") for _ in range(8)]
@@ -260,6 +307,49 @@ def test_a_restart_lets_every_stream_finish(site):
         each.read_to_end()
         assert each.goaways[-1] == (max(each.streams), Error.NONE)
     assert Http2Client(server).get("/index.html") == b"hello\n"
+
+
+def test_java_loses_no_open_request_in_restarts_or_a_stop(site, tmp_path):
+    program = real_clients.java_net_http(tmp_path, "JdkHttp2Client")
+    server = site(workers=8, keepalive_timeout=60)
+    command = program([server.certificate, server.url("", tls=True)])
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen(command, text=True, **pipes) as java:
+        for step in ("restart", "restart", "stop"):
+            with Gate(server) as gate:
+                print(f"/wait.php?{gate.id}", file=java.stdin, flush=True)
+                await_runs(server, gate, 1)
+                browser = Http2Client(server)
+                browser.bodies([browser.ask("/index.html", BROWSER)])
+                if step == "restart":
+                    server.graceful()
+                else:
+                    os.kill(server.pid, signal.SIGWINCH)
+                browser.read_to_end()
+                browser.close()
+            assert java.stdout.readline() == "HTTP_2 done\n"
+
+
+def test_a_busy_library_does_not_keep_a_stopping_server_running(site):
+    server = site(keepalive_timeout=60)
+    client = Http2Client(server)
+    client.get("/index.html")
+    os.kill(server.pid, signal.SIGWINCH)
+
+    def is_sent_away():
+        stream = client.ask("/index.html")
+        client.until(lambda: stream.is_over or client.goaways)
+        return client.goaways
+
+    wait_for(is_sent_away, "a GOAWAY")
+
+
+def test_streams_that_answer_before_their_body_ends_get_the_whole_pool(site):
+    server = site(workers=3)
+    for client in [Http2Client(server) for _ in range(3)]:
+        stream = client.open(request_fields("/echo", "POST"), end=False)
+        client.write(stream, bytes(20_000), end=False)
+        client.until(lambda stream=stream: stream.body)
 
 
 def test_curl_and_nghttp_post_and_fetch(site):
