@@ -205,23 +205,27 @@ static void start(struct aka_queue *queue, const struct choice *choice,
     queue->due_us = aka_min(queue->due_us, now_us + BRIEF_US);
 }
 
-/* Only one gateway at a time counts a rule's requests and adds one. The lock
- * lapses when its holder would be taken for dead. Returns false if it is taken.
- */
-static bool start_capped(struct aka_queue *queue, const struct choice *choice,
-                         uint32_t slot, aka_us now_us)
+/* Under a rule's cap or near the memory budget, two gateways could both take
+ * the last place. So only one at a time looks again and starts its request. The
+ * lock lapses when its holder would be taken for dead. */
+static bool start_alone(struct aka_queue *queue, const struct choice *choice,
+                        const struct aka_vacancy *vacancy, aka_us now_us)
 {
-    const struct aka_rule *rule = &choice->ticket->rule;
+    struct aka_bid bid = aka_bid_of(choice->ticket, choice->tier);
+    enum aka_hold hold;
+    bool may_start;
 
-    if (!aka_elect(&queue->shared->capping_us, 2 * PATIENCE_US, now_us)) {
+    if (!aka_elect(&queue->shared->starting_us, 2 * PATIENCE_US, now_us)) {
         return false;
     }
-    aka_runs_refresh(queue, now_us);
-    if (aka_running(queue, rule->id) < rule->max_running) {
-        start(queue, choice, slot, now_us);
+    hold = aka_admit(queue, &bid, vacancy, now_us);
+    may_start =
+        hold == AKA_HOLD_NONE || (choice->probe && hold != AKA_HOLD_RULE);
+    if (may_start) {
+        start(queue, choice, vacancy->slot, now_us);
     }
-    atomic_store(&queue->shared->capping_us, 0);
-    return true;
+    atomic_store(&queue->shared->starting_us, 0);
+    return may_start;
 }
 
 /* Returns false if no more can start for now. */
@@ -239,9 +243,9 @@ static bool start_next(struct aka_queue *queue,
     if (aka_bids_yield(queue, &bid, vacancy, now_us)) {
         return false;
     }
-    if (bid.max_running && !choice.ticket->refusal
-        && !aka_may_be_awaited(queue, bid.is_local)) {
-        return start_capped(queue, &choice, vacancy->slot, now_us);
+    if (bid.max_running
+        || aka_memory_is_contested(queue, &choice.ticket->classes)) {
+        return start_alone(queue, &choice, vacancy, now_us);
     }
     start(queue, &choice, vacancy->slot, now_us);
     return true;

@@ -104,6 +104,19 @@ enum aka_hold aka_memory_admit(const struct aka_queue *queue,
     return is_in_pace(queue, need, need_kb) ? AKA_HOLD_NONE : AKA_HOLD_PACE;
 }
 
+/* Whether over half of the budget would be taken if every gateway started such
+ * a request now. */
+bool aka_memory_is_contested(const struct aka_queue *queue,
+                             const struct aka_classes *classes)
+{
+    int64_t need_kb = aka_routes_need(queue, classes).usual.growth_kb;
+
+    return need_kb >= SMALL_KB
+           && queue->survey.used_kb + queue->survey.expected_kb
+                      + (queue->other_count + 1) * need_kb
+                  > queue->allowance.budget_kb / 2;
+}
+
 static aka_us since_short_us(const struct aka_queue *queue, aka_us now_us)
 {
     return aka_since(AKA_LOAD(&queue->shared->stalls[AKA_HOLD_MEMORY].held_us),

@@ -315,6 +315,8 @@ int64_t aka_child_size_kb(const struct aka_usage *usage);
 int64_t aka_child_reusable_kb(const struct aka_queue *queue, uint32_t slot);
 enum aka_hold aka_memory_admit(const struct aka_queue *queue,
                                const struct aka_need *need, uint32_t slot);
+bool aka_memory_is_contested(const struct aka_queue *queue,
+                             const struct aka_classes *classes);
 void aka_memory_renew(struct aka_queue *queue, aka_us now_us);
 
 /* run.c */

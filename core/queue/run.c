@@ -61,6 +61,9 @@ static struct aka_shared_run describe(const struct aka_queue *queue,
         shared.is_young = !need->usual.is_sized
                           || now_us - run->started_us - run->grown_us
                                  < (run->wants_cpu ? PATIENCE_US : QUICK_US);
+    }
+    /* One that usually grows at once may first wait for a lock or a disk. */
+    if (!run->is_settled || run->cost.sleep_us < PATIENCE_US / 4) {
         shared.expected_kb = (uint32_t)aka_max(
             need->usual.growth_kb - run->cost.reusable_kb - run->cost.growth_kb,
             0);

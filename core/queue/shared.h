@@ -145,8 +145,8 @@ struct aka_shared {
     _Atomic aka_us
         crowded_us;          /* a quick request last had to wait for a worker */
     _Atomic uint64_t caller; /* the agent with which the site may call itself */
-    _Atomic aka_us called_us;  /* such a call last ended in a full pool */
-    _Atomic aka_us capping_us; /* a gateway is counting a rule's requests */
+    _Atomic aka_us called_us;   /* such a call last ended in a full pool */
+    _Atomic aka_us starting_us; /* a gateway has the lock of start_alone() */
 
     _Atomic aka_us sampled_us; /* the machine's load and the backends */
     _Atomic aka_us next_us;    /* when the CPUs will be ready for another */

@@ -21,6 +21,9 @@ static struct {
     uint32_t sent;
     uint32_t started;
     uint32_t other_threads; /* that want a CPU, and are no children */
+    int64_t budget_kb;
+    int64_t size_kb[WORKERS];
+    bool is_asleep;
     int now_ms;
     void (*interruption)(void); /* of the next start, once the child has it */
 } pool;
@@ -59,17 +62,18 @@ static void wake(void)
 {
 }
 
-/* Every request computes for ever. */
 static bool measure(uint32_t slot, struct aka_footprint *footprint)
 {
-    *footprint = (struct aka_footprint){.wants_cpu = pool.is_busy[slot]};
+    *footprint = (struct aka_footprint){.private_kb = pool.size_kb[slot],
+                                        .wants_cpu = pool.is_busy[slot]
+                                                     && !pool.is_asleep};
     return true;
 }
 
 static bool read_limits(int64_t resident_kb, struct aka_allowance *allowance)
 {
     (void)resident_kb;
-    allowance->budget_kb = allowance->available_kb = AKA_MEMORY_MAX_KB;
+    allowance->budget_kb = allowance->available_kb = pool.budget_kb;
     allowance->cpus = CPUS;
     return true;
 }
@@ -101,6 +105,7 @@ static int set_up(void **state)
 
     (void)state;
     memset(&pool, 0, sizeof pool);
+    pool.budget_kb = AKA_MEMORY_MAX_KB;
     pool.shared = memset(aligned_alloc(64, bytes), 0, bytes);
     for (uint32_t i = 0; i < GATEWAYS; i++) {
         pool.queues[i] = aka_queue_create(
@@ -219,6 +224,50 @@ static void gateways_with_requests_are_no_busy_neighbours(void **state)
                      CPUS * RUNNABLE_PER_CPU + RUNNABLE_PER_NEIGHBOUR);
 }
 
+/* The route's requests grow as soon as they start, and only one of them fits.
+ */
+static void learn_a_large_route(void)
+{
+    pool.budget_kb = 150 * AKA_MB_IN_KB;
+    for (int i = 0; i < 2 * SIGHTINGS; i++) {
+        struct aka_ticket *ticket = ask(0, 0);
+
+        pool.size_kb[0] = 100 * AKA_MB_IN_KB;
+        run(200);
+        pool.size_kb[0] = 0;
+        aka_queue_finish(pool.queues[0], ticket, UNIT_AT(pool.now_ms));
+        pool.is_busy[0] = false;
+        run(1000);
+    }
+    pool.started = 0;
+}
+
+static void ask_another_gateway(void)
+{
+    ask(1, 0);
+}
+
+static void two_gateways_do_not_take_the_same_memory(void **state)
+{
+    (void)state;
+    learn_a_large_route();
+    pool.interruption = ask_another_gateway;
+    ask(0, 0);
+    run(50);
+    assert_int_equal(pool.started, 1);
+}
+
+static void memory_is_kept_for_a_request_that_grows_late(void **state)
+{
+    (void)state;
+    learn_a_large_route();
+    pool.is_asleep = true;
+    ask(0, 0);
+    ask(0, 0);
+    run(200);
+    assert_int_equal(pool.started, 1);
+}
+
 #define TEST(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
 
 int main(void)
@@ -227,6 +276,8 @@ int main(void)
         TEST(an_end_that_is_heard_late_hides_no_later_request),
         TEST(a_start_that_is_noted_late_hides_no_later_request),
         TEST(a_cap_holds_while_a_gateway_waits_for_a_cpu),
+        TEST(two_gateways_do_not_take_the_same_memory),
+        TEST(memory_is_kept_for_a_request_that_grows_late),
         TEST(gateways_with_requests_are_no_busy_neighbours),
     };
 
