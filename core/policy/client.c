@@ -9,6 +9,10 @@ static inline bool lists(struct aka_str list, const char *lower)
 {
     struct aka_str word;
 
+    /* Nearly every Connection header is this one word. */
+    if (aka_str_is(list, lower)) {
+        return true;
+    }
     while (aka_str_next(&list, &word)) {
         if (aka_str_is(word, lower)) {
             return true;

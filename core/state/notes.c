@@ -11,12 +11,17 @@
 #define COUNT_MAX (1U << 20)
 
 /* `length` is AKA_NOTE_SIZE once the text has been cut. */
-static void append(char *text, size_t *length, struct aka_str word)
+static void append(char *text, size_t *length, struct aka_str part)
 {
-    for (size_t i = 0; i < word.length && *length < AKA_NOTE_SIZE; i++) {
-        char c = word.text[i];
+    size_t count = (size_t)aka_min((int64_t)part.length,
+                                   (int64_t)(AKA_NOTE_SIZE - *length));
+    char *end = text + *length;
 
-        text[(*length)++] = (char)(aka_printable(c) == c ? c : '*');
+    *length += count;
+    for (size_t i = 0; i < count; i++) {
+        char c = part.text[i];
+
+        end[i] = (char)(aka_printable(c) == c ? c : '*');
     }
 }
 

@@ -20,10 +20,13 @@ struct aka_shared_note {
 };
 
 /* `ended` is a ring. It gets one note for each `step_us` of the workers' time,
- * and the step is set at each lap so that the next takes about a minute. */
+ * and the step is set at each lap so that the next takes about a minute.
+ * NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding) */
 struct aka_notes {
     _Atomic uint32_t running_used; /* none from here on was ever taken */
-    _Atomic uint32_t ended_count;
+
+    /* Every request writes here, so the above is kept off this cache line. */
+    _Alignas(64) _Atomic uint32_t ended_count;
     _Atomic uint64_t worked_us;
     _Atomic aka_us step_us;
     _Atomic aka_us lap_began_us;

@@ -12,8 +12,9 @@
 /* Shared. The settings here are a copy for reports: each process decides by
  * its own, which differ in old children after a graceful restart. */
 struct aka_vhost {
-    _Alignas(64) _Atomic uint64_t counters[AKA_COUNTERS];
-    _Atomic uint64_t usage[AKA_USAGES];
+    /* What every request adds to lies in the first cache line. */
+    _Alignas(64) _Atomic uint64_t usage[AKA_USAGES];
+    _Atomic uint64_t counters[AKA_COUNTERS];
     _Alignas(64) char name[AKA_NAME_SIZE]; /* trust no terminator */
     _Atomic uint32_t in_use;               /* by the current configuration */
     _Atomic uint32_t learns_apart;         /* if not, only `usage` counts */

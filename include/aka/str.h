@@ -59,17 +59,28 @@ static inline char aka_lower(char c)
     return (char)(c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c);
 }
 
-/* These ignore the word's case. `lower` is in lower case. Every header passes
- * through them, and inline, most are told apart by their length alone. */
-static inline bool aka_str_starts(struct aka_str word, const char *lower)
+/* These ignore the string's case. `lower` is in lower case, and has no byte
+ * above "z" nor a backtick. Every header passes through them, so they are
+ * inline and compare eight bytes at a time: a letter of `lower` has the bits
+ * 0x60, and only there is the string's case bit, 0x20, overlooked. */
+static inline bool aka_str_starts(struct aka_str str, const char *lower)
 {
     size_t length = strlen(lower);
+    size_t i = 0;
 
-    if (word.length < length) {
+    if (str.length < length) {
         return false;
     }
-    for (size_t i = 0; i < length; i++) {
-        if (aka_lower(word.text[i]) != lower[i]) {
+    for (uint64_t got, wanted; i + sizeof got <= length; i += sizeof got) {
+        memcpy(&got, str.text + i, sizeof got);
+        memcpy(&wanted, lower + i, sizeof wanted);
+        if ((got | (wanted & wanted >> 1 & UINT64_C(0x2020202020202020)))
+            != wanted) {
+            return false;
+        }
+    }
+    for (; i < length; i++) {
+        if (aka_lower(str.text[i]) != lower[i]) {
             return false;
         }
     }

@@ -59,7 +59,8 @@ uint32_t aka_vhosts_needed(const server_rec *main_server);
 void aka_vhosts_place(const struct aka_state *state, apr_pool_t *ptemp,
                       const server_rec *main_server);
 
-/* Adds to a server's own figures, whether or not it learns apart. */
+/* A server has figures of its own, whether or not it learns apart. */
+uint32_t aka_vhosts_usage_index(const server_rec *s);
 void aka_vhosts_add_usage(const server_rec *s, enum aka_usage_counter usage,
                           uint64_t amount);
 

@@ -29,14 +29,17 @@ static pid_t child_pid;
 static apr_status_t end_note(void *data)
 {
     struct noted *noted = data;
+    const struct aka_state *state = &aka_child.process.state;
     aka_us now_us = aka_now_us();
 
     if (noted->server) {
-        aka_vhosts_add_usage(noted->server, AKA_USAGE_REQUESTS, 1);
-        aka_vhosts_add_usage(noted->server, AKA_USAGE_WORKER_US,
-                             (uint64_t)(now_us - noted->began_us));
+        uint32_t index = aka_vhosts_usage_index(noted->server);
+
+        aka_state_add_usage(state, index, AKA_USAGE_REQUESTS, 1);
+        aka_state_add_usage(state, index, AKA_USAGE_WORKER_US,
+                            (uint64_t)(now_us - noted->began_us));
     }
-    aka_note_end(&aka_child.process.state, noted->running, now_us);
+    aka_note_end(state, noted->running, now_us);
     noted->server = NULL;
     noted->running = NULL;
     return APR_SUCCESS;

@@ -98,10 +98,16 @@ void aka_vhosts_place(const struct aka_state *state, apr_pool_t *ptemp,
         apr_pcalloc(ptemp, aka_state_vhost_room(state) * sizeof(bool)));
 }
 
-void aka_vhosts_add_usage(const server_rec *s, enum aka_usage_counter usage,
-                          uint64_t amount)
+uint32_t aka_vhosts_usage_index(const server_rec *s)
 {
     const uint32_t *place = apr_hash_get(places, &s, sizeof(void *));
 
-    aka_state_add_usage(aka_module_state(), place ? *place : 0, usage, amount);
+    return place ? *place : 0;
+}
+
+void aka_vhosts_add_usage(const server_rec *s, enum aka_usage_counter usage,
+                          uint64_t amount)
+{
+    aka_state_add_usage(aka_module_state(), aka_vhosts_usage_index(s), usage,
+                        amount);
 }

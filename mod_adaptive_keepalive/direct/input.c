@@ -106,7 +106,10 @@ static void judge_line(struct aka_direct *conn, apr_status_t rv,
                           conn->woke_us);
 }
 
-static apr_status_t shake_hands(ap_filter_t *f, apr_bucket_brigade *bb)
+/* These two are not inline, so that the filter is a mere jump for each header
+ * line that passes through it. */
+__attribute__((noinline)) static apr_status_t
+shake_hands(ap_filter_t *f, apr_bucket_brigade *bb)
 {
     struct aka_direct *conn = f->ctx;
     apr_status_t rv;
@@ -121,8 +124,8 @@ static apr_status_t shake_hands(ap_filter_t *f, apr_bucket_brigade *bb)
     return rv;
 }
 
-static apr_status_t read_request_line(ap_filter_t *f, apr_bucket_brigade *bb,
-                                      apr_off_t bytes)
+__attribute__((noinline)) static apr_status_t
+read_request_line(ap_filter_t *f, apr_bucket_brigade *bb, apr_off_t bytes)
 {
     struct aka_direct *conn = f->ctx;
     bool is_idle = aka_connection_state(&conn->core) == AKA_IDLE;
@@ -149,18 +152,18 @@ static apr_status_t wait_filter(ap_filter_t *f, apr_bucket_brigade *bb,
                                 apr_off_t bytes)
 {
     const struct aka_direct *conn = f->ctx;
-    enum aka_connection_state state = aka_connection_state(&conn->core);
+    bool is_first =
+        mode == AP_MODE_GETLINE
+            ? aka_connection_is_waiting(&conn->core)
+            : mode == AP_MODE_INIT
+                  && aka_connection_state(&conn->core) == AKA_ACCEPTED;
 
-    if (block == APR_BLOCK_READ && aka_child.is_serving
-        && !aka_connection_is_off(&conn->core)) {
-        if (mode == AP_MODE_GETLINE && aka_connection_is_waiting(&conn->core)) {
-            return read_request_line(f, bb, bytes);
-        }
-        if (mode == AP_MODE_INIT && state == AKA_ACCEPTED) {
-            return shake_hands(f, bb);
-        }
+    if (!is_first || block != APR_BLOCK_READ || !aka_child.is_serving
+        || aka_connection_is_off(&conn->core)) {
+        return ap_get_brigade(f->next, bb, mode, block, bytes);
     }
-    return ap_get_brigade(f->next, bb, mode, block, bytes);
+    return mode == AP_MODE_INIT ? shake_hands(f, bb)
+                                : read_request_line(f, bb, bytes);
 }
 
 /* The event MPM has a thread only for a connection that has spoken. */

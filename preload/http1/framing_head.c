@@ -82,7 +82,8 @@ static void parse_connection(struct aka_message_head *head,
 {
     struct aka_str option;
 
-    while (aka_str_next(&value, &option)) {
+    /* The usual value needs no splitting. */
+    while (!aka_str_is(value, "keep-alive") && aka_str_next(&value, &option)) {
         head->says_close = head->says_close || aka_str_is(option, "close");
     }
 }
