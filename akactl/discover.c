@@ -14,7 +14,7 @@
 
 #define LISTED_MAX 16U
 
-struct census {
+struct server_list {
     struct {
         ino_t inode;
         pid_t pid;
@@ -26,31 +26,31 @@ struct census {
  * layout counts, so that the user is told why it cannot be read. */
 static ino_t server_inode(pid_t pid)
 {
-    struct holding holding = process_open_state(pid);
-    bool serves = holds_state(&holding) ? aka_state_is_listening(&holding.state)
-                                        : holding.finding == FOUND_OTHER_LAYOUT;
+    struct mapping mapping = process_open_state(pid);
+    bool serves = has_state(&mapping) ? aka_state_is_listening(&mapping.state)
+                                      : mapping.result == FOUND_OTHER_LAYOUT;
 
-    holding_close(&holding);
-    return serves ? holding.inode : 0;
+    mapping_close(&mapping);
+    return serves ? mapping.inode : 0;
 }
 
 /* A server goes by its parent, which outlives the children. Old children may
  * hold another region than it does after a restart. */
-static void count_process(struct census *census, pid_t pid)
+static void count_process(struct server_list *found, pid_t pid)
 {
     ino_t inode = server_inode(pid);
 
-    if (inode == 0 || census->count == LISTED_MAX
+    if (inode == 0 || found->count == LISTED_MAX
         || server_inode(process_parent(pid)) != 0) {
         return;
     }
-    for (unsigned i = 0; i < census->count; i++) {
-        if (census->servers[i].inode == inode) {
+    for (unsigned i = 0; i < found->count; i++) {
+        if (found->servers[i].inode == inode) {
             return;
         }
     }
-    census->servers[census->count].inode = inode;
-    census->servers[census->count++].pid = pid;
+    found->servers[found->count].inode = inode;
+    found->servers[found->count++].pid = pid;
 }
 
 static void describe_server(pid_t pid)
@@ -67,7 +67,7 @@ static void describe_server(pid_t pid)
 
 pid_t discover_server(void)
 {
-    struct census census = {0};
+    struct server_list found = {0};
     DIR *proc = opendir("/proc");
     const struct dirent *entry;
 
@@ -78,17 +78,17 @@ pid_t discover_server(void)
         pid_t pid = parse_pid(entry->d_name);
 
         if (pid > 0) {
-            count_process(&census, pid);
+            count_process(&found, pid);
         }
     }
     closedir(proc);
-    if (census.count <= 1) {
-        return census.servers[0].pid;
+    if (found.count <= 1) {
+        return found.servers[0].pid;
     }
     warnx("several servers are running; name one by its pid:");
-    for (unsigned i = 0; i < census.count; i++) {
-        describe_server(census.servers[i].pid);
+    for (unsigned i = 0; i < found.count; i++) {
+        describe_server(found.servers[i].pid);
     }
-    fputs(census.count == LISTED_MAX ? "  ...\n" : "", stderr);
+    fputs(found.count == LISTED_MAX ? "  ...\n" : "", stderr);
     exit(EXIT_FAILURE);
 }

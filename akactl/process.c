@@ -29,15 +29,15 @@ static struct path proc_path(pid_t pid, const char *name)
 }
 
 /* `missing` is what it means that the file is gone. */
-static struct holding failure(int error, enum finding missing)
+static struct mapping failure(int error, enum lookup missing)
 {
     if (error == EACCES || error == EPERM) {
-        return (struct holding){.finding = FOUND_NO_PERMISSION};
+        return (struct mapping){.result = FOUND_NO_PERMISSION};
     }
     if (error == ENOENT || error == ESRCH) {
-        return (struct holding){.finding = missing};
+        return (struct mapping){.result = missing};
     }
-    return (struct holding){.finding = FOUND_ERROR, .error = error};
+    return (struct mapping){.result = FOUND_ERROR, .error = error};
 }
 
 /* False with errno set. */
@@ -86,14 +86,14 @@ static bool is_spare(const struct aka_state *state)
     return inactive == AKA_INACTIVE_MODULE || inactive == AKA_INACTIVE_UNLOADED;
 }
 
-static enum finding attach(struct holding *holding)
+static enum lookup attach(struct mapping *mapping)
 {
     switch (
-        aka_state_attach(&holding->state, holding->memory, holding->bytes)) {
+        aka_state_attach(&mapping->state, mapping->memory, mapping->bytes)) {
     case AKA_STATE_OK:
-        return is_spare(&holding->state) ? FOUND_SPARE_STATE : FOUND_STATE;
+        return is_spare(&mapping->state) ? FOUND_SPARE_STATE : FOUND_STATE;
     case AKA_STATE_OTHER_LAYOUT:
-        holding->layout = aka_state_layout(holding->memory);
+        mapping->layout = aka_state_layout(mapping->memory);
         return FOUND_OTHER_LAYOUT;
     default:
         return FOUND_DAMAGED;
@@ -102,72 +102,72 @@ static enum finding attach(struct holding *holding)
 
 /* A mapping is safe to read only if the file cannot shrink, and the size is
  * final only once that is known. */
-static struct holding map_region(int fd)
+static struct mapping map_region(int fd)
 {
-    struct holding holding = {.finding = FOUND_DAMAGED};
+    struct mapping mapping = {.result = FOUND_DAMAGED};
     int seals = fcntl(fd, F_GET_SEALS);
     struct stat file;
 
     if (seals < 0 || !(seals & F_SEAL_SHRINK) || fstat(fd, &file) != 0
         || file.st_size <= 0 || file.st_size > INT32_MAX) {
-        return holding;
+        return mapping;
     }
-    holding.inode = file.st_ino;
-    holding.bytes = (size_t)file.st_size;
-    holding.memory = mmap(NULL, holding.bytes, PROT_READ, MAP_SHARED, fd, 0);
-    if (holding.memory == MAP_FAILED) {
+    mapping.inode = file.st_ino;
+    mapping.bytes = (size_t)file.st_size;
+    mapping.memory = mmap(NULL, mapping.bytes, PROT_READ, MAP_SHARED, fd, 0);
+    if (mapping.memory == MAP_FAILED) {
         return failure(errno, FOUND_DAMAGED);
     }
-    holding.finding = attach(&holding);
-    return holding;
+    mapping.result = attach(&mapping);
+    return mapping;
 }
 
-static struct holding inspect_descriptor(int directory, const char *name)
+static struct mapping inspect_descriptor(int directory, const char *name)
 {
     int fd = open_region(directory, name);
-    struct holding holding;
+    struct mapping mapping;
 
     if (fd < 0) {
         return failure(errno, FOUND_NOTHING);
     }
-    holding = map_region(fd);
+    mapping = map_region(fd);
     close(fd);
-    return holding;
+    return mapping;
 }
 
-struct holding process_open_state(pid_t pid)
+struct mapping process_open_state(pid_t pid)
 {
     DIR *directory = opendir(proc_path(pid, "fd").text);
-    struct holding best = {.finding = FOUND_NOTHING};
+    struct mapping best = {.result = FOUND_NOTHING};
     const struct dirent *entry;
 
     if (!directory) {
         return failure(errno, FOUND_NO_PROCESS);
     }
-    while (best.finding != FOUND_STATE && (entry = readdir(directory))) {
-        struct holding next;
+    while (best.result != FOUND_STATE && (entry = readdir(directory))) {
+        struct mapping next;
 
         if (entry->d_name[0] == '.') {
             continue;
         }
         next = inspect_descriptor(dirfd(directory), entry->d_name);
-        if (next.finding < best.finding) {
-            holding_close(&best);
+        if (next.result < best.result) {
+            mapping_close(&best);
             best = next;
         }
         else {
-            holding_close(&next);
+            mapping_close(&next);
         }
     }
     closedir(directory);
     return best;
 }
 
-void holding_close(struct holding *holding)
+void mapping_close(struct mapping *mapping)
 {
-    if (holding->memory) {
-        munmap(holding->memory, holding->bytes);
-        holding->memory = NULL;
+    if (mapping->memory) {
+        munmap(mapping->memory, mapping->bytes);
+        mapping->memory = NULL;
     }
 }
 

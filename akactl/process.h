@@ -9,7 +9,7 @@
 #include "aka/state/state.h"
 
 /* Of several regions in one process, the one with the lowest value counts. */
-enum finding {
+enum lookup {
     FOUND_STATE,
     FOUND_OTHER_LAYOUT,
     FOUND_SPARE_STATE, /* a shim's that left the work to the module */
@@ -21,23 +21,23 @@ enum finding {
 };
 
 /* A read-only mapping of a process's region. */
-struct holding {
-    enum finding finding;
+struct mapping {
+    enum lookup result;
     int error;              /* an errno value, with FOUND_ERROR */
     uint32_t layout;        /* with FOUND_OTHER_LAYOUT */
     ino_t inode;            /* the same in all of a server's processes */
-    struct aka_state state; /* if holds_state() */
+    struct aka_state state; /* if has_state() */
     void *memory;
     size_t bytes;
 };
 
-struct holding process_open_state(pid_t pid);
-void holding_close(struct holding *holding);
+struct mapping process_open_state(pid_t pid);
+void mapping_close(struct mapping *mapping);
 
-static inline bool holds_state(const struct holding *holding)
+static inline bool has_state(const struct mapping *mapping)
 {
-    return holding->finding == FOUND_STATE
-           || holding->finding == FOUND_SPARE_STATE;
+    return mapping->result == FOUND_STATE
+           || mapping->result == FOUND_SPARE_STATE;
 }
 
 /* Whether the module or the shim is loaded, and if so, which. */

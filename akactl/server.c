@@ -42,11 +42,11 @@ static pid_t find_now(const char *target)
 
 static bool is_ready(pid_t pid)
 {
-    struct holding holding = process_open_state(pid);
+    struct mapping mapping = process_open_state(pid);
 
-    holding_close(&holding);
-    return holding.finding == FOUND_STATE
-           || holding.finding == FOUND_NO_PERMISSION || !process_is_httpd(pid);
+    mapping_close(&mapping);
+    return mapping.result == FOUND_STATE
+           || mapping.result == FOUND_NO_PERMISSION || !process_is_httpd(pid);
 }
 
 /* apachectl returns before httpd has read its configuration, so an httpd that
@@ -68,9 +68,9 @@ pid_t server_find(const char *target)
     return pid;
 }
 
-static _Noreturn void explain(const struct holding *holding, int pid)
+static _Noreturn void explain(const struct mapping *mapping, int pid)
 {
-    switch (holding->finding) {
+    switch (mapping->result) {
     case FOUND_NO_PROCESS:
         fail("there is no process %d", pid);
     case FOUND_NO_PERMISSION:
@@ -82,14 +82,14 @@ static _Noreturn void explain(const struct holding *holding, int pid)
         fail("process %d keeps its state in layout version %u, and this akactl "
              "reads version %u; use the akactl that came with it, or stop and "
              "start the server if it was upgraded",
-             pid, holding->layout, AKA_LAYOUT);
+             pid, mapping->layout, AKA_LAYOUT);
     case FOUND_DAMAGED:
         fail("the state of process %d is damaged; stop and start the server to "
              "renew it",
              pid);
     case FOUND_ERROR:
         fail("cannot read the state of process %d: %s", pid,
-             strerror(holding->error));
+             strerror(mapping->error));
     default:
         fail("process %d has loaded neither mod_adaptive_keepalive nor "
              "libaka.so",
@@ -98,29 +98,30 @@ static _Noreturn void explain(const struct holding *holding, int pid)
 }
 
 /* With ListenCoresBucketsRatio, only the parent has every listener. */
-static pid_t parent_or_self(pid_t pid, const struct holding *holding)
+static pid_t parent_or_self(pid_t pid, const struct mapping *mapping)
 {
     pid_t parent = process_parent(pid);
-    struct holding parents = process_open_state(parent);
+    struct mapping parents = process_open_state(parent);
 
-    holding_close(&parents);
-    return holds_state(&parents) && parents.inode == holding->inode ? parent
-                                                                    : pid;
+    mapping_close(&parents);
+    return has_state(&parents) && parents.inode == mapping->inode ? parent
+                                                                  : pid;
 }
 
 /* Finds out whether the queue moves. */
-static struct aka_look look_twice(pid_t server, const struct aka_state *state)
+static struct aka_observation observe_twice(pid_t server,
+                                            const struct aka_state *state)
 {
     struct timespec pause = aka_timespec(AKA_STALL_US);
     uint32_t admitted = aka_history_admitted(state);
-    struct aka_look look = {0};
+    struct aka_observation seen = {0};
 
     nanosleep(&pause, NULL);
-    look.backlog = aka_ports_of(server).backlog;
-    if (look.backlog > 0 && aka_history_admitted(state) == admitted) {
-        look.waited_us = AKA_STALL_US;
+    seen.backlog = aka_ports_of(server).backlog;
+    if (seen.backlog > 0 && aka_history_admitted(state) == admitted) {
+        seen.waited_us = AKA_STALL_US;
     }
-    return look;
+    return seen;
 }
 
 /* The server measures itself, unless nothing in it moves. Event can stop
@@ -129,41 +130,40 @@ static void take(struct aka_snapshot *snapshot, pid_t server,
                  const struct aka_state *state)
 {
     const struct aka_workers *workers = &snapshot->history.workers;
-    struct aka_look look = {.backlog = aka_ports_of(server).backlog};
+    struct aka_observation seen = {.backlog = aka_ports_of(server).backlog};
 
-    aka_snapshot_take(snapshot, state, AKA_VARIANT_MODULE, &look, aka_now_us());
-    if (workers->is_stalled || (look.backlog > 0 && !workers->is_queueing)) {
-        look = look_twice(server, state);
-        aka_snapshot_take(snapshot, state, AKA_VARIANT_MODULE, &look,
+    aka_snapshot_take(snapshot, state, AKA_VARIANT_MODULE, &seen, aka_now_us());
+    if (workers->is_stalled || (seen.backlog > 0 && !workers->is_queueing)) {
+        seen = observe_twice(server, state);
+        aka_snapshot_take(snapshot, state, AKA_VARIANT_MODULE, &seen,
                           aka_now_us());
     }
 }
 
 struct aka_snapshot *server_snapshot(pid_t pid, const char *vhost)
 {
-    struct holding holding = process_open_state(pid);
-    const struct aka_state *state =
-        holds_state(&holding) ? &holding.state : NULL;
+    struct mapping mapping = process_open_state(pid);
+    const struct aka_state *state = has_state(&mapping) ? &mapping.state : NULL;
     enum aka_variant variant = AKA_VARIANT_MODULE;
     struct aka_snapshot *snapshot;
 
     /* A host may be loaded and have no state. */
     if (!state
-        && (holding.finding != FOUND_NOTHING
+        && (mapping.result != FOUND_NOTHING
             || !process_has_variant(pid, &variant))) {
-        explain(&holding, (int)pid);
+        explain(&mapping, (int)pid);
     }
     snapshot = malloc(aka_snapshot_bytes(state));
     if (!snapshot) {
         fail("out of memory");
     }
     if (state) {
-        take(snapshot, parent_or_self(pid, &holding), state);
+        take(snapshot, parent_or_self(pid, &mapping), state);
     }
     else {
         aka_snapshot_take(snapshot, NULL, variant, NULL, aka_now_us());
     }
-    holding_close(&holding);
+    mapping_close(&mapping);
     if (vhost && !aka_snapshot_show_only(snapshot, vhost)) {
         free(snapshot);
         fail("there is no virtual host '%s'; --json lists them all", vhost);

@@ -62,13 +62,13 @@ static struct aka_str take(struct aka_str *text, bool (*test)(char),
 
 struct aka_str aka_str_trimmed(const char *text)
 {
-    struct aka_str word = {text, strlen(text)};
+    struct aka_str str = {text, strlen(text)};
 
-    take(&word, is_space, true);
-    while (word.length > 0 && is_space(word.text[word.length - 1])) {
-        word.length--;
+    take(&str, is_space, true);
+    while (str.length > 0 && is_space(str.text[str.length - 1])) {
+        str.length--;
     }
-    return word;
+    return str;
 }
 
 bool aka_str_next(struct aka_str *list, struct aka_str *word)
@@ -82,12 +82,12 @@ struct aka_str aka_str_until(struct aka_str *rest, char end)
 {
     const char *found =
         rest->length > 0 ? memchr(rest->text, end, rest->length) : NULL;
-    struct aka_str word = {rest->text,
-                           found ? (size_t)(found - rest->text) : rest->length};
+    struct aka_str str = {rest->text,
+                          found ? (size_t)(found - rest->text) : rest->length};
 
-    *rest = found ? (struct aka_str){found + 1, rest->length - word.length - 1}
+    *rest = found ? (struct aka_str){found + 1, rest->length - str.length - 1}
                   : (struct aka_str){NULL, 0};
-    return word;
+    return str;
 }
 
 struct aka_str aka_target_path(struct aka_str *target)
@@ -104,12 +104,12 @@ struct aka_str aka_target_path(struct aka_str *target)
                      : (struct aka_str){"/", 1};
 }
 
-bool aka_str_strip(struct aka_str *word, const char *lower)
+bool aka_str_strip(struct aka_str *str, const char *lower)
 {
-    if (!aka_str_starts(*word, lower)) {
+    if (!aka_str_starts(*str, lower)) {
         return false;
     }
-    *word = aka_str_after(*word, strlen(lower));
+    *str = aka_str_after(*str, strlen(lower));
     return true;
 }
 
@@ -131,44 +131,44 @@ size_t aka_str_take_integer(struct aka_str *str, unsigned base,
     return count;
 }
 
-bool aka_str_number(struct aka_str word, double *number)
+bool aka_str_number(struct aka_str str, double *number)
 {
     double digits = 0;
     double divisor = 1;
     size_t points = 0;
 
-    if (word.length > DIGITS_MAX) {
+    if (str.length > DIGITS_MAX) {
         return false;
     }
-    for (size_t i = 0; i < word.length; i++) {
-        if (!is_numeric(word.text[i])) {
+    for (size_t i = 0; i < str.length; i++) {
+        if (!is_numeric(str.text[i])) {
             return false;
         }
-        if (word.text[i] == '.') {
+        if (str.text[i] == '.') {
             points++;
             continue;
         }
-        digits = digits * 10 + (word.text[i] - '0');
+        digits = digits * 10 + (str.text[i] - '0');
         divisor *= points > 0 ? 10 : 1;
     }
     *number = digits / divisor;
-    return points <= 1 && word.length > points;
+    return points <= 1 && str.length > points;
 }
 
-/* A number times its unit, or 0 if the word is not that. */
-static double quantity(struct aka_str word, const struct unit *units,
+/* A number times its unit, or 0 if the string is not that. */
+static double quantity(struct aka_str str, const struct unit *units,
                        size_t count)
 {
     double number;
 
-    aka_str_strip(&word, "+");
-    if (!aka_str_number(take(&word, is_numeric, true), &number)) {
+    aka_str_strip(&str, "+");
+    if (!aka_str_number(take(&str, is_numeric, true), &number)) {
         return 0;
     }
-    take(&word, is_space, true);
+    take(&str, is_space, true);
     for (const struct unit *unit = units; unit < units + count; unit++) {
         for (const char *const *name = unit->spellings; *name; name++) {
-            if (aka_str_is(word, *name)) {
+            if (aka_str_is(str, *name)) {
                 return number * unit->factor;
             }
         }
@@ -176,10 +176,10 @@ static double quantity(struct aka_str word, const struct unit *units,
     return 0;
 }
 
-bool aka_str_duration(struct aka_str word, aka_us *duration_us)
+bool aka_str_duration(struct aka_str str, aka_us *duration_us)
 {
     double rounded_us =
-        quantity(word, time_units, AKA_COUNT_OF(time_units)) + 0.5;
+        quantity(str, time_units, AKA_COUNT_OF(time_units)) + 0.5;
 
     if (rounded_us < AKA_MS || rounded_us >= (double)(AKA_DURATION_MAX + 1)) {
         return false;
@@ -188,9 +188,9 @@ bool aka_str_duration(struct aka_str word, aka_us *duration_us)
     return true;
 }
 
-bool aka_str_size(struct aka_str word, uint64_t *bytes)
+bool aka_str_size(struct aka_str str, uint64_t *bytes)
 {
-    double size = quantity(word, size_units, AKA_COUNT_OF(size_units));
+    double size = quantity(str, size_units, AKA_COUNT_OF(size_units));
 
     if (size < AKA_SIZE_MIN || size > AKA_SIZE_MAX) {
         return false;
@@ -199,8 +199,8 @@ bool aka_str_size(struct aka_str word, uint64_t *bytes)
     return true;
 }
 
-bool aka_str_percent(struct aka_str word, double *percent)
+bool aka_str_percent(struct aka_str str, double *percent)
 {
-    *percent = quantity(word, &percent_unit, 1);
+    *percent = quantity(str, &percent_unit, 1);
     return *percent > 0 && *percent <= 100;
 }

@@ -43,8 +43,8 @@ struct aka_pressure {
     _Atomic uint32_t lacks_room; /* for protected clients to idle */
 
     /* See policy/reclaim.h. */
-    _Atomic uint32_t promised_until; /* a position in the queue */
-    _Atomic aka_us promised_us;
+    _Atomic uint32_t freed_until; /* a position in the queue */
+    _Atomic aka_us freed_us;
     _Atomic aka_us checked_us;
     _Atomic aka_us standing_us;   /* since when the queue has stood, or 0 */
     _Atomic uint32_t standing_at; /* the occupied workers at that time */

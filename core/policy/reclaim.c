@@ -3,10 +3,10 @@
 
 /* The workers that have closed their connections and have yet to accept. One
  * that takes longer than a tick is no longer expected. */
-static uint32_t promised(const struct aka_pressure *pressure, uint32_t until,
-                         aka_us now_us)
+static uint32_t count_freed(const struct aka_pressure *pressure, uint32_t until,
+                            aka_us now_us)
 {
-    return aka_since(AKA_LOAD(&pressure->promised_us), now_us) > AKA_TICK_US
+    return aka_since(AKA_LOAD(&pressure->freed_us), now_us) > AKA_TICK_US
                ? 0
                : aka_pressure_ahead_of(pressure, until);
 }
@@ -42,7 +42,7 @@ bool aka_reclaim_is_due(struct aka_pressure *pressure,
                         aka_us now_us)
 {
     uint32_t coming =
-        promised(pressure, AKA_LOAD(&pressure->promised_until), now_us);
+        count_freed(pressure, AKA_LOAD(&pressure->freed_until), now_us);
     bool is_full = load->capacity > 0 && load->occupied >= load->capacity;
     aka_us stood_us;
 
@@ -66,14 +66,14 @@ bool aka_reclaim_is_due(struct aka_pressure *pressure,
 bool aka_reclaim_commit(struct aka_pressure *pressure,
                         const struct aka_load *load, aka_us now_us)
 {
-    uint32_t until = atomic_load(&pressure->promised_until);
-    uint32_t coming = promised(pressure, until, now_us);
+    uint32_t until = atomic_load(&pressure->freed_until);
+    uint32_t coming = count_freed(pressure, until, now_us);
 
     if (coming >= load->waiting) {
         return false;
     }
-    AKA_STORE(&pressure->promised_us, now_us);
-    return atomic_compare_exchange_strong(&pressure->promised_until, &until,
+    AKA_STORE(&pressure->freed_us, now_us);
+    return atomic_compare_exchange_strong(&pressure->freed_until, &until,
                                           AKA_LOAD(&pressure->served) + coming
                                               + 1);
 }

@@ -15,7 +15,7 @@ bool aka_reclaim_is_due(struct aka_pressure *pressure,
                         const struct aka_load *load, uint32_t rank,
                         aka_us now_us);
 
-/* Promises the worker to one waiting client. Returns false, and the worker
+/* Frees the worker for one waiting client. Returns false, and the worker
  * keeps its connection, if the others have just provided for all of them. */
 bool aka_reclaim_commit(struct aka_pressure *pressure,
                         const struct aka_load *load, aka_us now_us);

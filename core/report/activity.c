@@ -164,11 +164,11 @@ static struct aka_sentence explain_acting(const struct aka_snapshot *snapshot,
             kind, timeout.text,
             aka_percent(snapshot->history.workers.announce_ppm, AKA_PPM).text);
     default:
-        if (vhost->held_timeout_us > 0) {
+        if (vhost->gateway_timeout_us > 0) {
             return aka_sentence(
                 "Connections wait in the gateway, where each is kept for %s "
                 "and takes a worker only for a request.",
-                aka_duration((uint64_t)vhost->held_timeout_us).text);
+                aka_duration((uint64_t)vhost->gateway_timeout_us).text);
         }
         return aka_sentence(
             "No newcomer has been seen waiting, so idle connections keep the "
@@ -206,7 +206,7 @@ struct aka_sentence aka_explain(const struct aka_snapshot *snapshot,
     }
 }
 
-static const struct aka_standing gateways[AKA_GATEWAY_STATUSES] = {
+static const struct aka_feature_status gateways[AKA_GATEWAY_STATUSES] = {
     [AKA_GATEWAY_NOT_PREFORK] =
         {"not_prefork", "impossible",
          "There is no gateway: it needs the module and prefork."},
@@ -226,7 +226,7 @@ static const struct aka_standing gateways[AKA_GATEWAY_STATUSES] = {
     [AKA_GATEWAY_ON] = {"on", "on", "The gateway is on."},
 };
 
-static const struct aka_standing budgets[AKA_MEMORY_STATUSES] = {
+static const struct aka_feature_status budgets[AKA_MEMORY_STATUSES] = {
     [AKA_MEMORY_NOT_PREFORK] = {.state = "impossible",
                                 .reason =
                                     NO_BUDGET "needs the module and prefork."},
@@ -243,12 +243,14 @@ static const struct aka_standing budgets[AKA_MEMORY_STATUSES] = {
          .reason = "Requests that do not fit in the memory budget wait."},
 };
 
-const struct aka_standing *aka_gateway_of(const struct aka_snapshot *snapshot)
+const struct aka_feature_status *
+aka_gateway_of(const struct aka_snapshot *snapshot)
 {
     return &gateways[snapshot->history.gateway.status];
 }
 
-const struct aka_standing *aka_budget_of(const struct aka_snapshot *snapshot)
+const struct aka_feature_status *
+aka_budget_of(const struct aka_snapshot *snapshot)
 {
     return &budgets[snapshot->history.memory.status];
 }

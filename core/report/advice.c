@@ -258,7 +258,7 @@ static void advise(struct aka_advice *advice, enum aka_verdict verdict,
 static void consider_more_workers(struct aka_advice *advice,
                                   const struct aka_snapshot *snapshot)
 {
-    const struct aka_shortage *shortage = &snapshot->history.telling;
+    const struct aka_shortage *shortage = &snapshot->history.for_advice;
     int64_t capacity = snapshot->history.workers.capacity;
     int64_t wanted = capacity + aka_clamp(shortage->waiting, 1, capacity);
     uint32_t fit = aka_workers_that_fit(snapshot);
@@ -307,7 +307,7 @@ static struct aka_advice
 advise_on_shortage(const struct aka_snapshot *snapshot,
                    const struct aka_vhost_report *vhost)
 {
-    const struct aka_shortage *shortage = &snapshot->history.telling;
+    const struct aka_shortage *shortage = &snapshot->history.for_advice;
     enum aka_bottleneck cause = (enum aka_bottleneck)shortage->cause;
     aka_us ago_us = aka_shortage_ago_us(snapshot, shortage);
     bool observes = vhost->mode == AKA_MODE_OBSERVE;
@@ -364,7 +364,7 @@ struct aka_advice aka_advice_of(const struct aka_snapshot *snapshot)
             .finding = {
                 "It is off or inactive, so there is nothing to go by."}};
     }
-    if (snapshot->history.telling.began_us > 0) {
+    if (snapshot->history.for_advice.began_us > 0) {
         return advise_on_shortage(snapshot, vhost);
     }
     if (vhost->counters[AKA_COUNT_REQUESTS] == 0) {

@@ -105,9 +105,9 @@ static int64_t density_of(const struct aka_vhost_report *vhost, unsigned bin)
 void aka_chart_gaps(const struct aka_writer *out,
                     const struct aka_vhost_report *vhost)
 {
-    bool is_held = vhost->held_timeout_us > 0;
-    aka_us mark_us = is_held ? vhost->held_timeout_us : vhost->timeout_us;
-    unsigned saved = is_held ? aka_bin_of(vhost->ceiling_us) : AKA_BINS;
+    bool in_gateway = vhost->gateway_timeout_us > 0;
+    aka_us mark_us = in_gateway ? vhost->gateway_timeout_us : vhost->timeout_us;
+    unsigned saved = in_gateway ? aka_bin_of(vhost->ceiling_us) : AKA_BINS;
     unsigned mark = aka_bin_of(mark_us);
     unsigned end =
         aka_bin_of(aka_max(aka_max(vhost->ceiling_us, mark_us), AKA_SECOND));
@@ -130,7 +130,7 @@ void aka_chart_gaps(const struct aka_writer *out,
     put_upright(out, "timeout", across(mark, end), PLOT_TOP - 6);
     put_label(out, mark > end / 2 ? "timeout end" : "timeout",
               across(mark, end), PLOT_TOP - 11,
-              aka_sentence("%s %s", is_held ? "kept for" : "timeout",
+              aka_sentence("%s %s", in_gateway ? "kept for" : "timeout",
                            aka_duration((uint64_t)mark_us).text)
                   .text);
     close_chart(out, peak > 0 ? NULL : "None seen yet");

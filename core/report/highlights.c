@@ -54,10 +54,10 @@ static void add_workers(struct aka_highlights *list,
                   (uint32_t)aka_max(
                       (int64_t)workers->capacity - workers->occupied, 0),
                   workers->delay_us >= AKA_SEVERE_US
-                          && workers->held_by == AKA_HOLD_WORKERS
+                          && workers->wait_reason == AKA_HOLD_WORKERS
                       ? "not ready"
-                  : rest[workers->held_by] ? rest[workers->held_by]
-                                           : "free");
+                  : rest[workers->wait_reason] ? rest[workers->wait_reason]
+                                               : "free");
         aka_append(&text, ", of %s", aka_grouped(workers->capacity).text);
     }
     item =
@@ -158,8 +158,9 @@ struct aka_highlights aka_highlights_of(const struct aka_snapshot *snapshot,
     add_share(&list, "Reused",
               requests > connections ? requests - connections : 0, requests,
               "requests needed no new connection");
-    if (vhost->held_timeout_us > 0) {
-        add(&list, "Kept for", aka_duration((uint64_t)vhost->held_timeout_us),
+    if (vhost->gateway_timeout_us > 0) {
+        add(&list, "Kept for",
+            aka_duration((uint64_t)vhost->gateway_timeout_us),
             "in the gateway, learned between %s and %s",
             aka_duration((uint64_t)vhost->ceiling_us).text,
             aka_duration((uint64_t)vhost->max_us).text);

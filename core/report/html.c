@@ -134,7 +134,7 @@ static void put_vhost(const struct aka_writer *out,
         put_highlights(out, "figures", aka_highlights_of(snapshot, vhost));
         aka_putf(
             out, "<figure><h3>Gaps between requests%s</h3>\n",
-            vhost->held_timeout_us > 0
+            vhost->gateway_timeout_us > 0
                 ? " <small><i class=\"saved\"></i>saved a handshake</small>"
                 : "");
         aka_chart_gaps(out, vhost);

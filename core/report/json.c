@@ -73,7 +73,7 @@ static void put_vhost(const struct aka_writer *out, const char *indent,
 static void put_advice(const struct aka_writer *out,
                        const struct aka_snapshot *snapshot)
 {
-    const struct aka_shortage *shortage = &snapshot->history.telling;
+    const struct aka_shortage *shortage = &snapshot->history.for_advice;
     const struct aka_culprit *culprit = &shortage->culprit;
     struct aka_advice advice = aka_advice_of(snapshot);
 

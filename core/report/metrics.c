@@ -15,7 +15,7 @@
     X("floor", DURATION, VHOST, vhost->floor_us, "Shortest timeout allowed")   \
     X("ceiling", DURATION, VHOST, vhost->ceiling_us,                           \
       "The server's own keep-alive timeout")                                   \
-    X("gateway_timeout", DURATION, VHOST, vhost->held_timeout_us,              \
+    X("gateway_timeout", DURATION, VHOST, vhost->gateway_timeout_us,           \
       "Learned time that the gateway keeps an idle connection, or 0 without "  \
       "one")                                                                   \
     X("max_timeout", DURATION, VHOST, vhost->max_us,                           \

@@ -75,7 +75,7 @@ static void put_advice(const struct aka_writer *out,
 
     snprintf(labels, sizeof labels, "verdict=\"%s\",bottleneck=\"%s\"",
              aka_verdict_name(aka_advice_of(snapshot).verdict),
-             aka_bottleneck_name(&snapshot->history.telling));
+             aka_bottleneck_name(&snapshot->history.for_advice));
     put_family(out, "advice", "gauge",
                "The verdict, and the bottleneck behind it");
     put_sample(out, "advice", snapshot, 0, labels, aka_decimal(1, 1));

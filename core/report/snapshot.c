@@ -87,7 +87,7 @@ static void add_vhost(struct aka_snapshot *snapshot,
     vhost->timeout_us = bounded_us(aka_vhost_reported_us(state, place));
     if (snapshot->history.gateway.status == AKA_GATEWAY_ON
         && vhost->mode == AKA_MODE_ON && vhost->policy == AKA_POLICY_AUTO) {
-        vhost->held_timeout_us =
+        vhost->gateway_timeout_us =
             bounded_us(aka_vhost_reported_promise_us(state, place));
     }
     vhost->learned = vhost->policy == AKA_POLICY_KNEE
@@ -170,7 +170,7 @@ size_t aka_snapshot_bytes(const struct aka_state *state)
 
 void aka_snapshot_take(struct aka_snapshot *snapshot,
                        const struct aka_state *state, enum aka_variant variant,
-                       const struct aka_look *look, aka_us now_us)
+                       const struct aka_observation *seen, aka_us now_us)
 {
     memset(snapshot, 0, aka_snapshot_bytes(state));
     if (!state) {
@@ -184,7 +184,7 @@ void aka_snapshot_take(struct aka_snapshot *snapshot,
     }
     copy_header(snapshot, state->header, now_us);
     aka_top_read(state, &snapshot->top, now_us);
-    aka_history_read(state, look, &snapshot->top, &snapshot->history, now_us);
+    aka_history_read(state, seen, &snapshot->top, &snapshot->history, now_us);
     if (snapshot->inactive == AKA_INACTIVE_UNLOADED) {
         snapshot->history.gateway.status = AKA_GATEWAY_OFF;
     }
@@ -210,7 +210,7 @@ void aka_snapshot_hide_clients(struct aka_snapshot *snapshot)
         snapshot->history.incidents[i].culprit = (struct aka_culprit){0};
     }
     snapshot->history.last.culprit = (struct aka_culprit){0};
-    snapshot->history.telling.culprit = (struct aka_culprit){0};
+    snapshot->history.for_advice.culprit = (struct aka_culprit){0};
 }
 
 uint32_t aka_day_peak(const struct aka_snapshot *snapshot, enum aka_peak peak)

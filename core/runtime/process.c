@@ -46,14 +46,14 @@ static void time_newcomer(const struct aka_process *process,
                           aka_us now_us)
 {
     const struct aka_state *state = &process->state;
-    struct aka_look look = {0};
+    struct aka_observation seen = {0};
 
     if (connection && connection->state == AKA_ACCEPTED
         && aka_elect(&state->header->history.timed_us, AKA_TICK_US, now_us)) {
-        look.waited_us = aka_socket_queued_us(connection->fd);
+        seen.waited_us = aka_socket_queued_us(connection->fd);
     }
-    if (look.waited_us > 0) {
-        aka_history_record(state, &look, process->options.read_top, now_us);
+    if (seen.waited_us > 0) {
+        aka_history_record(state, &seen, process->options.read_top, now_us);
     }
 }
 
@@ -63,7 +63,7 @@ void aka_process_tick(const struct aka_process *process,
     const struct aka_group *group = &process->group;
     struct aka_pressure *pressure = &group->head->pressure;
     aka_us elapsed_us = aka_elect(&pressure->ticked_us, AKA_TICK_US, now_us);
-    struct aka_look look = {0};
+    struct aka_observation seen = {0};
 
     time_newcomer(process, connection, now_us);
     if (elapsed_us == 0) {
@@ -80,10 +80,10 @@ void aka_process_tick(const struct aka_process *process,
         struct aka_load load = aka_load_of(
             group, aka_listeners_backlog(&process->listeners), now_us);
 
-        look.backlog = load.waiting;
+        seen.backlog = load.waiting;
         aka_pressure_measure(pressure, load.waiting, now_us);
         aka_announce_steer(pressure, &load, elapsed_us, now_us);
     }
-    aka_history_record(&process->state, &look, process->options.read_top,
+    aka_history_record(&process->state, &seen, process->options.read_top,
                        now_us);
 }

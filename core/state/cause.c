@@ -155,7 +155,7 @@ static enum aka_bottleneck blame_queue(const struct aka_sample *sample,
     const struct aka_gateway_gauges *gauges = &sample->gateway.gauges;
     const struct aka_top_row *route = top->lists[AKA_TOP_ROUTES].rows;
     const struct aka_top_row *all = &top->all;
-    enum aka_hold hold = sample->workers.held_by;
+    enum aka_hold hold = sample->workers.wait_reason;
     bool can_limit =
         !route->is_broad && has_other_pages(&top->lists[AKA_TOP_ROUTES]);
 
@@ -196,7 +196,7 @@ void aka_sample_explain(struct aka_sample *sample, const struct aka_top *top)
             : aka_max(
                 sample->workers.in_state[AKA_WORKER_SERVING] - all->running, 0);
 
-    if (sample->workers.held_by == AKA_HOLD_WORKERS) {
+    if (sample->workers.wait_reason == AKA_HOLD_WORKERS) {
         sample->bottleneck = blame_workers(&sample->workers, sample->model);
     }
     if (sample->bottleneck != AKA_BOTTLENECK_NONE) {
@@ -210,10 +210,11 @@ void aka_sample_explain(struct aka_sample *sample, const struct aka_top *top)
         sample->bottleneck = blame_queue(sample, top);
     }
     else {
-        sample->bottleneck =
-            is_flooded(top, sample->workers.held_by) ? AKA_BOTTLENECK_ADDRESS
-            : 2 * all->on_backend > all->running     ? AKA_BOTTLENECK_PROXIED
-                                                     : AKA_BOTTLENECK_REQUESTS;
+        sample->bottleneck = is_flooded(top, sample->workers.wait_reason)
+                                 ? AKA_BOTTLENECK_ADDRESS
+                             : 2 * all->on_backend > all->running
+                                 ? AKA_BOTTLENECK_PROXIED
+                                 : AKA_BOTTLENECK_REQUESTS;
     }
     /* In an outage, the largest office has the most requests that wait. */
     if (sample->bottleneck != AKA_BOTTLENECK_ADDRESS

@@ -137,7 +137,7 @@ void aka_gateway_report_publish(const struct aka_state *state, int32_t pid,
     AKA_STORE(&row->sending, gauges->sending);
     AKA_STORE(&row->oldest_wait_us, gauges->oldest_wait_us);
     for (unsigned i = 0; i < AKA_HOLDS; i++) {
-        AKA_STORE(&row->held_by[i], gauges->held_by[i]);
+        AKA_STORE(&row->waiting_for[i], gauges->waiting_for[i]);
     }
 }
 
@@ -184,7 +184,7 @@ struct aka_gateway_report aka_gateway_report_read(const struct aka_state *state,
                 aka_clamp(AKA_LOAD(&row->oldest_wait_us), sum->oldest_wait_us,
                           AKA_DURATION_MAX);
             for (unsigned by = 0; by < AKA_HOLDS; by++) {
-                add_gauge(&sum->held_by[by], &row->held_by[by]);
+                add_gauge(&sum->waiting_for[by], &row->waiting_for[by]);
             }
         }
     }

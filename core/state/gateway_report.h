@@ -21,7 +21,7 @@ struct aka_gateway_row {
     _Atomic uint32_t slow;
     _Atomic uint32_t notes;
     _Atomic aka_us oldest_wait_us;
-    _Atomic uint32_t held_by[AKA_HOLDS];
+    _Atomic uint32_t waiting_for[AKA_HOLDS];
 };
 
 struct aka_shared_reason {

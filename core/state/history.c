@@ -19,18 +19,18 @@
 #define FLOOD_PERIOD_US (10 * AKA_SECOND)
 
 /* 35 years, and small enough to add up. */
-#define WORD_MAX (INT64_C(1) << 50)
+#define FIELD_MAX (INT64_C(1) << 50)
 
 static struct aka_shortage load_shortage(const struct aka_kept_shortage *kept,
                                          aka_us now_us)
 {
-    int64_t words[AKA_SHORTAGE_WORDS];
+    int64_t fields[AKA_SHORTAGE_FIELDS];
     struct aka_shortage shortage;
 
-    for (size_t i = 0; i < AKA_SHORTAGE_WORDS; i++) {
-        words[i] = aka_clamp(AKA_LOAD(&kept->words[i]), 0, WORD_MAX);
+    for (size_t i = 0; i < AKA_SHORTAGE_FIELDS; i++) {
+        fields[i] = aka_clamp(AKA_LOAD(&kept->fields[i]), 0, FIELD_MAX);
     }
-    memcpy(&shortage, words, sizeof words);
+    memcpy(&shortage, fields, sizeof fields);
     shortage.cause %= AKA_BOTTLENECKS;
     for (unsigned i = 0; i < AKA_COUNT_OF(kept->names); i++) {
         aka_text_load(
@@ -47,11 +47,11 @@ static struct aka_shortage load_shortage(const struct aka_kept_shortage *kept,
 static void store_shortage(struct aka_kept_shortage *kept,
                            const struct aka_shortage *shortage)
 {
-    int64_t words[AKA_SHORTAGE_WORDS];
+    int64_t fields[AKA_SHORTAGE_FIELDS];
 
-    memcpy(words, shortage, sizeof words);
-    for (size_t i = 0; i < AKA_SHORTAGE_WORDS; i++) {
-        AKA_STORE(&kept->words[i], words[i]);
+    memcpy(fields, shortage, sizeof fields);
+    for (size_t i = 0; i < AKA_SHORTAGE_FIELDS; i++) {
+        AKA_STORE(&kept->fields[i], fields[i]);
     }
     for (unsigned i = 0; i < AKA_COUNT_OF(kept->names); i++) {
         aka_text_store(
@@ -69,7 +69,8 @@ static enum aka_bottleneck present_cause(const struct aka_history *history,
         offsetof(struct aka_shortage, ended_us) / sizeof(int64_t);
     struct aka_shortage last;
 
-    if (aka_since(AKA_LOAD(&history->last.words[ended]), now_us) >= RECENT_US) {
+    if (aka_since(AKA_LOAD(&history->last.fields[ended]), now_us)
+        >= RECENT_US) {
         return AKA_BOTTLENECK_NONE;
     }
     last = load_shortage(&history->last, now_us);
@@ -191,31 +192,31 @@ record_shortage(const struct aka_state *state, struct aka_sample *sample,
 }
 
 void aka_history_record(const struct aka_state *state,
-                        const struct aka_look *look, aka_top_fn *read_top,
-                        aka_us now_us)
+                        const struct aka_observation *seen,
+                        aka_top_fn *read_top, aka_us now_us)
 {
     struct aka_history *history = &state->header->history;
     struct aka_sample sample;
 
     if (!aka_elect(&history->sampled_us, SAMPLE_PERIOD_US, now_us)
-        && look->waited_us == 0) {
+        && seen->waited_us == 0) {
         return;
     }
-    sample = aka_sample_take(state, look, now_us);
+    sample = aka_sample_take(state, seen, now_us);
     if (sample.workers.is_queueing
         && (aka_elect(&history->explained_us, EXPLAIN_PERIOD_US, now_us)
-            || look->waited_us >= AKA_STALL_US)) {
+            || seen->waited_us >= AKA_STALL_US)) {
         record_shortage(state, &sample, read_top, now_us);
     }
     aka_history_note_backlog(
-        state, sample.gateway.processes ? 0 : look->backlog, now_us);
+        state, sample.gateway.processes ? 0 : seen->backlog, now_us);
     for (unsigned scale = 0; scale < AKA_SCALES; scale++) {
         record_peaks(history->points[scale], step_at(scale, now_us), &sample);
     }
 }
 
-static bool is_telling(const struct aka_shortage *shortage,
-                       const struct aka_sample *sample, aka_us now_us)
+static bool is_relevant(const struct aka_shortage *shortage,
+                        const struct aka_sample *sample, aka_us now_us)
 {
     return aka_since(shortage->ended_us, now_us) < AKA_DURATION_MAX
            && shortage->configuration == sample->configuration;
@@ -246,18 +247,19 @@ static void read_shortages(const struct aka_state *state,
     report->incident_count = count;
 
     /* A passing queue must not hide a severe shortage before it. */
-    report->telling =
-        is_telling(report->incidents, sample, now_us) ? report->incidents[0]
-        : is_telling(&report->last, sample, now_us)   ? report->last
-                                                    : (struct aka_shortage){0};
+    report->for_advice =
+        is_relevant(report->incidents, sample, now_us) ? report->incidents[0]
+        : is_relevant(&report->last, sample, now_us)   ? report->last
+                                                     : (struct aka_shortage){0};
 }
 
 void aka_history_read(const struct aka_state *state,
-                      const struct aka_look *look, const struct aka_top *top,
+                      const struct aka_observation *seen,
+                      const struct aka_top *top,
                       struct aka_history_report *report, aka_us now_us)
 {
     const struct aka_history *history = &state->header->history;
-    struct aka_sample sample = aka_sample_take(state, look, now_us);
+    struct aka_sample sample = aka_sample_take(state, seen, now_us);
 
     report->workers = sample.workers;
     report->gateway = sample.gateway;

@@ -11,11 +11,11 @@ struct aka_point {
     _Atomic uint32_t peaks[AKA_PEAKS];
 };
 
-#define AKA_SHORTAGE_WORDS                                                     \
+#define AKA_SHORTAGE_FIELDS                                                    \
     (offsetof(struct aka_shortage, culprit.names) / sizeof(int64_t))
 
 struct aka_kept_shortage {
-    _Atomic int64_t words[AKA_SHORTAGE_WORDS];
+    _Atomic int64_t fields[AKA_SHORTAGE_FIELDS];
     _Atomic char names[AKA_TOP_KINDS * AKA_CULPRITS][AKA_TEXT_SIZE];
 };
 

@@ -66,17 +66,18 @@ aka_us aka_history_standing_us(const struct aka_state *state, aka_us now_us)
 }
 
 /* A queue alone proves nothing, since every connection passes through it. */
-static void add_look(struct aka_workers *workers, const struct aka_state *state,
-                     const struct aka_look *look, aka_us now_us)
+static void add_observation(struct aka_workers *workers,
+                            const struct aka_state *state,
+                            const struct aka_observation *seen, aka_us now_us)
 {
     aka_us waited_us =
-        aka_max(look->waited_us,
-                look->backlog ? aka_history_standing_us(state, now_us) : 0);
+        aka_max(seen->waited_us,
+                seen->backlog ? aka_history_standing_us(state, now_us) : 0);
     /* A server of unknown size may be full at any number of workers. */
     bool is_blocked =
-        look->backlog > 0 && workers->occupied >= aka_max(workers->capacity, 1);
+        seen->backlog > 0 && workers->occupied >= aka_max(workers->capacity, 1);
 
-    workers->waiting = bounded(aka_max(workers->waiting, look->backlog));
+    workers->waiting = bounded(aka_max(workers->waiting, seen->backlog));
     workers->is_stalled &= is_blocked;
     workers->is_queueing |= workers->is_stalled || waited_us >= AKA_STALL_US
                             || (workers->capacity > 0 && is_blocked);
@@ -87,16 +88,17 @@ static void add_look(struct aka_workers *workers, const struct aka_state *state,
 /* A gateway empties the listeners' queues, and knows every wait. */
 static void add_gateway(struct aka_workers *workers,
                         const struct aka_gateway_gauges *gauges,
-                        const struct aka_look *look)
+                        const struct aka_observation *seen)
 {
-    workers->waiting = bounded((int64_t)gauges->queued + look->backlog);
+    workers->waiting = bounded((int64_t)gauges->queued + seen->backlog);
     workers->is_stalled = false;
     workers->is_queueing |= gauges->oldest_wait_us >= AKA_TICK_US;
     workers->is_short |= workers->is_queueing;
     add_delay(workers, gauges->oldest_wait_us);
     for (unsigned i = 0; i < AKA_HOLDS; i++) {
-        if (gauges->held_by[i] > gauges->held_by[workers->held_by]) {
-            workers->held_by = i;
+        if (gauges->waiting_for[i]
+            > gauges->waiting_for[workers->wait_reason]) {
+            workers->wait_reason = i;
         }
     }
 }
@@ -104,13 +106,13 @@ static void add_gateway(struct aka_workers *workers,
 static struct aka_workers
 count_workers(const struct aka_state *state,
               const struct aka_gateway_report *gateway,
-              const struct aka_look *look, aka_us now_us)
+              const struct aka_observation *seen, aka_us now_us)
 {
     struct aka_census census = aka_census_of_server(state);
     struct aka_workers workers = {
         .capacity = bounded(AKA_LOAD(&state->header->capacity)),
         .occupied = aka_census_occupied(&census),
-        .held_by = AKA_HOLD_WORKERS,
+        .wait_reason = AKA_HOLD_WORKERS,
         .is_stalled = true, /* until something speaks against it */
     };
 
@@ -119,10 +121,10 @@ count_workers(const struct aka_state *state,
         add_pressure(&workers, &aka_group_at(state, i).head->pressure, now_us);
     }
     if (gateway->processes > 0) {
-        add_gateway(&workers, &gateway->gauges, look);
+        add_gateway(&workers, &gateway->gauges, seen);
     }
     else {
-        add_look(&workers, state, look, now_us);
+        add_observation(&workers, state, seen, now_us);
     }
     return workers;
 }
@@ -146,7 +148,8 @@ static int64_t configuration_of(const struct aka_state *state)
 }
 
 struct aka_sample aka_sample_take(const struct aka_state *state,
-                                  const struct aka_look *look, aka_us now_us)
+                                  const struct aka_observation *seen,
+                                  aka_us now_us)
 {
     struct aka_sample sample = {
         .gateway = aka_gateway_report_read(state, now_us),
@@ -156,7 +159,7 @@ struct aka_sample aka_sample_take(const struct aka_state *state,
         .variant = AKA_LOAD(&state->header->variant),
     };
 
-    sample.workers = count_workers(state, &sample.gateway, look, now_us);
+    sample.workers = count_workers(state, &sample.gateway, seen, now_us);
     if (aka_vhost_is_used(state, 0)) {
         sample.timeout_us = aka_vhost_reported_us(state, 0);
     }

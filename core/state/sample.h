@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* One look at the whole server, with every value bounded. */
+/* One sample of the whole server, with every value bounded. */
 #ifndef AKA_SAMPLE_H
 #define AKA_SAMPLE_H
 
@@ -21,7 +21,8 @@ struct aka_sample {
 
 /* It writes nothing to the state. */
 struct aka_sample aka_sample_take(const struct aka_state *state,
-                                  const struct aka_look *look, aka_us now_us);
+                                  const struct aka_observation *seen,
+                                  aka_us now_us);
 
 /* The least that the first in the listeners' queues has waited: the time for
  * which they have stood with nobody admitted. */

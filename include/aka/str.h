@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* Scanning of text: words, numbers, durations and sizes. None of it depends
+/* Scanning of strings: words, numbers, durations and sizes. None of it depends
  * on the locale, which belongs to the host. */
 #ifndef AKA_STR_H
 #define AKA_STR_H
@@ -87,13 +87,13 @@ static inline bool aka_str_starts(struct aka_str str, const char *lower)
     return true;
 }
 
-static inline bool aka_str_is(struct aka_str word, const char *lower)
+static inline bool aka_str_is(struct aka_str str, const char *lower)
 {
-    return word.length == strlen(lower) && aka_str_starts(word, lower);
+    return str.length == strlen(lower) && aka_str_starts(str, lower);
 }
 
-/* Takes `lower` off the front of the word, if it is there. */
-bool aka_str_strip(struct aka_str *word, const char *lower);
+/* Takes `lower` off the front of the string, if it is there. */
+bool aka_str_strip(struct aka_str *str, const char *lower);
 
 static inline bool aka_is_digit(char c)
 {
@@ -106,17 +106,17 @@ size_t aka_str_take_integer(struct aka_str *str, unsigned base,
                             uint64_t *number);
 
 /* Digits with at most one decimal point. */
-bool aka_str_number(struct aka_str word, double *number);
+bool aka_str_number(struct aka_str str, double *number);
 
 /* A number and a unit (ms, s, min or h, or a longer spelling), or a bare number
  * of seconds. It must lie between 1 ms and AKA_DURATION_MAX. */
-bool aka_str_duration(struct aka_str word, aka_us *duration_us);
+bool aka_str_duration(struct aka_str str, aka_us *duration_us);
 
 /* A number and a unit (K, M, G or T, with or without B or iB), in powers of
  * 1024. It must lie between AKA_SIZE_MIN and AKA_SIZE_MAX. */
-bool aka_str_size(struct aka_str word, uint64_t *bytes);
+bool aka_str_size(struct aka_str str, uint64_t *bytes);
 
 /* A number above 0 and at most 100, and a percent sign. */
-bool aka_str_percent(struct aka_str word, double *percent);
+bool aka_str_percent(struct aka_str str, double *percent);
 
 #endif

@@ -89,9 +89,9 @@ static struct aka_snapshot *take_snapshot(request_rec *r)
     const struct aka_state *state = aka_module_state();
     struct aka_snapshot *snapshot =
         apr_palloc(r->pool, aka_snapshot_bytes(state));
-    struct aka_look look = {.backlog = aka_ports_of(getpid()).backlog};
+    struct aka_observation seen = {.backlog = aka_ports_of(getpid()).backlog};
 
-    aka_snapshot_take(snapshot, state, AKA_VARIANT_MODULE, &look, aka_now_us());
+    aka_snapshot_take(snapshot, state, AKA_VARIANT_MODULE, &seen, aka_now_us());
     if (!may_see_clients(r)) {
         aka_snapshot_hide_clients(snapshot);
     }
@@ -173,7 +173,7 @@ void aka_status_warn(void)
         return;
     }
     aka_snapshot_take(snapshot, state, AKA_VARIANT_MODULE,
-                      &(struct aka_look){0}, aka_now_us());
+                      &(struct aka_observation){0}, aka_now_us());
     advice = aka_advice_of(snapshot);
     free(snapshot);
     ap_log_error(APLOG_MARK, APLOG_WARNING, 0, ap_server_conf,

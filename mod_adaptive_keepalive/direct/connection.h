@@ -15,7 +15,7 @@
 /* It belongs to the thread that is serving the connection, or while it has
  * none, to whoever has the set that it waits in. */
 struct aka_direct {
-    struct aka_connection core; /* first, for aka_direct_around() */
+    struct aka_connection core;
     conn_rec *c;
     apr_socket_t *socket;
     struct aka_worker thread; /* its record, under the worker MPM */
@@ -41,11 +41,6 @@ static inline struct aka_direct *aka_direct_of(const conn_rec *c)
     return aka_child.is_serving ? ap_get_module_config(
                c->conn_config, &adaptive_keepalive_module)
                                 : NULL;
-}
-
-static inline struct aka_direct *aka_direct_around(struct aka_connection *core)
-{
-    return (struct aka_direct *)core;
 }
 
 /* connection.c: its start and end. */

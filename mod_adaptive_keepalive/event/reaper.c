@@ -60,7 +60,7 @@ static bool reap_all(aka_us now_us)
         if (!next) {
             return true;
         }
-        reap(aka_direct_around(next), now_us);
+        reap(AKA_CONTAINER_OF(next, struct aka_direct, core), now_us);
     }
     return aka_idle_next_due_us(&reaper.idle) > now_us
            && !(aka_idle_can_reclaim(&reaper.idle) && aka_limit_must_shed());

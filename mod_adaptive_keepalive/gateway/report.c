@@ -60,7 +60,7 @@ static void visit(const struct aka_queue_entry *entry, void *context)
     }
     /* A page's many streams on one HTTP/2 connection are no shortage. */
     else if (entry->hold != AKA_HOLD_CONNECTION) {
-        gauges->held_by[entry->hold]++;
+        gauges->waiting_for[entry->hold]++;
         gauges->oldest_wait_us =
             aka_max(gauges->oldest_wait_us, aka_loop_now_us - entry->since_us);
         note_waiting(survey, entry);
@@ -79,7 +79,7 @@ void aka_report_beat(void)
     aka_queue_visit(aka_dispatch_queue(), visit, &survey);
     aka_gateway_report_publish(state, getpid(), &survey.gauges, survey.waiting,
                                survey.count, aka_loop_now_us);
-    aka_history_record(state, &(struct aka_look){0}, aka_top_read,
+    aka_history_record(state, &(struct aka_observation){0}, aka_top_read,
                        aka_loop_now_us);
     aka_monitor_tick(aka_loop_now_us);
 }

@@ -27,7 +27,8 @@ static void report(const struct aka_state *state, size_t format, aka_us now_us)
 
     REQUIRE(snapshot != NULL);
     aka_snapshot_take(snapshot, state, AKA_VARIANT_SHIM,
-                      &(struct aka_look){.backlog = format / 8 % 2}, now_us);
+                      &(struct aka_observation){.backlog = format / 8 % 2},
+                      now_us);
     REQUIRE(snapshot->vhost_count - 1 < state->shape.vhosts);
     REQUIRE(snapshot->history.workers.in_state[AKA_WORKER_IDLE]
             <= snapshot->history.workers.occupied);

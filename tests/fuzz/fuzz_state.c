@@ -119,7 +119,7 @@ static void tick(struct server *server, struct input *input)
 
     server->now_us += AKA_TICK_US;
     aka_group_sweep(group, 8, is_alive);
-    aka_history_record(&server->state, &(struct aka_look){.backlog = 1},
+    aka_history_record(&server->state, &(struct aka_observation){.backlog = 1},
                        aka_top_read, server->now_us);
     aka_pressure_measure(&group->head->pressure, load.waiting, server->now_us);
     aka_announce_steer(&group->head->pressure, &load, AKA_TICK_US,

@@ -21,7 +21,7 @@ static aka_render_fn *const renderers[] = {
 };
 
 static struct aka_state state;
-static struct aka_look look;
+static struct aka_observation seen;
 static struct aka_snapshot *snapshot;
 
 /* Takes the names of the virtual hosts, the main server's first. */
@@ -54,7 +54,7 @@ static int set_up(void **unused)
     memset(memory, 0, aka_state_bytes(shape));
     aka_state_init(&state, memory, shape, UNIT_EPOCH_US);
     aka_state_describe(&state, AKA_VARIANT_MODULE, AKA_MODEL_PREFORK, 8);
-    look = (struct aka_look){0};
+    seen = (struct aka_observation){0};
     CONFIGURE("main");
     snapshot = malloc(aka_snapshot_bytes(&state));
     return snapshot ? 0 : -1;
@@ -70,7 +70,7 @@ static int tear_down(void **unused)
 
 static void take(void)
 {
-    aka_snapshot_take(snapshot, &state, AKA_VARIANT_MODULE, &look, NOW_US);
+    aka_snapshot_take(snapshot, &state, AKA_VARIANT_MODULE, &seen, NOW_US);
 }
 
 static void write_to_file(void *file, const char *text, size_t length)
@@ -150,9 +150,9 @@ static void history_has_only_points_from_its_own_span(void **unused)
     (void)unused;
     occupy(0, 1, 2);
     aka_count(&state, 0, AKA_COUNT_REQUESTS, 1);
-    aka_history_record(&state, &look, aka_top_read,
+    aka_history_record(&state, &seen, aka_top_read,
                        NOW_US - (AKA_SCALE_STEPS + 1) * step_us);
-    aka_history_record(&state, &look, aka_top_read, NOW_US - 5 * step_us);
+    aka_history_record(&state, &seen, aka_top_read, NOW_US - 5 * step_us);
     take();
     for (unsigned i = 0; i < AKA_SCALE_STEPS - 1; i++) {
         assert_int_equal(periods[i].known, i == recent);
@@ -180,7 +180,8 @@ static void gateways_are_added_up_until_they_fall_silent(void **unused)
     const struct aka_gateway_gauges gauges = {.held = 100,
                                               .queued = 4,
                                               .oldest_wait_us = 2 * AKA_SECOND,
-                                              .held_by[AKA_HOLD_MEMORY] = 4};
+                                              .waiting_for[AKA_HOLD_MEMORY] =
+                                                  4};
 
     (void)unused;
     occupy(0, 2, 0);
@@ -221,7 +222,7 @@ static void a_flood_gets_a_rule_unless_its_route_is_unfit_for_one(void **unused)
         {"GET h/a\"b", ""},
         {"h/.*/*", ""},
     };
-    struct aka_shortage *shortage = &snapshot->history.telling;
+    struct aka_shortage *shortage = &snapshot->history.for_advice;
 
     (void)unused;
     take();
@@ -274,7 +275,7 @@ static void a_queue_is_a_shortage_only_with_no_worker_free(void **unused)
 {
     (void)unused;
     aka_count(&state, 0, AKA_COUNT_REQUESTS, 1);
-    look.backlog = 4;
+    seen.backlog = 4;
     occupy(0, 7, 0);
     assert_doing(AKA_ACTIVITY_RESTING, "\"verdict\": \"enough\"");
     occupy(0, 1, 0);
@@ -286,7 +287,7 @@ static void record_stall(aka_us length_us, aka_us end_us)
 {
     for (aka_us at_us = end_us - length_us; at_us <= end_us;
          at_us += 10 * AKA_SECOND) {
-        aka_history_record(&state, &(struct aka_look){.backlog = 3},
+        aka_history_record(&state, &(struct aka_observation){.backlog = 3},
                            aka_top_read, at_us);
     }
     pressure_of(0)->served += 3;
@@ -298,7 +299,7 @@ static void a_severe_shortage_outlasts_a_passing_one(void **unused)
     occupy(0, 8, 0);
     record_stall(60 * AKA_SECOND, NOW_US - 300 * AKA_SECOND);
     pressure_of(0)->short_us = NOW_US - 20 * AKA_SECOND;
-    aka_history_record(&state, &look, aka_top_read, NOW_US - 20 * AKA_SECOND);
+    aka_history_record(&state, &seen, aka_top_read, NOW_US - 20 * AKA_SECOND);
     take();
     assert_renders(
         aka_render_html,
@@ -318,7 +319,8 @@ static void record_spell(enum aka_worker_state shown, aka_us waited_us,
     }
     for (aka_us at_us = from_us; at_us < until_us; at_us += AKA_SECOND) {
         pressure_of(0)->short_us = at_us;
-        aka_history_record(&state, &(struct aka_look){.waited_us = waited_us},
+        aka_history_record(&state,
+                           &(struct aka_observation){.waited_us = waited_us},
                            aka_top_read, at_us);
     }
 }
@@ -365,14 +367,14 @@ static void advice_lasts_for_a_day_or_until_the_settings_change(void **unused)
     aka_count(&state, 0, AKA_COUNT_REQUESTS, 1);
     occupy(0, 8, 0);
     record_stall(10 * AKA_SECOND, NOW_US);
-    aka_snapshot_take(snapshot, &state, AKA_VARIANT_MODULE, &look,
+    aka_snapshot_take(snapshot, &state, AKA_VARIANT_MODULE, &seen,
                       NOW_US + day_us - aka_scale_step_us(AKA_SCALE_DAY));
     assert_int_equal(aka_advice_of(snapshot).verdict,
                      AKA_VERDICT_OFFLOAD_TRANSFERS);
     assert_int_equal(
         snapshot->history.periods[AKA_SCALE_DAY][0].peaks[AKA_PEAK_DELAY_MS],
         10000);
-    aka_snapshot_take(snapshot, &state, AKA_VARIANT_MODULE, &look,
+    aka_snapshot_take(snapshot, &state, AKA_VARIANT_MODULE, &seen,
                       NOW_US + day_us);
     assert_int_equal(aka_advice_of(snapshot).verdict, AKA_VERDICT_ENOUGH);
     assert_int_equal(aka_day_peak(snapshot, AKA_PEAK_DELAY_MS), 0);
@@ -418,7 +420,7 @@ static void more_workers_are_advised_only_if_they_help_and_fit(void **unused)
 
     (void)unused;
     take();
-    snapshot->history.telling =
+    snapshot->history.for_advice =
         (struct aka_shortage){.began_us = 1,
                               .stalled = 1,
                               .waiting = 3,
@@ -504,7 +506,7 @@ static void assert_all_printable(void)
 static void a_host_without_state_says_so(void **unused)
 {
     (void)unused;
-    aka_snapshot_take(snapshot, NULL, AKA_VARIANT_MODULE, &look, NOW_US);
+    aka_snapshot_take(snapshot, NULL, AKA_VARIANT_MODULE, &seen, NOW_US);
     assert_renders(aka_render_prometheus, "\naka_active 0\n");
     assert_renders(aka_render_html, "could not set up its shared memory");
     assert_all_printable();
@@ -517,9 +519,9 @@ static void make_garbage_count(void)
     state.vhosts[0].mode = AKA_MODE_ON;
     state.vhosts[1].mode = AKA_MODE_OBSERVE;
     pressure_of(0)->ticked_us = NOW_US;
-    state.header->history.last.words[0] = 1;
-    state.header->history.last.words[1] = NOW_US;
-    look.backlog = 1;
+    state.header->history.last.fields[0] = 1;
+    state.header->history.last.fields[1] = NOW_US;
+    seen.backlog = 1;
     for (unsigned i = 0; i < AKA_GATEWAY_ROWS; i++) {
         state.header->gateway.rows[i].published_us = NOW_US;
     }

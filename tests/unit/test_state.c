@@ -199,7 +199,7 @@ static void *serve(void *argument)
         aka_worker_set_queued(&worker, (uint32_t)pid);
         aka_census_rank(&own, now_us);
         aka_group_sweep(&own, 1, is_alive);
-        aka_history_record(&shared, &(struct aka_look){0}, aka_top_read,
+        aka_history_record(&shared, &(struct aka_observation){0}, aka_top_read,
                            now_us);
         aka_connection_settle(&connection, AKA_END_REQUEST,
                               now_us + 100 * AKA_MS);

@@ -125,10 +125,10 @@ static struct aka_sample explained(struct aka_sample sample)
     return sample;
 }
 
-static struct aka_sample held_by(enum aka_hold hold, uint32_t overdue)
+static struct aka_sample waiting_for(enum aka_hold hold, uint32_t overdue)
 {
     return explained((struct aka_sample){
-        .workers.held_by = hold,
+        .workers.wait_reason = hold,
         .gateway = {.processes = 1, .gauges.overdue = overdue}});
 }
 
@@ -189,7 +189,7 @@ static void those_who_only_wait_are_not_blamed(void **unused)
     (void)unused;
     run(WORKERS, "/export", "10.%u.0.1", 9 * AKA_SECOND, 0);
     queue(120, "/", "198.51.100.1");
-    sample = held_by(AKA_HOLD_WORKERS, 0);
+    sample = waiting_for(AKA_HOLD_WORKERS, 0);
     assert_string_equal(sample.culprit.names[AKA_TOP_ROUTES][0],
                         "GET h/export");
     assert_string_equal(sample.culprit.names[AKA_TOP_ROUTES][1], "");
@@ -212,7 +212,7 @@ static void a_mixed_crawl_is_blamed_and_not_the_editor(void **unused)
     serve(20, "/wp-admin/edit.php", "198.51.100.1", 400 * AKA_MS, NOW_US);
     run(3, "/wp-admin/edit.php", "198.51.100.1", 300 * AKA_MS, 0);
     run(2, pages[0], "192.0.2.%u", 300 * AKA_MS, 0);
-    sample = held_by(AKA_HOLD_CPU, 0);
+    sample = waiting_for(AKA_HOLD_CPU, 0);
     assert_int_equal(sample.bottleneck, AKA_BOTTLENECK_ADDRESS);
     assert_string_equal(sample.culprit.names[AKA_TOP_ADDRESSES][0],
                         "192.0.2.0/24");
@@ -276,7 +276,7 @@ static void each_scene_has_its_cause(void **unused)
         aka_us age_ms;
         uint32_t flags;
         uint32_t overdue;
-        enum aka_hold held_by;
+        enum aka_hold wait_reason;
         enum aka_bottleneck cause;
     } scenes[] = {
         {"/?s=%s", NULL, 500, 0, 0, AKA_HOLD_CPU, AKA_BOTTLENECK_ROUTE},
@@ -309,7 +309,9 @@ static void each_scene_has_its_cause(void **unused)
             scenes[i].flags);
         queue(40, scenes[i].target, address);
         assert_int_equal(
-            100 * i + held_by(scenes[i].held_by, scenes[i].overdue).bottleneck,
+            100 * i
+                + waiting_for(scenes[i].wait_reason, scenes[i].overdue)
+                      .bottleneck,
             100 * i + scenes[i].cause);
     }
 }
@@ -321,13 +323,15 @@ static void the_only_route_of_a_site_is_not_to_be_limited(void **unused)
     serve(100, "/index.php?route=%s", "10.%u.0.1", 100 * AKA_MS, NOW_US);
     run(WORKERS, "/index.php?route=%s", "10.%u.0.1", 50 * AKA_MS, 0);
     queue(40, "/index.php?route=%s", "10.%u.0.1");
-    assert_int_equal(held_by(AKA_HOLD_WORKERS, 0).bottleneck,
+    assert_int_equal(waiting_for(AKA_HOLD_WORKERS, 0).bottleneck,
                      AKA_BOTTLENECK_REQUESTS);
-    assert_int_equal(held_by(AKA_HOLD_CPU, 0).bottleneck, AKA_BOTTLENECK_CPU);
-    assert_int_equal(held_by(AKA_HOLD_RESERVE, WORKERS).bottleneck,
+    assert_int_equal(waiting_for(AKA_HOLD_CPU, 0).bottleneck,
+                     AKA_BOTTLENECK_CPU);
+    assert_int_equal(waiting_for(AKA_HOLD_RESERVE, WORKERS).bottleneck,
                      AKA_BOTTLENECK_BACKEND);
     serve(20, "/news/today", "10.%u.0.1", 100 * AKA_MS, NOW_US);
-    assert_int_equal(held_by(AKA_HOLD_CPU, 0).bottleneck, AKA_BOTTLENECK_ROUTE);
+    assert_int_equal(waiting_for(AKA_HOLD_CPU, 0).bottleneck,
+                     AKA_BOTTLENECK_ROUTE);
 }
 
 static void an_office_is_no_flood_while_pages_are_slow_for_all(void **unused)
@@ -336,17 +340,18 @@ static void an_office_is_no_flood_while_pages_are_slow_for_all(void **unused)
     serve(200, "/%s", "10.%u.0.1", 20 * AKA_MS, NOW_US - 4 * AKA_SECOND);
     run(12, "/%s", "192.0.2.7", 3 * AKA_SECOND, 0);
     queue(20, "/%s", "192.0.2.7");
-    assert_int_equal(held_by(AKA_HOLD_WORKERS, 0).bottleneck,
+    assert_int_equal(waiting_for(AKA_HOLD_WORKERS, 0).bottleneck,
                      AKA_BOTTLENECK_ADDRESS);
 
     /* The others are first seen to wait, and then to be slow themselves. */
     queue(3, "/%s", "10.%u.0.1");
-    assert_int_not_equal(held_by(AKA_HOLD_WORKERS, 0).bottleneck,
+    assert_int_not_equal(waiting_for(AKA_HOLD_WORKERS, 0).bottleneck,
                          AKA_BOTTLENECK_ADDRESS);
     run(4, "/%s", "10.%u.0.1", 3 * AKA_SECOND, 0);
     assert_string_equal(
-        held_by(AKA_HOLD_WORKERS, 0).culprit.names[AKA_TOP_ADDRESSES][0], "");
-    assert_int_equal(held_by(AKA_HOLD_CPU, 0).bottleneck,
+        waiting_for(AKA_HOLD_WORKERS, 0).culprit.names[AKA_TOP_ADDRESSES][0],
+        "");
+    assert_int_equal(waiting_for(AKA_HOLD_CPU, 0).bottleneck,
                      AKA_BOTTLENECK_ADDRESS);
 }
 
@@ -359,7 +364,7 @@ static void a_quick_route_behind_long_requests_is_not_blamed(void **unused)
     serve(33, "/thumb.php?f=%s", "192.0.2.7", 300 * AKA_MS, NOW_US);
     run(1, "/thumb.php?f=%s", "192.0.2.7", 100 * AKA_MS, 0);
     queue(9, "/thumb.php?f=%s", "192.0.2.7");
-    sample = held_by(AKA_HOLD_WORKERS, 0);
+    sample = waiting_for(AKA_HOLD_WORKERS, 0);
     for (unsigned i = 0; i < AKA_CULPRITS; i++) {
         assert_non_null(
             strstr(sample.culprit.names[AKA_TOP_ROUTES][i], "h/export"));
@@ -370,7 +375,7 @@ static void a_quick_route_behind_long_requests_is_not_blamed(void **unused)
 
 static void without_a_gateway_no_cause_is_guessed(void **unused)
 {
-    const struct aka_sample direct = {.workers.held_by = AKA_HOLD_WORKERS};
+    const struct aka_sample direct = {.workers.wait_reason = AKA_HOLD_WORKERS};
 
     (void)unused;
     run(6, "/a", "10.%u.0.1", 9 * AKA_SECOND, 0);

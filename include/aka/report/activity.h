@@ -27,14 +27,16 @@ struct aka_sentence aka_explain(const struct aka_snapshot *snapshot,
                                 const struct aka_vhost_report *vhost);
 
 /* How reports tell whether a part of the module is at work. */
-struct aka_standing {
+struct aka_feature_status {
     const char *name;
     const char *state; /* "on", "off" or "impossible" */
     const char *reason;
 };
 
-const struct aka_standing *aka_gateway_of(const struct aka_snapshot *snapshot);
-const struct aka_standing *aka_budget_of(const struct aka_snapshot *snapshot);
+const struct aka_feature_status *
+aka_gateway_of(const struct aka_snapshot *snapshot);
+const struct aka_feature_status *
+aka_budget_of(const struct aka_snapshot *snapshot);
 
 /* Both of those and HTTP/2, then what goes direct and why. Empty past the last.
  */

@@ -27,7 +27,7 @@ struct aka_vhost_report {
     aka_us timeout_us;
     aka_us floor_us;
     aka_us ceiling_us;
-    aka_us held_timeout_us; /* what the gateway promises; 0 without one */
+    aka_us gateway_timeout_us; /* what the gateway promises; 0 without one */
     aka_us max_us;
     uint64_t counters[AKA_COUNTERS];
     uint64_t usage[AKA_USAGES];
@@ -60,7 +60,7 @@ size_t aka_snapshot_bytes(const struct aka_state *state);
  * `variant` counts only if there is no state to name one. */
 void aka_snapshot_take(struct aka_snapshot *snapshot,
                        const struct aka_state *state, enum aka_variant variant,
-                       const struct aka_look *look, aka_us now_us);
+                       const struct aka_observation *seen, aka_us now_us);
 
 /* Removes all that visitors have sent, and their addresses. */
 void aka_snapshot_hide_clients(struct aka_snapshot *snapshot);

@@ -53,8 +53,8 @@ struct aka_gateway_gauges {
     uint32_t running;
     uint32_t overdue; /* of those: they have run far longer than is usual */
     uint32_t slow;    /* of those: they take AKA_SLOW_US, or usually do */
-    aka_us oldest_wait_us;       /* of those that are queued */
-    uint32_t held_by[AKA_HOLDS]; /* likewise */
+    aka_us oldest_wait_us;           /* of those that are queued */
+    uint32_t waiting_for[AKA_HOLDS]; /* likewise */
 };
 
 /* Call at each beat, even when idle. What a gateway has published expires by

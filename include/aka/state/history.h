@@ -9,17 +9,17 @@
 #include "aka/state/shortage.h"
 
 /* What only the caller can see. All zeroes is nothing. */
-struct aka_look {
+struct aka_observation {
     uint32_t backlog; /* connections in the listeners' queues */
     aka_us waited_us; /* how long a newcomer has been there, or was */
 };
 
-/* Takes a sample, if one is due or the look has news. `read_top` is
+/* Takes a sample, if one is due or `seen` has news. `read_top` is
  * aka_top_read, or NULL in the shim, which notes no requests and whose hooks
  * must not allocate. */
 void aka_history_record(const struct aka_state *state,
-                        const struct aka_look *look, aka_top_fn *read_top,
-                        aka_us now_us);
+                        const struct aka_observation *seen,
+                        aka_top_fn *read_top, aka_us now_us);
 
 /* Notes the length of the listeners' queues, and returns for how long they have
  * stood with nobody admitted. It takes no sample, and so is safe for root. */
@@ -82,7 +82,7 @@ struct aka_history_report {
 
     /* For advice: the last severe one of the day under the present settings,
      * or else the last. */
-    struct aka_shortage telling;
+    struct aka_shortage for_advice;
     uint32_t incident_count;
     struct aka_shortage
         incidents[AKA_INCIDENTS]; /* severe ones, newest first */
@@ -91,7 +91,8 @@ struct aka_history_report {
 
 /* All as it would be after a sample. It writes nothing to the state. */
 void aka_history_read(const struct aka_state *state,
-                      const struct aka_look *look, const struct aka_top *top,
+                      const struct aka_observation *seen,
+                      const struct aka_top *top,
                       struct aka_history_report *report, aka_us now_us);
 
 #endif

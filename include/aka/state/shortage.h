@@ -19,8 +19,8 @@ struct aka_workers {
     uint32_t capacity; /* 0 if not known */
     uint32_t occupied;
     uint32_t in_state[AKA_WORKER_STATES];
-    uint32_t waiting;      /* in the gateways and in the listeners' queues */
-    enum aka_hold held_by; /* most of those */
+    uint32_t waiting; /* in the gateways and in the listeners' queues */
+    enum aka_hold wait_reason; /* most of those */
     uint32_t announce_ppm;
     aka_us delay_us;
     bool is_short;    /* in the last few seconds */
