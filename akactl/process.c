@@ -211,9 +211,7 @@ struct aka_sentence process_command_line(pid_t pid)
         fclose(file);
     }
     for (size_t i = 0; i < length; i++) {
-        if (line.text[i] < ' ' || line.text[i] > '~') {
-            line.text[i] = line.text[i] == '\0' ? ' ' : '?';
-        }
+        line.text[i] = aka_printable((char)(line.text[i] ? line.text[i] : ' '));
     }
     return line;
 }

@@ -3,15 +3,10 @@
 
 #include "learn/ewma.h"
 
-static aka_us read_mean_us(const _Atomic aka_us *mean_us)
-{
-    return aka_clamp(AKA_LOAD(mean_us), 0, AKA_DURATION_MAX);
-}
-
 static void add_to_mean(_Atomic aka_us *mean_us, aka_us sample_us)
 {
     AKA_STORE(mean_us,
-              aka_ewma(read_mean_us(mean_us), sample_us, AKA_COST_ALPHA));
+              aka_ewma(aka_load_duration(mean_us), sample_us, AKA_COST_ALPHA));
 }
 
 void aka_announce_note_setup(struct aka_pressure *pressure, aka_us setup_us,
@@ -26,7 +21,7 @@ void aka_announce_note_setup(struct aka_pressure *pressure, aka_us setup_us,
  * this long, while it makes handshakes on its other connections. */
 static aka_us busy_us(const struct aka_pressure *pressure)
 {
-    return AKA_BUSY_SETUPS * read_mean_us(&pressure->setup_us);
+    return AKA_BUSY_SETUPS * aka_load_duration(&pressure->setup_us);
 }
 
 void aka_announce_note_idle(struct aka_pressure *pressure, aka_us idle_us,
@@ -46,7 +41,8 @@ void aka_announce_note_idle(struct aka_pressure *pressure, aka_us idle_us,
 static bool closing_pays(const struct aka_pressure *pressure,
                          const struct aka_load *load)
 {
-    return read_mean_us(&pressure->setup_us) <= read_mean_us(&pressure->idle_us)
+    return aka_load_duration(&pressure->setup_us)
+               <= aka_load_duration(&pressure->idle_us)
            && !AKA_LOAD(&pressure->is_flooded)
            && (load->waiting == 0
                || (int64_t)load->capacity - load->occupied
@@ -66,11 +62,11 @@ void aka_announce_steer(struct aka_pressure *pressure,
     int64_t share_ppm = AKA_LOAD(&pressure->announce_ppm);
 
     AKA_STORE(&pressure->is_flooded, load->serving > load->capacity / 2);
-    AKA_STORE(&pressure->lacks_room,
-              spare < few && aka_pressure_is_short(pressure, now_us)
-                  && aka_since(AKA_LOAD(&pressure->paused_us), now_us)
-                         < AKA_RECENT_US
-                  && read_mean_us(&pressure->idle_us) >= busy_us(pressure));
+    AKA_STORE(
+        &pressure->lacks_room,
+        spare < few && aka_pressure_is_short(pressure, now_us)
+            && aka_since(AKA_LOAD(&pressure->paused_us), now_us) < AKA_RECENT_US
+            && aka_load_duration(&pressure->idle_us) >= busy_us(pressure));
     if (!closing_pays(pressure, load) || spare > load->capacity / 2) {
         excess = -(int64_t)load->capacity;
     }

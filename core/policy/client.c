@@ -5,22 +5,6 @@
 
 #include "aka/str.h"
 
-static inline bool lists(struct aka_str list, const char *lower)
-{
-    struct aka_str word;
-
-    /* Nearly every Connection header is this one word. */
-    if (aka_str_is(list, lower)) {
-        return true;
-    }
-    while (aka_str_next(&list, &word)) {
-        if (aka_str_is(word, lower)) {
-            return true;
-        }
-    }
-    return false;
-}
-
 /* Looks for the character at `anchor`, which should be a rare one. memmem()
  * takes longer to prepare than this takes to finish. */
 static inline bool contains(struct aka_str text, const char *part,
@@ -197,7 +181,7 @@ unsigned aka_header_traits(const char *name, size_t name_length,
         return judge_agent(text, cache) ? AKA_TRAIT_BROWSER_AGENT : 0;
     }
     if (aka_str_is(key, "connection")) {
-        return lists(text, "keep-alive") ? AKA_TRAIT_KEEP_ALIVE : 0;
+        return aka_str_lists(text, "keep-alive") ? AKA_TRAIT_KEEP_ALIVE : 0;
     }
     /* Node's fetch() sends "*" here, and Sec-Fetch-Mode too. */
     if (aka_str_is(key, "accept-language")) {
@@ -208,8 +192,9 @@ unsigned aka_header_traits(const char *name, size_t name_length,
     }
     /* These schemes authenticate the connection, not the request. */
     if (names_scheme(key)) {
-        return lists(text, "ntlm") || lists(text, "negotiate") ? AKA_TRAIT_STOCK
-                                                               : 0;
+        return aka_str_lists(text, "ntlm") || aka_str_lists(text, "negotiate")
+                   ? AKA_TRAIT_STOCK
+                   : 0;
     }
     if (names_proxy(key)) {
         return AKA_TRAIT_PROXIED;

@@ -13,11 +13,6 @@
 
 #define REPEAT_MARK '~'
 
-static aka_us bounded_us(aka_us duration_us)
-{
-    return aka_clamp(duration_us, 0, AKA_DURATION_MAX);
-}
-
 static uint32_t known_or(uint32_t value, uint32_t last, uint32_t fallback)
 {
     return value <= last ? value : fallback;
@@ -46,9 +41,9 @@ static void copy_settings(struct aka_vhost_report *vhost,
     vhost->mode = known_or(AKA_LOAD(&shared->mode), AKA_MODE_OFF, AKA_MODE_OFF);
     vhost->policy =
         known_or(AKA_LOAD(&shared->policy), AKA_POLICY_KNEE, AKA_POLICY_AUTO);
-    vhost->floor_us = bounded_us(AKA_LOAD(&shared->floor_us));
-    vhost->ceiling_us = bounded_us(AKA_LOAD(&shared->ceiling_us));
-    vhost->max_us = bounded_us(AKA_LOAD(&shared->max_us));
+    vhost->floor_us = aka_load_duration(&shared->floor_us);
+    vhost->ceiling_us = aka_load_duration(&shared->ceiling_us);
+    vhost->max_us = aka_load_duration(&shared->max_us);
     for (unsigned i = 0; i < AKA_COUNTERS; i++) {
         vhost->counters[i] = AKA_LOAD(&shared->counters[i]);
     }
@@ -84,11 +79,12 @@ static void add_vhost(struct aka_snapshot *snapshot,
         return;
     }
     copy_settings(vhost, shared);
-    vhost->timeout_us = bounded_us(aka_vhost_reported_us(state, place));
+    vhost->timeout_us =
+        aka_clamp(aka_vhost_reported_us(state, place), 0, AKA_DURATION_MAX);
     if (snapshot->history.gateway.status == AKA_GATEWAY_ON
         && vhost->mode == AKA_MODE_ON && vhost->policy == AKA_POLICY_AUTO) {
-        vhost->gateway_timeout_us =
-            bounded_us(aka_vhost_reported_promise_us(state, place));
+        vhost->gateway_timeout_us = aka_clamp(
+            aka_vhost_reported_promise_us(state, place), 0, AKA_DURATION_MAX);
     }
     vhost->learned = vhost->policy == AKA_POLICY_KNEE
                      && vhost->timeout_us < vhost->ceiling_us;
@@ -104,8 +100,6 @@ static void copy_header(struct aka_snapshot *snapshot,
                                  AKA_VARIANT_MODULE);
     snapshot->model =
         known_or(AKA_LOAD(&header->model), AKA_MODEL_HTTP1, AKA_MODEL_UNKNOWN);
-    snapshot->inactive =
-        known_or(AKA_LOAD(&header->inactive), AKA_INACTIVE_NO_WAIT, AKA_ACTIVE);
     snapshot->unix_time = time(NULL);
     snapshot->taken_us = now_us;
     snapshot->age_us = now_us - aka_clamp(header->created_us, 0, now_us);
@@ -183,6 +177,7 @@ void aka_snapshot_take(struct aka_snapshot *snapshot,
         return;
     }
     copy_header(snapshot, state->header, now_us);
+    snapshot->inactive = aka_state_inactive(state);
     aka_top_read(state, &snapshot->top, now_us);
     aka_history_read(state, seen, &snapshot->top, &snapshot->history, now_us);
     if (snapshot->inactive == AKA_INACTIVE_UNLOADED) {

@@ -11,8 +11,8 @@
 
 static void add(struct aka_census *census, unsigned count, uint32_t amount)
 {
-    census->counts[count] = (uint32_t)aka_min(
-        (int64_t)census->counts[count] + amount, AKA_CENSUS_MAX);
+    census->counts[count] =
+        aka_bounded_count((int64_t)census->counts[count] + amount);
 }
 
 static void add_record(struct aka_census *census,
@@ -39,14 +39,6 @@ static void add_group(struct aka_census *census, const struct aka_group *group)
     }
 }
 
-static struct aka_census take(const struct aka_group *group)
-{
-    struct aka_census census = {{0}};
-
-    add_group(&census, group);
-    return census;
-}
-
 struct aka_census aka_census_of_server(const struct aka_state *state)
 {
     struct aka_census census = {{0}};
@@ -66,10 +58,11 @@ static struct aka_census recent(const struct aka_group *group, aka_us now_us)
     struct aka_census census = {{0}};
 
     if (used < CACHED_FROM) {
-        return take(group);
+        add_group(&census, group);
+        return census;
     }
     if (aka_elect(&cache->taken_us, used * VALID_US_PER_RECORD, now_us)) {
-        census = take(group);
+        add_group(&census, group);
         for (unsigned i = 0; i < AKA_CENSUS_COUNTS; i++) {
             AKA_STORE(&cache->counts[i], census.counts[i]);
         }
@@ -88,7 +81,7 @@ uint32_t aka_census_occupied(const struct aka_census *census)
     for (unsigned state = 0; state < AKA_WORKER_FREE; state++) {
         occupied += census->counts[state];
     }
-    return (uint32_t)aka_min(occupied, AKA_CENSUS_MAX);
+    return aka_bounded_count(occupied);
 }
 
 uint32_t aka_census_rank(const struct aka_group *group, aka_us idle_since_us)

@@ -10,6 +10,11 @@
 /* No count is larger, whatever the records hold. */
 #define AKA_CENSUS_MAX (1U << 24)
 
+static inline uint32_t aka_bounded_count(int64_t count)
+{
+    return (uint32_t)aka_min(count, AKA_CENSUS_MAX);
+}
+
 /* The first counts are by enum aka_worker_state. */
 enum aka_census_count {
     AKA_CENSUS_RECLAIMABLE = AKA_WORKER_STATES,

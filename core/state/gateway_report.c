@@ -9,9 +9,6 @@
 /* A gateway that has missed several beats is dead or stalled. */
 #define EXPIRY_US (2 * AKA_SECOND)
 
-/* Far above any real count, and small enough to add up. */
-#define GAUGE_MAX (1U << 24)
-
 void aka_gateway_report_status(const struct aka_state *state,
                                enum aka_gateway_status status)
 {
@@ -119,6 +116,7 @@ void aka_gateway_report_publish(const struct aka_state *state, int32_t pid,
 {
     struct aka_gateway_state *shared = &state->header->gateway;
     struct aka_gateway_row *row = claim_row(shared, pid, now_us);
+    uint32_t counts[AKA_GAUGE_COUNTS];
 
     if (!row) {
         return;
@@ -127,18 +125,12 @@ void aka_gateway_report_publish(const struct aka_state *state, int32_t pid,
         aka_note_store(&shared->waiting[row - shared->rows][i], &waiting[i]);
     }
     AKA_STORE(&row->notes, count);
-    AKA_STORE(&row->running, gauges->running);
-    AKA_STORE(&row->overdue, gauges->overdue);
-    AKA_STORE(&row->slow, gauges->slow);
-    AKA_STORE(&row->published_us, now_us);
-    AKA_STORE(&row->held, gauges->held);
-    AKA_STORE(&row->direct, gauges->direct);
-    AKA_STORE(&row->queued, gauges->queued);
-    AKA_STORE(&row->sending, gauges->sending);
-    AKA_STORE(&row->oldest_wait_us, gauges->oldest_wait_us);
-    for (unsigned i = 0; i < AKA_HOLDS; i++) {
-        AKA_STORE(&row->waiting_for[i], gauges->waiting_for[i]);
+    memcpy(counts, gauges, sizeof counts);
+    for (size_t i = 0; i < AKA_GAUGE_COUNTS; i++) {
+        AKA_STORE(&row->counts[i], counts[i]);
     }
+    AKA_STORE(&row->oldest_wait_us, gauges->oldest_wait_us);
+    AKA_STORE(&row->published_us, now_us);
 }
 
 static bool is_current(const struct aka_gateway_row *row, aka_us now_us)
@@ -153,11 +145,6 @@ uint32_t aka_gateway_row_notes(const struct aka_gateway_row *row, aka_us now_us)
                : 0;
 }
 
-static void add_gauge(uint32_t *sum, const _Atomic uint32_t *shared)
-{
-    *sum = (uint32_t)aka_min((int64_t)*sum + AKA_LOAD(shared), GAUGE_MAX);
-}
-
 struct aka_gateway_report aka_gateway_report_read(const struct aka_state *state,
                                                   aka_us now_us)
 {
@@ -166,27 +153,23 @@ struct aka_gateway_report aka_gateway_report_read(const struct aka_state *state,
         .status = AKA_LOAD(&shared->status) % AKA_GATEWAY_STATUSES,
         .restarts = AKA_LOAD(&shared->restarts),
     };
-    struct aka_gateway_gauges *sum = &report.gauges;
+    uint32_t sums[AKA_GAUGE_COUNTS] = {0};
 
     for (unsigned i = 0; i < AKA_GATEWAY_ROWS; i++) {
         const struct aka_gateway_row *row = &shared->rows[i];
 
-        if (is_current(row, now_us)) {
-            report.processes++;
-            add_gauge(&sum->held, &row->held);
-            add_gauge(&sum->direct, &row->direct);
-            add_gauge(&sum->queued, &row->queued);
-            add_gauge(&sum->sending, &row->sending);
-            add_gauge(&sum->running, &row->running);
-            add_gauge(&sum->overdue, &row->overdue);
-            add_gauge(&sum->slow, &row->slow);
-            sum->oldest_wait_us =
-                aka_clamp(AKA_LOAD(&row->oldest_wait_us), sum->oldest_wait_us,
-                          AKA_DURATION_MAX);
-            for (unsigned by = 0; by < AKA_HOLDS; by++) {
-                add_gauge(&sum->waiting_for[by], &row->waiting_for[by]);
-            }
+        if (!is_current(row, now_us)) {
+            continue;
+        }
+        report.processes++;
+        report.gauges.oldest_wait_us =
+            aka_max(report.gauges.oldest_wait_us,
+                    aka_load_duration(&row->oldest_wait_us));
+        for (size_t n = 0; n < AKA_GAUGE_COUNTS; n++) {
+            sums[n] =
+                aka_bounded_count((int64_t)sums[n] + AKA_LOAD(&row->counts[n]));
         }
     }
+    memcpy(&report.gauges, sums, sizeof sums);
     return report;
 }

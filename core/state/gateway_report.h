@@ -9,19 +9,15 @@
 /* For the gateways of this configuration, and of two that are draining. */
 #define AKA_GATEWAY_ROWS 52U
 
+#define AKA_GAUGE_COUNTS                                                       \
+    (offsetof(struct aka_gateway_gauges, oldest_wait_us) / sizeof(uint32_t))
+
 struct aka_gateway_row {
     _Atomic int32_t pid;
     _Atomic aka_us published_us;
-    _Atomic uint32_t held;
-    _Atomic uint32_t direct;
-    _Atomic uint32_t queued;
-    _Atomic uint32_t sending;
-    _Atomic uint32_t running;
-    _Atomic uint32_t overdue;
-    _Atomic uint32_t slow;
     _Atomic uint32_t notes;
+    _Atomic uint32_t counts[AKA_GAUGE_COUNTS];
     _Atomic aka_us oldest_wait_us;
-    _Atomic uint32_t waiting_for[AKA_HOLDS];
 };
 
 struct aka_shared_reason {

@@ -80,7 +80,7 @@ bool aka_note_load(struct aka_note *note, const struct aka_shared_note *shared)
                           AKA_LOAD(&shared->client[1])};
 
     note->stamp_us = stamp_us;
-    note->took_us = aka_clamp(AKA_LOAD(&shared->took_us), 0, AKA_DURATION_MAX);
+    note->took_us = aka_load_duration(&shared->took_us);
     memcpy(&note->client, client, sizeof client);
     note->count = (uint32_t)aka_clamp(AKA_LOAD(&shared->count), 1, COUNT_MAX);
     note->flags = AKA_LOAD(&shared->flags);
@@ -118,7 +118,6 @@ struct aka_shared_note *aka_note_begin(const struct aka_state *state,
                                        const struct aka_note *note)
 {
     static _Thread_local uint32_t last;
-    _Atomic uint32_t *used = &state->header->notes.running_used;
 
     if (last < aka_notes_running_used(state)
         && take(&state->running[last], note)) {
@@ -126,9 +125,7 @@ struct aka_shared_note *aka_note_begin(const struct aka_state *state,
     }
     for (last = 0; last < running_room(state); last++) {
         if (take(&state->running[last], note)) {
-            for (uint32_t seen = AKA_LOAD(used); seen <= last;) {
-                atomic_compare_exchange_weak(used, &seen, last + 1);
-            }
+            aka_raise(&state->header->notes.running_used, last + 1);
             return &state->running[last];
         }
     }

@@ -12,11 +12,6 @@
 /* A few ticks. */
 #define JUST_NOW_US (250 * AKA_MS)
 
-static uint32_t bounded(int64_t count)
-{
-    return (uint32_t)aka_min(count, AKA_CENSUS_MAX);
-}
-
 static void add_delay(struct aka_workers *workers, aka_us delay_us)
 {
     workers->delay_us =
@@ -36,8 +31,8 @@ static void add_pressure(struct aka_workers *workers,
     if (quiet_us > PRESSURE_VALID_US) {
         return;
     }
-    workers->waiting =
-        bounded((int64_t)workers->waiting + AKA_LOAD(&pressure->waiting));
+    workers->waiting = aka_bounded_count((int64_t)workers->waiting
+                                         + AKA_LOAD(&pressure->waiting));
     workers->announce_ppm =
         (uint32_t)aka_max(workers->announce_ppm, announce_ppm);
     add_delay(workers, AKA_LOAD(&pressure->delay_us));
@@ -77,7 +72,8 @@ static void add_observation(struct aka_workers *workers,
     bool is_blocked =
         seen->backlog > 0 && workers->occupied >= aka_max(workers->capacity, 1);
 
-    workers->waiting = bounded(aka_max(workers->waiting, seen->backlog));
+    workers->waiting =
+        aka_bounded_count(aka_max(workers->waiting, seen->backlog));
     workers->is_stalled &= is_blocked;
     workers->is_queueing |= workers->is_stalled || waited_us >= AKA_STALL_US
                             || (workers->capacity > 0 && is_blocked);
@@ -90,7 +86,8 @@ static void add_gateway(struct aka_workers *workers,
                         const struct aka_gateway_gauges *gauges,
                         const struct aka_observation *seen)
 {
-    workers->waiting = bounded((int64_t)gauges->queued + seen->backlog);
+    workers->waiting =
+        aka_bounded_count((int64_t)gauges->queued + seen->backlog);
     workers->is_stalled = false;
     workers->is_queueing |= gauges->oldest_wait_us >= AKA_TICK_US;
     workers->is_short |= workers->is_queueing;
@@ -110,7 +107,7 @@ count_workers(const struct aka_state *state,
 {
     struct aka_census census = aka_census_of_server(state);
     struct aka_workers workers = {
-        .capacity = bounded(AKA_LOAD(&state->header->capacity)),
+        .capacity = aka_bounded_count(AKA_LOAD(&state->header->capacity)),
         .occupied = aka_census_occupied(&census),
         .wait_reason = AKA_HOLD_WORKERS,
         .is_stalled = true, /* until something speaks against it */

@@ -3,14 +3,7 @@
 #ifndef AKA_SHARED_TEXT_H
 #define AKA_SHARED_TEXT_H
 
-#include "aka/base.h"
-
-/* Any other byte could be an escape sequence for a terminal, start a line in a
- * log, or make JSON invalid. */
-static inline char aka_printable(char byte)
-{
-    return (char)(byte >= ' ' && byte <= '~' ? byte : '?');
-}
+#include "aka/str.h"
 
 static inline void aka_text_store(_Atomic char *shared, const char *text,
                                   size_t size)

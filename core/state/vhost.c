@@ -126,14 +126,9 @@ void aka_state_copy_vhosts(const struct aka_state *to,
     }
 }
 
-static aka_us shared_duration_us(const _Atomic aka_us *duration_us)
-{
-    return aka_clamp(AKA_LOAD(duration_us), 0, AKA_DURATION_MAX);
-}
-
 aka_us aka_state_ceiling_us(const struct aka_state *state)
 {
-    return shared_duration_us(&state->vhosts->ceiling_us);
+    return aka_load_duration(&state->vhosts->ceiling_us);
 }
 
 void aka_state_set_ceiling(const struct aka_state *state, aka_us ceiling_us)
@@ -167,13 +162,13 @@ aka_us aka_vhost_timeout_us(const struct aka_state *state, uint32_t vhost,
 aka_us aka_vhost_reported_us(const struct aka_state *state, uint32_t vhost)
 {
     const struct aka_vhost *shared = &state->vhosts[vhost];
-    aka_us ceiling_us = shared_duration_us(&shared->ceiling_us);
+    aka_us ceiling_us = aka_load_duration(&shared->ceiling_us);
     const struct aka_settings settings = {
         .policy = AKA_LOAD(&shared->policy) == AKA_POLICY_KNEE
                       ? AKA_POLICY_KNEE
                       : AKA_POLICY_AUTO,
-        .floor_us = shared_duration_us(&shared->floor_us),
-        .knee.start_us = shared_duration_us(&shared->start_us),
+        .floor_us = aka_load_duration(&shared->floor_us),
+        .knee.start_us = aka_load_duration(&shared->start_us),
     };
 
     return AKA_LOAD(&shared->mode) == AKA_MODE_OFF
@@ -201,10 +196,10 @@ aka_us aka_vhost_reported_promise_us(const struct aka_state *state,
                                      uint32_t vhost)
 {
     const struct aka_learned *learned = learned_by(state, vhost);
-    aka_us least_us = shared_duration_us(&state->vhosts[vhost].ceiling_us);
+    aka_us least_us = aka_load_duration(&state->vhosts[vhost].ceiling_us);
     aka_us most_us =
-        aka_max(shared_duration_us(&state->vhosts[vhost].max_us), least_us);
-    aka_us noted_us = shared_duration_us(&learned->spare_us);
+        aka_max(aka_load_duration(&state->vhosts[vhost].max_us), least_us);
+    aka_us noted_us = aka_load_duration(&learned->spare_us);
 
     return aka_pause_promise_us(
         &learned->pauses,
@@ -218,7 +213,7 @@ void aka_vhost_record(const struct aka_state *state, uint32_t vhost,
                       aka_us earlier_us, aka_us now_us)
 {
     struct aka_learned *learned = &state->learned[vhost];
-    aka_us ceiling_us = shared_duration_us(&state->vhosts[vhost].ceiling_us);
+    aka_us ceiling_us = aka_load_duration(&state->vhosts[vhost].ceiling_us);
 
     if (settings->policy == AKA_POLICY_AUTO) {
         aka_auto_record(&learned->waits, outcome, waited_us, earlier_us,

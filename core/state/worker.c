@@ -13,7 +13,6 @@ static void clear(struct aka_worker_record *record)
 static bool claim(const struct aka_group *group, uint32_t index)
 {
     struct aka_worker_record *record = &group->records[index];
-    uint32_t used = AKA_LOAD(&group->head->used);
     uint64_t vacant = 0;
 
     if (AKA_LOAD(&record->claim) != 0
@@ -21,10 +20,7 @@ static bool claim(const struct aka_group *group, uint32_t index)
                                            group->claim)) {
         return false;
     }
-    while (used <= index
-           && !atomic_compare_exchange_weak(&group->head->used, &used,
-                                            index + 1)) {
-    }
+    aka_raise(&group->head->used, index + 1);
     clear(record);
     return true;
 }

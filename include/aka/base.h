@@ -53,6 +53,21 @@ static inline int64_t aka_clamp(int64_t value, int64_t low, int64_t high)
     return aka_min(aka_max(value, low), high);
 }
 
+/* A duration from shared memory, which may hold anything. */
+static inline aka_us aka_load_duration(const _Atomic aka_us *duration_us)
+{
+    return aka_clamp(AKA_LOAD(duration_us), 0, AKA_DURATION_MAX);
+}
+
+/* Raises a shared high-water mark to at least `value`. */
+static inline void aka_raise(_Atomic uint32_t *mark, uint32_t value)
+{
+    uint32_t seen = AKA_LOAD(mark);
+
+    while (seen < value && !atomic_compare_exchange_weak(mark, &seen, value)) {
+    }
+}
+
 /* The time since a stamp from shared memory. A stamp that was never set, or
  * cannot be true, reads as long ago, so that it blocks nothing. One that is
  * slightly ahead was written by a process that read the clock after us. */

@@ -92,8 +92,28 @@ static inline bool aka_str_is(struct aka_str str, const char *lower)
     return str.length == strlen(lower) && aka_str_starts(str, lower);
 }
 
+/* Whether one word of a list is `lower`. Most lists have only one. */
+static inline bool aka_str_lists(struct aka_str list, const char *lower)
+{
+    struct aka_str word = list;
+
+    while (!aka_str_is(word, lower)) {
+        if (!aka_str_next(&list, &word)) {
+            return false;
+        }
+    }
+    return true;
+}
+
 /* Takes `lower` off the front of the string, if it is there. */
 bool aka_str_strip(struct aka_str *str, const char *lower);
+
+/* Any other byte could be an escape sequence for a terminal, start a line in a
+ * log, or make JSON invalid. */
+static inline char aka_printable(char byte)
+{
+    return (char)(byte >= ' ' && byte <= '~' ? byte : '?');
+}
 
 static inline bool aka_is_digit(char c)
 {

@@ -53,7 +53,7 @@ static struct aka_str find_line(struct aka_str head)
         if (aka_str_starts(line, "keep-alive:")) {
             return line;
         }
-        head = (struct aka_str){end + 1, head.length - line.length};
+        head = aka_str_after(head, line.length);
     }
     return (struct aka_str){NULL, 0};
 }

@@ -77,17 +77,6 @@ static bool parse_coding(struct aka_message_head *head, struct aka_str value)
     return aka_str_is(value, "chunked");
 }
 
-static void parse_connection(struct aka_message_head *head,
-                             struct aka_str value)
-{
-    struct aka_str option;
-
-    /* The usual value needs no splitting. */
-    while (!aka_str_is(value, "keep-alive") && aka_str_next(&value, &option)) {
-        head->says_close = head->says_close || aka_str_is(option, "close");
-    }
-}
-
 bool aka_parse_header(struct aka_parser *parser, enum aka_direction direction,
                       struct aka_str line, bool is_cut)
 {
@@ -118,7 +107,9 @@ bool aka_parse_header(struct aka_parser *parser, enum aka_direction direction,
         return !is_cut && parse_coding(head, value);
     }
     if (aka_str_is(name, "connection")) {
-        parse_connection(head, value);
+        /* The usual value needs no splitting. */
+        head->says_close |=
+            !aka_str_is(value, "keep-alive") && aka_str_lists(value, "close");
         return !is_cut;
     }
     /* In a response, Upgrade is only an offer. */

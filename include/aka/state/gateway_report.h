@@ -45,6 +45,8 @@ void aka_gateway_report_restart(const struct aka_state *state);
 /* A page that takes longer is slow by any standard. */
 #define AKA_SLOW_US (400 * AKA_MS)
 
+/* Up to the oldest wait, every member is a uint32_t, so that it can be shared
+ * and added up as an array of them. */
 struct aka_gateway_gauges {
     uint32_t held;    /* connections in the gateway, whatever they are doing */
     uint32_t direct;  /* connections that it has given to a child for good */
@@ -53,8 +55,8 @@ struct aka_gateway_gauges {
     uint32_t running;
     uint32_t overdue; /* of those: they have run far longer than is usual */
     uint32_t slow;    /* of those: they take AKA_SLOW_US, or usually do */
-    aka_us oldest_wait_us;           /* of those that are queued */
-    uint32_t waiting_for[AKA_HOLDS]; /* likewise */
+    uint32_t waiting_for[AKA_HOLDS]; /* of those that are queued */
+    aka_us oldest_wait_us;           /* likewise */
 };
 
 /* Call at each beat, even when idle. What a gateway has published expires by
