@@ -162,7 +162,8 @@ static enum aka_bottleneck blame_queue(const struct aka_sample *sample,
     if (hold == AKA_HOLD_RULE) {
         return AKA_BOTTLENECK_RULE;
     }
-    if (hold == AKA_HOLD_RESERVE
+    /* The reserve is also kept from a crawler's new or slow pages. */
+    if ((hold == AKA_HOLD_RESERVE && !is_flooded(top, hold))
         || (hold != AKA_HOLD_CPU && 2 * gauges->overdue > gauges->running)) {
         return can_limit && 3 * route->running > 2 * all->running
                    ? AKA_BOTTLENECK_STUCK

@@ -19,10 +19,12 @@ static bool is_outage(int64_t cause)
 }
 
 /* Other causes take over once they have outweighed this one for some seconds,
- * with a queue that is not shrinking. One that shrinks is only recovering. */
+ * with a queue that is not shrinking. One that shrinks is only recovering. In
+ * a young shortage, whose cause is still showing, two samples are enough. */
 static bool is_superseded(struct aka_shortage *shortage,
                           const struct aka_sample *sample, aka_us weight_us)
 {
+    bool is_young = shortage->ended_us - shortage->began_us < AKA_SETTLE_US;
     aka_us needed_us =
         is_outage(shortage->cause) && !is_outage(sample->bottleneck)
             ? aka_clamp(shortage->confirmed_us - shortage->began_us,
@@ -37,11 +39,11 @@ static bool is_superseded(struct aka_shortage *shortage,
         shortage->rival_waiting = sample->workers.waiting;
     }
     shortage->rival_us += weight_us;
-    if (shortage->rival_us < needed_us) {
+    if (shortage->rival_us < (is_young ? weight_us + 1 : needed_us)) {
         return false;
     }
     shortage->rival_us = 0;
-    return sample->workers.waiting >= shortage->rival_waiting;
+    return is_young || sample->workers.waiting >= shortage->rival_waiting;
 }
 
 bool aka_shortage_extend(struct aka_shortage *shortage,
@@ -50,7 +52,6 @@ bool aka_shortage_extend(struct aka_shortage *shortage,
     const struct aka_workers *workers = &sample->workers;
     bool is_severe = workers->is_stalled || workers->delay_us >= AKA_SEVERE_US;
     aka_us pause_us = aka_since(shortage->ended_us, now_us);
-    bool is_young = shortage->ended_us - shortage->began_us < AKA_SETTLE_US;
 
     /* A busy server may be mildly short all day, for another reason than the
      * one that now makes requests wait long. */
@@ -67,7 +68,7 @@ bool aka_shortage_extend(struct aka_shortage *shortage,
     else if (!is_severe && aka_shortage_is_severe(shortage)) {
         return false;
     }
-    if (is_new || is_young || !is_severe) {
+    if (is_new || !is_severe) {
         shortage->cause = sample->bottleneck;
     }
     else if (is_superseded(shortage, sample,

@@ -287,6 +287,8 @@ static void each_scene_has_its_cause(void **unused)
         {"/%s", "127.0.0.1", 500, 0, 0, AKA_HOLD_CPU, AKA_BOTTLENECK_CPU},
         {"/%s", "10.0.0.1", 500, 0, 0, AKA_HOLD_CPU, AKA_BOTTLENECK_CPU},
         {"/a", NULL, 5000, 0, WORKERS, AKA_HOLD_RESERVE, AKA_BOTTLENECK_STUCK},
+        {"/%s", "192.0.2.7", 900, 0, 0, AKA_HOLD_RESERVE,
+         AKA_BOTTLENECK_ADDRESS},
         {"/%s", NULL, 5000, 0, WORKERS, AKA_HOLD_WORKERS,
          AKA_BOTTLENECK_BACKEND},
         {"/%s", NULL, 500, 0, 0, AKA_HOLD_WORKERS, AKA_BOTTLENECK_BACKEND},
@@ -416,6 +418,17 @@ static void recovery_keeps_the_cause_and_new_trouble_gets_its_own(void **unused)
     assert_int_equal(shortage.cause, AKA_BOTTLENECK_STUCK);
 }
 
+static void one_sample_does_not_decide_the_cause(void **unused)
+{
+    struct aka_shortage shortage = {0};
+
+    (void)unused;
+    go_on(&shortage, AKA_BOTTLENECK_ADDRESS, 2, 0);
+    go_on(&shortage, AKA_BOTTLENECK_BACKEND, 1, 0);
+    go_on(&shortage, AKA_BOTTLENECK_ADDRESS, 1, 0);
+    assert_int_equal(shortage.cause, AKA_BOTTLENECK_ADDRESS);
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void)
@@ -433,6 +446,7 @@ int main(void)
         TEST(an_office_is_no_flood_while_pages_are_slow_for_all),
         TEST(a_quick_route_behind_long_requests_is_not_blamed),
         TEST(without_a_gateway_no_cause_is_guessed),
+        TEST(one_sample_does_not_decide_the_cause),
         TEST(recovery_keeps_the_cause_and_new_trouble_gets_its_own),
     };
 

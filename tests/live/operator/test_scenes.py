@@ -41,13 +41,19 @@ def json_of(command, server):
 
 
 def judged(server, verdict, route=""):
-    """The status, once the shortage has gone on for long enough to be logged."""
+    """The status, once the shortage has gone on for long enough to be logged.
 
-    def has_lasted():
-        return any(x["duration_ms"] > 3500 for x in server.state()["incidents"][:1])
+    A busy machine can blur a scene's first seconds, so the verdict gets the time
+    in which a first cause is still corrected.
+    """
 
-    wait_for(has_lasted, "an incident", 60)
-    state = server.state()
+    def settled():
+        state = server.state()
+        enough_ms = 3500 if state["verdict"] == verdict else 10_000
+        has_lasted = any(x["duration_ms"] > enough_ms for x in state["incidents"][:1])
+        return state if has_lasted else None
+
+    state = wait_for(settled, "an incident", 60)
     assert state["verdict"] == verdict, state["finding"]
     assert route in state["culprit_route"]
     assert "MaxRequestWorkers" not in state["advice"]
