@@ -8,7 +8,8 @@
 #include "aka/memory.h"
 #include "aka/state/shortage.h"
 
-/* What only the caller can see. All zeroes is nothing. */
+/* What the caller has seen of the listeners, which is not in the state. All
+ * zeroes is nothing. */
 struct aka_observation {
     uint32_t backlog; /* connections in the listeners' queues */
     aka_us waited_us; /* how long a newcomer has been there, or was */
