@@ -10,6 +10,10 @@
 /* At once, before the others have their turn. */
 #define ACCEPTS_MAX 16
 
+/* For how many more restarts at the same width half the table must have room.
+ */
+#define RESTARTS_AHEAD 3
+
 #define LISTENER_EVENTS (EPOLLIN | EPOLLEXCLUSIVE)
 
 struct listener {
@@ -83,12 +87,29 @@ static void set_open(bool is_wanted)
     is_open = is_wanted;
 }
 
+/* A gateway that has connections outlives a restart, and keeps its place in the
+ * table. So the more old ones there are, the fewer share the newcomers. */
+static uint32_t count_sharing(void)
+{
+    int64_t places = AKA_GATEWAYS_MAX / 2;
+
+    for (uint32_t i = aka_gateways.own_count; i < aka_gateways.count; i++) {
+        places -=
+            aka_gateway_silence_us(aka_gateways.all[i].index, aka_loop_now_us)
+            < 2 * AKA_BEAT_US;
+    }
+    return (uint32_t)aka_max(places / RESTARTS_AHEAD, 1);
+}
+
 static bool is_needed(void)
 {
     for (uint32_t i = 0; i + 1 < aka_gateways.own_count; i++) {
         uint32_t index = aka_gateways.all[i].index;
 
-        if (index == aka_gateway.index || !aka_gateway_has_room(index)) {
+        if (index == aka_gateway.index) {
+            return i == 0 || i < count_sharing();
+        }
+        if (!aka_gateway_has_room(index)) {
             return true;
         }
     }

@@ -13,9 +13,6 @@
 
 #define RETAINED_KEY "mod_adaptive_keepalive.generations"
 
-/* One generation takes at most one in this many of the free indexes. */
-#define FREE_SHARE 7U
-
 /* A restart may load another version of the module, so this never changes. */
 struct retained {
     uint64_t version;
@@ -117,14 +114,8 @@ static void list(uint32_t index)
 static int add_gateways(uint32_t wanted, int *inner_ends)
 {
     bool is_own[AKA_GATEWAYS_MAX] = {0};
-    uint32_t free_count = 0;
     int error = 0;
 
-    /* Long downloads can keep many old ones, so some room is left for later. */
-    for (uint32_t index = 0; index < AKA_GATEWAYS_MAX; index++) {
-        free_count += kept->gateways[index].join_socket < 0;
-    }
-    wanted = (uint32_t)aka_clamp(free_count / FREE_SHARE, 2, wanted);
     for (uint32_t index = 0;
          index < AKA_GATEWAYS_MAX && aka_gateways.count < wanted; index++) {
         int ends[2];
@@ -147,7 +138,19 @@ static int add_gateways(uint32_t wanted, int *inner_ends)
             list(index);
         }
     }
-    return error == 0 && aka_gateways.own_count < 2 ? EAGAIN : error;
+    return error;
+}
+
+static uint32_t count_alive(void)
+{
+    uint32_t count = 0;
+
+    for (uint32_t index = 0; index < AKA_GATEWAYS_MAX; index++) {
+        pid_t pid = kept->gateways[index].pid;
+
+        count += pid > 0 && kill(pid, 0) == 0;
+    }
+    return count;
 }
 
 int aka_generation_open(uint32_t wanted, int *inner_ends)
@@ -156,7 +159,9 @@ int aka_generation_open(uint32_t wanted, int *inner_ends)
     size_t bytes = aka_slots_bytes(count) + aka_budget_shared_bytes(count);
     int error;
 
-    if (kept->version != own_version() || kept->bytes != bytes) {
+    /* If the table is unlike ours, or full, the old ones drain with it. */
+    if (kept->version != own_version() || kept->bytes != bytes
+        || count_alive() + wanted > AKA_GATEWAYS_MAX) {
         aka_generation_end_all();
     }
     if (!kept->memory && (error = make_shared(bytes)) != 0) {

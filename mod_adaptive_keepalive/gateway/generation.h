@@ -14,8 +14,8 @@
 void aka_generation_announce(void);
 
 /* Fills in what `aka_gateways` has of shared memory and of gateways, and gives
- * the inner ends of this generation's join sockets. There may be fewer gateways
- * than are wanted. Returns 0 or an errno value. */
+ * the inner ends of this generation's join sockets. Returns 0 or an errno
+ * value. */
 int aka_generation_open(uint32_t wanted, int *inner_ends);
 
 /* No generation follows. The gateways that there are finish their connections

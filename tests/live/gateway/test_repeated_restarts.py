@@ -108,6 +108,21 @@ def test_each_generation_keeps_a_child_through_quick_restarts(site, end):
     assert running.read_response().body == b"done"
 
 
+@pytest.mark.parametrize("setup", [gateway.PLAIN])
+def test_a_large_machine_has_all_its_gateways_after_many_restarts(site):
+    server = site(workers=2, keepalive_timeout=600, env={"AKA_GATEWAYS": "16"})
+    clients = []
+    for _ in range(8):
+        clients += [server.visit(SAFARI) for _ in range(16)]
+        old = set(server.gateways())
+        server.graceful()
+    assert len(set(server.gateways()) - old) == 17
+    for client in clients:
+        with client:
+            assert client.request(headers=SAFARI).announces_close
+    await_end(old)
+
+
 def test_a_blank_line_after_a_body_leaves_the_promise_whole(site):
     client = site(keepalive_timeout=1, maximum=3).connect()
     client.send(request_bytes("/echo", SAFARI, body=b"form"))
