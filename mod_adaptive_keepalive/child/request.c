@@ -18,6 +18,7 @@
 #include "direct/connection.h"
 
 static ap_filter_rec_t *promise_filter_handle;
+static ap_filter_rec_t *close_filter_handle;
 static struct aka_agent_cache last_agent;
 
 static aka_us keep_alive_us(const conn_rec *c, const server_rec *s)
@@ -109,6 +110,26 @@ static const char *tunnel_status(const request_rec *r)
     return upgrade && ap_cstr_casecmp(upgrade, "h2c") != 0 ? "101" : NULL;
 }
 
+static apr_status_t close_filter(ap_filter_t *f, apr_bucket_brigade *bb)
+{
+    if (f->r->status != HTTP_SWITCHING_PROTOCOLS) {
+        aka_announce_close(f->r);
+    }
+    ap_remove_output_filter(f);
+    return ap_pass_brigade(f->next, bb);
+}
+
+static int create_request(request_rec *r)
+{
+    struct aka_exchange *exchange = aka_exchange_of(r->connection);
+
+    if (exchange && exchange->start.must_close && !r->main && !r->prev) {
+        ap_add_output_filter_handle(close_filter_handle, NULL, r,
+                                    r->connection);
+    }
+    return OK;
+}
+
 static int post_read_request(request_rec *r)
 {
     struct aka_exchange *exchange = aka_exchange_of(r->connection);
@@ -135,9 +156,6 @@ static int post_read_request(request_rec *r)
     if (exchange->out.tunnel_status) {
         /* Its module will poll the socket. */
         aka_child_input_ask(exchange);
-    }
-    else if (exchange->start.must_close) {
-        apr_table_setn(r->err_headers_out, "Connection", "close");
     }
     return DECLINED;
 }
@@ -286,6 +304,10 @@ void aka_request_register(void)
     aka_http2_request_register();
     promise_filter_handle = ap_register_output_filter(
         "AKA_PROMISE", promise_filter, NULL, AP_FTYPE_TRANSCODE);
+    /* It is added before HTTP_HEADER is, which puts it above. */
+    close_filter_handle = ap_register_output_filter("AKA_CLOSE", close_filter,
+                                                    NULL, AP_FTYPE_PROTOCOL);
+    ap_hook_create_request(create_request, NULL, NULL, APR_HOOK_LAST);
     /* First, to see the headers before mod_remoteip and others edit them. */
     ap_hook_post_read_request(post_read_request, NULL, NULL,
                               APR_HOOK_REALLY_FIRST);

@@ -66,6 +66,9 @@ bool aka_input_is_empty(const struct aka_direct *conn);
 /* response.c: the plan for a connection, made as each response starts. */
 void aka_response_register(void);
 
+/* For a filter just above HTTP_HEADER, where it overrules mod_headers. */
+void aka_announce_close(request_rec *r);
+
 /* keep_alive_header.c. See aka_connection_advertised_us(). */
 void aka_keep_alive_header_register(void);
 void aka_keep_alive_header_limit(request_rec *r, aka_us timeout_us);

@@ -102,7 +102,7 @@ static aka_us stock_timeout_us(const request_rec *r)
  * could not tell a complete body from one cut short. Some clients, such as
  * Java's, miss a close that is one of several tokens. A 426 has to name the
  * protocol that it wants. */
-static void announce_close(request_rec *r)
+void aka_announce_close(request_rec *r)
 {
     apr_table_t *const tables[] = {r->headers_out, r->err_headers_out};
 
@@ -153,7 +153,7 @@ static void make_plan(request_rec *r, struct aka_direct *conn)
     aka_direct_tick(conn, now_us);
     if (aka_connection_respond(&conn->core, &response, now_us)
         == AKA_PLAN_ANNOUNCE) {
-        announce_close(r);
+        aka_announce_close(r);
     }
     aka_keep_alive_header_limit(
         r, aka_connection_advertised_us(&conn->core, now_us));

@@ -256,6 +256,20 @@ def test_large_bodies_cross_to_the_new_generation(old_site):
         assert digest(download.body) == digest(content)
 
 
+def test_a_site_s_own_connection_header_keeps_nobody_in_an_old_gateway(old_site):
+    server = old_site("Header always set Connection keep-alive")
+    content = publish_random(server, "file")
+    poster, stray, upgrader = (server.visit(SAFARI) for _ in range(3))
+    old = processes(server)
+    restart_as(server, "new")
+    post = poster.request("/post.php", SAFARI, body=content)
+    assert (verdict(post), post.body.decode()) == ((200, "new", True), digest(content))
+    assert verdict(stray.request("/missing", SAFARI)) == (404, "new", True)
+    declined = upgrader.request(headers={**SAFARI, "Upgrade": "websocket"})
+    assert verdict(declined) == (200, "new", True)
+    await_end(old)
+
+
 def test_a_request_may_wait_through_several_restarts(old_site):
     server = old_site(workers=1)
     with only_worker_busy(server):
