@@ -53,6 +53,16 @@ static bool is_cut_short(const request_rec *r)
            && r->bytes_sent < apr_atoi64(length);
 }
 
+/* A gateway keeps its promises after a restart. So that old ones do not pile
+ * up, none is longer than the time since the restart before last. */
+static aka_us longest_promise_us(aka_us now_us)
+{
+    aka_us then_us = AKA_LOAD(&aka_gateways.slots.head->restarts_us[1]);
+
+    return then_us == 0 ? AKA_NEVER
+                        : aka_since(then_us, now_us) / AKA_SECOND * AKA_SECOND;
+}
+
 /* Settles, once for each response, how long the connection is kept after it. */
 static aka_us promise_us(struct aka_exchange *exchange, const request_rec *r)
 {
@@ -84,6 +94,9 @@ static aka_us promise_us(struct aka_exchange *exchange, const request_rec *r)
                                  .peer = &peer,
                                  .spare_us = start->spare_us,
                                  .number = (uint64_t)start->sent_us});
+    exchange->promised_us =
+        aka_min(exchange->promised_us,
+                aka_max(longest_promise_us(start->sent_us), least_us));
     return exchange->promised_us;
 }
 

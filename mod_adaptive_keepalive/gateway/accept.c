@@ -10,8 +10,7 @@
 /* At once, before the others have their turn. */
 #define ACCEPTS_MAX 16
 
-/* For how many more restarts at the same width half the table must have room.
- */
+/* Half of the table keeps room for this many generations like this one. */
 #define RESTARTS_AHEAD 3
 
 #define LISTENER_EVENTS (EPOLLIN | EPOLLEXCLUSIVE)

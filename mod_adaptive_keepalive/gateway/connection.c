@@ -255,8 +255,6 @@ static bool closes_safely(const struct aka_held *held)
 
 void aka_held_set_idle(struct aka_held *held)
 {
-    enum aka_phase phase = aka_generation_latest_phase(aka_gateways.slots.head);
-
     if (held->state != AKA_HELD_ACTIVE) {
         return;
     }
@@ -264,7 +262,7 @@ void aka_held_set_idle(struct aka_held *held)
     enter(held, AKA_HELD_IDLE);
     put_in(closes_safely(held) ? &closable : NULL, held);
     /* The children are leaving. Stock closes after a response then, too. */
-    if (phase == AKA_PHASE_DRAINING || phase == AKA_PHASE_STOPPING) {
+    if (aka_generations_have_ended(aka_gateways.slots.head)) {
         held->protocol->shut_down(held->session);
     }
 }
@@ -412,15 +410,12 @@ static aka_us step_handshake(struct aka_held *held)
 }
 
 /* An old gateway should go soon. It keeps its promises only to clients that
- * could lose a request, and only while the very next generation runs. */
+ * could lose a request, and only while new children can serve them. */
 static aka_us idle_due_us(const struct aka_held *held)
 {
-    const struct aka_slots_head *head = aka_gateways.slots.head;
-    enum aka_phase phase = aka_generation_latest_phase(head);
-    bool keeps_promise = phase != AKA_PHASE_DRAINING
-                         && phase != AKA_PHASE_STOPPING
-                         && aka_generation_age(head, aka_gateways.generation)
-                                <= (closes_safely(held) ? 0U : 1U);
+    bool keeps_promise =
+        !aka_generations_have_ended(aka_gateways.slots.head)
+        && (aka_gateways_phase() != AKA_PHASE_REPLACED || !closes_safely(held));
 
     return held->since_us
            + (keeps_promise && held->is_pausing ? held->promised_us

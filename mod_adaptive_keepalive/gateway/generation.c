@@ -153,6 +153,12 @@ static uint32_t count_alive(void)
     return count;
 }
 
+static void note_restart(struct aka_slots_head *head)
+{
+    AKA_STORE(&head->restarts_us[1],
+              atomic_exchange(&head->restarts_us[0], aka_now_us()));
+}
+
 int aka_generation_open(uint32_t wanted, int *inner_ends)
 {
     uint32_t count = aka_ask_mpm(AP_MPMQ_HARD_LIMIT_DAEMONS);
@@ -164,7 +170,10 @@ int aka_generation_open(uint32_t wanted, int *inner_ends)
         || count_alive() + wanted > AKA_GATEWAYS_MAX) {
         aka_generation_end_all();
     }
-    if (!kept->memory && (error = make_shared(bytes)) != 0) {
+    if (kept->memory) {
+        note_restart(kept->memory);
+    }
+    else if ((error = make_shared(bytes)) != 0) {
         return error;
     }
     aka_gateways.generation = aka_ask_mpm(AP_MPMQ_GENERATION);

@@ -55,6 +55,7 @@ struct aka_slots_head {
     _Atomic uint32_t
         latest; /* generation and its phase; first in any version */
     _Atomic uint32_t totals[AKA_TALLIES];
+    _Atomic aka_us restarts_us[2]; /* the last and the one before, or 0 */
     struct aka_gateway_slot gateways[AKA_GATEWAYS_MAX];
 };
 

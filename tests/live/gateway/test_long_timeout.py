@@ -201,7 +201,7 @@ def test_a_graceful_stop_waits_only_for_keep_alive_timeout(site):
     await_end({*old, server.pid})
 
 
-def test_a_promise_outlives_one_graceful_restart_but_not_two(site):
+def test_a_promise_outlives_graceful_restarts(site):
     server = site(
         keepalive_timeout=2,
         maximum=600,
@@ -222,7 +222,18 @@ def test_a_promise_outlives_one_graceful_restart_but_not_two(site):
 
     restart_as(server, "third")
     for client in staying:
-        client.wait_closed()
+        assert client.request(headers=SAFARI).headers["x-edition"] == "third"
     for client in (*browsers, returning, *staying):
         client.close()
     await_end(old_gateways)
+
+
+@plain_only
+def test_quick_restarts_shorten_new_promises(site):
+    server = site(keepalive_timeout=1, maximum=600)
+    started = time.monotonic()
+    server.graceful()
+    assert promise_s(server.connect().request(headers=SAFARI)) == 600
+    server.graceful()
+    promised_s = promise_s(server.connect().request(headers=SAFARI))
+    assert 1 <= promised_s <= max(time.monotonic() - started, 1)
