@@ -9,6 +9,7 @@ import pytest
 from support import build
 from support.client import Client
 from support.installed import OLD_COMMIT, OLD_VERSION, POLICY, VERSION, run
+from support.process import wait_for
 
 CONF = "/etc/apache2/mods-available/adaptive_keepalive.conf"
 
@@ -34,7 +35,11 @@ def packages(stages):
 def system(base, packages, tmp_path):
     system = base.copy_to(tmp_path / "system")
     system.add(packages, "/packages")
-    system.run("apt-get install -y /packages/old/*.deb; a2enmod adaptive_keepalive")
+    system.add_https()
+    system.run("""
+        apt-get install -y /packages/old/*.deb
+        a2enmod adaptive_keepalive http2
+    """)
     yield system
     shutil.rmtree(system.root)
 
@@ -72,3 +77,13 @@ def test_apt_upgrades_a_running_server(system, link, edited):
     assert "exit signal" not in host.output.read_text()
     shipped = run("git", "show", "HEAD:conf/adaptive_keepalive.conf", cwd=build.ROOT)
     assert (system / CONF).read_text() == (before if edited else shipped)
+
+
+def test_an_h2_that_did_nothing_takes_effect_at_the_restart(system, link):
+    with system.start(link.server_prefix, "apache2-foreground") as host:
+        host.execute("sh", "-c", "apt-get install -y /packages/new/*.deb")
+        assert host.get_https("/hello-world/") == ("a post", "1.1")
+
+        host.execute("apachectl", "graceful")
+        host.await_start(2)
+        wait_for(lambda: host.get_https("/hello-world/") == ("a post", "2"), "HTTP/2")

@@ -4,6 +4,7 @@
 import contextlib
 import json
 import re
+import shutil
 
 import pytest
 
@@ -23,11 +24,11 @@ def start(stages, link):
     run(*link.server_prefix, "ip", "address", "add", f"{CONTAINER}/16", "dev", "server")
 
     @contextlib.contextmanager
-    def start():
+    def start(image=stages[""], config=()):
         small = (f"MaxRequestWorkers {WORKERS}", "KeepAliveTimeout 60")
-        options = [word for line in small for word in ("-c", line)]
+        options = [word for line in (*small, *config) for word in ("-c", line)]
         command = ("apache2-foreground", *options)
-        with stages[""].start(link.server_prefix, *command) as container:
+        with image.start(link.server_prefix, *command) as container:
             yield container
         trouble = r"adaptive_keepalive:(?:err|crit).*|.*exit signal.*"
         assert re.findall(trouble, container.output.read_text()) == []
@@ -73,6 +74,14 @@ def test_more_visitors_than_workers_keep_their_connections(start, link, source):
             lambda: status(container)["connections_held"] == len(visitors), "the count"
         )
         assert status(container)["version"] == VERSION
+
+
+def test_with_tls_one_line_gives_php_over_http2(start, stages, tmp_path):
+    image = stages[""].copy_to(tmp_path / "image")
+    image.add_https()
+    with start(image, ["Protocols h2 http/1.1"]) as container:
+        assert container.get_https("/hello-world/") == ("a post", "2")
+    shutil.rmtree(image.root)
 
 
 def test_the_status_page_is_read_from_inside_only(start, link):

@@ -22,6 +22,10 @@ _ENVIRONMENT = (
     "TMPDIR=/tmp",
 )
 
+#: Where Debian's default-ssl site looks.
+_CERTIFICATE = "/etc/ssl/certs/ssl-cert-snakeoil.pem"
+_KEY = "/etc/ssl/private/ssl-cert-snakeoil.key"
+
 
 @dataclass(frozen=True)
 class Container:
@@ -33,6 +37,13 @@ class Container:
         """Like `docker exec`."""
         enter = (f"--target={self.pid}", "--mount", "--pid", "--net", "--root", "--wd")
         return run("nsenter", *enter, *_ENVIRONMENT, *AS_IN_DOCKER, *command)
+
+    def get_https(self, path: str) -> tuple[str, str]:
+        """The body and the HTTP version that curl gets. Needs Image.add_https()."""
+        curl = ("curl", "-fsS", "--cacert", _CERTIFICATE, "-w", " %{http_version}")
+        answer = self.execute(*curl, f"https://localhost{path}")
+        body, _, version = answer.rpartition(" ")
+        return body, version
 
     def await_start(self, starts: int) -> None:
         """Wait until httpd has started, or restarted, so many times."""
@@ -61,6 +72,14 @@ class Image:
     def run(self, script: str) -> str:
         """Like RUN."""
         return run(*self._enter(), "sh", "-ec", script)
+
+    def add_https(self) -> None:
+        self.run(f"""
+            openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=localhost \
+                -keyout {_KEY} -out {_CERTIFICATE}
+            a2enmod ssl
+            a2ensite default-ssl
+        """)
 
     @contextlib.contextmanager
     def start(self, network: Sequence[str], *command: str) -> Iterator[Container]:
