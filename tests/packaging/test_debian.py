@@ -111,4 +111,4 @@ def test_systemd_understands_the_drop_in(system, tmp_path):
         "systemd-analyze", "verify", tmp_path / "aka.service", SYSTEMD_LOG_LEVEL="debug"
     )
     assert "Environment: LD_PRELOAD=libaka.so\n" in dump
-    assert "Environment: AKA_PROTECT=private 127.0.0.1 ::1\n" in dump
+    assert "Environment: AKA_PROTECT=private 198.51.100.0/24\n" in dump
