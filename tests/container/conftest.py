@@ -42,8 +42,12 @@ def i386():
 
 
 @pytest.fixture(scope="session")
-def base():
-    debian = bootstrap(SUITE)
+def debian():
+    return bootstrap(SUITE)
+
+
+@pytest.fixture(scope="session")
+def base(debian):
     layout = Path(__file__).with_name("wordpress-layout.sh").read_text()
     name = f"wordpress-{zlib.crc32(layout.encode()):x}"
     return kept(name, lambda root: debian.copy_to(root).run(layout))
