@@ -23,6 +23,8 @@ from bench.workloads.queue import flood
 from support.certificates import self_signed
 
 _ROUNDS, _TURN_S = 3, 0.8
+# A pool that forks on demand grows only under a load that lasts for seconds.
+_GROWING_TURNS = 6
 _FILES = {
     "tiny.bin": bytes(102),
     "large.bin": bytes(900_000),
@@ -54,6 +56,9 @@ def _take_turns(
             stack.enter_context(testbed.enter(contender(name), settings, docroot))
             for name in names
         ]
+        for each in endpoints if testbed.on_demand else ():
+            for _ in range(_GROWING_TURNS):
+                turn(each)
         rounds = [[_timed(turn, each) for each in endpoints] for _ in range(_ROUNDS)]
     return [
         Result(
