@@ -234,6 +234,9 @@ struct aka_classes aka_classes_of(const struct aka_request *request,
                         || (level <= AKA_LEVEL_ROUTE && level != AKA_LEVEL_QUERY
                             && parts.of[level].length);
 
+        if (level == AKA_LEVEL_HOST) {
+            classes.host = key;
+        }
         if (level == AKA_LEVEL_ADDRESS) {
             classes.client = key;
         }

@@ -179,13 +179,36 @@ static void note_start(struct aka_queue *queue, const struct choice *choice,
     lane->started_us = now_us;
 }
 
+/* A child has to set up TLS for each host that is new to it. So a request goes
+ * to the one that its host had last, if that is free. But one that grows was
+ * admitted for the heap that the offered child has. */
+static bool claim(struct aka_queue *queue, const struct aka_ticket *ticket,
+                  uint32_t *slot)
+{
+    uint64_t host = ticket->classes.host;
+    uint32_t *last = &queue->last_slots[host % AKA_COUNT_OF(queue->last_slots)];
+
+    if (queue->own_slots[*slot].host != host
+        && queue->own_slots[*last].host == host
+        && aka_routes_need(queue, &ticket->classes).usual.growth_kb < SMALL_KB
+        && queue->options.host->claim(*last)) {
+        *slot = *last;
+    }
+    else if (!queue->options.host->claim(*slot)) {
+        return false;
+    }
+    *last = *slot;
+    queue->own_slots[*slot].host = host;
+    return true;
+}
+
 static void start(struct aka_queue *queue, const struct choice *choice,
                   uint32_t slot, aka_us now_us)
 {
     struct aka_ticket *ticket = choice->ticket;
     uint64_t token;
 
-    if (!queue->options.host->claim(slot)) {
+    if (!claim(queue, ticket, &slot)) {
         return;
     }
     token = aka_run_claim(queue, slot);

@@ -126,6 +126,7 @@ struct aka_run {
 struct aka_own_slot {
     struct aka_run run;
     aka_us measured_us;
+    uint64_t host; /* of its latest request */
 };
 
 /* The running requests of all gateways, but for the brief ones. */
@@ -172,6 +173,7 @@ struct aka_queue {
     uint32_t spared; /* of those */
     uint32_t brief;  /* running, and not published */
     uint32_t offered_slot;
+    uint32_t last_slots[256]; /* of hosts, by a part of their key */
 
     aka_us due_us;
     aka_us reviewed_us;

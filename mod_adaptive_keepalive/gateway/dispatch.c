@@ -23,8 +23,7 @@
 static const struct aka_slots *const slots = &aka_gateways.slots;
 
 static struct aka_queue *queue;
-static struct aka_channel *vacant; /* that was last offered to the queue */
-static bool replaces_last_spare;   /* prefork does */
+static bool replaces_last_spare; /* prefork does */
 static bool servers_differ; /* in a rule or a proxy, so that it matters which */
 static bool is_over_budget;
 static apr_array_header_t *status_paths;
@@ -36,7 +35,8 @@ static struct aka_entry *entry_of(struct aka_ticket *ticket)
 
 static bool find_vacancy(struct aka_vacancy *vacancy)
 {
-    vacant = aka_pool_find();
+    const struct aka_channel *vacant = aka_pool_find();
+
     if (!vacant) {
         return false;
     }
@@ -50,15 +50,9 @@ static bool find_vacancy(struct aka_vacancy *vacancy)
     return true;
 }
 
-static bool claim(uint32_t slot)
-{
-    return aka_slots_take(slots, slot);
-}
-
 static bool start(struct aka_ticket *ticket, uint32_t slot)
 {
-    (void)slot;
-    return entry_of(ticket)->events->start(entry_of(ticket), vacant);
+    return entry_of(ticket)->events->start(entry_of(ticket), aka_pool_at(slot));
 }
 
 static const server_rec *server_of(const struct aka_origin *origin,
@@ -160,7 +154,7 @@ bool aka_dispatch_start(void)
 {
     static const struct aka_pool_events events = {add_child, remove_child};
     static const struct aka_queue_host host = {.find_vacancy = find_vacancy,
-                                               .claim = claim,
+                                               .claim = aka_pool_claim,
                                                .start = start,
                                                .refuse = refuse,
                                                .wake = aka_gateways_wake,

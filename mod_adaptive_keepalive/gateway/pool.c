@@ -241,6 +241,19 @@ struct aka_channel *aka_pool_find(void)
     return slot == AKA_NO_SLOT ? NULL : by_slot[slot];
 }
 
+bool aka_pool_claim(uint32_t slot)
+{
+    uint32_t from = aka_gateways.stay_us > 0 ? next_slot : slot;
+
+    return aka_slots_find(slots, usable, from) == slot
+           && aka_slots_take(slots, slot);
+}
+
+struct aka_channel *aka_pool_at(uint32_t slot)
+{
+    return by_slot[slot];
+}
+
 int aka_pool_footprint(uint32_t slot)
 {
     return by_slot[slot] ? by_slot[slot]->footprint : -1;

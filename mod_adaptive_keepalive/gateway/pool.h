@@ -36,6 +36,11 @@ uint32_t aka_pool_count(void);
 /* A free child, or NULL. Whoever takes its slot first has it. */
 struct aka_channel *aka_pool_find(void);
 
+/* Takes that child, if it is free. Where children take turns, it has to be the
+ * one whose turn it is. */
+bool aka_pool_claim(uint32_t slot);
+struct aka_channel *aka_pool_at(uint32_t slot);
+
 /* For aka_footprint_read(), or -1. */
 int aka_pool_footprint(uint32_t slot);
 

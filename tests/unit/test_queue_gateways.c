@@ -25,6 +25,7 @@ static struct {
     int64_t size_kb[WORKERS];
     bool is_asleep;
     int now_ms;
+    struct aka_str host;        /* of the next requests */
     void (*interruption)(void); /* of the next start, once the child has it */
 } pool;
 
@@ -40,8 +41,10 @@ static bool find_vacancy(struct aka_vacancy *vacancy)
 
 static bool claim(uint32_t slot)
 {
+    bool is_free = !pool.is_busy[slot];
+
     pool.is_busy[slot] = true;
-    return true;
+    return is_free;
 }
 
 static bool start(struct aka_ticket *ticket, uint32_t slot)
@@ -134,14 +137,23 @@ static struct aka_ticket *ask(uint32_t gateway, uint32_t max_running)
 {
     struct aka_ticket *ticket = &pool.tickets[pool.sent++];
 
-    aka_queue_add(pool.queues[gateway], ticket,
-                  &(struct aka_arrival){
-                      .request = {.method = {"GET", 3}, .target = {"/", 1}},
-                      .rule = {.id = 7, .max_running = max_running},
-                      .arrived_us = UNIT_AT(pool.now_ms)},
-                  UNIT_AT(pool.now_ms));
+    aka_queue_add(
+        pool.queues[gateway], ticket,
+        &(struct aka_arrival){.request = {.method = {"GET", 3},
+                                          .host = pool.host,
+                                          .target = {"/", 1}},
+                              .rule = {.id = 7, .max_running = max_running},
+                              .arrived_us = UNIT_AT(pool.now_ms)},
+        UNIT_AT(pool.now_ms));
     aka_queue_dispatch(pool.queues[gateway], UNIT_AT(pool.now_ms));
     return ticket;
+}
+
+static uint32_t finish(struct aka_ticket *ticket)
+{
+    aka_queue_finish(pool.queues[0], ticket, UNIT_AT(pool.now_ms));
+    pool.is_busy[ticket->slot] = false;
+    return ticket->slot;
 }
 
 static void run(int ms)
@@ -178,8 +190,7 @@ static void an_end_that_is_heard_late_hides_no_later_request(void **state)
 
     (void)state;
     for (int i = 0; i < 2 * SIGHTINGS; i++) {
-        aka_queue_finish(pool.queues[0], ask(0, 0), UNIT_AT(pool.now_ms));
-        pool.is_busy[0] = false;
+        finish(ask(0, 0));
     }
     brief = ask(0, 0);
     give_the_same_child_a_capped_request();
@@ -268,6 +279,24 @@ static void memory_is_kept_for_a_request_that_grows_late(void **state)
     assert_int_equal(pool.started, 1);
 }
 
+static struct aka_ticket *ask_host(const char *host)
+{
+    pool.host = (struct aka_str){host, strlen(host)};
+    return ask(0, 0);
+}
+
+static void a_host_gets_its_last_child_if_that_is_free(void **state)
+{
+    struct aka_ticket *busy;
+
+    (void)state;
+    busy = ask_host("blog.example");
+    assert_int_equal(finish(ask_host("shop.example")), 1);
+    assert_int_equal(finish(busy), 0);
+    assert_int_equal(ask_host("shop.example")->slot, 1);
+    assert_int_equal(ask_host("shop.example")->slot, 0);
+}
+
 #define TEST(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
 
 int main(void)
@@ -278,6 +307,7 @@ int main(void)
         TEST(a_cap_holds_while_a_gateway_waits_for_a_cpu),
         TEST(two_gateways_do_not_take_the_same_memory),
         TEST(memory_is_kept_for_a_request_that_grows_late),
+        TEST(a_host_gets_its_last_child_if_that_is_free),
         TEST(gateways_with_requests_are_no_busy_neighbours),
     };
 

@@ -46,7 +46,8 @@ struct aka_classes {
 
     uint64_t exact; /* the route's key if nothing were pooled */
 
-    /* The address's own key, also while it is pooled with other new ones. */
+    /* Their own keys, also while they are pooled with other new ones. */
+    uint64_t host;
     uint64_t client;
 
     /* The key of its User-Agent, or 0 for a browser's. The queue sets it. */

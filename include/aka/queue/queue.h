@@ -83,7 +83,7 @@ struct aka_queue_host {
     /* False if no child is free. */
     bool (*find_vacancy)(struct aka_vacancy *vacancy);
 
-    /* False if another gateway has just taken that child. */
+    /* False if that child is not to be had, as when it has just been taken. */
     bool (*claim)(uint32_t slot);
 
     /* Gives the request to the claimed child. False if that has gone. */
