@@ -12,6 +12,9 @@
 /* How long a client has to see the first GOAWAY, if it answers no PING. */
 #define NOTICE_US AKA_SECOND
 
+/* Busy clients can keep the gateways of this many old generations running. */
+#define GENERATIONS_MAX 16U
+
 /* The kernel would take megabytes of an image, and a style sheet that is ready
  * a moment later could not get past them. */
 #define UNSENT_BYTES (32 * 1024)
@@ -41,13 +44,16 @@ static void go_away(struct connection *connection)
  * their idle timeout, unless the new children cannot serve them. */
 static bool has_to_go_away(const struct aka_http2_streams *streams)
 {
+    const struct aka_slots_head *head = aka_gateways.slots.head;
     enum aka_phase phase;
 
     if (streams->must_close || !aka_gateway_is_draining()) {
         return streams->must_close;
     }
-    phase = aka_generation_latest_phase(aka_gateways.slots.head);
+    phase = aka_generation_latest_phase(head);
     return streams->is_browser || phase == AKA_PHASE_DRAINING
+           || aka_generation_age(head, aka_gateways.generation)
+                  > GENERATIONS_MAX
            || (phase == AKA_PHASE_STOPPING
                && aka_list_is_empty(&streams->requests)
                && aka_loop_now_us - streams->sent_us >= NOTICE_US);
