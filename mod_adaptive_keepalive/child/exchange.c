@@ -6,6 +6,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include <ap_listen.h>
@@ -337,6 +338,7 @@ bool aka_exchange_run(apr_pool_t *pool, const conn_rec *model, int channel,
         (struct aka_exchange){.start = *start,
                               .channel = channel,
                               .socket = descriptor,
+                              .out.forks_file = -1,
                               .is_unread = aka_gateways.forks_per_request};
     if (fd < 0) {
         /* A script has used up this child's descriptors. */
@@ -359,10 +361,19 @@ bool aka_exchange_run(apr_pool_t *pool, const conn_rec *model, int channel,
         end_exchange(exchange, &end);
     }
     is_whole = exchange->is_channel_whole;
+    aka_close(&exchange->out.forks_file);
     apr_pool_clear(pool);
     current = NULL;
     aka_child.held = NULL;
     return is_whole;
+}
+
+void aka_exchange_prepare_fork(void)
+{
+    if (current && !current->is_unread && !current->start.has_socket
+        && current->out.forks_file < 0) {
+        current->out.forks_file = memfd_create("aka-forks", MFD_CLOEXEC);
+    }
 }
 
 /* The number stays taken, since httpd will still close it. */
@@ -371,7 +382,15 @@ void aka_exchange_disown(void)
     apr_os_sock_t fd = -1;
     int dead;
 
-    if (!current || current->start.has_socket
+    if (!current) {
+        return;
+    }
+    /* What was kept back is the original's to send. */
+    current->out.gathered = 0;
+    if (current->start.has_socket && current->out.filter) {
+        current->out.filter->ctx = NULL;
+    }
+    if (current->start.has_socket
         || apr_os_sock_get(&fd, current->apr_socket) != APR_SUCCESS || fd < 0) {
         return;
     }

@@ -60,6 +60,8 @@ struct aka_exchange {
         bool is_tunnel;            /* which leaves it to the filters to flush */
         const char *tunnel_status; /* that would make it one, or NULL */
         apr_status_t failure;
+        int forks_file;     /* what a script's forks have written, or -1 */
+        off_t forks_offset; /* up to which that has been sent */
     } out;
 };
 
@@ -88,8 +90,9 @@ bool aka_exchange_run(apr_pool_t *pool, const conn_rec *model, int channel,
                       const struct aka_start *start, struct aka_str rest,
                       int descriptor);
 
-/* In a script's fork, closes the copy of the channel that serves as a socket.
- */
+/* For just before a script forks, and then for the fork. The second closes the
+ * copy of the channel that serves as a socket. */
+void aka_exchange_prepare_fork(void);
 void aka_exchange_disown(void);
 
 /* NULL unless the gateway holds the client's connection. */

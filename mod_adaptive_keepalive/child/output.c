@@ -2,7 +2,10 @@
 /* Takes the place of httpd's own output filter. Without TLS the child writes to
  * the client itself, and from the first byte that would block, the gateway
  * does. A request is logged only after its bytes have gone to one or the other.
- */
+ *
+ * A script's fork has no channel, or its output could reach a later request's
+ * client. It uses the socket as on stock. With none, it writes to a file in
+ * memory, which the original process sends before its own next output. */
 #include "child/exchange.h"
 
 #include <errno.h>
@@ -19,6 +22,9 @@
 
 /* httpd's own filter keeps less than this back until more comes. */
 #define WRITE_MIN 4096U
+
+/* Of a script's forks. One may run on long after anybody reads its output. */
+#define FORKS_BYTES_MAX (64L << 20)
 
 static ap_filter_rec_t *filter_handle;
 
@@ -142,6 +148,14 @@ static void flush(struct aka_exchange *exchange, bool has_more)
     if (done == length) {
         return;
     }
+    if (aka_work_is_disowned()) {
+        if (lseek(exchange->out.forks_file, 0, SEEK_CUR) > FORKS_BYTES_MAX
+            || write(exchange->out.forks_file, gathered, length)
+                   != (ssize_t)length) {
+            fail(exchange, APR_EPIPE);
+        }
+        return;
+    }
     relay(exchange, &(struct aka_frame){.type = AKA_FRAME_OUTPUT},
           (struct iovec){gathered + done, length - done}, -1);
     exchange->out.credit_bytes -= (int64_t)(length - done);
@@ -252,6 +266,36 @@ static void send_file(struct aka_exchange *exchange, apr_file_t *file, int fd,
     }
 }
 
+static void gather_file(struct aka_exchange *exchange, int fd, off_t offset,
+                        int64_t length)
+{
+    while (length > 0 && !exchange->out.failure) {
+        size_t got = read_file(exchange, fd, offset, length);
+
+        offset += (off_t)got;
+        length -= (int64_t)got;
+        exchange->out.gathered += got;
+        if (exchange->out.gathered == sizeof gathered) {
+            flush(exchange, length > 0);
+        }
+    }
+}
+
+/* The original may add a response of its own, so no other request follows. */
+static void take_from_forks(struct aka_exchange *exchange)
+{
+    off_t from = exchange->out.forks_offset;
+    off_t to = exchange->out.forks_file < 0 || aka_work_is_disowned()
+                   ? from
+                   : lseek(exchange->out.forks_file, 0, SEEK_CUR);
+
+    if (to > from) {
+        exchange->out.forks_offset = to;
+        exchange->c->keepalive = AP_CONN_CLOSE;
+        gather_file(exchange, exchange->out.forks_file, from, to - from);
+    }
+}
+
 /* Returns false for a bucket that has to be read like any other. */
 static bool take_file(struct aka_exchange *exchange, const apr_bucket *b)
 {
@@ -267,20 +311,11 @@ static bool take_file(struct aka_exchange *exchange, const apr_bucket *b)
         return false;
     }
     apr_os_file_get(&fd, file);
-    if (b->length > sizeof gathered) {
+    if (b->length > sizeof gathered && !aka_work_is_disowned()) {
         send_file(exchange, file, fd, &frame);
-        return true;
     }
-    while (frame.file.length > 0 && !exchange->out.failure) {
-        size_t got = read_file(exchange, fd, (off_t)frame.file.offset,
-                               frame.file.length);
-
-        frame.file.offset += (int64_t)got;
-        frame.file.length -= (int64_t)got;
-        exchange->out.gathered += got;
-        if (exchange->out.gathered == sizeof gathered) {
-            flush(exchange, frame.file.length > 0);
-        }
+    else {
+        gather_file(exchange, fd, (off_t)b->start, (int64_t)b->length);
     }
     return true;
 }
@@ -377,6 +412,7 @@ static apr_status_t output_filter(ap_filter_t *f, apr_bucket_brigade *bb)
     if (apr_os_sock_get(&fd, exchange->apr_socket) != APR_SUCCESS || fd < 0) {
         fail(exchange, APR_EBADF);
     }
+    take_from_forks(exchange);
     while (!APR_BRIGADE_EMPTY(bb)) {
         apr_bucket *b = APR_BRIGADE_FIRST(bb);
 

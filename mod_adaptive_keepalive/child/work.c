@@ -455,7 +455,7 @@ static void child_init(apr_pool_t *pchild, server_rec *s)
     }
     ap_max_requests_per_child = 0;
     sigaction(AP_SIG_GRACEFUL, &graceful, &child.graceful);
-    pthread_atfork(NULL, NULL, after_fork);
+    pthread_atfork(aka_exchange_prepare_fork, NULL, after_fork);
 }
 
 void aka_work_register(void)

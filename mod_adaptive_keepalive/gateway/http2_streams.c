@@ -405,6 +405,10 @@ void aka_http2_streams_advance(struct aka_http2_streams *streams)
             destroy(request);
         }
         else if (stream) {
+            /* Nothing takes output that follows the end of a response. */
+            if (request->is_closed && !aka_output_is_empty(&stream->output)) {
+                aka_http2_cut_off(stream, ECONNRESET);
+            }
             stream->is_pausing =
                 wire->turn_left <= 0 && !wire->is_blocked && !request->is_closed
                 && !aka_http2_block_of(streams->session, &request->http2);
