@@ -346,7 +346,7 @@ void aka_pool_dismiss(uint32_t keep)
     for (uint32_t slot = 0; slot < slots->count; slot++) {
         struct aka_channel *channel = by_slot[slot];
 
-        if (!is_idle(slot)) {
+        if (!channel || !is_idle(slot)) {
             continue;
         }
         if (keep > 0 && channel->child.generation == newest) {
