@@ -218,12 +218,3 @@ void aka_text_status(const struct aka_writer *out,
     aka_text_advice(out, snapshot, style);
     put_vhosts(out, snapshot, style);
 }
-
-void aka_render_text(const struct aka_writer *out,
-                     const struct aka_snapshot *snapshot)
-{
-    const struct aka_text_style style = {80, AKA_TOP_ROWS, false};
-
-    aka_text_status(out, snapshot, &style);
-    aka_text_top(out, snapshot, &style);
-}

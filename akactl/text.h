@@ -21,7 +21,4 @@ aka_text_fn aka_text_advice; /* then the peaks, and what the gateway does */
 aka_text_fn aka_text_watch;  /* then every vhost that is shown */
 aka_text_fn aka_text_status; /* then both */
 
-/* The status and the top lists, for 80 columns. */
-aka_render_fn aka_render_text;
-
 #endif

@@ -24,19 +24,4 @@ static inline bool aka_tls_is_absent(const struct aka_tls *tls)
     return tls->lost && !tls->begun;
 }
 
-static inline bool aka_tls_has_begun(const struct aka_tls *tls)
-{
-    return tls->begun;
-}
-
-static inline bool aka_tls_has_keys(const struct aka_tls *tls)
-{
-    return tls->has_keys;
-}
-
-static inline void aka_tls_lose(struct aka_tls *tls)
-{
-    tls->lost = true;
-}
-
 #endif

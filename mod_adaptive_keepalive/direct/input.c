@@ -32,7 +32,7 @@ static bool follow_records(struct aka_tls *tls, apr_bucket_brigade *bb)
         }
         if (apr_bucket_read(b, &bytes, &length, APR_NONBLOCK_READ)
             != APR_SUCCESS) {
-            aka_tls_lose(tls);
+            tls->lost = true;
             break;
         }
         aka_tls_feed(tls, bytes, length);

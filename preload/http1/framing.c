@@ -59,6 +59,12 @@ unsigned aka_requests_traits(const struct aka_requests *requests)
     return requests->traits;
 }
 
+static void lose_track(struct aka_framing *framing)
+{
+    framing->requests.parser.state = AKA_PARSER_LOST;
+    framing->response.state = AKA_PARSER_LOST;
+}
+
 void aka_framing_read(struct aka_framing *framing, const void *bytes,
                       size_t length)
 {
@@ -68,7 +74,7 @@ void aka_framing_read(struct aka_framing *framing, const void *bytes,
         uint64_t is_head = framing->requests.parser.head.is_head_method;
 
         if (framing->unanswered == PIPELINE_MAX) {
-            aka_framing_lose(framing);
+            lose_track(framing);
             return;
         }
         framing->bodiless |= is_head << framing->unanswered++;
@@ -89,7 +95,7 @@ static void answer(struct aka_framing *framing)
         !(framing->bodiless & 1) && head->status != 204 && head->status != 304;
 
     if (framing->unanswered == 0) {
-        aka_framing_lose(framing);
+        lose_track(framing);
         return;
     }
     if (head->status < 200) {
@@ -119,12 +125,6 @@ void aka_framing_wrote(struct aka_framing *framing, const void *bytes,
 void aka_framing_wrote_unseen(struct aka_framing *framing, uint64_t length)
 {
     aka_parser_skip(&framing->response, length);
-}
-
-void aka_framing_lose(struct aka_framing *framing)
-{
-    framing->requests.parser.state = AKA_PARSER_LOST;
-    framing->response.state = AKA_PARSER_LOST;
 }
 
 enum aka_framing_state aka_framing_state(const struct aka_framing *framing)

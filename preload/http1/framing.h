@@ -51,8 +51,6 @@ void aka_framing_wrote(struct aka_framing *framing, const void *bytes,
 /* Bytes that the server sent without their passing through its memory. */
 void aka_framing_wrote_unseen(struct aka_framing *framing, uint64_t length);
 
-void aka_framing_lose(struct aka_framing *framing);
-
 enum aka_framing_state aka_framing_state(const struct aka_framing *framing);
 
 /* aka_requests_traits(), and AKA_TRAIT_STOCK if a response showed it. */

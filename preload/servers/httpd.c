@@ -109,16 +109,15 @@ static void on_read(struct aka_shim_conn *conn, const void *bytes,
     }
     view->drained = length == 0;
     aka_tls_feed(&view->tls, bytes, length);
-    conn->is_encrypted = aka_tls_has_begun(&view->tls);
+    conn->is_encrypted = view->tls.begun;
     serving_fd = conn->fd;
     if (!conn->is_encrypted) {
         aka_requests_feed(&view->requests, bytes, length);
     }
     else if (!view->sees_plaintext && !aka_idle_is_over(conn)
              && !aka_connection_has_responded(&conn->core)) {
-        aka_connection_enter(&conn->core, aka_tls_has_keys(&view->tls)
-                                              ? AKA_SILENT
-                                              : AKA_HANDSHAKE);
+        aka_connection_enter(&conn->core,
+                             view->tls.has_keys ? AKA_SILENT : AKA_HANDSHAKE);
     }
 }
 

@@ -3,7 +3,7 @@
  * stay inside it, and pass on nothing that a terminal would act on. */
 #include "damage.h"
 
-#include "akactl/text.h"
+#include "tests/unit/render_text.h"
 
 static void check_text(void *context, const char *text, size_t length)
 {
@@ -20,7 +20,7 @@ static void report(const struct aka_state *state, size_t format, aka_us now_us)
 {
     static aka_render_fn *const renderers[] = {
         aka_render_json,  aka_render_prometheus, aka_render_auto,
-        aka_render_html,  aka_render_section,    aka_render_text,
+        aka_render_html,  aka_render_section,    render_text,
         aka_render_index, aka_render_top_json};
     struct aka_snapshot *snapshot = malloc(aka_snapshot_bytes(state));
     size_t written = 0;

@@ -8,7 +8,7 @@
 
 #include "aka/report/activity.h"
 #include "aka/report/advice.h"
-#include "akactl/text.h"
+#include "render_text.h"
 
 #define NOW_US (UNIT_EPOCH_US + 600 * AKA_SECOND)
 
@@ -16,7 +16,7 @@ static const struct aka_shape shape = {.vhosts = 5, .groups = 2, .records = 16};
 
 static aka_render_fn *const renderers[] = {
     aka_render_json,  aka_render_prometheus, aka_render_html,
-    aka_render_text,  aka_render_section,    aka_render_auto,
+    render_text,      aka_render_section,    aka_render_auto,
     aka_render_index, aka_render_top_json,
 };
 
@@ -209,7 +209,7 @@ static void what_goes_direct_is_listed_once_and_the_rest_counted(void **unused)
     }
     take();
     assert_renders(aka_render_html, "&#60;a&#62; go direct, because of this.");
-    assert_renders(aka_render_text, "4 more reasons");
+    assert_renders(render_text, "4 more reasons");
 }
 
 static void a_flood_gets_a_rule_unless_its_route_is_unfit_for_one(void **unused)
@@ -439,7 +439,7 @@ static void the_shim_tells_of_requests_that_it_cannot_read(void **unused)
     (void)unused;
     aka_count(&state, 0, AKA_COUNT_OPAQUE, 3);
     take();
-    assert_renders(aka_render_text, "whose TLS is not OpenSSL");
+    assert_renders(render_text, "whose TLS is not OpenSSL");
 }
 
 static void the_sentence_follows_the_settings(void **unused)
@@ -485,7 +485,7 @@ static void every_request_but_a_connections_first_is_a_reuse(void **unused)
     aka_count(&state, 0, AKA_COUNT_REQUESTS, 2000);
     aka_count(&state, 0, AKA_COUNT_CONNECTIONS, 500);
     take();
-    assert_renders(aka_render_text, " 1,500  75% of requests");
+    assert_renders(render_text, " 1,500  75% of requests");
 }
 
 static void assert_all_printable(void)
