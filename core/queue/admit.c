@@ -3,9 +3,6 @@
  * and the limits. The guard overrides the last two when nothing moves. */
 #include "queue/private.h"
 
-/* How far back from the newest request the guard looks for one of a lane. */
-#define PROBE_DEPTH 64
-
 /* How many times longer the guard waits where a probe may well do harm. */
 #define RELUCTANCE 8
 
@@ -46,17 +43,6 @@ static bool is_call(const struct aka_queue *queue,
     return classes->agent && classes->agent == AKA_LOAD(&queue->shared->caller)
            && (calls_itself(queue, now_us)
                || aka_running(queue, classes->agent) == 0);
-}
-
-/* As when its requests wait for its session's lock, which holds up no other. */
-static bool is_one_other_client_stuck(const struct aka_queue *queue,
-                                      const struct aka_need *need,
-                                      const struct aka_classes *classes)
-{
-    struct aka_run_count route = aka_tally_of(&queue->survey.tally, need->key);
-
-    return route.running > 1 && 4 * route.of_one_client > 3 * route.running
-           && aka_running(queue, need->key + classes->client) == 0;
 }
 
 /* The workers that it must leave to requests that end. It leaves half as many
@@ -137,7 +123,6 @@ enum aka_hold aka_admit(struct aka_queue *queue, const struct aka_bid *bid,
         return AKA_HOLD_RULE;
     }
     if (takes_reserve(queue, workers_to_leave(queue, &need, now_us), vacancy)
-        && !is_one_other_client_stuck(queue, &need, &bid->classes)
         && !is_call(queue, &bid->classes, now_us)) {
         return AKA_HOLD_RESERVE;
     }
@@ -161,9 +146,7 @@ uint64_t aka_admit_lane_key(const struct aka_queue *queue,
     traits = traits << 2 | (aka_need_is_quick(need) + aka_need_is_brief(need));
     traits = traits << 1 | aka_load_is_costly(need);
     traits = traits << 1 | aka_load_is_helped(need);
-    traits = traits << 1
-             | (is_one_other_client_stuck(queue, need, &ticket->classes)
-                || is_call(queue, &ticket->classes, now_us));
+    traits = traits << 1 | is_call(queue, &ticket->classes, now_us);
     traits = traits << 1 | ticket->is_local;
     traits = traits << 1 | (ticket->is_gone && ticket->is_safe);
     traits = traits << 32 | (ticket->rule.max_running ? ticket->rule.id : 0);
@@ -204,7 +187,7 @@ static bool is_stalled_on_reserve(const struct aka_queue *queue,
     int64_t waiting = count_held_by_reserve(queue);
 
     if (left > aka_max(reserve_of(queue) / 2, 1)) {
-        return is_due || (quiet_us >= PATIENCE_US && waiting < left);
+        return is_due;
     }
     if (is_due && AKA_LOAD(&stall->probes) == 0 && held_us >= PATIENCE_US
         && (waiting <= aka_min(queue->survey.doubtful / 2, BROWSER_REQUESTS)
@@ -232,17 +215,14 @@ static bool is_stalled(const struct aka_queue *queue,
     struct aka_need need =
         aka_routes_need(queue, &aka_lane_first(lane)->classes);
     unsigned probes = (unsigned)aka_min(AKA_LOAD(&stall->probes), 16);
-    aka_us overdue_us = aka_need_overdue_us(&need);
-    aka_us patience_us = aka_clamp(overdue_us, 2 * PATIENCE_US, 3 * PATIENCE_US)
-                         << probes;
+    aka_us patience_us = 2 * PATIENCE_US << probes;
     aka_us waited_us = now_us - aka_max(lane->opened_us, lane->started_us);
     aka_us still_us =
         aka_min(waited_us, aka_since(AKA_LOAD(&stall->moved_us), now_us));
 
     if (lane->hold == AKA_HOLD_RESERVE) {
-        return is_stalled_on_reserve(
-            queue, &need,
-            still_us >= aka_min(overdue_us, PATIENCE_US) << probes, now_us);
+        return is_stalled_on_reserve(queue, &need,
+                                     still_us >= PATIENCE_US << probes, now_us);
     }
     if (lane->hold == AKA_HOLD_MEMORY
         && need.usual.growth_kb >= queue->allowance.available_kb) {
@@ -288,7 +268,6 @@ struct aka_ticket *aka_guard_probe(struct aka_queue *queue,
                                    aka_us now_us)
 {
     struct aka_stall *stall = &queue->shared->stalls[lane->hold];
-    struct aka_link *link = queue->tickets.previous;
     struct aka_ticket *call;
 
     if (aka_since(AKA_LOAD(&stall->held_us), now_us) >= PATIENCE_US) {
@@ -313,12 +292,6 @@ struct aka_ticket *aka_guard_probe(struct aka_queue *queue,
             && vacancy->free == 1)
         || !is_stalled(queue, lane, stall, now_us)) {
         return NULL;
-    }
-    for (unsigned i = 0; i < PROBE_DEPTH && link != &queue->tickets; i++) {
-        if (((struct aka_ticket *)link)->lane == lane) {
-            return (struct aka_ticket *)link;
-        }
-        link = link->previous;
     }
     return AKA_CONTAINER_OF(lane->tickets.previous, struct aka_ticket,
                             lane_link);

@@ -237,9 +237,6 @@ struct aka_classes aka_classes_of(const struct aka_request *request,
         if (level == AKA_LEVEL_HOST) {
             classes.host = key;
         }
-        if (level == AKA_LEVEL_ADDRESS) {
-            classes.client = key;
-        }
         if (has_text && sight && !sight(key, context)) {
             key = key_at(request, &parts, level, parent, true, hasher);
             classes.pooled |= (uint16_t)(1U << level);

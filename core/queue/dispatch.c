@@ -215,6 +215,7 @@ static void start(struct aka_queue *queue, const struct choice *choice,
     if (!queue->options.host->start(ticket, slot)) {
         return;
     }
+    aka_order_note_start(queue, ticket);
     note_start(queue, choice, now_us);
     aka_ticket_leave_line(queue, ticket);
 

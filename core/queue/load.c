@@ -344,6 +344,15 @@ static bool are_cpus_full(const struct aka_queue *queue,
                && is_too_soon(queue, need, now_us));
 }
 
+/* The kernel would let it pass requests that take four times as long. The more
+ * of its kind run, the lower that average is, so they cannot become a crowd. */
+static bool is_light(const struct aka_queue *queue, const struct aka_need *need)
+{
+    return need->is_timed
+           && 4 * (need->usual.time_us / AKA_MS) * queue->survey.limited
+                  < queue->survey.limited_ms;
+}
+
 enum aka_hold aka_load_admit(const struct aka_queue *queue,
                              const struct aka_need *need, aka_us now_us)
 {
@@ -357,5 +366,7 @@ enum aka_hold aka_load_admit(const struct aka_queue *queue,
     if (gauge && is_full(gauge, aka_running(queue, backend), 1, now_us)) {
         return AKA_HOLD_BACKEND;
     }
-    return are_cpus_full(queue, need, now_us) ? AKA_HOLD_CPU : AKA_HOLD_NONE;
+    return !is_light(queue, need) && are_cpus_full(queue, need, now_us)
+               ? AKA_HOLD_CPU
+               : AKA_HOLD_NONE;
 }

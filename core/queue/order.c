@@ -130,19 +130,15 @@ static void set_weight(struct aka_queue *queue, struct aka_ticket *ticket,
 
 /* The milliseconds that it is expected to take, up to a second. So a page's
  * many files weigh less than a few searches, and one export is no flood. */
-static uint32_t weight_of(const struct aka_queue *queue,
-                          const struct aka_ticket *ticket,
-                          const struct aka_need *need, aka_us now_us)
+static uint32_t weight_of(const struct aka_ticket *ticket,
+                          const struct aka_need *need, uint32_t part)
 {
     aka_us time_us = need->is_timed ? need->usual.time_us : QUICK_US;
 
     if (ticket->is_gone || ticket->refusal) {
         return 0;
     }
-    if (need->is_timed && aka_route_is_stuck(queue, need, now_us)) {
-        time_us = aka_since(need->usual.ended_us, now_us);
-    }
-    return (uint32_t)(1 + aka_min(time_us, PATIENCE_US) / AKA_MS);
+    return (uint32_t)(1 + aka_min(time_us, PATIENCE_US) / part / AKA_MS);
 }
 
 /* With no lane left, tickets share the last, and may wait for its first. */
@@ -201,7 +197,7 @@ void aka_order_add(struct aka_queue *queue, struct aka_ticket *ticket,
 {
     struct aka_need need = aka_routes_need(queue, &ticket->classes);
 
-    set_weight(queue, ticket, weight_of(queue, ticket, &need, now_us));
+    set_weight(queue, ticket, weight_of(ticket, &need, WAITING_PART));
     for (unsigned level = 0; level < AKA_LEVELS; level++) {
         struct aka_membership *member = &ticket->memberships[level];
         struct aka_membership **first =
@@ -218,6 +214,16 @@ void aka_order_add(struct aka_queue *queue, struct aka_ticket *ticket,
     join_lane(lane_for(queue, aka_admit_lane_key(queue, ticket, &need, now_us),
                        now_us),
               ticket);
+}
+
+void aka_order_note_start(struct aka_queue *queue, struct aka_ticket *ticket)
+{
+    struct aka_need need = aka_routes_need(queue, &ticket->classes);
+    uint32_t weight = weight_of(ticket, &need, 1);
+
+    if (weight != ticket->weight) {
+        set_weight(queue, ticket, weight);
+    }
 }
 
 void aka_order_remove(struct aka_ticket *ticket)
@@ -292,7 +298,7 @@ bool aka_order_review(struct aka_queue *queue, struct aka_ticket *ticket,
 
     ticket->is_late = aka_order_is_late(queue, ticket, now_us);
     key = aka_admit_lane_key(queue, ticket, &need, now_us);
-    set_weight(queue, ticket, weight_of(queue, ticket, &need, now_us));
+    set_weight(queue, ticket, weight_of(ticket, &need, WAITING_PART));
     rank_anew(queue, ticket);
     if (key == ticket->lane->key) {
         return false;

@@ -132,7 +132,7 @@ struct aka_own_slot {
 /* The running requests of all gateways, but for the brief ones. */
 struct aka_survey {
     struct aka_run_tally
-        tally; /* by route, its clients, application, agent, rule and backend */
+        tally;      /* by route, application, agent, rule and backend */
     aka_us hung_us; /* the latest of the doubtful ones' */
     uint32_t version;
     uint32_t running;
@@ -146,6 +146,8 @@ struct aka_survey {
     uint32_t asleep_overdue;
     uint32_t starting;
     uint32_t young;
+    uint32_t limited; /* they count toward the limit of the CPUs */
+    int64_t limited_ms;
     int64_t cpu_permille;
     int64_t used_kb;
     int64_t swap_kb;
@@ -233,6 +235,9 @@ aka_us aka_need_overdue_us(const struct aka_need *need);
 /* order.c */
 void aka_order_add(struct aka_queue *queue, struct aka_ticket *ticket,
                    aka_us now_us);
+
+/* Gives it the full weight of a request that runs. */
+void aka_order_note_start(struct aka_queue *queue, struct aka_ticket *ticket);
 
 /* Takes it out of its lane. It counts toward its classes until the second. */
 void aka_order_remove(struct aka_ticket *ticket);

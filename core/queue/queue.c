@@ -32,7 +32,7 @@ struct aka_queue *aka_queue_create(const struct aka_queue_options *options)
     if (!queue) {
         return NULL;
     }
-    queue->survey.tally = aka_tally_create(6 * options->slots);
+    queue->survey.tally = aka_tally_create(5 * options->slots);
     if (!queue->survey.tally.counts) {
         free(queue);
         return NULL;

@@ -39,7 +39,6 @@ static struct aka_shared_run describe(const struct aka_queue *queue,
     struct aka_shared_run shared = {
         .route = need->key,
         .application = need->application,
-        .client = ticket->classes.client,
         .agent = ticket->classes.agent,
         .backend = run->cost.backend ? run->cost.backend : need->usual.backend,
         .vouched_us = now_us,
@@ -49,6 +48,10 @@ static struct aka_shared_run describe(const struct aka_queue *queue,
         .rule =
             ticket->rule.max_running && !ticket->refusal ? ticket->rule.id : 0,
         .cpu_permille = cpu_permille_of(run),
+        .time_ms = (uint16_t)(aka_min(aka_max(need->usual.time_us,
+                                              now_us - run->started_us),
+                                      PATIENCE_US)
+                              / AKA_MS),
         .is_runnable = run->wants_cpu,
         .is_helped =
             aka_load_is_helped(need) && run->cost.sleep_us < ENDLESS_US,
@@ -332,9 +335,6 @@ static void tally_run(struct aka_survey *survey,
 
     count->doubtful += run->is_doubtful != 0;
     note_hung(count, run->hung_us);
-    count->of_one_client = (uint32_t)aka_max(
-        count->of_one_client,
-        aka_tally_add(&survey->tally, run->route + run->client)->running);
     count = aka_tally_add(&survey->tally, run->application);
     count->hung += is_first_hung;
     note_hung(count, run->hung_us);
@@ -372,6 +372,10 @@ static void survey_run(struct aka_survey *survey,
         run->is_helped && !run->is_runnable && run->is_overdue;
     survey->asleep += run->is_helped && !run->is_runnable;
     survey->cpu_permille += run->cpu_permille;
+    if (run->cpu_permille || run->is_helped) {
+        survey->limited++;
+        survey->limited_ms += run->time_ms;
+    }
     survey->expected_kb += run->expected_kb;
     if (run->is_young) {
         survey->young++;

@@ -64,13 +64,13 @@ struct aka_route {
 struct aka_shared_run {
     uint64_t route;
     uint64_t application;
-    uint64_t client;
     uint64_t agent;
     uint64_t backend;
     aka_us vouched_us; /* the runs of a gateway that has died drop out */
     aka_us hung_us; /* since when it is overdue or of an unproven route, or 0 */
     uint32_t rule;
     uint32_t expected_kb;  /* that it is yet to take */
+    uint16_t time_ms;      /* that it takes, up to a second */
     uint16_t cpu_permille; /* of one CPU, that it is expected to want */
     uint8_t is_starting;   /* it has yet to be measured */
     uint8_t is_runnable;

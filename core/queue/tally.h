@@ -14,7 +14,6 @@ struct aka_run_count {
     aka_us hung_us; /* since when one of them is, or 0 */
     uint32_t running;
     uint32_t doubtful;
-    uint32_t of_one_client; /* the most that any has */
     uint32_t hung; /* of a route: requests. Of an application: routes */
 };
 

@@ -26,6 +26,10 @@
 /* A request counts toward its classes for this long after its end. */
 #define TRACE_US (4 * AKA_SECOND)
 
+/* A request that waits counts for one part in this many. Otherwise visitors who
+ * have fallen behind would look like a flood, and fall further behind. */
+#define WAITING_PART 8
+
 /* One part in this many of the work goes to the oldest requests, so that none
  * starves. */
 #define OLDEST_PART 4

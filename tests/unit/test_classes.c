@@ -162,32 +162,11 @@ static void a_heap_keeps_its_least_on_top(void **state)
     }
 }
 
-static bool has_seen_none(uint64_t key, void *context)
-{
-    (void)key;
-    (void)context;
-    return false;
-}
-
-static void a_client_keeps_its_key_while_it_is_pooled(void **state)
-{
-    const struct aka_hasher hasher = {hash, {1}};
-    struct aka_request one = get("/", "192.0.2.1");
-    struct aka_request other = get("/", "192.0.2.2");
-    uint64_t key = aka_classes_of(&one, &hasher, has_seen_none, NULL).client;
-
-    (void)state;
-    assert_int_equal(key, aka_classes_of(&one, &hasher, NULL, NULL).client);
-    assert_int_not_equal(
-        key, aka_classes_of(&other, &hasher, has_seen_none, NULL).client);
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(requests_part_where_their_texts_do),
         cmocka_unit_test(new_texts_are_one_class_for_each_extension),
-        cmocka_unit_test(a_client_keeps_its_key_while_it_is_pooled),
         cmocka_unit_test(a_name_has_no_value_and_no_control_character),
         cmocka_unit_test(only_a_whole_proxy_header_names_a_client),
         cmocka_unit_test(a_heap_keeps_its_least_on_top),

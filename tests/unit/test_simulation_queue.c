@@ -51,8 +51,13 @@ static void visitors_get_through_a_flood(void **state)
                  .script = {.sleep_ms = 1000, .spread_percent = 50},
                  .addresses = 60000, .clients = 3 * pools[i].workers);
             site_run(20000);
+            pages.period_ms = files.period_ms = 0;
+            site_run(1100);
+            assert_int_equal(pages.open + files.open, 0);
             assert_served_within(&pages, 1100);
             assert_served_within(&files, 1100);
+            pages.period_ms = 300;
+            files.period_ms = 70;
             site_measure_afresh();
             site_run(10000);
             assert_most_within(&pages, 500);

@@ -46,9 +46,8 @@ struct aka_classes {
 
     uint64_t exact; /* the route's key if nothing were pooled */
 
-    /* Their own keys, also while they are pooled with other new ones. */
+    /* The host's own key, also while it is pooled with other new ones. */
     uint64_t host;
-    uint64_t client;
 
     /* The key of its User-Agent, or 0 for a browser's. The queue sets it. */
     uint64_t agent;
