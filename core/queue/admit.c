@@ -171,11 +171,25 @@ static int64_t count_held_by_reserve(const struct aka_queue *queue)
     return count;
 }
 
-/* Half of the reserve is kept from a flood of requests that hang. It is given
- * up only once no more come, and either all that wait would fit, or they may be
- * the site's calls to itself: one for each that runs. A probe that hangs speaks
- * against that. Until one does, it is not kept from a trickle, nor from those
- * that came after a pause, as quick calls do beside long polls. */
+/* Those that are held are no flood if they are few, or if all of them came well
+ * after those that hang, as quick calls do beside long polls. */
+static bool may_be_quick(const struct aka_queue *queue, int64_t waiting,
+                         aka_us now_us)
+{
+    const struct aka_stall *stall = &queue->shared->stalls[AKA_HOLD_RESERVE];
+    aka_us held_us = aka_since(AKA_LOAD(&stall->held_since_us), now_us);
+    aka_us oldest_us = now_us - aka_queue_oldest(queue)->arrived_us;
+
+    return held_us >= PATIENCE_US
+           && (waiting <= aka_min(queue->survey.doubtful / 2, BROWSER_REQUESTS)
+               || aka_since(queue->survey.hung_us, now_us)
+                      >= aka_max(held_us, oldest_us) + 2 * PATIENCE_US);
+}
+
+/* Half of the reserve is kept from a flood of requests that hang, and from any
+ * once a probe has hung. It is given up only when no more come, and either all
+ * that wait would fit, or they may be the site's calls to itself: one for each
+ * that runs. */
 static bool is_stalled_on_reserve(const struct aka_queue *queue,
                                   const struct aka_need *need, bool is_due,
                                   aka_us now_us)
@@ -183,16 +197,13 @@ static bool is_stalled_on_reserve(const struct aka_queue *queue,
     const struct aka_stall *stall = &queue->shared->stalls[AKA_HOLD_RESERVE];
     int64_t left = (int64_t)queue->options.workers - queue->survey.doubtful;
     aka_us quiet_us = aka_since(AKA_LOAD(&stall->joined_us), now_us);
-    aka_us held_us = aka_since(AKA_LOAD(&stall->held_since_us), now_us);
     int64_t waiting = count_held_by_reserve(queue);
+    bool has_hung = AKA_LOAD(&stall->probes) > 0;
 
     if (left > aka_max(reserve_of(queue) / 2, 1)) {
         return is_due;
     }
-    if (is_due && AKA_LOAD(&stall->probes) == 0 && held_us >= PATIENCE_US
-        && (waiting <= aka_min(queue->survey.doubtful / 2, BROWSER_REQUESTS)
-            || aka_since(queue->survey.hung_us, now_us)
-                   >= held_us + 2 * PATIENCE_US)) {
+    if (is_due && !has_hung && may_be_quick(queue, waiting, now_us)) {
         return true;
     }
     if (waiting <= left) {
@@ -200,8 +211,7 @@ static bool is_stalled_on_reserve(const struct aka_queue *queue,
     }
     return waiting >= aka_running(queue, need->key)
            && waiting <= queue->options.workers
-           && quiet_us
-                  >= (AKA_LOAD(&stall->probes) ? ENDLESS_US : 2 * PATIENCE_US);
+           && quiet_us >= (has_hung ? ENDLESS_US : 2 * PATIENCE_US);
 }
 
 /* Requests that are merely slow look like those that wait for one in this lane.

@@ -133,7 +133,7 @@ struct aka_own_slot {
 struct aka_survey {
     struct aka_run_tally
         tally;      /* by route, application, agent, rule and backend */
-    aka_us hung_us; /* the latest of the doubtful ones' */
+    aka_us hung_us; /* when a doubtful one last began to hang */
     uint32_t version;
     uint32_t running;
     uint32_t doubtful;

@@ -225,8 +225,14 @@ static void a_burst_that_never_ends_leaves_a_worker(void **state)
             site_run(i < 24 ? 1 : 3 * (i - 23));
         }
         site_run(15000);
-        assert_int_equal(exports.running, 7);
         assert_served_within(&pages, 100);
+
+        /* While this has the last worker, the reserve holds nothing back. */
+        FLOW(status, .path = "/status", .script = {.sleep_ms = 1500});
+        site_burst(&status, 1);
+        site_run(5000);
+        assert_int_equal(status.answered, 1);
+        assert_int_equal(exports.running, 7);
     }
 }
 

@@ -15,7 +15,7 @@
 
 /* No site may lock up. An order that favours anyone makes someone wait, so a
  * few are worse off in the other ways; docs/queue.md has the figures. */
-#define WORSE_PERCENT 3
+#define WORSE_PERMILLE 15
 
 #define QUICK_COUNT 100
 #define WARM_MS 4000
@@ -415,7 +415,7 @@ static void random_sites_do_as_well_as_on_stock(void **state)
     }
     print_message("%d of %d sites are worse off\n", faults, site_count);
     assert_int_equal(lockups, 0);
-    assert_in_range(faults, 0, site_count * WORSE_PERCENT / 100);
+    assert_in_range(faults, 0, (site_count * WORSE_PERMILLE + 999) / 1000);
 }
 
 int main(int argc, char **argv)
