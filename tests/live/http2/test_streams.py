@@ -337,8 +337,12 @@ def test_a_busy_library_does_not_keep_a_stopping_server_running(site):
     os.kill(server.pid, signal.SIGWINCH)
 
     def is_sent_away():
-        stream = client.ask("/index.html")
-        client.until(lambda: stream.is_over or client.goaways)
+        try:
+            stream = client.ask("/index.html")
+            client.until(lambda: stream.is_over or client.goaways)
+        except ConnectionError:
+            # After a long stall, the close has overtaken the GOAWAY.
+            return True
         return client.goaways
 
     wait_for(is_sent_away, "a GOAWAY")
