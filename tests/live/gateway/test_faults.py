@@ -91,6 +91,7 @@ def test_a_frozen_gateway_is_stood_in_for_and_keeps_its_connections(site):
 def test_a_frozen_gateway_does_not_outlive_the_server(site):
     server = site(logs=MISHAPS)
     frozen = gateway_of(server, server.visit())
+    gateway.entry(server, "/index.html")
     os.kill(frozen, signal.SIGSTOP)
     os.kill(server.pid, signal.SIGTERM)
     wait_for(lambda: not gateway.is_running(frozen), "it to end")

@@ -153,6 +153,8 @@ def test_a_graceful_stop_finishes_what_has_begun(site):
 def test_a_graceful_stop_ends_at_its_timeout(site):
     server = site(config="GracefulShutdownTimeout 1")
     publish_random(server, "file")
+    server.visit()
+    gateway.entry(server, "/index.html")
     for _ in range(3):
         begin_download(server, "/file")
     old = processes(server)
@@ -168,7 +170,7 @@ def test_a_stop_or_restart_ends_every_process_at_once(site, name):
     begin_download(server, "/file")
     server.graceful()
     client, old = server.visit(), processes(server)
-    time.sleep(0.2)
+    gateway.entry(server, "/index.html")
     os.kill(server.pid, signal.Signals[name])
     await_end(old)
     assert client.read_to_end() == b""
