@@ -320,7 +320,9 @@ static bool take_frame(apr_pool_t *pool, uint32_t i)
         aka_work_retire();
         return true;
     }
+    AKA_STORE(&slots->slots[child.own->id].is_serving, 1);
     run_exchange(pool, &message);
+    AKA_STORE(&slots->slots[child.own->id].is_serving, 0);
     return true;
 }
 
@@ -346,6 +348,7 @@ static bool work(apr_pool_t *pool)
     int timeout_ms;
 
     atomic_store(&slots->slots[child.own->id].pid, getpid());
+    AKA_STORE(&slots->slots[child.own->id].is_serving, 0);
     aka_slots_set_staying(slots, (uint32_t)child.own->id,
                           aka_gateways.generation);
     while (!leaves() && (timeout_ms = join_all()) != 0) {

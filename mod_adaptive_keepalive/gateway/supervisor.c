@@ -45,8 +45,10 @@
 /* One that is silent for Timeout, and at least this long, is ended. */
 #define HUNG_MIN_US (60 * AKA_SECOND)
 
-/* How long idle children may take to exit once they have been replaced. */
+/* How long children are given to exit once they have been replaced, and how
+ * long while several that have no request are still there. */
 #define OLD_CHILDREN_US (30 * AKA_MS)
+#define IDLE_CHILDREN_US AKA_SECOND
 
 /* Of all configurations, for as long as downloads keep the old ones. */
 #define PROCESSES_MAX 1024
@@ -367,13 +369,15 @@ static uint32_t active_wanted(void)
 }
 
 /* prefork starts new children as it finds old ones dead, and otherwise sleeps
- * for a second. On stock the idle ones have died by now. Ours have waited for
- * word of this generation, and need a moment. */
+ * for a second, after which it replaces only one a second. On stock the idle
+ * ones have died by now. Ours have waited for word of this generation, and need
+ * a moment. */
 static void await_old_children(void)
 {
-    aka_us until_us = aka_now_us() + OLD_CHILDREN_US;
+    aka_us began_us = aka_now_us();
 
-    while (ap_exists_scoreboard_image() && aka_now_us() < until_us) {
+    while (ap_exists_scoreboard_image()) {
+        uint32_t idle = 0;
         uint32_t alive = 0;
         uint32_t dead = 0;
 
@@ -385,10 +389,14 @@ static void await_old_children(void)
                 && waitid(P_PID, (id_t)pid, &info, WEXITED | WNOHANG | WNOWAIT)
                        == 0) {
                 *(info.si_pid ? &dead : &alive) += 1;
+                idle += !info.si_pid && AKA_LOAD(&slots->slots[slot].pid) == pid
+                        && !AKA_LOAD(&slots->slots[slot].is_serving);
             }
         }
         /* The last one waits to be replaced. */
-        if (alive <= (dead > 0)) {
+        if (alive <= (dead > 0)
+            || aka_now_us() - began_us
+                   >= (idle > 1 ? IDLE_CHILDREN_US : OLD_CHILDREN_US)) {
             return;
         }
         apr_sleep(AKA_MS);

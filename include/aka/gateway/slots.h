@@ -49,6 +49,7 @@ struct aka_gateway_slot {
 struct aka_slot {
     _Alignas(64) _Atomic int32_t pid; /* 0 if it has no child */
     _Atomic uint32_t stays; /* its generation plus 1, or 0 if it is leaving */
+    _Atomic uint32_t is_serving;
 };
 
 struct aka_slots_head {
