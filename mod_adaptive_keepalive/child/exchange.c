@@ -231,17 +231,6 @@ static bool admit(struct aka_exchange *exchange)
     return !start->is_direct || start->has_socket;
 }
 
-/* Stock httpd serves a connection whose handshake is done, whatever versions
- * and ciphers a restart allows, but not once KeepAliveTimeout has passed. */
-static bool has_begun_in_time(const struct aka_exchange *exchange)
-{
-    const struct aka_start *start = &exchange->start;
-
-    return start->sent_us - start->waited_us - start->reading_us
-               - exchange->c->base_server->keep_alive_timeout
-           <= AKA_LOAD(&aka_gateways.slots.head->restarts_us[0]);
-}
-
 /* Returns false if no request may be read. */
 static bool connect_held(struct aka_exchange *exchange, bool is_inherited)
 {
@@ -273,8 +262,7 @@ static bool connect_held(struct aka_exchange *exchange, bool is_inherited)
                                      "mod_ssl could not be shown a handshake");
         return false;
     }
-    return !is_inherited || has_begun_in_time(exchange)
-           || aka_standin_is_allowed(exchange);
+    return !is_inherited || aka_standin_is_allowed(exchange);
 }
 
 static void run_hooks(struct aka_exchange *exchange)

@@ -385,39 +385,23 @@ def test_a_connection_to_a_listener_that_has_gone_is_closed(site):
 STRICTER_TLS = {
     "version": "SSLProtocol TLSv1.3",
     "cipher": "SSLCipherSuite ECDHE-ECDSA-AES256-GCM-SHA384",
+    "certificate": "SSLVerifyClient require\nSSLCACertificateFile cert.pem",
 }
 
 
 @tls_only
 @pytest.mark.parametrize("rule", STRICTER_TLS.values(), ids=STRICTER_TLS)
-def test_a_handshake_that_would_now_fail_lasts_only_as_on_stock(site, rule):
-    server = site(workers=1, keepalive_timeout=1, maximum=600)
-    context = client_context(TLS_1_2, ciphers="ECDHE-ECDSA-AES128-GCM-SHA256")
-    late, waiting = (server.visit(SAFARI, context=context) for _ in range(2))
-    with only_worker_busy(server):
-        waiting.send(request_bytes("/post.php?waiting", SAFARI, body=b"form"))
-        await_queued(server, 1)
-        server.config += f"\n{rule}"
-        server.graceful()
-        time.sleep(1.1)
-    assert answer_of(waiting).status == 200
-    late.send(request_bytes("/post.php?late", SAFARI, body=b"form"))
-    assert (late.read_to_end(), runs(server)["late"]) == (b"", 0)
-
-
-@tls_only
-def test_a_connection_that_would_now_need_a_certificate_is_closed(site):
+def test_a_connection_whose_handshake_would_now_fail_is_closed(site, rule):
     server = site(workers=1, logs=["AH02008", "SSL Library Error"])
-    rule = "SSLVerifyClient require\nSSLCACertificateFile cert.pem"
-    assert_closed_unserved(server, f"{server.config}\n{rule}")
+    context = client_context(TLS_1_2, ciphers="ECDHE-ECDSA-AES128-GCM-SHA256")
+    assert_closed_unserved(server, f"{server.config}\n{rule}", context=context)
 
 
 @tls_only
 def test_a_stricter_rule_spares_connections_that_meet_it(old_site):
-    server = old_site(keepalive_timeout=1, maximum=600)
+    server = old_site()
     client = server.visit(SAFARI)
     restart_as(server, "new", STRICTER_TLS["version"])
-    time.sleep(1.1)
     assert verdict(client.request()) == (200, "new", True)
 
 
