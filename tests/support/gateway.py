@@ -125,6 +125,11 @@ def entry(server: Server, target: str) -> Entry:
     return found
 
 
+def await_ended(server: Server, count: int) -> None:
+    """A child tells its gateway of the end only after the client has the response."""
+    wait_for(lambda: server.state()["requests_total"] == count, f"{count} to end")
+
+
 def new_id() -> str:
     return f"id{next(_serial)}"
 
@@ -256,7 +261,14 @@ def holders(server: Server, client: Client, among: Iterable[int]) -> list[int]:
     query = f"ss -Htne sport = :{port} dport = :{client.port}"
     listing = subprocess.check_output(query.split(), text=True)
     inode = listing.partition("ino:")[2].split()[0]
-    return [pid for pid in among if f"socket:[{inode}]" in descriptors(pid).values()]
+
+    def holds(pid: int) -> bool:
+        try:
+            return f"socket:[{inode}]" in descriptors(pid).values()
+        except (FileNotFoundError, ProcessLookupError):
+            return False
+
+    return list(filter(holds, among))
 
 
 def gateway_of(server: Server, client: Client) -> int:

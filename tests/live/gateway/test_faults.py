@@ -3,6 +3,7 @@
 
 import os
 import signal
+import threading
 import time
 
 import pytest
@@ -29,6 +30,8 @@ from support.process import descriptors, wait_for
 #: Whatever we say of a gateway, and what the parent says of a process we killed.
 MISHAPS = [r"AKA005\d", "exit signal (Killed|Segmentation)"]
 NO_CORE = ["prlimit", "--core=0"]
+#: The last of a crowd waits until all the others have been served.
+CROWD_PATIENCE_S = 120
 
 
 @pytest.mark.parametrize("name", ["SIGKILL", "SIGSEGV", "SIGTERM"])
@@ -119,8 +122,7 @@ def test_a_child_that_dies_while_it_is_free_costs_nothing(site):
     client = server.visit()
     for n in range(3):
         child = int(client.request(f"/pid.php?{n}").body)
-        gateway.entry(server, f"/pid.php?{n}")
-        time.sleep(0.2)
+        gateway.await_ended(server, 2 * n + 2)
         faults.kill(child)
         server.await_exit({child})
         assert client.request(f"/post.php?form{n}", body=b"form").status == 200
@@ -135,17 +137,23 @@ def test_a_frozen_child_holds_up_only_its_own_request(site):
 
 
 def test_more_clients_than_descriptors_are_all_served(site):
-    """They leave only when they are told to, or at KeepAliveTimeout."""
-    server = site(
-        prefix=["prlimit", "--nofile=128"], keepalive_timeout=3, maximum=3, logs=MISHAPS
-    )
+    """They leave only when they are told to, or at KeepAliveTimeout.
+
+    That is long, so that the gateways fill even if the clients come slowly.
+    """
+    server = site(prefix=["prlimit", "--nofile=128"], maximum=60, logs=MISHAPS)
     content = publish_random(server, "file", 200_000)
+    # A full gateway gives up a handshake whose client is silent for a second, and
+    # hundreds of threads at once would make each other wait for that long.
+    one_handshake = threading.Lock()
 
     def browse(n):
-        client = server.connect(slow_reader=True)
-        client.send(request_bytes("/file" if n % 2 else f"/post.php?form{n}"))
+        with one_handshake:
+            client = server.connect(slow_reader=True)
+            client.socket.settimeout(CROWD_PATIENCE_S)
+            client.send(request_bytes("/file" if n % 2 else f"/post.php?form{n}"))
         response = client.read_head()
-        time.sleep(0.3)
+        time.sleep(0.1 if n % 2 else 0)
         body = client.read_body(response)
         assert digest(body) == digest(content if n % 2 else digest(b"").encode())
         if response.announces_close:
@@ -177,7 +185,7 @@ def watch_growth(server):
 
 
 def test_unread_responses_are_bounded_in_all_and_none_is_lost(site):
-    server = site(workers=8, env=PLAIN_ASAN)
+    server = site(workers=8, env=PLAIN_ASAN, config=f"Timeout {CROWD_PATIENCE_S}")
     content = publish_random(server, "page", BUFFERED_BYTES)
     clients = [server.connect(slow_reader=True) for _ in range(500)]
     for client in clients:
@@ -191,6 +199,7 @@ def test_unread_responses_are_bounded_in_all_and_none_is_lost(site):
 
     def read(client):
         with client:
+            client.socket.settimeout(CROWD_PATIENCE_S)
             return digest(client.read_response().body)
 
     assert set(in_parallel(read, clients)) == {digest(content)}
