@@ -21,7 +21,7 @@ from support.setups import Setup
 
 MODULES = ["alias", "cgi", "deflate", "env", "filter", "headers", "rewrite"]
 LOG = (
-    r"%{remote}p %a %v %V %H %m %>s \"%r\" %{Host}i %{HTTP2}e %{H2_STREAM_ID}e"
+    r"%a %v %V %H %m %>s \"%r\" %{Host}i %{HTTP2}e %{H2_STREAM_ID}e"
     r" %{SSL_PROTOCOL}x %{sum}^ti"
 )
 CONFIG = f"""
@@ -219,9 +219,8 @@ def play(server, case, **options):
     if case.trailers:
         client.send(client.headers(stream, case.trailers))
     client.finish(stream)
-    port = client.client.port
     client.close()
-    return port, stream
+    return stream
 
 
 def comparable(server, stream):
@@ -253,10 +252,13 @@ def comparable(server, stream):
 
 
 def outcomes(server, cases, **options):
-    played = {name: play(server, case, **options) for name, case in cases.items()}
-    answered = {
-        str(port) for port, stream in played.values() if stream.reset != Error.PROTOCOL
+    # A port may come again, so each case has an address of its own.
+    sources = {name: f"127.2.0.{n}" for n, name in enumerate(cases, 1)}
+    played = {
+        name: play(server, case, source=sources[name], **options)
+        for name, case in cases.items()
     }
+    answered = {sources[name] for name in cases if played[name].reset != Error.PROTOCOL}
 
     def logged():
         # mod_http2 prints a null pointer for a path that is too long.
@@ -267,8 +269,8 @@ def outcomes(server, cases, **options):
 
     log = wait_for(logged, "all to be logged") if answered else {}
     return {
-        name: comparable(server, stream) | {"log": log.get(str(port))}
-        for name, (port, stream) in played.items()
+        name: comparable(server, stream) | {"log": log.get(sources[name])}
+        for name, stream in played.items()
     }
 
 
