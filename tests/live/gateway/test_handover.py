@@ -340,6 +340,7 @@ def test_two_generations_share_one_memory_budget(serve):
 def test_without_a_gateway_to_follow_the_old_generation_drains(old_site):
     server = old_site(workers=4, direct=True)
     kept, old = server.visit(SAFARI), processes(server)
+    gateway.await_ended(server, 1)
     path = "/nap.php?100"
     waiting = [send(server, path, source=f"127.0.5.{n}") for n in range(1, 25)]
     restart_as(server, "new", "AdaptiveKeepAliveShare Off")

@@ -123,7 +123,12 @@ class Play:
         def browse(n):
             if n == len(users):
                 return self.restart_at(restarts)
-            return [self.visit(steps, f"127.8.0.{n + 1}") for steps in users[n]]
+            for steps in users[n]:
+                # The last generation has a visit, however late it comes.
+                if steps is users[0][-1]:
+                    wait_for(lambda: self.edition == len(restarts), "restarts", 120)
+                self.visit(steps, f"127.8.0.{n + 1}")
+            return None
 
         in_parallel(browse, range(len(users) + 1))
 

@@ -127,7 +127,8 @@ def test_a_blank_line_after_a_body_leaves_the_promise_whole(site):
     client = site(keepalive_timeout=1, maximum=3).connect()
     client.send(request_bytes("/echo", SAFARI, body=b"form"))
     client.read_response()
-    client.send(b"\r\n")
+    # This leaves the client's clock running from the request.
+    client.socket.sendall(client.encode(b"\r\n"))
     assert client.wait_closed() > 2
 
 
@@ -138,7 +139,8 @@ def test_another_module_s_daemon_has_no_way_to_a_gateway(site):
 
     def daemon():
         for pid in server.children():
-            with open(f"/proc/{pid}/cmdline") as name:
+            # The last generation's children are exiting.
+            with contextlib.suppress(OSError), open(f"/proc/{pid}/cmdline") as name:
                 if name.read().startswith("daemon"):
                     return pid
         return None

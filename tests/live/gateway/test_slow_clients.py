@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: Apache-2.0
 """Unfinished requests, slow readers and closing connections hold no worker."""
 
+import contextlib
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -246,8 +247,10 @@ def test_each_byte_of_an_unfinished_record_earns_time(site, rate, status):
     headers = {**SAFARI, "Transfer-Encoding": "chunked"}
     client.send(request_bytes("/echo", headers, method="POST"))
     wire = client.encode(b"%x\r\n%s\r\n0\r\n\r\n" % (len(body), body))
-    for at in range(0, len(wire), 2000):
-        time.sleep(0.4)
-        client.socket.sendall(wire[at : at + 2000])
+    # After a 408 the server reads on for only two seconds.
+    with contextlib.suppress(ConnectionError):
+        for at in range(0, len(wire), 2000):
+            time.sleep(0.4)
+            client.socket.sendall(wire[at : at + 2000])
     response = client.read_response()
     assert (response.status, response.body == body) == (status, status == 200)

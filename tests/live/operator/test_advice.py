@@ -8,6 +8,7 @@ import time
 
 import pytest
 
+from live.operator.scenes import Site
 from live.operator.tools import SHIPPED_CONFIG, STATUS_MODULES, akactl, report, text_of
 from support import faults
 from support.client import CHROME, PROXIED, request_bytes
@@ -208,12 +209,13 @@ def test_the_root_parent_logs_a_stall_and_no_text_from_shared_memory(serve):
 
 def test_quick_requests_call_for_more_workers(serve_php):
     server = serve_php(Setup("prefork", gateway=True), workers=4)
-    for number in range(120):
-        client = server.connect(source=f"127.1.{number}.1")
-        server.publish(f"{'p' * (number % 20 + 1)}.php", "<?php usleep(100000);")
-        client.send(request_bytes(f"/{'p' * (number % 20 + 1)}.php", CLOSE))
-    wait_for(lambda: server.state()["queue_delay_ms"] >= 1500, "a long wait")
-    state = advice(server)
+    with Site(server) as site:
+        site.set_database_ms(100)
+        for name in (f"{'p' * length}.php" for length in range(1, 21)):
+            server.publish(name, '<?php usleep(1000 * file_get_contents("database"));')
+            site.ask(6, f"/{name}")
+        wait_for(lambda: server.state()["queue_delay_ms"] >= 1500, "a long wait")
+        state = advice(server)
     assert (state["bottleneck"], state["verdict"]) == ("slow_requests", "more_workers")
     assert state["workers_serving_peak"] == 4
     assert "MaxRequestWorkers to 8" in state["advice"]
