@@ -36,13 +36,20 @@ static bool calls_itself(const struct aka_queue *queue, aka_us now_us)
     return aka_since(AKA_LOAD(&queue->shared->called_us), now_us) < ENDLESS_US;
 }
 
+static bool is_from(const struct aka_classes *classes, uint64_t sender)
+{
+    return sender
+           && (classes->senders[0] == sender || classes->senders[1] == sender);
+}
+
 /* Until one has ended, the supposed calls are tried one at a time. */
 static bool is_call(const struct aka_queue *queue,
                     const struct aka_classes *classes, aka_us now_us)
 {
-    return classes->agent && classes->agent == AKA_LOAD(&queue->shared->caller)
-           && (calls_itself(queue, now_us)
-               || aka_running(queue, classes->agent) == 0);
+    uint64_t caller = AKA_LOAD(&queue->shared->caller);
+
+    return is_from(classes, caller)
+           && (calls_itself(queue, now_us) || aka_running(queue, caller) == 0);
 }
 
 /* The workers that it must leave to requests that end. It leaves half as many
@@ -250,23 +257,28 @@ static bool is_stalled(const struct aka_queue *queue,
            && (probes == 0 || still_us >= patience_us);
 }
 
-/* A site's calls to itself come from one program, whatever their detour, and
- * not from that of the requests which wait for them. The first is held as soon
- * as any request is, or stock's pool would be full before it came. */
+/* A site's calls to itself have one sender, whatever their detour, and not that
+ * of the requests which wait for them. The first is held as soon as any request
+ * is, or stock's pool would be full before it came. Callers and calls then take
+ * turns, and a new address stands out once it has been seen often enough. */
 static struct aka_ticket *find_call(const struct aka_queue *queue,
                                     const struct aka_lane *lane)
 {
     const struct aka_link *link = lane->tickets.next;
+    int64_t depth = aka_min(reserve_of(queue) + 2 * SIGHTINGS, lane->count);
 
-    for (uint32_t i = 0; i < reserve_of(queue) && i < lane->count; i++) {
+    for (; depth > 0; depth--, link = link->next) {
         struct aka_ticket *ticket =
             AKA_CONTAINER_OF(link, struct aka_ticket, lane_link);
 
-        if (ticket->classes.agent
-            && aka_running(queue, ticket->classes.agent) == 0) {
-            return ticket;
+        for (size_t i = 0; i < AKA_COUNT_OF(ticket->classes.senders); i++) {
+            uint64_t sender = ticket->classes.senders[i];
+
+            if (sender && aka_running(queue, sender) == 0) {
+                AKA_STORE(&queue->shared->caller, sender);
+                return ticket;
+            }
         }
-        link = link->next;
     }
     return NULL;
 }
@@ -293,7 +305,6 @@ struct aka_ticket *aka_guard_probe(struct aka_queue *queue,
         && aka_since(AKA_LOAD(&stall->held_since_us), now_us) < ENDLESS_US
         && aka_running(queue, AKA_LOAD(&queue->shared->caller)) == 0
         && (call = find_call(queue, lane))) {
-        AKA_STORE(&queue->shared->caller, call->classes.agent);
         return call;
     }
     /* Full CPUs leave no worker idle that could serve it. */
@@ -312,8 +323,7 @@ void aka_admit_note_end(const struct aka_queue *queue,
 {
     struct aka_shared *shared = queue->shared;
 
-    if (run->ticket->classes.agent
-        && run->ticket->classes.agent == AKA_LOAD(&shared->caller)
+    if (is_from(&run->ticket->classes, AKA_LOAD(&shared->caller))
         && takes_reserve(queue, reserve_of(queue), &(struct aka_vacancy){0})) {
         AKA_STORE(&shared->called_us, now_us);
     }

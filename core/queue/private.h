@@ -132,7 +132,7 @@ struct aka_own_slot {
 /* The running requests of all gateways, but for the brief ones. */
 struct aka_survey {
     struct aka_run_tally
-        tally;      /* by route, application, agent, rule and backend */
+        tally;      /* by route, application, sender, rule and backend */
     aka_us hung_us; /* when a doubtful one last began to hang */
     uint32_t version;
     uint32_t running;

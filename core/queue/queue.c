@@ -32,7 +32,7 @@ struct aka_queue *aka_queue_create(const struct aka_queue_options *options)
     if (!queue) {
         return NULL;
     }
-    queue->survey.tally = aka_tally_create(5 * options->slots);
+    queue->survey.tally = aka_tally_create(6 * options->slots);
     if (!queue->survey.tally.counts) {
         free(queue);
         return NULL;
@@ -107,8 +107,14 @@ void aka_queue_add(struct aka_queue *queue, struct aka_ticket *ticket,
         .is_unread = request->method.length == 0,
     };
     if (!aka_str_starts(arrival->agent, "mozilla/")) {
-        ticket->classes.agent = hasher->hash(
-            arrival->agent.text, arrival->agent.length, hasher->secret);
+        uint64_t agent = hasher->hash(arrival->agent.text,
+                                      arrival->agent.length, hasher->secret);
+
+        ticket->classes.senders[0] = agent;
+        ticket->classes.senders[1] =
+            arrival->agent.length
+                ? agent
+                : agent + ticket->classes.keys[AKA_LEVEL_ADDRESS];
     }
     ticket->deadline.key = time_out_us(queue, ticket);
     aka_heap_add(&queue->deadlines, &ticket->deadline);

@@ -39,7 +39,7 @@ static struct aka_shared_run describe(const struct aka_queue *queue,
     struct aka_shared_run shared = {
         .route = need->key,
         .application = need->application,
-        .agent = ticket->classes.agent,
+        .senders = {ticket->classes.senders[0], ticket->classes.senders[1]},
         .backend = run->cost.backend ? run->cost.backend : need->usual.backend,
         .vouched_us = now_us,
         .hung_us = need->is_timed ? run->overdue_us : run->started_us,
@@ -338,8 +338,9 @@ static void tally_run(struct aka_survey *survey,
     count = aka_tally_add(&survey->tally, run->application);
     count->hung += is_first_hung;
     note_hung(count, run->hung_us);
-    if (run->agent && run->is_doubtful) {
-        aka_tally_add(&survey->tally, run->agent);
+    if (run->senders[0] && run->is_doubtful) {
+        aka_tally_add(&survey->tally, run->senders[0]);
+        aka_tally_add(&survey->tally, run->senders[1]);
     }
     if (run->rule) {
         aka_tally_add(&survey->tally, run->rule);

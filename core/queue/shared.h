@@ -64,7 +64,7 @@ struct aka_route {
 struct aka_shared_run {
     uint64_t route;
     uint64_t application;
-    uint64_t agent;
+    uint64_t senders[2];
     uint64_t backend;
     aka_us vouched_us; /* the runs of a gateway that has died drop out */
     aka_us hung_us; /* since when it is overdue or of an unproven route, or 0 */
@@ -144,7 +144,7 @@ struct aka_shared {
     _Atomic uint32_t gateways_used;
     _Atomic aka_us
         crowded_us;          /* a quick request last had to wait for a worker */
-    _Atomic uint64_t caller; /* the agent with which the site may call itself */
+    _Atomic uint64_t caller; /* the sender as which the site may call itself */
     _Atomic aka_us called_us;   /* such a call last ended in a full pool */
     _Atomic aka_us starting_us; /* a gateway has the lock of start_alone() */
 

@@ -934,6 +934,11 @@ static void steady_callers_get_through_at_any_share_of_the_pool(void **state)
         FLOW(pages, .path = "/graphql", .addresses = 500,
              .script = {.first_sleep_ms = 140 * callers, .calls = &calls});
         pages.agent = i % 3 ? NULL : "okhttp";
+        if (i % 8 < 2) {
+            pages.agent = calls.agent = "";
+            pages.addresses = 500000;
+            calls.addresses = 1;
+        }
         site_burst(&calls, i & 8 ? 4 : 0);
         site_run(3000);
         pages.period_ms = 140;
@@ -941,7 +946,10 @@ static void steady_callers_get_through_at_any_share_of_the_pool(void **state)
         pages.period_ms = 0;
         site_run(140 * callers + 6000);
         assert_int_equal(pages.answered, pages.sent);
-        assert_in_range(calls.longest_ms, 0, 500);
+        /* If only a new address tells them apart, the first two wait. */
+        if (i % 16 >= 2) {
+            assert_in_range(calls.longest_ms, 0, 500);
+        }
     }
 }
 

@@ -49,8 +49,9 @@ struct aka_classes {
     /* The host's own key, also while it is pooled with other new ones. */
     uint64_t host;
 
-    /* The key of its User-Agent, or 0 for a browser's. The queue sets it. */
-    uint64_t agent;
+    /* The program that sent it: by its User-Agent, and if it has none, also by
+     * its address. The queue sets them, unless it is a browser. */
+    uint64_t senders[2];
 
     /* The route's host and extension, as one. Requests that share those often
      * share an application. */
