@@ -94,7 +94,7 @@ def test_a_flood_on_pretty_urls_gets_a_rule_that_works(open_site):
     with open_site(GATEWAY) as site:
         server = site.server
         site.ask(32, "/search.php/{word}/")
-        state = judged(server, "limit_flood", "localhost/search.php/*")
+        judged(server, "limit_flood", "localhost/search.php/*")
         first = json_of("top", server)["top"]["routes"][0]
         assert first["name"] == "localhost/search.php/*"
         assert first["waiting"] > 16
@@ -106,13 +106,19 @@ def test_a_flood_on_pretty_urls_gets_a_rule_that_works(open_site):
         rule, most = re.search(
             r"^ +(AdaptiveKeepAliveQueue .*max=(\d+))$", advice, re.M
         ).groups()
-        assert int(most) < state["top"]["routes"][0]["running"]
+
+        # Requests that began together end together, so at times few or none run.
+        def running():
+            return server.state()["top"]["routes"][0]["running"]
+
+        wait_for(lambda: running() > int(most), "more to run than the rule allows")
+        old_children = set(server.children())
         server.config += f"\n{rule}"
         server.graceful()
+        server.await_exit(old_children)
         wait_for(lambda: server.state()["bottleneck"] == "rule", "the rule", 60)
-        state = server.state()
-    assert state["verdict"] == "coping"
-    assert 0 < state["top"]["routes"][0]["running"] <= int(most)
+        assert server.state()["verdict"] == "coping"
+        assert wait_for(running, "some to run") <= int(most)
 
 
 def test_a_denied_route_gives_way_to_what_holds_the_workers_now(open_site):

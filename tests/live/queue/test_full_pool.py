@@ -20,7 +20,8 @@ def visit(site, **options):
 def fill(site, count, path, **options):
     """Returns when those that got in are at the gate, and the rest are queued."""
     clients = site.burst(count, path, gate="store", **options)
-    site.await_started(path, site.server.workers // 2)
+    # On a busy machine, the limit of the CPUs may hold some back for a while.
+    site.await_started(path, 3 * site.server.workers // 4)
     wait_for(
         lambda: site.server.state()["gateway"]["queued"] + site.started(path) == count,
         "the rest to be queued",
