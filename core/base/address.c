@@ -124,7 +124,7 @@ bool aka_range_parse(struct aka_range *range, const char *text, size_t length)
     const char *slash = memchr(text, '/', length);
     struct aka_str address = {text, slash ? (size_t)(slash - text) : length};
     unsigned width = parse_address(range, address);
-    unsigned bits;
+    unsigned bits = 0;
 
     if (width == 0 || !slash) {
         return width != 0;

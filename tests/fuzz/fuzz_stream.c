@@ -65,7 +65,7 @@ void aka_loop_post(struct aka_source *source)
 
 void aka_loop_wake_at(struct aka_source *source, aka_us due_us)
 {
-    source->deadline.due_us = due_us;
+    source->deadline.key = due_us;
 }
 
 void aka_loop_free(struct aka_source *source)
@@ -298,7 +298,7 @@ static void step_child(struct input *input)
     }
 }
 
-static void read_output(struct aka_writer *out, size_t most)
+static void read_output(struct aka_output *out, size_t most)
 {
     struct aka_str got = aka_output_peek(out, most);
 
