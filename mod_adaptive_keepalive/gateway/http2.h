@@ -49,6 +49,7 @@ struct aka_http2_request {
     bool has_length;
     bool has_timed_out; /* waiting for its body */
     bool is_counted;
+    bool follows_stop; /* it came when the server was stopping */
 };
 
 /* The session's owner is a struct aka_http2_streams. */

@@ -178,18 +178,35 @@ static void judge_head(struct aka_http2_request *request)
                            || (limit > 0 && length > (double)limit);
 }
 
-/* While the server stops, a client that has had no GOAWAY yet could otherwise
- * keep it running for ever. */
-static bool is_refused(const struct aka_http2_request *request,
-                       struct aka_record record)
+static bool is_overrun(const struct aka_http2_streams *streams)
 {
-    return (record.type == AKA_RECORD_HEAD && !request->streams->is_browser
-            && aka_generation_latest_phase(aka_gateways.slots.head)
-                   == AKA_PHASE_STOPPING)
-           || (aka_holdings.input_bytes
-                   >= OVERRUN_FACTOR * aka_allowance_buffer_bytes()
-               && aka_http2_input_bytes(request->streams->session)
-                      > OVERRUN_INPUT_BYTES);
+    return aka_holdings.input_bytes
+               >= OVERRUN_FACTOR * aka_allowance_buffer_bytes()
+           && aka_http2_input_bytes(streams->session) > OVERRUN_INPUT_BYTES;
+}
+
+/* A busy client must not keep a stopping server running, so it is sent away
+ * once its requests from before the stop have ended. Java would give up its
+ * open requests at that GOAWAY, and is refused the new one instead. */
+static bool admit(struct aka_http2_request *request)
+{
+    struct aka_http2_streams *streams = request->streams;
+    struct aka_str fields = fields_of(request->stream);
+
+    streams->is_browser =
+        streams->is_browser || value_of(fields, "sec-fetch-mode").length > 0;
+    request->follows_stop = aka_generation_latest_phase(aka_gateways.slots.head)
+                            == AKA_PHASE_STOPPING;
+    AKA_EACH (aka_http2_request, each, &streams->requests) {
+        if (!request->follows_stop || !each->follows_stop) {
+            return true;
+        }
+    }
+    if (aka_str_starts(value_of(fields, "user-agent"), "java-http-client/")) {
+        return false;
+    }
+    streams->must_close = true;
+    return true;
 }
 
 static bool on_input(struct aka_http2_stream *http2, struct aka_record record,
@@ -198,7 +215,7 @@ static bool on_input(struct aka_http2_stream *http2, struct aka_record record,
     struct aka_http2_request *request = request_of(http2);
     struct aka_stream *stream = request->stream;
 
-    if (!has_begun(request) && is_refused(request, record)) {
+    if (!has_begun(request) && is_overrun(request->streams)) {
         release(request);
         return false;
     }
@@ -207,9 +224,9 @@ static bool on_input(struct aka_http2_stream *http2, struct aka_record record,
         stream, (struct aka_str){(const char *)&record, sizeof record});
     aka_stream_add_input(stream, payload);
     stream->has_input_ended = record.is_last;
-    if (record.type == AKA_RECORD_HEAD && !request->streams->is_browser) {
-        request->streams->is_browser =
-            value_of(fields_of(stream), "sec-fetch-mode").length > 0;
+    if (record.type == AKA_RECORD_HEAD && !admit(request)) {
+        release(request);
+        return false;
     }
     if (record.type == AKA_RECORD_HEAD && !record.is_last) {
         judge_head(request);

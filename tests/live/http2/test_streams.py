@@ -330,7 +330,23 @@ def test_java_loses_no_open_request_in_restarts_or_a_stop(site, tmp_path):
             assert java.stdout.readline() == "HTTP_2 done\n"
 
 
-def test_a_busy_library_does_not_keep_a_stopping_server_running(site):
+def test_a_library_is_served_while_a_stop_waits_for_its_request(site):
+    server = site(keepalive_timeout=60)
+    client, browser = Http2Client(server), Http2Client(server)
+    browser.bodies([browser.ask("/index.html", BROWSER)])
+    with Gate(server) as gate:
+        first = client.ask(f"/wait.php?{gate.id}")
+        await_runs(server, gate, 1)
+        os.kill(server.pid, signal.SIGWINCH)
+        browser.read_to_end()
+        browser.close()
+        assert client.get("/index.html") == b"hello\n"
+        assert not client.goaways
+    assert client.bodies([first]) == [b"done"]
+
+
+@pytest.mark.parametrize("agent", ["Go-http-client/2.0", "Java-http-client/17"])
+def test_a_busy_library_does_not_keep_a_stopping_server_running(site, agent):
     server = site(keepalive_timeout=60)
     client = Http2Client(server)
     client.get("/index.html")
@@ -338,7 +354,7 @@ def test_a_busy_library_does_not_keep_a_stopping_server_running(site):
 
     def is_sent_away():
         try:
-            stream = client.ask("/index.html")
+            stream = client.ask("/index.html", {"user-agent": agent})
             client.until(lambda: stream.is_over or client.goaways)
         except ConnectionError:
             # After a long stall, the close has overtaken the GOAWAY.
