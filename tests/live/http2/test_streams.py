@@ -357,8 +357,9 @@ def test_a_busy_library_does_not_keep_a_stopping_server_running(site, agent):
             stream = client.ask("/index.html", {"user-agent": agent})
             client.until(lambda: stream.is_over or client.goaways)
         except ConnectionError:
-            # After a long stall, the close has overtaken the GOAWAY.
-            return True
+            # After a long stall it has closed, and its GOAWAY is still to be read.
+            client.read_to_end()
+            assert client.goaways
         return client.goaways
 
     wait_for(is_sent_away, "a GOAWAY")
