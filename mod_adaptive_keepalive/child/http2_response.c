@@ -75,6 +75,12 @@ static void reset(struct aka_http2_response *response, uint32_t error)
     }
 }
 
+static bool is_upload_over(const struct aka_http2_response *response)
+{
+    return aka_http2_body_has_ended(response->body)
+           || aka_exchange_of(response->c)->start.is_whole;
+}
+
 /* Whether nothing of the response comes after this bucket. A script that has
  * sent all that it announced may mean to work on alone, and an HTTP/1 client
  * would not wait for it either. But that end would stop a client's upload. */
@@ -86,8 +92,7 @@ static bool is_last(const struct aka_http2_response *response,
     } while (b != APR_BRIGADE_SENTINEL(bb) && b->length == 0
              && (!APR_BUCKET_IS_METADATA(b) || APR_BUCKET_IS_FLUSH(b)));
     return !response->trailers && !response->chunking
-           && ((response->left_bytes == 0
-                && aka_http2_body_has_ended(response->body))
+           && ((response->left_bytes == 0 && is_upload_over(response))
                || (b != APR_BRIGADE_SENTINEL(bb) && APR_BUCKET_IS_EOS(b)));
 }
 
@@ -259,7 +264,7 @@ static void read_chunk_line(struct aka_http2_response *response, char *line)
     }
     else if (response->chunking == TRAILERS) {
         response->chunking = UNCHUNKED;
-        if (aka_http2_body_has_ended(response->body)) {
+        if (is_upload_over(response)) {
             put_end(response);
         }
     }

@@ -63,6 +63,7 @@ static void describe(struct aka_stream *stream, struct aka_start_parts *parts)
     /* Modules treat the first request of a connection apart. */
     start->keepalives = 1;
     start->is_late = request->has_timed_out && request->has_length;
+    start->is_whole = request->http2.has_whole_request;
     start->has_continued = request->has_continued;
     start->reading_us = stream->entry.queued_us - request->began_us;
     parts->memo = aka_buffer_bytes(&streams->memo);

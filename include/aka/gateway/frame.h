@@ -167,6 +167,7 @@ struct aka_start {
     bool has_continued; /* the gateway has said "100 Continue" */
     bool is_late;       /* the wait for more input has timed out */
     bool must_close;    /* the gateway is full, or on its way out */
+    bool is_whole;      /* the client has sent all of an HTTP/2 request */
     aka_us spare_us;    /* for aka_promise_us() */
     aka_us sent_us;
     aka_us reading_us;

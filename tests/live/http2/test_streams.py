@@ -93,6 +93,25 @@ def test_a_script_may_work_on_after_all_that_it_announced(site):
     await_runs(server, gate, 1)
 
 
+def test_a_script_may_answer_before_it_reads_a_small_body(site):
+    server = site()
+    code = """
+        header("Content-Length: 0");
+        flush();
+        await_gate($id);
+        note(digest());
+    """
+    gateway.publish_script(server, "early.php", code)
+    client = Http2Client(server)
+    with Gate(server) as gate:
+        fields = request_fields(f"/early.php?{gate.id}", "PUT", {"content-length": "4"})
+        stream = client.open(fields, end=False)
+        client.write(stream, b"form")
+        assert client.bodies([stream]) == [b""]
+        client.close()
+    wait_for(lambda: gateway.runs(server)[gateway.digest(b"form")], "the body")
+
+
 def test_a_form_still_runs_if_its_client_closes_while_it_waits(site):
     server = site(workers=1)
     client = Http2Client(server)
