@@ -85,8 +85,8 @@ void aka_dispatch_add(struct aka_entry *entry)
 void aka_dispatch_remove(struct aka_entry *entry)
 {
     (void)entry;
-    REQUIRE(scene.is_queued);
-    scene.is_queued = false;
+    REQUIRE(scene.is_queued || scene.is_started);
+    scene.is_queued = scene.is_started = false;
 }
 
 void aka_dispatch_finish(struct aka_entry *entry)
