@@ -101,7 +101,9 @@ apr_status_t aka_exchange_receive(struct aka_exchange *exchange,
     }
     else if (frame->type == AKA_FRAME_ABORT) {
         aka_child_output_fail(exchange, frame);
-        exchange->in.end = exchange->in.end ? exchange->in.end : APR_ECONNRESET;
+        if (!exchange->in.end && !frame->reply.has_input) {
+            exchange->in.end = APR_ECONNRESET;
+        }
     }
     return APR_SUCCESS;
 }

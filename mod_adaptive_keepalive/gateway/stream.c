@@ -228,6 +228,8 @@ static void reply(struct aka_stream *stream, enum aka_frame_type type)
         .reply = {.credit_bytes = aka_output_credit(&stream->output),
                   .sent_bytes = stream->sent_bytes,
                   .is_all_sent = is_all_sent(stream),
+                  .has_input = stream->has_input_ended && !stream->input_error
+                               && stream->input.length > 0,
                   .error = stream->output.error}};
 
     stop_waiting(stream);

@@ -124,7 +124,8 @@ struct aka_frame {
         struct { /* GO_ON and ABORT */
             int64_t credit_bytes;
             int64_t sent_bytes; /* on the wire, in this exchange */
-            uint32_t is_all_sent;
+            uint16_t is_all_sent;
+            uint16_t has_input; /* the rest of a request that has all come */
             int32_t error;
         } reply;
     };

@@ -112,6 +112,30 @@ def test_a_script_may_answer_before_it_reads_a_small_body(site):
     wait_for(lambda: gateway.runs(server)[gateway.digest(b"form")], "the body")
 
 
+def test_a_script_gets_all_that_its_client_sent_before_it_left(site):
+    server = site()
+    code = """
+        ignore_user_abort(true);
+        echo "thanks";
+        flush();
+        await_gate($id);
+        note(digest());
+    """
+    gateway.publish_script(server, "thanks.php", code)
+    # More than a child is given at first, and less than the stream's window.
+    body = bytes(75_000)
+    client = Http2Client(server)
+    with Gate(server) as gate:
+        length = {"content-length": str(len(body))}
+        fields = request_fields(f"/thanks.php?{gate.id}", "PUT", length)
+        stream = client.open(fields, end=False)
+        client.write(stream, body)
+        client.until(lambda: stream.body)
+        client.cancel(stream)
+        client.ping()
+    wait_for(lambda: gateway.runs(server)[gateway.digest(body)], "the whole body")
+
+
 def test_a_form_still_runs_if_its_client_closes_while_it_waits(site):
     server = site(workers=1)
     client = Http2Client(server)
