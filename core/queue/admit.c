@@ -36,6 +36,16 @@ static bool calls_itself(const struct aka_queue *queue, aka_us now_us)
     return aka_since(AKA_LOAD(&queue->shared->called_us), now_us) < ENDLESS_US;
 }
 
+/* A route does not wait for those calls if one of its requests has had time to
+ * run from start to end since the last. */
+static bool may_call(const struct aka_queue *queue, const struct aka_need *need,
+                     aka_us now_us)
+{
+    return calls_itself(queue, now_us) && !aka_need_is_brief(need)
+           && need->usual.ended_us - aka_need_overdue_us(need)
+                  < AKA_LOAD(&queue->shared->called_us);
+}
+
 static bool is_from(const struct aka_classes *classes, uint64_t sender)
 {
     return sender
@@ -69,7 +79,7 @@ static uint32_t workers_to_leave(const struct aka_queue *queue,
         && need->usual.ended_us < application.hung_us) {
         return reserve_of(queue) / 2;
     }
-    if (calls_itself(queue, now_us) && !aka_need_is_brief(need)) {
+    if (may_call(queue, need, now_us)) {
         return 1;
     }
     return need->usual.time_us >= PATIENCE_US
@@ -85,6 +95,15 @@ bool aka_route_is_suspect(const struct aka_queue *queue,
     return workers_to_leave(queue, need, now_us) > 0;
 }
 
+/* The children from before a restart are not among the vacancy's, but their
+ * requests may fill the rest of the pool. */
+static bool is_last_spare(const struct aka_queue *queue,
+                          const struct aka_vacancy *vacancy)
+{
+    return vacancy->will_grow && vacancy->free == 1
+           && queue->survey.running + 1 < queue->options.workers;
+}
+
 /* Workers whose requests will end are as good as free. But a few of those may
  * be misjudged for a moment: a route's first request, which passes for one of
  * the other new routes, and one that another gateway has yet to publish. Until
@@ -97,7 +116,8 @@ static bool takes_reserve(const struct aka_queue *queue, uint32_t leave,
 
     return leave > 0
            && (doubtful + misjudged + leave >= queue->options.workers
-               || (vacancy->will_grow && doubtful + 1 >= vacancy->children));
+               || (is_last_spare(queue, vacancy)
+                   && doubtful + 1 >= vacancy->children));
 }
 
 /* Each request from elsewhere may be waiting for one from this machine. Any
@@ -309,8 +329,7 @@ struct aka_ticket *aka_guard_probe(struct aka_queue *queue,
     }
     /* Full CPUs leave no worker idle that could serve it. */
     if (lane->hold == AKA_HOLD_RULE || lane->hold == AKA_HOLD_CPU
-        || (lane->hold == AKA_HOLD_RESERVE && vacancy->will_grow
-            && vacancy->free == 1)
+        || (lane->hold == AKA_HOLD_RESERVE && is_last_spare(queue, vacancy))
         || !is_stalled(queue, lane, stall, now_us)) {
         return NULL;
     }
@@ -324,6 +343,7 @@ void aka_admit_note_end(const struct aka_queue *queue,
     struct aka_shared *shared = queue->shared;
 
     if (is_from(&run->ticket->classes, AKA_LOAD(&shared->caller))
+        && queue->survey.doubtful > 0
         && takes_reserve(queue, reserve_of(queue), &(struct aka_vacancy){0})) {
         AKA_STORE(&shared->called_us, now_us);
     }

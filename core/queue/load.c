@@ -224,13 +224,15 @@ static struct aka_gauge *add_gauge(const struct aka_queue *queue,
 }
 
 /* A few connections are left in a backend's listen queue, so that none of its
- * workers waits for the gateway. */
+ * workers waits for the gateway. If more wait there than are ours, another
+ * server uses it too, and would get every turn that we held back. */
 static void sample_backend(const struct aka_queue *queue, uint64_t backend,
                            aka_us now_us)
 {
     int64_t backlog = queue->options.host->read_backlog(backend);
     int64_t running = aka_running(queue, backend);
-    int64_t excess = backlog - 1 - aka_max(running - backlog, 0) / 8;
+    int64_t excess = backlog > running ? running - backlog
+                                       : backlog - 1 - (running - backlog) / 8;
     struct aka_gauge *gauge = gauge_of(queue, backend);
 
     if (!gauge && excess >= 0) {

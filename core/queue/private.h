@@ -137,7 +137,6 @@ struct aka_survey {
     uint32_t version;
     uint32_t running;
     uint32_t doubtful;
-    uint32_t overdue;
     uint32_t local;
     uint32_t runnable;
     uint32_t runnable_overdue;
@@ -225,6 +224,10 @@ void aka_routes_note_progress(const struct aka_queue *queue,
 void aka_routes_note_end(const struct aka_queue *queue,
                          const struct aka_run *run, aka_us now_us);
 bool aka_need_is_quick(const struct aka_need *need);
+
+/* Most of its route's requests are brief, as behind a page cache. The rest
+ * cannot be told from them, so the limits of load treat them as exceptions. */
+bool aka_need_is_cached(const struct aka_need *need);
 
 /* Small, and over before a first measurement would be due. */
 bool aka_need_is_brief(const struct aka_need *need);

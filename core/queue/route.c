@@ -159,6 +159,9 @@ struct aka_need aka_routes_need(const struct aka_queue *queue,
             need.is_guess = true;
         }
     }
+    if (aka_need_is_cached(&need)) {
+        need.usual.backend = 0;
+    }
     return need;
 }
 
@@ -203,6 +206,9 @@ static void learn_end(struct aka_route *route, const struct aka_run *run,
     }
     learn_progress(route, run, now_us);
     route->backend = cost->backend;
+    route->brief_permille =
+        (uint16_t)aka_ewma(route->brief_permille,
+                           cost->time_us < BRIEF_US ? 1000 : 0, SHARE_ALPHA);
     if (cost->naps > 0) {
         int64_t seen = aka_clamp(route->unhelped_permille,
                                  1000 * cost->unhelped_naps / cost->naps,
@@ -251,6 +257,11 @@ void aka_routes_note_end(const struct aka_queue *queue,
 bool aka_need_is_quick(const struct aka_need *need)
 {
     return need->is_timed && need->usual.time_us < QUICK_US;
+}
+
+bool aka_need_is_cached(const struct aka_need *need)
+{
+    return need->usual.brief_permille > 500;
 }
 
 bool aka_need_is_brief(const struct aka_need *need)

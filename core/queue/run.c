@@ -15,8 +15,9 @@ static uint16_t cpu_permille_of(const struct aka_run *run)
 {
     const struct aka_need *need = &run->need;
 
-    if (run->overdue_us
-        && (need->is_timed || run->cost.time_us >= ENDLESS_US)) {
+    if ((aka_need_is_cached(need) && run->cost.time_us > 0)
+        || (run->overdue_us
+            && (need->is_timed || run->cost.time_us >= ENDLESS_US))) {
         return 0;
     }
     if (run->cost.time_us == 0
@@ -40,10 +41,12 @@ static struct aka_shared_run describe(const struct aka_queue *queue,
         .route = need->key,
         .application = need->application,
         .senders = {ticket->classes.senders[0], ticket->classes.senders[1]},
-        .backend = run->cost.backend ? run->cost.backend : need->usual.backend,
+        .backend = run->cost.backend && !aka_need_is_cached(need)
+                       ? run->cost.backend
+                       : need->usual.backend,
         .vouched_us = now_us,
         .hung_us = need->is_timed ? run->overdue_us : run->started_us,
-        .is_overdue = run->overdue_us != 0,
+        .is_overdue = run->overdue_us || aka_need_is_cached(need),
         .is_starting = run->cost.time_us == 0,
         .rule =
             ticket->rule.max_running && !ticket->refusal ? ticket->rule.id : 0,
@@ -362,7 +365,6 @@ static void survey_run(struct aka_survey *survey,
     }
     survey->running++;
     survey->doubtful += run->is_doubtful != 0;
-    survey->overdue += run->is_overdue != 0;
     survey->starting += run->is_starting != 0;
     survey->local += run->is_local != 0;
     survey->runnable += run->is_runnable != 0;

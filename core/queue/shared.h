@@ -56,8 +56,9 @@ struct aka_route {
     uint32_t growth_us; /* how long they had slept when they last grew */
     uint16_t
         unhelped_permille; /* of their sleep: while no helper works for them */
-    uint8_t ends;          /* how many have been seen, up to a few */
-    uint8_t is_sized;      /* one has stopped growing */
+    uint16_t brief_permille; /* of them */
+    uint8_t ends;            /* how many have been seen, up to a few */
+    uint8_t is_sized;        /* one has stopped growing */
 };
 
 /* A request that runs, as every gateway sees it. */
@@ -74,8 +75,8 @@ struct aka_shared_run {
     uint16_t cpu_permille; /* of one CPU, that it is expected to want */
     uint8_t is_starting;   /* it has yet to be measured */
     uint8_t is_runnable;
-    uint8_t is_helped; /* a helper may work for it while it sleeps */
-    uint8_t is_overdue;
+    uint8_t is_helped;   /* a helper may work for it while it sleeps */
+    uint8_t is_overdue;  /* or an exception on a cached route */
     uint8_t is_doubtful; /* it may never end */
     uint8_t is_young;    /* its size is still in doubt */
     uint8_t is_local;

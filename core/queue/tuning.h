@@ -55,6 +55,9 @@
  * is believed after about ten requests. */
 #define ALPHA 0.75
 
+/* The same for a share of its requests, which a few in a row must not tip. */
+#define SHARE_ALPHA 0.9375
+
 /* Growth below this is the noise of any request, and not worth a fork. */
 #define SMALL_KB (4 * AKA_MB_IN_KB)
 

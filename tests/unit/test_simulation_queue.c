@@ -176,6 +176,40 @@ static void a_backend_with_few_workers_is_not_overfilled(void **state)
     assert_in_range(searches.ended, 220, 240);
 }
 
+static void a_backend_is_not_left_to_another_server(void **state)
+{
+    (void)state;
+    START(.workers = 32, .backend_workers = 16);
+    FLOW(pages, .path = "/", .rate = 8, .addresses = 99,
+         .script = {.uses_backend = true, .sleep_ms = 1000});
+    site_set_foreign_backlog(12);
+    site_run(30000);
+    assert_most_within(&pages, 2000);
+}
+
+/* A rewrite rule gives readers a file, at the URLs that members use too. */
+static void cached_pages_do_not_wait_for_the_uncached(void **state)
+{
+    static const struct script scripts[] = {
+        {.uses_backend = true, .sleep_ms = 1500, .spread_percent = 30},
+        {.cpu_ms = 400, .spread_percent = 30}};
+
+    (void)state;
+    for (size_t i = 0; i < AKA_COUNT_OF(scripts); i++) {
+        START(.workers = 40, .backend_workers = 4);
+        FLOW(readers, .path = "/post/1", .rate = 20, .addresses = 60000);
+        FLOW(members, .path = "/post/1", .clients = 12, .addresses = 12,
+             .script = scripts[i]);
+        FLOW(staff, .path = "/admin.php", .period_ms = 5000,
+             .script = scripts[i]);
+        site_run(10000);
+        site_measure_afresh();
+        site_run(100000);
+        assert_most_within(&readers, 20);
+        assert_most_within(&staff, 6000);
+    }
+}
+
 static void a_hung_tenant_leaves_room_for_the_other(void **state)
 {
     (void)state;
@@ -300,6 +334,29 @@ static void pages_start_beside_streams_that_nearly_fill_the_pool(void **state)
         assert_served_within(&pages, 2200);
         assert_served_within(&files, 100);
     }
+}
+
+static void streams_from_before_a_restart_hold_no_new_ones_back(void **state)
+{
+    (void)state;
+    START(.workers = 150, .is_on_demand = true);
+    FLOW(streams, .path = "/events", .addresses = 99, .clients = 40,
+         .script = {.sleep_ms = SITE_FOR_EVER});
+    site_run(10000);
+    site_restart();
+    streams.clients = 60;
+    site_run(10000);
+    assert_int_equal(streams.running, 60);
+
+    /* The old children leave room for one, so the pool cannot grow. */
+    START(.workers = 8);
+    FLOW(polls, .path = "/poll", .addresses = 99, .clients = 7,
+         .script = {.sleep_ms = SITE_FOR_EVER});
+    site_run(1000);
+    site_restart();
+    polls.clients = 8;
+    site_run(5000);
+    assert_int_equal(polls.running, 8);
 }
 
 static void a_busy_neighbour_gets_no_more_than_on_stock(void **state)
@@ -953,6 +1010,25 @@ static void steady_callers_get_through_at_any_share_of_the_pool(void **state)
     }
 }
 
+/* Its first request is held in a burst on a new route, as a call would be. */
+static void a_monitor_is_not_taken_for_the_sites_own_calls(void **state)
+{
+    (void)state;
+    START(.workers = 4, .gateways = 4);
+    FLOW(pages, .path = "/", .addresses = 99,
+         .script = {.sleep_ms = 500, .spread_percent = 30});
+    FLOW(monitor, .path = "/", .agent = "curl", .period_ms = 5000,
+         .script = {.sleep_ms = 500});
+    site_burst(&pages, 4);
+    site_run(100);
+    site_burst(&monitor, 1);
+    pages.clients = 8;
+    site_run(5000);
+    site_measure_afresh();
+    site_run(30000);
+    assert_in_range(pages.answered, 230, 245);
+}
+
 static void all_that_a_listen_queue_would_hold_is_run(void **state)
 {
     (void)state;
@@ -1038,6 +1114,8 @@ int main(int argc, char **argv)
         SCENE(a_gateway_with_only_a_flood_yields_to_another),
         SCENE(visitors_get_through_a_crawl_that_fills_the_cpus),
         SCENE(a_backend_with_few_workers_is_not_overfilled),
+        SCENE(a_backend_is_not_left_to_another_server),
+        SCENE(cached_pages_do_not_wait_for_the_uncached),
         SCENE(a_hung_tenant_leaves_room_for_the_other),
         SCENE(a_tenant_that_hangs_from_the_start_leaves_room),
         SCENE(a_burst_that_never_ends_leaves_a_worker),
@@ -1045,6 +1123,7 @@ int main(int argc, char **argv)
         SCENE(a_call_from_this_machine_passes_a_rules_cap),
         SCENE(slow_requests_leave_workers_once_quick_ones_have_waited),
         SCENE(pages_start_beside_streams_that_nearly_fill_the_pool),
+        SCENE(streams_from_before_a_restart_hold_no_new_ones_back),
         SCENE(a_busy_neighbour_gets_no_more_than_on_stock),
         SCENE(a_neighbour_that_comes_to_a_busy_site_is_no_database),
         SCENE(abandoned_posts_go_behind_those_who_wait),
@@ -1075,6 +1154,7 @@ int main(int argc, char **argv)
         SCENE(idle_fat_children_make_room_before_a_thin_one_grows),
         SCENE(a_large_request_gets_its_turn_among_small_ones),
         SCENE(a_site_that_calls_itself_does_not_deadlock),
+        SCENE(a_monitor_is_not_taken_for_the_sites_own_calls),
         SCENE(all_that_a_listen_queue_would_hold_is_run),
         SCENE(beyond_that_stale_gets_are_dropped_and_others_time_out),
         SCENE(steady_callers_get_through_at_any_share_of_the_pool),

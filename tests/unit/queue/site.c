@@ -53,6 +53,7 @@ static struct {
     void *shared;
     struct child children[WORKERS_MAX];
     int alive;
+    int old; /* of those */
     int busy;
     struct flow *flows[FLOWS_MAX];
     struct aka_link patient[FLOWS_MAX]; /* that wait, and have not given up */
@@ -65,6 +66,7 @@ static struct {
     int spawn_rate;
     int retired;
     int neighbours;
+    int foreign_backlog;
     int backend_busy;
     int backend_turns;    /* given out */
     int backend_admitted; /* of those */
@@ -142,7 +144,9 @@ static bool read_load(struct aka_machine_load *load)
 
 static int read_backlog(uint64_t backend)
 {
-    return backend == BACKEND ? site.backend_turns - site.backend_admitted : -1;
+    return backend == BACKEND ? site.backend_turns - site.backend_admitted
+                                    + site.foreign_backlog
+                              : -1;
 }
 
 static bool is_free(int slot)
@@ -152,6 +156,7 @@ static bool is_free(int slot)
 
 static void end_child(int slot)
 {
+    site.old -= site.children[slot].is_old;
     site.children[slot] = (struct child){0};
     site.alive--;
     for (int i = 0; i < site.queue_count; i++) {
@@ -197,9 +202,11 @@ static void refuse(struct aka_ticket *ticket)
     end_job(job);
 }
 
+/* A new gateway knows nothing of the children from before a restart. */
 static bool find_vacancy(struct aka_vacancy *vacancy)
 {
     int slot = 0;
+    int children = site.alive - site.old;
 
     if (site.busy == site.alive) {
         return false;
@@ -210,8 +217,8 @@ static bool find_vacancy(struct aka_vacancy *vacancy)
     *vacancy = (struct aka_vacancy){
         .slot = (uint32_t)slot,
         .free = (uint32_t)(site.alive - site.busy),
-        .children = (uint32_t)site.alive,
-        .will_grow = site.alive < site.options.workers,
+        .children = (uint32_t)children,
+        .will_grow = children < site.options.workers,
     };
     return true;
 }
@@ -324,6 +331,7 @@ void site_restart(void)
             end_child(slot);
         }
     }
+    site.old = site.busy;
     start_generation();
 }
 
@@ -684,6 +692,11 @@ void site_run(int ms)
 void site_set_neighbours(int count)
 {
     site.neighbours = count;
+}
+
+void site_set_foreign_backlog(int count)
+{
+    site.foreign_backlog = count;
 }
 
 void site_measure_afresh(void)

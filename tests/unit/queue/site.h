@@ -96,6 +96,9 @@ void site_run(int ms);
 /* Busy threads of an unrelated program. */
 void site_set_neighbours(int count);
 
+/* Connections of another server in the backend's listen queue. */
+void site_set_foreign_backlog(int count);
+
 /* New gateways take the newcomers, and new children all that has not started.
  */
 void site_restart(void);
