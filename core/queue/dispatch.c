@@ -67,7 +67,7 @@ bool aka_is_oldest_turn(const struct aka_queue *queue)
 }
 
 /* The oldest's turn is not for those that the operator has put last, nor for
- * those that are about to be dropped. */
+ * GETs whose clients have given up. */
 static struct choice first_of(const struct aka_queue *queue,
                               const struct aka_lane *lane, bool is_oldest_turn)
 {

@@ -160,7 +160,10 @@ void aka_queue_mark_gone(struct aka_queue *queue, struct aka_ticket *ticket,
         queue->left_us = now_us;
     }
     ticket->is_gone = true;
-    ticket->is_safe &= !ticket->is_local;
+    /* One that closes with its request has not given up. It may have closed
+     * only its own half and still be reading, so it is treated like a POST. */
+    ticket->is_safe &=
+        !ticket->is_local && now_us - ticket->arrived_us >= QUICK_US;
     if (ticket->is_safe) {
         set_deadline(queue, ticket,
                      aka_min(ticket->deadline.key, now_us + ENDLESS_US));

@@ -417,6 +417,21 @@ static void abandoned_posts_go_behind_those_who_wait(void **state)
     assert_int_equal(posts.open + posts.refused, 0);
 }
 
+/* They look as if they had left at once, but may still be reading. */
+static void half_closed_gets_run_in_a_lasting_backlog(void **state)
+{
+    (void)state;
+    START(.workers = 4);
+    FLOW(pages, .path = "/page", .clients = 12, .addresses = 12,
+         .script = {.sleep_ms = 500});
+    FLOW(half_closed, .path = "/page", .script = {.sleep_ms = 10},
+         .give_up_ms = 1);
+    site_run(2000);
+    site_burst(&half_closed, 3);
+    site_run(15000);
+    assert_int_equal(half_closed.open + half_closed.refused, 0);
+}
+
 static int posts_with_their_embeds(bool is_stock)
 {
     START(.workers = 32, .is_stock = is_stock);
@@ -1127,6 +1142,7 @@ int main(int argc, char **argv)
         SCENE(a_busy_neighbour_gets_no_more_than_on_stock),
         SCENE(a_neighbour_that_comes_to_a_busy_site_is_no_database),
         SCENE(abandoned_posts_go_behind_those_who_wait),
+        SCENE(half_closed_gets_run_in_a_lasting_backlog),
         SCENE(little_work_is_spent_on_clients_about_to_leave),
         SCENE(reports_do_not_stop_the_small_calls_of_their_script),
         SCENE(one_connection_makes_the_server_fork_few),

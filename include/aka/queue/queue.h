@@ -54,7 +54,8 @@ struct aka_ticket {
     uint32_t weight; /* that it adds to each of its classes */
     uint32_t slot;
     uint8_t state;
-    bool is_safe; /* a GET or a HEAD */
+    bool is_safe; /* a GET or a HEAD that is of no use once its client has left
+                   */
     bool is_local;
     bool is_late;
     bool is_gone;
