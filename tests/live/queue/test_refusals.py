@@ -2,6 +2,7 @@
 """A request that the queue refuses is answered, logged and counted like any other."""
 
 import socket
+import time
 
 import pytest
 
@@ -89,9 +90,11 @@ def test_requests_whose_clients_left_long_ago_still_run(start):
     site.send("/stuck", gate="store", ms=11000)
     site.await_started("/stuck", 1)
     patient = site.send("/patient")
-    site.send("/beacon", body=b"seen").close()
-    site.send("/left").close()
+    leaving = site.send("/beacon", body=b"seen"), site.send("/left")
     site.await_queued(3)
+    time.sleep(0.2)  # One that closes at once has not given up.
+    for client in leaving:
+        client.close()
     site.open_gates()
     site.await_started("/left", 1)
     site.await_started("/beacon", 1)
