@@ -10,12 +10,14 @@ from bench.progress import Progress
 from bench.report import Check, Report, ratio
 from bench.scenario import Scenario
 from bench.settings import Settings
-from bench.targets import no_failures, ours, stock_for, variants_in_effect
+from bench.targets import Runs, no_failures, ours, stock_for, variants_in_effect
 from bench.testbed import Testbed
 from bench.workloads.queue import flood
 
-# Large pools have slower pages, so that two cores can carry all the pools at once.
+# Large pools have slower pages, so that two cores can carry all their servers.
 _PAGE_MS = {2: 200, 3: 200, 5: 200, 32: 1000, 150: 2000}
+# The pools that are measured at once. All of them together would fill two cores.
+_BATCHES = ((2, 3, 5, 32), (150,))
 # A multiple of every page's time, so that no round of the pool counts in part.
 _WARMUP_S, _DURATION_S = 6, 16
 
@@ -48,9 +50,11 @@ class OnlyTraffic:
     addresses: int | None = None
 
     def __call__(self, settings: Settings, progress: Progress) -> Report:
-        scenes = [_scene(size, self.script, self.addresses) for size in _PAGE_MS]
-        with ThreadPoolExecutor(len(scenes)) as threads:
-            results = list(threads.map(lambda s: s.run(settings, progress), scenes))
+        def measure(size: int) -> Runs:
+            return _scene(size, self.script, self.addresses).run(settings, progress)
+
+        with ThreadPoolExecutor(len(_PAGE_MS)) as threads:
+            results = [r for batch in _BATCHES for r in threads.map(measure, batch)]
         report = Report([["Requests/s on a pool of", *map(str, _PAGE_MS)]])
         for name in results[0]:
             report.table.append([name, *(f"{r[name].rate:.1f}" for r in results)])
