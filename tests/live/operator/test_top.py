@@ -43,10 +43,11 @@ def start_upload(server, headers=CHROME, **options):
 @pytest.mark.parametrize("setup", EVERY_MPM)
 def test_it_answers_when_no_worker_is_free(serve, setup):
     server = serve(setup, workers=1)
-    client = server.connect(source="127.0.1.5")
-    client.request("/index.html?a=1")
-    client.request("/index.html?a=2")
-    client.close()
+    # Stock event drops a kept connection whenever it finds its only thread busy.
+    for value in "12":
+        client = server.connect(source="127.0.1.5")
+        client.request(f"/index.html?a={value}")
+        client.close()
     start_upload(server, source="127.0.0.6")
     routes = {
         "POST localhost/echo?user=": (1, 1),
