@@ -183,14 +183,14 @@ static void note_start(struct aka_queue *queue, const struct choice *choice,
  * to the one that its host had last, if that is free. But one that grows was
  * admitted for the heap that the offered child has. */
 static bool claim(struct aka_queue *queue, const struct aka_ticket *ticket,
-                  uint32_t *slot)
+                  const struct aka_need *need, uint32_t *slot)
 {
     uint64_t host = ticket->classes.host;
     uint32_t *last = &queue->last_slots[host % AKA_COUNT_OF(queue->last_slots)];
 
     if (queue->own_slots[*slot].host != host
         && queue->own_slots[*last].host == host
-        && aka_routes_need(queue, &ticket->classes).usual.growth_kb < SMALL_KB
+        && need->usual.growth_kb < SMALL_KB
         && queue->options.host->claim(*last)) {
         *slot = *last;
     }
@@ -203,19 +203,19 @@ static bool claim(struct aka_queue *queue, const struct aka_ticket *ticket,
 }
 
 static void start(struct aka_queue *queue, const struct choice *choice,
-                  uint32_t slot, aka_us now_us)
+                  const struct aka_need *need, uint32_t slot, aka_us now_us)
 {
     struct aka_ticket *ticket = choice->ticket;
     uint64_t token;
 
-    if (!claim(queue, ticket, &slot)) {
+    if (!claim(queue, ticket, need, &slot)) {
         return;
     }
     token = aka_run_claim(queue, slot);
     if (!queue->options.host->start(ticket, slot)) {
         return;
     }
-    aka_order_note_start(queue, ticket);
+    aka_order_note_start(queue, ticket, need);
     note_start(queue, choice, now_us);
     aka_ticket_leave_line(queue, ticket);
 
@@ -233,6 +233,7 @@ static void start(struct aka_queue *queue, const struct choice *choice,
  * the last place. So only one at a time looks again and starts its request. The
  * lock lapses when its holder would be taken for dead. */
 static bool start_alone(struct aka_queue *queue, const struct choice *choice,
+                        const struct aka_need *need,
                         const struct aka_vacancy *vacancy, aka_us now_us)
 {
     struct aka_bid bid = aka_bid_of(choice->ticket, choice->tier);
@@ -246,7 +247,7 @@ static bool start_alone(struct aka_queue *queue, const struct choice *choice,
     may_start =
         hold == AKA_HOLD_NONE || (choice->probe && hold != AKA_HOLD_RULE);
     if (may_start) {
-        start(queue, choice, vacancy->slot, now_us);
+        start(queue, choice, need, vacancy->slot, now_us);
     }
     atomic_store(&queue->shared->starting_us, 0);
     return may_start;
@@ -258,6 +259,7 @@ static bool start_next(struct aka_queue *queue,
 {
     struct choice choice = choose(queue, vacancy, now_us);
     struct aka_bid bid;
+    struct aka_need need;
 
     if (!choice.ticket) {
         queue->yielded_us = 0;
@@ -267,11 +269,11 @@ static bool start_next(struct aka_queue *queue,
     if (aka_bids_yield(queue, &bid, vacancy, now_us)) {
         return false;
     }
-    if (bid.max_running
-        || aka_memory_is_contested(queue, &choice.ticket->classes)) {
-        return start_alone(queue, &choice, vacancy, now_us);
+    need = aka_routes_need(queue, &choice.ticket->classes);
+    if (bid.max_running || aka_memory_is_contested(queue, &need)) {
+        return start_alone(queue, &choice, &need, vacancy, now_us);
     }
-    start(queue, &choice, vacancy->slot, now_us);
+    start(queue, &choice, &need, vacancy->slot, now_us);
     return true;
 }
 

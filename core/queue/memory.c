@@ -107,9 +107,9 @@ enum aka_hold aka_memory_admit(const struct aka_queue *queue,
 /* Whether over half of the budget would be taken if every gateway started such
  * a request now. */
 bool aka_memory_is_contested(const struct aka_queue *queue,
-                             const struct aka_classes *classes)
+                             const struct aka_need *need)
 {
-    int64_t need_kb = aka_routes_need(queue, classes).usual.growth_kb;
+    int64_t need_kb = need->usual.growth_kb;
 
     return need_kb >= SMALL_KB
            && queue->survey.used_kb + queue->survey.expected_kb

@@ -216,10 +216,10 @@ void aka_order_add(struct aka_queue *queue, struct aka_ticket *ticket,
               ticket);
 }
 
-void aka_order_note_start(struct aka_queue *queue, struct aka_ticket *ticket)
+void aka_order_note_start(struct aka_queue *queue, struct aka_ticket *ticket,
+                          const struct aka_need *need)
 {
-    struct aka_need need = aka_routes_need(queue, &ticket->classes);
-    uint32_t weight = weight_of(ticket, &need, 1);
+    uint32_t weight = weight_of(ticket, need, 1);
 
     if (weight != ticket->weight) {
         set_weight(queue, ticket, weight);

@@ -240,7 +240,8 @@ void aka_order_add(struct aka_queue *queue, struct aka_ticket *ticket,
                    aka_us now_us);
 
 /* Gives it the full weight of a request that runs. */
-void aka_order_note_start(struct aka_queue *queue, struct aka_ticket *ticket);
+void aka_order_note_start(struct aka_queue *queue, struct aka_ticket *ticket,
+                          const struct aka_need *need);
 
 /* Takes it out of its lane. It counts toward its classes until the second. */
 void aka_order_remove(struct aka_ticket *ticket);
@@ -326,7 +327,7 @@ int64_t aka_child_reusable_kb(const struct aka_queue *queue, uint32_t slot);
 enum aka_hold aka_memory_admit(const struct aka_queue *queue,
                                const struct aka_need *need, uint32_t slot);
 bool aka_memory_is_contested(const struct aka_queue *queue,
-                             const struct aka_classes *classes);
+                             const struct aka_need *need);
 void aka_memory_renew(struct aka_queue *queue, aka_us now_us);
 
 /* run.c */
