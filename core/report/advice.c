@@ -144,7 +144,7 @@ static void add_names(struct aka_sentence *text,
 struct aka_sentence aka_describe_shortage(const struct aka_shortage *shortage)
 {
     const struct aka_culprit *culprit = &shortage->culprit;
-    aka_us length_us = shortage->ended_us - shortage->began_us;
+    aka_us length_us = aka_shortage_length_us(shortage);
     struct aka_sentence text = {""};
 
     if (length_us >= AKA_SECOND) {

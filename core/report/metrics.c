@@ -74,7 +74,7 @@
       aka_shortage_ago_us(snapshot, shortage),                                 \
       "Time since the last shortage ended, or 0 if there was none")            \
     X("shortage_duration", DURATION, SERVER,                                   \
-      shortage->ended_us - shortage->began_us,                                 \
+      aka_shortage_length_us(shortage),                                 \
       "How long the last shortage lasted")                                     \
     X("shortage_delay", DURATION, SERVER, shortage->delay_us,                  \
       "Longest wait of a newcomer in the last shortage")                       \

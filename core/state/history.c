@@ -167,10 +167,20 @@ aka_us aka_history_note_backlog(const struct aka_state *state, uint32_t backlog,
     return standing_us;
 }
 
+/* A newcomer tells of a wait that is over. If the pool is no longer full, only
+ * a sample from within that wait can show what had filled it. */
+static bool has_missed_cause(const struct aka_sample *sample,
+                             const struct aka_shortage *shortage,
+                             aka_us waited_us, aka_us now_us)
+{
+    return sample->workers.occupied < sample->workers.capacity
+           && aka_since(shortage->ended_us, now_us) < waited_us;
+}
+
 /* Not inline, so that only a shortage takes so much stack. */
 __attribute__((noinline)) static void
 record_shortage(const struct aka_state *state, struct aka_sample *sample,
-                aka_top_fn *read_top, aka_us now_us)
+                aka_us waited_us, aka_top_fn *read_top, aka_us now_us)
 {
     struct aka_history *history = &state->header->history;
     struct aka_shortage shortage = load_shortage(&history->last, now_us);
@@ -178,10 +188,16 @@ record_shortage(const struct aka_state *state, struct aka_sample *sample,
     struct aka_top top = {0};
     bool is_new;
 
-    if (read_top) {
-        read_top(state, &top, now_us);
+    if (has_missed_cause(sample, &shortage, waited_us, now_us)) {
+        sample->bottleneck = (enum aka_bottleneck)shortage.cause;
+        sample->culprit = shortage.culprit;
     }
-    aka_sample_explain(sample, &top);
+    else {
+        if (read_top) {
+            read_top(state, &top, now_us);
+        }
+        aka_sample_explain(sample, &top);
+    }
     is_new = aka_shortage_extend(&shortage, sample, now_us);
     store_shortage(&history->last, &shortage);
     if (aka_shortage_is_severe(&shortage)) {
@@ -206,7 +222,7 @@ void aka_history_record(const struct aka_state *state,
     if (sample.workers.is_queueing
         && (aka_elect(&history->explained_us, EXPLAIN_PERIOD_US, now_us)
             || seen->waited_us >= AKA_STALL_US)) {
-        record_shortage(state, &sample, read_top, now_us);
+        record_shortage(state, &sample, seen->waited_us, read_top, now_us);
     }
     aka_history_note_backlog(
         state, sample.gateway.processes ? 0 : seen->backlog, now_us);

@@ -343,6 +343,24 @@ static void a_long_mild_shortage_does_not_take_the_blame(void **unused)
                    "\"shortage_bottleneck\": \"idle_connections\"");
 }
 
+static void newcomers_to_an_emptied_pool_keep_the_cause(void **unused)
+{
+    struct aka_group group = aka_group_at(&state, 0);
+
+    (void)unused;
+    occupy(0, 0, 8);
+    record_spell(AKA_WORKER_IDLE, 0, NOW_US - 12 * AKA_SECOND,
+                 NOW_US - 11 * AKA_SECOND);
+    for (uint32_t i = 2; i < aka_group_used(&group); i++) {
+        group.records[i].claim = 0;
+    }
+    record_spell(AKA_WORKER_SERVING, 5 * AKA_SECOND, NOW_US - 10 * AKA_SECOND,
+                 NOW_US - 8 * AKA_SECOND);
+    take();
+    assert_renders(aka_render_json,
+                   "\"shortage_bottleneck\": \"idle_connections\"");
+}
+
 static void each_cause_has_its_own_warning_and_a_start_has_none(void **unused)
 {
     const aka_us at_us = NOW_US - 55 * AKA_SECOND;
@@ -572,6 +590,7 @@ int main(void)
         TEST(a_queue_is_a_shortage_only_with_no_worker_free),
         TEST(a_severe_shortage_outlasts_a_passing_one),
         TEST(a_long_mild_shortage_does_not_take_the_blame),
+        TEST(newcomers_to_an_emptied_pool_keep_the_cause),
         TEST(advice_lasts_for_a_day_or_until_the_settings_change),
         TEST(the_last_ten_incidents_are_kept),
         TEST(more_workers_are_advised_only_if_they_help_and_fit),

@@ -83,6 +83,12 @@ struct aka_shortage {
     struct aka_culprit culprit;
 };
 
+/* A wait that is reported late may have begun before the first sample. */
+static inline aka_us aka_shortage_length_us(const struct aka_shortage *shortage)
+{
+    return aka_max(shortage->ended_us - shortage->began_us, shortage->delay_us);
+}
+
 static inline bool aka_shortage_is_severe(const struct aka_shortage *shortage)
 {
     return shortage->delay_us >= AKA_SEVERE_US || shortage->stalled;
