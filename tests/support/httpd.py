@@ -88,8 +88,7 @@ class Httpd:
             )
             # httpd has forked its first children by the time it says it is ready.
             self._await_start(1)
-            if self.mpm == "event":
-                wait_for(self._threads_are_idle, "threads", 120)
+            wait_for(self._workers_are_ready, "the workers", 120)
             self._cleanup = stack.pop_all()
         return self
 
@@ -190,10 +189,13 @@ class Httpd:
             return min(children, 5 if self.mpm == "prefork" else 2)
         return children
 
-    def _threads_are_idle(self) -> bool:
-        """Event accepts before they all are, and drops what no thread is free for."""
-        expected = self._first_children * (self._threads + 2)
-        return self._group.sleeping_threads() >= expected
+    def _workers_are_ready(self) -> bool:
+        """The first requests would otherwise meet a pool that is still smaller.
+
+        Event even drops what no thread is free for.
+        """
+        threads = self._first_children * (self._threads + 2)
+        return self._group.sleeping_threads() >= (threads if self.mpm == "event" else 1)
 
     def _prepare(self, stack: contextlib.ExitStack) -> None:
         if self.mpm not in MPMS or self.host not in HOSTS:
