@@ -94,14 +94,13 @@ static void round_load(struct aka_queue *queue, uint32_t index)
     struct aka_bucket *bucket = &queue->buckets[index];
     int64_t load = aka_max(load_of(queue, index), 1);
 
-    if (bucket->members && load < 2 * (int64_t)bucket->rounded
+    if (!aka_list_is_empty(&bucket->members) && load < 2 * (int64_t)bucket->rounded
         && 2 * load > bucket->rounded) {
         return;
     }
     load = (int64_t)1 << (63 - __builtin_clzll((uint64_t)(load + load / 2)));
     bucket->rounded = (uint32_t)load;
-    for (struct aka_membership *member = bucket->members; member;
-         member = member->next) {
+    AKA_EACH (aka_membership, member, &bucket->members) {
         rank_anew(queue, AKA_CONTAINER_OF(member - member->level,
                                           struct aka_ticket, memberships));
     }
@@ -113,7 +112,7 @@ static void add_load(struct aka_queue *queue, uint32_t index, int64_t change)
 
     bucket->load += (uint32_t)change;
     AKA_STORE(&queue->own->loads[index], bucket->load);
-    if (bucket->members || change >= 0) {
+    if (!aka_list_is_empty(&bucket->members) || change >= 0) {
         round_load(queue, index);
     }
 }
@@ -200,14 +199,11 @@ void aka_order_add(struct aka_queue *queue, struct aka_ticket *ticket,
     set_weight(queue, ticket, weight_of(ticket, &need, WAITING_PART));
     for (unsigned level = 0; level < AKA_LEVELS; level++) {
         struct aka_membership *member = &ticket->memberships[level];
-        struct aka_membership **first =
-            &queue->buckets[bucket_at(&ticket->classes, level)].members;
 
-        *member = (struct aka_membership){*first, first, (uint8_t)level};
-        if (*first) {
-            (*first)->previous = &member->next;
-        }
-        *first = member;
+        member->level = (uint8_t)level;
+        aka_link_before(
+            &queue->buckets[bucket_at(&ticket->classes, level)].members,
+            &member->link);
     }
     ticket->state = AKA_TICKET_WAITING;
     ticket->rank.key = rank_of(queue, ticket);
@@ -229,12 +225,7 @@ void aka_order_note_start(struct aka_queue *queue, struct aka_ticket *ticket,
 void aka_order_remove(struct aka_ticket *ticket)
 {
     for (unsigned level = 0; level < AKA_LEVELS; level++) {
-        const struct aka_membership *member = &ticket->memberships[level];
-
-        *member->previous = member->next;
-        if (member->next) {
-            member->next->previous = member->previous;
-        }
+        aka_unlink(&ticket->memberships[level].link);
     }
     leave_lane(ticket);
 }

@@ -85,7 +85,7 @@ struct aka_lane {
 /* Classes are counted by a part of their key, so that ever new ones need no
  * room. A collision can cost a request only its place in line. */
 struct aka_bucket {
-    struct aka_membership *members; /* that wait */
+    struct aka_link members; /* that wait */
     uint32_t load;                  /* in this gateway */
     uint32_t rounded;               /* in all, as its members' ranks have it */
 };

@@ -47,6 +47,9 @@ struct aka_queue *aka_queue_create(const struct aka_queue_options *options)
     aka_list_init(&queue->lanes);
     aka_list_init(&queue->bundles);
     aka_list_init(&queue->runs);
+    for (uint32_t i = 0; i < AKA_BUCKETS; i++) {
+        aka_list_init(&queue->buckets[i].members);
+    }
 
     /* The last gateway with this index may have died with requests. */
     AKA_STORE(&queue->own->bid_count, 0);

@@ -12,28 +12,37 @@
 #define SMALL_READ_BYTES 16384
 
 struct aka_piece {
-    struct aka_piece *next;
+    struct aka_link link;
     struct aka_buffer bytes;
     struct aka_file *file; /* or NULL */
     struct aka_file_range range;
     struct aka_cursor cursor;
 };
 
+void aka_output_init(struct aka_output *out, struct aka_source *reader)
+{
+    *out = (struct aka_output){.reader = reader};
+    aka_list_init(&out->pieces);
+}
+
+static struct aka_piece *first_piece(const struct aka_output *out)
+{
+    return aka_output_is_empty(out) ? NULL
+                                    : (struct aka_piece *)out->pieces.next;
+}
+
 static struct aka_piece *add_piece(struct aka_output *out)
 {
     struct aka_piece *piece = ap_malloc(sizeof *piece);
 
     *piece = (struct aka_piece){0};
-    *(out->first ? &out->last->next : &out->first) = piece;
-    out->last = piece;
+    aka_link_before(&out->pieces, &piece->link);
     return piece;
 }
 
-static void drop_piece(struct aka_output *out)
+static void drop_piece(struct aka_output *out, struct aka_piece *piece)
 {
-    struct aka_piece *piece = out->first;
-
-    out->first = piece->next;
+    aka_unlink(&piece->link);
     out->bytes -= piece->bytes.length;
     aka_buffer_clear(&piece->bytes, &aka_holdings.output_bytes);
     if (piece->file) {
@@ -47,20 +56,23 @@ static void drop_piece(struct aka_output *out)
 void aka_output_fail(struct aka_output *out, int error)
 {
     out->error = out->error ? out->error : error;
-    while (out->first) {
-        out->lost_bytes += out->first->range.length + out->first->bytes.length;
-        drop_piece(out);
+    AKA_EACH (aka_piece, piece, &out->pieces) {
+        out->lost_bytes += piece->range.length + piece->bytes.length;
+        drop_piece(out, piece);
     }
 }
 
 void aka_output_add(struct aka_output *out, struct aka_str bytes)
 {
+    struct aka_piece *last = (struct aka_piece *)out->pieces.previous;
+
     if (out->error || bytes.length == 0) {
         return;
     }
-    aka_buffer_append(
-        &(out->first && !out->last->file ? out->last : add_piece(out))->bytes,
-        bytes, &aka_holdings.output_bytes);
+    if (aka_output_is_empty(out) || last->file) {
+        last = add_piece(out);
+    }
+    aka_buffer_append(&last->bytes, bytes, &aka_holdings.output_bytes);
     out->bytes += (uint32_t)bytes.length;
 }
 
@@ -78,14 +90,14 @@ bool aka_output_add_file(struct aka_output *out,
     piece->range = *range;
     out->files++;
     if (out->error) {
-        drop_piece(out);
+        drop_piece(out, piece);
     }
     return true;
 }
 
 static struct aka_file_read read_of(const struct aka_output *out, int64_t most)
 {
-    const struct aka_file_range *range = &out->first->range;
+    const struct aka_file_range *range = &first_piece(out)->range;
 
     return (struct aka_file_read){range->offset,
                                   (size_t)aka_min(range->length, most),
@@ -94,7 +106,7 @@ static struct aka_file_read read_of(const struct aka_output *out, int64_t most)
 
 struct aka_str aka_output_peek(struct aka_output *out, size_t most)
 {
-    struct aka_piece *piece = out->first;
+    struct aka_piece *piece = first_piece(out);
     int64_t length =
         most < AKA_FRAME_DATA_MAX ? (int64_t)most : (int64_t)AKA_FRAME_DATA_MAX;
     struct aka_str bytes = {NULL, 0};
@@ -122,7 +134,7 @@ struct aka_str aka_output_peek(struct aka_output *out, size_t most)
 bool aka_output_peek_file(struct aka_output *out, int *fd,
                           struct aka_file_range *range)
 {
-    const struct aka_piece *piece = out->first;
+    const struct aka_piece *piece = first_piece(out);
     struct aka_file_read read;
 
     if (!piece || !piece->file || !piece->range.may_sendfile) {
@@ -138,7 +150,7 @@ bool aka_output_peek_file(struct aka_output *out, int *fd,
 
 void aka_output_consume(struct aka_output *out, size_t length)
 {
-    struct aka_piece *piece = out->first;
+    struct aka_piece *piece = first_piece(out);
 
     if (length == 0) {
         return;
@@ -152,7 +164,7 @@ void aka_output_consume(struct aka_output *out, size_t length)
         out->bytes -= (uint32_t)length;
     }
     if (piece->range.length == 0 && piece->bytes.length == 0) {
-        drop_piece(out);
+        drop_piece(out, piece);
     }
 }
 

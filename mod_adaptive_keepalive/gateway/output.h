@@ -13,17 +13,16 @@
 /* The files of one response that are sent without a worker: its ranges. */
 #define AKA_FILES_MAX 4U
 
-/* All zeroes, but for `reader`, is an empty one. */
 struct aka_output {
     struct aka_source *reader; /* is posted when the disk has answered */
-    struct aka_piece *first;
-    struct aka_piece *last;
+    struct aka_link pieces;
     uint32_t bytes; /* beside the files */
     uint32_t files;
     int64_t lost_bytes; /* that it had when it failed */
     int error; /* an errno value. Nothing more is kept once there is one */
 };
 
+void aka_output_init(struct aka_output *out, struct aka_source *reader);
 void aka_output_add(struct aka_output *out, struct aka_str bytes);
 
 /* Takes `fd` over. False if it is no file that may be read. */
@@ -47,7 +46,7 @@ void aka_output_fail(struct aka_output *out, int error);
 
 static inline bool aka_output_is_empty(const struct aka_output *out)
 {
-    return !out->first;
+    return aka_list_is_empty(&out->pieces);
 }
 
 /* How much more a child may add before it has to wait. */

@@ -541,8 +541,8 @@ struct aka_stream *aka_stream_open(const struct aka_stream_events *events,
                                   .owner = owner,
                                   .waker = waker,
                                   .entry.events = &entry_events,
-                                  .output.reader = waker,
                                   .server = -1};
+    aka_output_init(&stream->output, waker);
     in_state[AKA_STREAM_RECEIVING]++;
     aka_holdings.state_bytes += (int64_t)sizeof *stream;
     return stream;

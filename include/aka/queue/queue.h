@@ -31,8 +31,7 @@ enum aka_hold {
 
 /* A ticket's place among the others of one class. */
 struct aka_membership {
-    struct aka_membership *next;
-    struct aka_membership **previous;
+    struct aka_link link;
     uint8_t level;
 };
 
