@@ -15,8 +15,10 @@
 
 #define SWEEP_PERIOD_US (20 * AKA_MS)
 
-/* How much that a client sends is thrown away at a time. */
-#define DISCARD_BYTES (1 << 20)
+/* A read takes all that a socket holds, and the next finds its end. A client
+ * that sends more meanwhile has to wait for another step. */
+#define DISCARDS_MAX 4
+#define DISCARD_BYTES (1 << 30)
 
 #define SOCKETS_PER_THREAD 32U
 
@@ -24,6 +26,28 @@
  * else the process may open. */
 #define FDS_PER_THREAD 2U
 #define FDS_SPARE 32U
+
+bool aka_linger_begin(struct aka_linger *linger, int fd, aka_us longest_us,
+                      aka_us now_us)
+{
+    *linger = (struct aka_linger){now_us, now_us + longest_us};
+    return shutdown(fd, SHUT_WR) == 0;
+}
+
+aka_us aka_linger_step(struct aka_linger *linger, int fd, aka_us now_us)
+{
+    ssize_t got = 1;
+
+    for (int i = 0; i < DISCARDS_MAX && got > 0; i++) {
+        /* MSG_TRUNC makes TCP drop the bytes without copying them. */
+        got = recvfrom(fd, NULL, DISCARD_BYTES, MSG_DONTWAIT | MSG_TRUNC, NULL, NULL);
+        linger->heard_us = got > 0 ? now_us : linger->heard_us;
+    }
+    if (got == 0 || (got < 0 && errno != EAGAIN)) {
+        return 0;
+    }
+    return aka_min(linger->heard_us + AKA_LINGER_SILENCE_US, linger->until_us);
+}
 
 void aka_linger_start(struct aka_lingers *lingers, uint32_t threads)
 {
@@ -42,30 +66,23 @@ static bool is_affordable(const struct aka_lingers *lingers, int fd)
            && (rlim_t)fd + lingers->reserve < limit.rlim_cur;
 }
 
-/* Discards what the client has sent, and says whether the socket may be closed.
- * In a hurry, that is as soon as the client has acknowledged everything. */
-static bool is_done(struct aka_lingering *lingering, int fd, bool is_hurried,
+/* Whether the socket may be closed. A slow client gets until it has
+ * acknowledged everything. In a hurry, one that has and is quiet gets no more. */
+static bool is_done(struct aka_linger *linger, int fd, bool is_hurried,
                     aka_us now_us)
 {
-    /* MSG_TRUNC makes TCP drop the bytes without copying them. */
-    ssize_t got =
-        recvfrom(fd, NULL, DISCARD_BYTES, MSG_DONTWAIT | MSG_TRUNC, NULL, NULL);
-    bool is_silent;
+    aka_us heard_us = linger->heard_us;
+    aka_us due_us = aka_linger_step(linger, fd, now_us);
 
-    if (got > 0) {
-        lingering->heard_us = now_us;
-        return now_us - lingering->since_us >= AKA_LINGER_MAX_US;
-    }
-    if (got == 0 || errno != EAGAIN) {
+    if (due_us == 0 || now_us >= linger->until_us) {
         return true;
     }
-    is_silent = now_us - lingering->heard_us >= AKA_LINGER_SILENCE_US;
     if (is_hurried) {
-        return is_silent || !aka_socket_has_unacknowledged(fd);
+        return now_us >= due_us
+               || (linger->heard_us == heard_us
+                   && !aka_socket_has_unacknowledged(fd));
     }
-    return is_silent
-           && (now_us - lingering->since_us >= AKA_LINGER_MAX_US
-               || !aka_socket_has_unacknowledged(fd));
+    return now_us >= due_us && !aka_socket_has_unacknowledged(fd);
 }
 
 static void sweep(struct aka_lingers *lingers, bool is_hurried, aka_us now_us)
@@ -79,7 +96,7 @@ static void sweep(struct aka_lingers *lingers, bool is_hurried, aka_us now_us)
                                                BUSY)) {
             continue;
         }
-        if (is_done(lingering, entry - 1, is_hurried, now_us)) {
+        if (is_done(&lingering->linger, entry - 1, is_hurried, now_us)) {
             close(entry - 1);
             entry = 0;
             atomic_fetch_sub(&lingers->count, 1);
@@ -125,12 +142,10 @@ bool aka_linger_add(struct aka_lingers *lingers, int fd, aka_us now_us)
     }
     copy = fcntl(fd, F_DUPFD_CLOEXEC, 0);
     if (copy >= 0
-        && (!is_affordable(lingers, copy) || shutdown(copy, SHUT_WR) != 0)) {
+        && (!is_affordable(lingers, copy) || !aka_linger_begin(&lingering->linger, copy, AKA_LINGER_MAX_US, now_us))) {
         close(copy);
         copy = -1;
     }
-    lingering->since_us = now_us;
-    lingering->heard_us = now_us;
     atomic_fetch_add(&lingers->count, copy >= 0);
     atomic_store(&lingering->entry, copy + 1);
     return copy >= 0;

@@ -8,7 +8,6 @@
 
 #include <apr_lib.h>
 
-#include "aka/os/linger.h"
 #include "aka/runtime/promise.h"
 #include "common/child.h"
 #include "common/ssl.h"
@@ -434,6 +433,9 @@ static aka_us step_session(struct aka_held *held)
 static aka_us step_closing(struct aka_held *held)
 {
     struct aka_wire *wire = &held->wire;
+    aka_us longest_us = held->then == AKA_THEN_CLOSE_SOON
+                            ? AKA_LINGER_SILENCE_US
+                            : AKA_LINGER_MAX_US;
 
     free_session(held);
     aka_wire_end_tls(wire, held->then != AKA_THEN_DROP);
@@ -442,11 +444,10 @@ static aka_us step_closing(struct aka_held *held)
         return aka_held_write_due_us(held, held->vhost);
     }
     if (held->then == AKA_THEN_DROP || wire->write_error
-        || shutdown(wire->fd, SHUT_WR) != 0) {
+        || !aka_linger_begin(&held->linger, wire->fd, longest_us, aka_loop_now_us)) {
         destroy(held);
     }
     else {
-        wire->heard_us = aka_loop_now_us;
         enter(held, AKA_HELD_LINGERING);
     }
     return AKA_NEVER;
@@ -454,16 +455,7 @@ static aka_us step_closing(struct aka_held *held)
 
 static aka_us step_lingering(struct aka_held *held)
 {
-    while (aka_wire_read(&held->wire, AKA_FRAME_DATA_MAX).length > 0) {
-    }
-    if (held->wire.has_ended) {
-        destroy(held);
-    }
-    return aka_min(held->wire.heard_us + AKA_LINGER_SILENCE_US,
-                   held->since_us
-                       + (held->then == AKA_THEN_CLOSE_SOON
-                              ? AKA_LINGER_SILENCE_US
-                              : AKA_LINGER_MAX_US));
+    return aka_linger_step(&held->linger, held->wire.fd, aka_loop_now_us);
 }
 
 /* Does all that can be done for it now, and returns its deadline. */

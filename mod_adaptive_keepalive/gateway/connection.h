@@ -11,6 +11,7 @@
 #ifndef AKA_GATEWAY_CONNECTION_H
 #define AKA_GATEWAY_CONNECTION_H
 
+#include "aka/os/linger.h"
 #include "aka/runtime/connection.h"
 #include "common/endpoint.h"
 #include "gateway/wire.h"
@@ -86,6 +87,7 @@ struct aka_held {
     const struct aka_protocol *protocol;
     void *session;
     struct aka_read_timer timer;
+    struct aka_linger linger;
     struct aka_connection core; /* which counts, and learns the gaps */
 
     /* As its last response has left them. */

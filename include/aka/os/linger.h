@@ -2,24 +2,36 @@
 /* A lingering close that needs no worker.
  *
  * Closing a socket whose client then sends something resets the connection,
- * and loses what the client has not received. So a copy of it stays open, in
- * a bounded list, until that cannot happen. Safe from any thread. */
+ * and loses what the client has not received. So the socket stays open until
+ * that cannot happen. A gateway takes the steps in its event loop. A child has
+ * none, so it keeps a copy in a bounded list, which any thread may sweep. */
 #ifndef AKA_OS_LINGER_H
 #define AKA_OS_LINGER_H
 
 #include "aka/base.h"
 
-/* httpd's own linger ends after this much silence, or this long in all. A
- * gateway has an event loop and so needs no list, but keeps the same limits. */
+/* httpd's own linger ends after this much silence, or this long in all. */
 #define AKA_LINGER_SILENCE_US (2 * AKA_SECOND)
 #define AKA_LINGER_MAX_US (30 * AKA_SECOND)
+
+struct aka_linger {
+    aka_us heard_us;
+    aka_us until_us; /* the end, whatever the client does */
+};
+
+/* Sends FIN. False if the connection has broken, and so needs no linger. */
+bool aka_linger_begin(struct aka_linger *linger, int fd, aka_us longest_us,
+                      aka_us now_us);
+
+/* Discards what the client has sent. Returns when the linger ends unless more
+ * comes, or 0 if the client has closed. */
+aka_us aka_linger_step(struct aka_linger *linger, int fd, aka_us now_us);
 
 #define AKA_LINGERS_MAX 256U
 
 struct aka_lingering {
     _Atomic int entry; /* 1 + an fd; 0: free; -1: a thread is working on it */
-    aka_us since_us;
-    aka_us heard_us;
+    struct aka_linger linger;
 };
 
 /* Only the core looks inside. All zeroes takes no socket. */
