@@ -14,7 +14,7 @@ int64_t aka_child_size_kb(const struct aka_usage *usage)
 /* PHP keeps much of its heap for the next request. */
 int64_t aka_child_reusable_kb(const struct aka_queue *queue, uint32_t slot)
 {
-    const struct aka_usage *usage = aka_usage_of(queue, slot);
+    const struct aka_usage *usage = aka_usage_at(queue, slot);
 
     return aka_max(
         (int64_t)AKA_LOAD(&usage->private_kb) - AKA_LOAD(&usage->fresh_kb), 0);
@@ -35,13 +35,13 @@ static int64_t growth_kb(const struct aka_queue *queue,
 static uint32_t fattest_idle(const struct aka_queue *queue, bool is_over)
 {
     int64_t most_kb = 2 * SMALL_KB;
-    uint32_t fattest = queue->options.slots;
+    uint32_t fattest = queue->options.slots.count;
 
-    for (uint32_t slot = 0; slot < queue->options.slots; slot++) {
+    for (uint32_t slot = 0; slot < queue->options.slots.count; slot++) {
         int64_t fat_kb = aka_child_reusable_kb(queue, slot);
 
         if (fat_kb > most_kb
-            && !aka_slot_is_published(&queue->shared->slots[slot])
+            && !aka_slot_is_published(aka_slot_at(queue, slot))
             && (is_over || slot != queue->offered_slot)) {
             most_kb = fat_kb;
             fattest = slot;
@@ -67,7 +67,7 @@ static bool fits(const struct aka_queue *queue, const struct aka_need *need,
     }
     return survey->used_kb + survey->expected_kb + need_kb <= most_kb
            || (survey->running == 0
-               && fattest_idle(queue, false) == queue->options.slots);
+               && fattest_idle(queue, false) == queue->options.slots.count);
 }
 
 /* Any route can turn heavy. So no more requests are in doubt at once than would
@@ -137,7 +137,7 @@ void aka_memory_renew(struct aka_queue *queue, aka_us now_us)
     if (is_over || since_short_us(queue, now_us) < QUICK_US) {
         uint32_t slot = fattest_idle(queue, is_over);
 
-        if (slot < queue->options.slots) {
+        if (slot < queue->options.slots.count) {
             queue->options.host->retire(slot);
         }
     }

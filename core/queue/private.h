@@ -197,10 +197,16 @@ struct aka_queue {
     struct aka_own_slot own_slots[];
 };
 
-static inline struct aka_usage *aka_usage_of(const struct aka_queue *queue,
+static inline struct aka_slot *aka_slot_at(const struct aka_queue *queue,
+                                           uint32_t slot)
+{
+    return &queue->options.slots.slots[slot];
+}
+
+static inline struct aka_usage *aka_usage_at(const struct aka_queue *queue,
                                              uint32_t slot)
 {
-    return &queue->shared->slots[slot].usage;
+    return &aka_slot_at(queue, slot)->usage;
 }
 
 static inline uint32_t aka_running(const struct aka_queue *queue, uint64_t key)

@@ -12,27 +12,20 @@
 #include "learn/ewma.h"
 #include "queue/private.h"
 
-size_t aka_queue_shared_bytes(uint32_t slots)
+size_t aka_queue_shared_bytes(void)
 {
-    return sizeof(struct aka_shared)
-           + ((size_t)slots + AKA_GATEWAYS_MAX)
-                 * sizeof(struct aka_shared_slot);
-}
-
-struct aka_usage *aka_queue_usage(void *shared, uint32_t index)
-{
-    return &((struct aka_shared *)shared)->slots[index].usage;
+    return sizeof(struct aka_shared);
 }
 
 struct aka_queue *aka_queue_create(const struct aka_queue_options *options)
 {
     struct aka_queue *queue =
-        calloc(1, sizeof *queue + options->slots * sizeof *queue->own_slots);
+        calloc(1, sizeof *queue + options->slots.count * sizeof *queue->own_slots);
 
     if (!queue) {
         return NULL;
     }
-    queue->survey.tally = aka_tally_create(6 * options->slots);
+    queue->survey.tally = aka_tally_create(6 * options->slots.count);
     if (!queue->survey.tally.counts) {
         free(queue);
         return NULL;
@@ -309,7 +302,7 @@ void aka_queue_visit(const struct aka_queue *queue,
     }
     AKA_EACH (aka_run, run, &queue->runs) {
         uint32_t slot = run->ticket->slot;
-        int64_t size_kb = aka_child_size_kb(aka_usage_of(queue, slot));
+        int64_t size_kb = aka_child_size_kb(aka_usage_at(queue, slot));
 
         visitor(
             &(struct aka_queue_entry){.ticket = run->ticket,

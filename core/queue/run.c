@@ -79,7 +79,7 @@ static struct aka_shared_run describe(const struct aka_queue *queue,
 
 static void publish(struct aka_queue *queue, struct aka_run *run, aka_us now_us)
 {
-    struct aka_shared_slot *slot = &queue->shared->slots[run->ticket->slot];
+    struct aka_slot *slot = aka_slot_at(queue, run->ticket->slot);
     struct aka_shared_run shared = describe(queue, run, now_us);
     uint64_t token = run->token;
 
@@ -97,8 +97,8 @@ uint64_t aka_run_claim(struct aka_queue *queue, uint32_t slot)
     uint64_t token =
         2 * (++queue->serial * AKA_GATEWAYS_MAX + queue->options.gateway);
 
-    AKA_STORE(&queue->shared->slots[slot].token, token);
-    AKA_STORE(&aka_usage_of(queue, slot)->backend, 0);
+    AKA_STORE(&aka_slot_at(queue, slot)->token, token);
+    AKA_STORE(&aka_slot_at(queue, slot)->backend, 0);
     return token;
 }
 
@@ -112,7 +112,7 @@ void aka_run_start(struct aka_queue *queue, struct aka_ticket *ticket,
         .need = aka_routes_need(queue, &ticket->classes),
         .token = token,
         .started_us = now_us,
-        .start_kb = AKA_LOAD(&aka_usage_of(queue, ticket->slot)->private_kb),
+        .start_kb = AKA_LOAD(&aka_usage_at(queue, ticket->slot)->private_kb),
         .cost.reusable_kb = aka_child_reusable_kb(queue, ticket->slot),
         .probe = probe,
     };
@@ -136,7 +136,7 @@ void aka_run_start(struct aka_queue *queue, struct aka_ticket *ticket,
 static int64_t measure_child(struct aka_queue *queue, uint32_t slot,
                              bool *wants_cpu, aka_us now_us)
 {
-    struct aka_usage *usage = aka_usage_of(queue, slot);
+    struct aka_usage *usage = aka_usage_at(queue, slot);
     struct aka_footprint footprint;
     int64_t fresh_kb = AKA_LOAD(&usage->fresh_kb);
     bool has_peaked;
@@ -167,8 +167,8 @@ void aka_queue_add_child(struct aka_queue *queue, uint32_t slot, aka_us now_us)
 
 void aka_queue_remove_child(struct aka_queue *queue, uint32_t slot)
 {
-    aka_usage_note(aka_usage_of(queue, slot), &(struct aka_footprint){0});
-    AKA_STORE(&aka_usage_of(queue, slot)->fresh_kb, 0);
+    aka_usage_note(aka_usage_at(queue, slot), &(struct aka_footprint){0});
+    AKA_STORE(&aka_usage_at(queue, slot)->fresh_kb, 0);
     note_change(queue);
 }
 
@@ -188,7 +188,7 @@ static void add_time(const struct aka_queue *queue, struct aka_run *run,
     run->cost.work_us +=
         awake_us * cpus / aka_max(AKA_LOAD(&queue->shared->runnable), cpus);
     run->cost.backend =
-        AKA_LOAD(&aka_usage_of(queue, run->ticket->slot)->backend);
+        AKA_LOAD(&aka_slot_at(queue, run->ticket->slot)->backend);
 }
 
 static void measure(struct aka_queue *queue, struct aka_run *run, aka_us now_us)
@@ -282,7 +282,7 @@ static void note_child_size(struct aka_queue *queue, const struct aka_run *run)
 {
     int64_t size_kb =
         run->start_kb + run->cost.growth_kb
-        + AKA_LOAD(&aka_usage_of(queue, run->ticket->slot)->sharing_kb);
+        + AKA_LOAD(&aka_usage_at(queue, run->ticket->slot)->sharing_kb);
     double alpha =
         (double)AKA_SECOND / (double)(AKA_SECOND + run->cost.time_us);
 
@@ -316,7 +316,7 @@ void aka_run_end(struct aka_queue *queue, struct aka_run *run)
     }
     else {
         atomic_compare_exchange_strong(
-            &queue->shared->slots[run->ticket->slot].token,
+            &aka_slot_at(queue, run->ticket->slot)->token,
             &(uint64_t){run->token | AKA_PUBLISHED}, 0);
         note_change(queue);
     }
@@ -396,14 +396,14 @@ static void survey_size(struct aka_survey *survey,
 void aka_runs_survey(struct aka_queue *queue, aka_us now_us)
 {
     struct aka_survey *survey = &queue->survey;
-    uint32_t slots = queue->options.slots;
+    const struct aka_slots *slots = &queue->options.slots;
 
     *survey =
         (struct aka_survey){.tally = survey->tally,
                             .version = atomic_load(&queue->shared->version)};
     survey->tally.round++;
-    for (uint32_t index = 0; index < slots; index++) {
-        const struct aka_shared_slot *slot = &queue->shared->slots[index];
+    for (uint32_t index = 0; index < slots->count; index++) {
+        const struct aka_slot *slot = &slots->slots[index];
         struct aka_shared_run run;
 
         survey_size(survey, &slot->usage);
@@ -415,9 +415,9 @@ void aka_runs_survey(struct aka_queue *queue, aka_us now_us)
             survey_run(survey, &run, aka_child_reusable_kb(queue, index));
         }
     }
-    survey_size(survey, aka_usage_of(queue, slots + queue->options.gateway));
+    survey_size(survey, &slots->head->gateways[queue->options.gateway].usage);
     for (uint32_t i = 0; i < queue->other_count; i++) {
-        survey_size(survey, aka_usage_of(queue, slots + queue->others[i]));
+        survey_size(survey, &slots->head->gateways[queue->others[i]].usage);
     }
 }
 

@@ -82,20 +82,13 @@ struct aka_shared_run {
     uint8_t is_local;
 };
 
-struct aka_shared_slot {
-    struct aka_usage usage;
+_Static_assert(sizeof(struct aka_shared_run) <= 8 * AKA_RUN_WORDS,
+               "a slot has room for it");
 
-    /* Names the latest run. A gateway may hear of its request's end only after
-     * another has given that child the next. So it is set before the child has
-     * the request, and no earlier run may touch the record. */
-    _Atomic uint64_t token;
-    AKA_RECORD(struct aka_shared_run, run);
-};
-
-/* Is added to a token while the record describes that run. */
+/* Is added to a slot's token while its `run` describes that run. */
 #define AKA_PUBLISHED UINT64_C(1)
 
-static inline bool aka_slot_is_published(const struct aka_shared_slot *slot)
+static inline bool aka_slot_is_published(const struct aka_slot *slot)
 {
     return atomic_load(&slot->token) & AKA_PUBLISHED;
 }
@@ -171,7 +164,6 @@ struct aka_shared {
     _Atomic uint32_t sightings[AKA_SIGHTINGS];
     AKA_RECORD(struct aka_route, routes[AKA_ROUTES]);
     struct aka_shared_gateway gateways[AKA_GATEWAYS_MAX];
-    struct aka_shared_slot slots[]; /* and then one for each gateway */
 };
 
 #endif

@@ -12,14 +12,13 @@
 #include <mod_proxy.h>
 
 #include "aka/os/backlog.h"
-#include "aka/queue/queue.h"
 
 #define WAIT_NOTE "aka-wait-ms"
 
 /* Under prefork, a connection's id is its child's slot. */
 static void note_backend(const conn_rec *c, uint64_t backend)
 {
-    AKA_STORE(&aka_queue_usage(aka_gateways.queue, (uint32_t)c->id)->backend,
+    AKA_STORE(&aka_gateways.slots.slots[c->id].backend,
               backend);
 }
 

@@ -331,7 +331,7 @@ static void show_state(void)
     /* The parent must not count an old child as a spare one. */
     ap_update_child_status(child.own->sbh,
                            is_running() ? SERVER_READY : SERVER_GRACEFUL, NULL);
-    aka_gateways_weigh((uint32_t)child.own->id, aka_now_us());
+    aka_gateways_weigh(&slots->slots[child.own->id].usage, aka_now_us());
     if (!may_start_requests()) {
         aka_slots_take(slots, (uint32_t)child.own->id);
         child.is_free = false;

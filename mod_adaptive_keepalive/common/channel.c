@@ -6,7 +6,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "aka/queue/queue.h"
+#include "aka/memory/footprint.h"
 
 struct aka_gateways aka_gateways;
 
@@ -52,7 +52,7 @@ aka_us aka_gateway_silence_us(uint32_t index, aka_us now_us)
         AKA_LOAD(&aka_gateways.slots.head->gateways[index].beat_us), now_us);
 }
 
-void aka_gateways_weigh(uint32_t index, aka_us now_us)
+void aka_gateways_weigh(struct aka_usage *own, aka_us now_us)
 {
     static aka_us weighed_us;
     int64_t sharing_kb;
@@ -61,7 +61,7 @@ void aka_gateways_weigh(uint32_t index, aka_us now_us)
         && !aka_gateways.forks_per_request) {
         weighed_us = now_us;
         if (aka_footprint_read_sharing("/proc", &sharing_kb)) {
-            AKA_STORE(&aka_queue_usage(aka_gateways.queue, index)->sharing_kb,
+            AKA_STORE(&own->sharing_kb,
                       (int32_t)sharing_kb);
         }
     }

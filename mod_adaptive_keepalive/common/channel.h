@@ -72,9 +72,8 @@ void aka_gateway_set_demand(uint32_t index, bool has_demand);
 /* How long ago that gateway last showed a sign of life. */
 aka_us aka_gateway_silence_us(uint32_t index, aka_us now_us);
 
-/* Notes what this process shares with others, once a second at most. `index` is
- * its own for aka_queue_usage(). */
-void aka_gateways_weigh(uint32_t index, aka_us now_us);
+/* Notes what this process shares with others, once a second at most. */
+void aka_gateways_weigh(struct aka_usage *own, aka_us now_us);
 
 /* Returns 0 or an errno value, as the next two do. */
 int aka_channel_make(int ends[2]);

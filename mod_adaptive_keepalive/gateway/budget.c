@@ -45,9 +45,9 @@ void aka_budget_describe(bool has_gateway)
     aka_memory_describe(aka_module_state(), status);
 }
 
-size_t aka_budget_shared_bytes(uint32_t slots)
+size_t aka_budget_shared_bytes(void)
 {
-    return sizeof *shared + aka_queue_shared_bytes(slots);
+    return sizeof *shared + aka_queue_shared_bytes();
 }
 
 void aka_budget_share(void *memory)
@@ -58,8 +58,7 @@ void aka_budget_share(void *memory)
 
 void aka_budget_forget(uint32_t gateway)
 {
-    aka_usage_note(
-        aka_queue_usage(shared->queue, aka_gateways.slots.count + gateway),
+    aka_usage_note(&aka_gateways.slots.head->gateways[gateway].usage,
         &(struct aka_footprint){0});
 }
 
@@ -83,12 +82,12 @@ bool aka_budget_measure(uint32_t slot, struct aka_footprint *footprint)
 /* Its buffers are part of that. With no /proc, the children fail too. */
 static void measure_self(int fd)
 {
-    uint32_t index = aka_gateways.slots.count + aka_gateway.index;
+    struct aka_usage *usage = &aka_gateways.slots.head->gateways[aka_gateway.index].usage;
     struct aka_footprint footprint;
 
     if (aka_footprint_read(fd, &footprint)) {
-        aka_usage_note(aka_queue_usage(shared->queue, index), &footprint);
-        aka_gateways_weigh(index, aka_loop_now_us);
+        aka_usage_note(usage, &footprint);
+        aka_gateways_weigh(usage, aka_loop_now_us);
     }
     else {
         warn_unreadable("/proc/self/status");

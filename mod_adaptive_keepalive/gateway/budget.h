@@ -11,7 +11,7 @@ void aka_budget_describe(bool has_gateway);
 
 /* In the parent: what the queues of all generations share. The memory began as
  * zeroes, and is aligned to 64 bytes. */
-size_t aka_budget_shared_bytes(uint32_t slots);
+size_t aka_budget_shared_bytes(void);
 void aka_budget_share(void *memory);
 
 /* In the parent: the gateway with that index has exited. */

@@ -168,7 +168,7 @@ bool aka_dispatch_start(void)
         .host = &host,
         .shared = aka_gateways.queue,
         .hasher.hash = siphash,
-        .slots = slots->count,
+        .slots = *slots,
         .gateway = aka_gateway.index,
         .workers = aka_gateways.workers,
         .backlog = listen_backlog(),

@@ -162,7 +162,7 @@ static void note_restart(struct aka_slots_head *head)
 int aka_generation_open(uint32_t wanted, int *inner_ends)
 {
     uint32_t count = aka_ask_mpm(AP_MPMQ_HARD_LIMIT_DAEMONS);
-    size_t bytes = aka_slots_bytes(count) + aka_budget_shared_bytes(count);
+    size_t bytes = aka_slots_bytes(count) + aka_budget_shared_bytes();
     int error;
 
     /* If the table is unlike ours, or full, the old ones drain with it. */

@@ -104,7 +104,7 @@ static int set_up(void **state)
                                                .measure = measure,
                                                .read_limits = read_limits,
                                                .read_load = read_load};
-    size_t bytes = aka_queue_shared_bytes(WORKERS);
+    size_t bytes = aka_queue_shared_bytes() + aka_slots_bytes(WORKERS);
 
     (void)state;
     memset(&pool, 0, sizeof pool);
@@ -115,7 +115,7 @@ static int set_up(void **state)
             &(struct aka_queue_options){.host = &host,
                                         .shared = pool.shared,
                                         .hasher.hash = hash,
-                                        .slots = WORKERS,
+                                        .slots = aka_slots_view((char *)pool.shared + aka_queue_shared_bytes(), WORKERS),
                                         .gateway = i,
                                         .workers = WORKERS,
                                         .timeout_us = 60 * AKA_SECOND});

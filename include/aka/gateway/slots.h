@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* What gateways and children share, across graceful restarts: which children
- * are free, how each gateway is doing, and which generation is at work. A slot
+ * are free, what each takes and runs, how each gateway is doing, and which generation is at work. A slot
  * is a child's place in httpd's scoreboard.
  *
  * Nothing in it speaks for a client, so whatever is written to it can cost
@@ -39,17 +39,39 @@ enum aka_tally {
     AKA_TALLIES
 };
 
+/* The memory of one child, or of one gateway. */
+struct aka_usage {
+    _Atomic uint32_t private_kb; /* 0 if there is no such process */
+    _Atomic uint32_t fresh_kb;   /* before its first request */
+    _Atomic uint32_t swap_kb;
+    _Atomic uint32_t peak_kb;
+    _Atomic int32_t sharing_kb; /* its proportional size less `private_kb` */
+};
+
 struct aka_gateway_slot {
     _Alignas(64) _Atomic aka_us beat_us; /* its last sign of life */
     _Atomic uint32_t tallies[AKA_TALLIES];
     _Atomic uint32_t is_nearly_full;
     _Atomic uint32_t has_demand; /* it has added one to that eventfd */
+    struct aka_usage usage;
 };
 
+#define AKA_RUN_WORDS 10U
+
+/* The child writes the first group with each request, and the gateways the
+ * second, so each has its own cache lines. */
 struct aka_slot {
     _Alignas(64) _Atomic int32_t pid; /* 0 if it has no child */
     _Atomic uint32_t stays; /* its generation plus 1, or 0 if it is leaving */
     _Atomic uint32_t is_serving;
+
+    /* Names the latest run. A gateway may hear of its request's end only after
+     * another has given that child the next. So it is set before the child has
+     * the request, and no earlier run may touch `run`. */
+    _Alignas(64) _Atomic uint64_t token;
+    _Atomic uint64_t backend; /* that its request has been proxied to, or 0 */
+    struct aka_usage usage;
+    _Atomic uint64_t run[AKA_RUN_WORDS]; /* the queue's account of it */
 };
 
 struct aka_slots_head {

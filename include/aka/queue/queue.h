@@ -2,7 +2,7 @@
 /* Where a gateway's requests wait, and which of them gets the next worker.
  * docs/queue.md has the rules. A queue belongs to one thread, does no I/O, and
  * learns of the machine through the calls in struct aka_queue_host. The queues
- * of all gateways, old and new, work together through one shared block. */
+ * of all gateways, old and new, work together through the slots and one shared block. */
 #ifndef AKA_QUEUE_H
 #define AKA_QUEUE_H
 
@@ -111,16 +111,6 @@ struct aka_queue_host {
     int (*read_backlog)(uint64_t backend);
 };
 
-/* What gateways and children know of one child, or of one gateway. */
-struct aka_usage {
-    _Alignas(64) _Atomic uint32_t private_kb; /* 0 if there is no child */
-    _Atomic uint32_t fresh_kb;                /* before its first request */
-    _Atomic uint32_t swap_kb;
-    _Atomic uint32_t peak_kb;
-    _Atomic int32_t sharing_kb; /* its proportional size less `private_kb` */
-    _Atomic uint64_t backend;   /* that its request has been proxied to, or 0 */
-};
-
 static inline void aka_usage_note(struct aka_usage *usage,
                                   const struct aka_footprint *footprint)
 {
@@ -131,16 +121,13 @@ static inline void aka_usage_note(struct aka_usage *usage,
 
 /* The shared block is this many zeroes at first, aligned to 64 bytes. Whatever
  * a child writes to it can cost time and nothing else. */
-size_t aka_queue_shared_bytes(uint32_t slots);
-
-/* `index` is a slot, or the number of slots plus a gateway's index. */
-struct aka_usage *aka_queue_usage(void *shared, uint32_t index);
+size_t aka_queue_shared_bytes(void);
 
 struct aka_queue_options {
     const struct aka_queue_host *host;
     void *shared;
     struct aka_hasher hasher; /* lasts as long as the shared block */
-    uint32_t slots;
+    struct aka_slots slots;
     uint32_t gateway; /* its index, below AKA_GATEWAYS_MAX */
     uint32_t workers; /* MaxRequestWorkers */
     uint32_t backlog; /* what the listeners' own queues could hold */

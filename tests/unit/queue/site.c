@@ -50,7 +50,8 @@ static struct {
     struct aka_queue *queues[QUEUES_MAX];
     bool is_woken[QUEUES_MAX];
     int queue_count;
-    void *shared;
+    void *shared; /* the queues' block, and then the slots */
+    struct aka_slots slots;
     struct child children[WORKERS_MAX];
     int alive;
     int old; /* of those */
@@ -245,7 +246,7 @@ static bool start(struct aka_ticket *ticket, uint32_t slot)
         flow->most_running = (int)aka_max(flow->most_running, flow->running);
     }
     job->turn = job->left.uses_backend ? site.backend_turns++ : 0;
-    AKA_STORE(&aka_queue_usage(site.shared, slot)->backend,
+    AKA_STORE(&site.slots.slots[slot].backend,
               job->left.uses_backend ? BACKEND : 0);
     return true;
 }
@@ -288,7 +289,7 @@ static void start_generation(void)
                 .host = &host,
                 .shared = site.shared,
                 .hasher = {hash, {(unsigned char)options->seed}},
-                .slots = (uint32_t)options->workers,
+                .slots = site.slots,
                 .gateway = (uint32_t)site.queue_count,
                 .workers = (uint32_t)options->workers,
                 .backlog = (uint32_t)options->backlog,
@@ -302,7 +303,7 @@ static void start_generation(void)
 
 static size_t shared_bytes(void)
 {
-    return aka_queue_shared_bytes((uint32_t)site.options.workers);
+    return aka_queue_shared_bytes() + aka_slots_bytes((uint32_t)site.options.workers);
 }
 
 void site_start(struct site_options options)
@@ -317,6 +318,7 @@ void site_start(struct site_options options)
     site.shared = mmap(NULL, shared_bytes(), PROT_READ | PROT_WRITE,
                        MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     assert_true(site.shared != MAP_FAILED);
+    site.slots = aka_slots_view((char *)site.shared + aka_queue_shared_bytes(), (uint32_t)options.workers);
     aka_list_init(&site.unused);
     aka_list_init(&site.listen_queue);
     start_generation();
