@@ -10,6 +10,7 @@
 #include "gateway/http2.h"
 #include "gateway/process.h"
 #include "startup.h"
+#include "top.h"
 
 static void register_hooks(apr_pool_t *p)
 {

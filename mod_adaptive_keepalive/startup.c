@@ -16,8 +16,9 @@
 /* Room for a few new virtual hosts, so that adding one needs no new region. */
 #define SPARE_VHOSTS 3U
 
-/* The records of a child that was killed stay taken until they are swept. */
-#define RECORDS_PER_WORKER 2U
+/* The records of a child that was killed stay taken until they are swept. And
+ * half of all may be borrowed by requests. */
+#define RECORDS_PER_WORKER 4U
 
 static struct aka_state *const state = &aka_child.process.state;
 static pid_t parent_pid;

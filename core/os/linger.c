@@ -40,7 +40,8 @@ aka_us aka_linger_step(struct aka_linger *linger, int fd, aka_us now_us)
 
     for (int i = 0; i < DISCARDS_MAX && got > 0; i++) {
         /* MSG_TRUNC makes TCP drop the bytes without copying them. */
-        got = recvfrom(fd, NULL, DISCARD_BYTES, MSG_DONTWAIT | MSG_TRUNC, NULL, NULL);
+        got = recvfrom(fd, NULL, DISCARD_BYTES, MSG_DONTWAIT | MSG_TRUNC, NULL,
+                       NULL);
         linger->heard_us = got > 0 ? now_us : linger->heard_us;
     }
     if (got == 0 || (got < 0 && errno != EAGAIN)) {
@@ -67,7 +68,8 @@ static bool is_affordable(const struct aka_lingers *lingers, int fd)
 }
 
 /* Whether the socket may be closed. A slow client gets until it has
- * acknowledged everything. In a hurry, one that has and is quiet gets no more. */
+ * acknowledged everything. In a hurry, one that has and is quiet gets no more.
+ */
 static bool is_done(struct aka_linger *linger, int fd, bool is_hurried,
                     aka_us now_us)
 {
@@ -142,7 +144,9 @@ bool aka_linger_add(struct aka_lingers *lingers, int fd, aka_us now_us)
     }
     copy = fcntl(fd, F_DUPFD_CLOEXEC, 0);
     if (copy >= 0
-        && (!is_affordable(lingers, copy) || !aka_linger_begin(&lingering->linger, copy, AKA_LINGER_MAX_US, now_us))) {
+        && (!is_affordable(lingers, copy)
+            || !aka_linger_begin(&lingering->linger, copy, AKA_LINGER_MAX_US,
+                                 now_us))) {
         close(copy);
         copy = -1;
     }

@@ -40,8 +40,7 @@ static uint32_t fattest_idle(const struct aka_queue *queue, bool is_over)
     for (uint32_t slot = 0; slot < queue->options.slots.count; slot++) {
         int64_t fat_kb = aka_child_reusable_kb(queue, slot);
 
-        if (fat_kb > most_kb
-            && !aka_slot_is_published(aka_slot_at(queue, slot))
+        if (fat_kb > most_kb && !aka_slot_is_published(aka_slot_at(queue, slot))
             && (is_over || slot != queue->offered_slot)) {
             most_kb = fat_kb;
             fattest = slot;

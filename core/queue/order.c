@@ -94,8 +94,8 @@ static void round_load(struct aka_queue *queue, uint32_t index)
     struct aka_bucket *bucket = &queue->buckets[index];
     int64_t load = aka_max(load_of(queue, index), 1);
 
-    if (!aka_list_is_empty(&bucket->members) && load < 2 * (int64_t)bucket->rounded
-        && 2 * load > bucket->rounded) {
+    if (!aka_list_is_empty(&bucket->members)
+        && load < 2 * (int64_t)bucket->rounded && 2 * load > bucket->rounded) {
         return;
     }
     load = (int64_t)1 << (63 - __builtin_clzll((uint64_t)(load + load / 2)));

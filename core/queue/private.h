@@ -86,8 +86,8 @@ struct aka_lane {
  * room. A collision can cost a request only its place in line. */
 struct aka_bucket {
     struct aka_link members; /* that wait */
-    uint32_t load;                  /* in this gateway */
-    uint32_t rounded;               /* in all, as its members' ranks have it */
+    uint32_t load;           /* in this gateway */
+    uint32_t rounded;        /* in all, as its members' ranks have it */
 };
 
 /* What a request that has just ended still adds to its classes. */

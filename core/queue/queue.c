@@ -19,8 +19,8 @@ size_t aka_queue_shared_bytes(void)
 
 struct aka_queue *aka_queue_create(const struct aka_queue_options *options)
 {
-    struct aka_queue *queue =
-        calloc(1, sizeof *queue + options->slots.count * sizeof *queue->own_slots);
+    struct aka_queue *queue = calloc(
+        1, sizeof *queue + options->slots.count * sizeof *queue->own_slots);
 
     if (!queue) {
         return NULL;

@@ -145,8 +145,8 @@ static void put_incidents(const struct aka_writer *out,
                  "%s\n    {\"began\": %" PRId64 ", \"duration_ms\": %" PRId64
                  ", \"delay_ms\": %" PRId64 ", \"bottleneck\": \"%s\"",
                  i > 0 ? "," : "", aka_shortage_time(snapshot, each),
-                 aka_shortage_length_us(each) / AKA_MS,
-                 each->delay_us / AKA_MS, aka_bottleneck_name(each));
+                 aka_shortage_length_us(each) / AKA_MS, each->delay_us / AKA_MS,
+                 aka_bottleneck_name(each));
         for (unsigned kind = 0; kind < AKA_TOP_KINDS; kind++) {
             aka_putf(out, ", \"%s\": [", keys[kind]);
             for (unsigned n = 0;

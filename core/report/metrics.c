@@ -73,8 +73,7 @@
     X("shortage_age", DURATION, SERVER,                                        \
       aka_shortage_ago_us(snapshot, shortage),                                 \
       "Time since the last shortage ended, or 0 if there was none")            \
-    X("shortage_duration", DURATION, SERVER,                                   \
-      aka_shortage_length_us(shortage),                                 \
+    X("shortage_duration", DURATION, SERVER, aka_shortage_length_us(shortage), \
       "How long the last shortage lasted")                                     \
     X("shortage_delay", DURATION, SERVER, shortage->delay_us,                  \
       "Longest wait of a newcomer in the last shortage")                       \

@@ -36,7 +36,6 @@ void aka_process_sweep(const struct aka_state *state)
         group.claim = (uint32_t)getpid();
         aka_group_sweep(&group, aka_group_used(&group), is_alive);
     }
-    aka_notes_sweep(state, is_alive);
 }
 
 /* Once a tick, reports how long a new connection stood in the listen queue.

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* The shared memory: a header, the virtual hosts, what each has learned, and
- * then the groups, each with its workers' records, and the running requests. */
+ * then the groups, each with its workers' records. */
 #ifndef AKA_LAYOUT_H
 #define AKA_LAYOUT_H
 
@@ -37,15 +37,17 @@ struct aka_header {
     _Atomic uint64_t expired[AKA_EXPIRED_ENTRIES]; /* see runtime/returns.h */
 };
 
-/* Each has a cache line to itself, so a request writes to no other's. */
+/* Each has its cache lines to itself, so a request writes to no other's. */
 struct aka_worker_record {
     _Alignas(64) _Atomic uint64_t claim; /* generation and pid; 0: vacant */
     _Atomic uint8_t state;               /* enum aka_worker_state */
     _Atomic uint8_t quota;               /* enum aka_quota */
     _Atomic uint8_t has_room;            /* for more connections, on event */
-    _Atomic uint32_t threads; /* in that state: 1, but for a whole process */
+    _Atomic uint32_t
+        threads; /* in that state: 1, unless it is event's or borrowed */
     _Atomic uint32_t queued;
-    _Atomic aka_us idle_since_us; /* 0 unless it is reclaimable */
+    _Atomic aka_us idle_since_us;   /* 0 unless it is reclaimable */
+    struct aka_shared_note request; /* that it is running, if any */
 };
 
 /* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding) */

@@ -68,6 +68,7 @@ void aka_note_store(struct aka_shared_note *shared, const struct aka_note *note)
     AKA_STORE(&shared->count, note->count);
     AKA_STORE(&shared->flags, note->flags);
     AKA_STORE(&shared->memory_kb, note->memory_kb);
+    AKA_STORE(&shared->pid, note->pid);
     aka_text_store(shared->text, note->text, AKA_NOTE_SIZE);
     atomic_store_explicit(&shared->stamp_us, note->stamp_us,
                           memory_order_release);
@@ -90,59 +91,34 @@ bool aka_note_load(struct aka_note *note, const struct aka_shared_note *shared)
     return stamp_us > 0 && atomic_load(&shared->stamp_us) == stamp_us;
 }
 
-static uint32_t running_room(const struct aka_state *state)
+void aka_note_begin(const struct aka_worker *worker,
+                    const struct aka_note *note)
 {
-    return state->shape.groups * state->shape.records;
-}
-
-uint32_t aka_notes_running_used(const struct aka_state *state)
-{
-    return (uint32_t)aka_min(AKA_LOAD(&state->header->notes.running_used),
-                             running_room(state));
-}
-
-static bool take(struct aka_shared_note *running, const struct aka_note *note)
-{
-    int32_t vacant = 0;
-
-    if (AKA_LOAD(&running->pid) != 0
-        || !atomic_compare_exchange_strong(&running->pid, &vacant, note->pid)) {
-        return false;
+    if (aka_record_of(worker)) {
+        aka_note_store(&worker->record->request, note);
     }
-    aka_note_store(running, note);
-    return true;
 }
 
-/* The one that this thread had last is still in its cache. */
-struct aka_shared_note *aka_note_begin(const struct aka_state *state,
-                                       const struct aka_note *note)
+/* NULL if a later request has taken its place, as in a pipeline. */
+static struct aka_shared_note *shown(const struct aka_worker *worker,
+                                     const struct aka_note *note)
 {
-    static _Thread_local uint32_t last;
+    struct aka_worker_record *record = aka_record_of(worker);
 
-    if (last < aka_notes_running_used(state)
-        && take(&state->running[last], note)) {
-        return &state->running[last];
-    }
-    for (last = 0; last < running_room(state); last++) {
-        if (take(&state->running[last], note)) {
-            aka_raise(&state->header->notes.running_used, last + 1);
-            return &state->running[last];
-        }
-    }
-    return NULL;
+    return record && AKA_LOAD(&record->request.stamp_us) <= note->stamp_us
+               ? &record->request
+               : NULL;
 }
 
-void aka_note_set_flags(struct aka_shared_note *running, uint32_t flags)
+void aka_note_set_flags(const struct aka_worker *worker, struct aka_note *note,
+                        uint32_t flags)
 {
+    struct aka_shared_note *running = shown(worker, note);
+
+    note->flags = flags;
     if (running) {
         AKA_STORE(&running->flags, flags);
     }
-}
-
-static void release(struct aka_shared_note *running)
-{
-    AKA_STORE(&running->stamp_us, 0);
-    atomic_store_explicit(&running->pid, 0, memory_order_release);
 }
 
 static void begin_lap(struct aka_notes *notes, aka_us now_us)
@@ -164,45 +140,33 @@ static void begin_lap(struct aka_notes *notes, aka_us now_us)
 /* A request that is shorter than a step is kept by chance, and then stands for
  * as many of its kind as fill a step. */
 void aka_note_end(const struct aka_state *state,
-                  struct aka_shared_note *running, aka_us now_us)
+                  const struct aka_worker *worker, struct aka_note *note,
+                  aka_us now_us)
 {
     struct aka_notes *notes = &state->header->notes;
+    struct aka_shared_note *running = shown(worker, note);
     aka_us step_us = aka_clamp(AKA_LOAD(&notes->step_us), 1, AKA_DURATION_MAX);
-    struct aka_note note;
-    aka_us took_us;
+    aka_us took_us = aka_max(now_us - note->stamp_us, 1);
 
-    if (!running) {
-        return;
+    if (running) {
+        note->memory_kb = AKA_LOAD(&running->memory_kb);
+        AKA_STORE(&running->stamp_us, 0);
     }
     if (aka_since(AKA_LOAD(&notes->lap_began_us), now_us) > 2 * LAP_US) {
         begin_lap(notes, now_us);
     }
-    took_us = aka_max(aka_since(AKA_LOAD(&running->stamp_us), now_us), 1);
     if ((aka_us)(AKA_ADD(&notes->worked_us, took_us) % (uint64_t)step_us)
-                + took_us
-            >= step_us
-        && aka_note_load(&note, running)) {
+            + took_us
+        >= step_us) {
         uint32_t number = AKA_ADD(&notes->ended_count, 1);
 
-        note.stamp_us = now_us;
-        note.took_us = aka_max(took_us, step_us);
-        note.count = (uint32_t)aka_min((note.took_us + took_us / 2) / took_us,
-                                       COUNT_MAX);
-        aka_note_store(&notes->ended[number % AKA_ENDED_NOTES], &note);
+        note->stamp_us = now_us;
+        note->took_us = aka_max(took_us, step_us);
+        note->count = (uint32_t)aka_min((note->took_us + took_us / 2) / took_us,
+                                        COUNT_MAX);
+        aka_note_store(&notes->ended[number % AKA_ENDED_NOTES], note);
         if ((number + 1) % AKA_ENDED_NOTES == 0) {
             begin_lap(notes, now_us);
-        }
-    }
-    release(running);
-}
-
-void aka_notes_sweep(const struct aka_state *state, bool (*is_alive)(int32_t))
-{
-    for (uint32_t i = 0, used = aka_notes_running_used(state); i < used; i++) {
-        int32_t pid = AKA_LOAD(&state->running[i].pid);
-
-        if (pid < 0 || (pid > 0 && !is_alive(pid))) {
-            release(&state->running[i]);
         }
     }
 }
@@ -210,10 +174,15 @@ void aka_notes_sweep(const struct aka_state *state, bool (*is_alive)(int32_t))
 void aka_notes_set_size(const struct aka_state *state, int32_t pid,
                         uint64_t bytes)
 {
-    for (uint32_t i = 0, used = aka_notes_running_used(state); i < used; i++) {
-        if (AKA_LOAD(&state->running[i].pid) == pid) {
-            AKA_STORE(&state->running[i].memory_kb, (uint32_t)(bytes / 1024));
-            return;
+    for (uint32_t n = 0; n < state->shape.groups; n++) {
+        struct aka_group group = aka_group_at(state, n);
+
+        for (uint32_t i = 0, used = aka_group_used(&group); i < used; i++) {
+            if (aka_claim_pid(AKA_LOAD(&group.records[i].claim)) == pid) {
+                AKA_STORE(&group.records[i].request.memory_kb,
+                          (uint32_t)(bytes / 1024));
+                return;
+            }
         }
     }
 }

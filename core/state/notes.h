@@ -7,7 +7,6 @@
 
 #define AKA_ENDED_NOTES 512U
 
-/* There is one for each worker's record, after the groups. */
 struct aka_shared_note {
     _Alignas(64) _Atomic aka_us stamp_us; /* 0 while the rest is not valid */
     _Atomic aka_us took_us;
@@ -15,7 +14,7 @@ struct aka_shared_note {
     _Atomic uint32_t count;
     _Atomic uint32_t flags;
     _Atomic uint32_t memory_kb;
-    _Atomic int32_t pid; /* 0 in a worker's note that is vacant */
+    _Atomic int32_t pid;
     _Atomic char text[AKA_NOTE_SIZE];
 };
 
@@ -23,9 +22,7 @@ struct aka_shared_note {
  * and the step is set at each lap so that the next takes about a minute.
  * NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding) */
 struct aka_notes {
-    _Atomic uint32_t running_used; /* none from here on was ever taken */
-
-    /* Every request writes here, so the above is kept off this cache line. */
+    /* Every request writes here, so nothing else shares this cache line. */
     _Alignas(64) _Atomic uint32_t ended_count;
     _Atomic uint64_t worked_us;
     _Atomic aka_us step_us;
@@ -34,7 +31,6 @@ struct aka_notes {
     struct aka_shared_note ended[AKA_ENDED_NOTES];
 };
 
-uint32_t aka_notes_running_used(const struct aka_state *state);
 void aka_note_store(struct aka_shared_note *shared,
                     const struct aka_note *note);
 

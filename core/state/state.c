@@ -28,9 +28,7 @@ size_t aka_state_bytes(struct aka_shape shape)
         return 0;
     }
     bytes = HEADER_BYTES + shape.vhosts * vhost_bytes
-            + shape.groups
-                  * (group_bytes(shape)
-                     + shape.records * sizeof(struct aka_shared_note));
+            + shape.groups * group_bytes(shape);
     return bytes <= BYTES_MAX ? (size_t)bytes : 0;
 }
 
@@ -41,9 +39,6 @@ static struct aka_state view_of(void *memory, struct aka_shape shape)
     state.vhosts = (struct aka_vhost *)((char *)memory + HEADER_BYTES);
     state.learned = (struct aka_learned *)(state.vhosts + shape.vhosts);
     state.groups = (char *)(state.learned + shape.vhosts);
-    state.running =
-        (struct aka_shared_note *)(state.groups
-                                   + shape.groups * group_bytes(shape));
     return state;
 }
 

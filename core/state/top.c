@@ -130,38 +130,66 @@ static void read_item(struct run *all, const struct aka_shared_note *shared,
     }
 }
 
+static uint32_t count_records(const struct aka_state *state)
+{
+    uint32_t count = 0;
+
+    for (uint32_t i = 0; i < state->shape.groups; i++) {
+        struct aka_group group = aka_group_at(state, i);
+
+        count += aka_group_used(&group);
+    }
+    return count;
+}
+
+/* Reads one record in `step`, and no more than `most`. */
+static void read_running(struct run *all, const struct aka_state *state,
+                         uint32_t step, uint32_t most, aka_us now_us)
+{
+    for (uint32_t n = 0; n < state->shape.groups; n++) {
+        struct aka_group group = aka_group_at(state, n);
+
+        for (uint32_t i = 0; i < aka_group_used(&group) && most > 0;
+             i += step, most--) {
+            read_item(all, &group.records[i].request, RUNNING, now_us);
+        }
+    }
+}
+
 /* The caller frees `begin`. */
 static struct run read_items(const struct aka_state *state, struct aka_top *top,
                              aka_us now_us)
 {
     const struct aka_gateway_state *gateways = &state->header->gateway;
     const struct aka_notes *notes = &state->header->notes;
-    uint32_t used = aka_notes_running_used(state);
+    uint32_t used = count_records(state);
     uint32_t step = 1 + used / RUNNING_MAX;
+    uint32_t running = used / step + state->shape.groups;
     uint32_t waiting[AKA_GATEWAY_ROWS];
-    size_t room = used / step + 1 + AKA_ENDED_NOTES;
+    size_t room = running + AKA_ENDED_NOTES;
     struct run all;
 
     for (unsigned i = 0; i < AKA_GATEWAY_ROWS; i++) {
         waiting[i] = aka_gateway_row_notes(&gateways->rows[i], now_us);
         room += waiting[i];
     }
-    all.begin = all.end = used > 0 ? malloc(room * sizeof *all.begin) : NULL;
-    for (uint32_t i = 0; all.begin && i < used; i += step) {
-        read_item(&all, &state->running[i], RUNNING, now_us);
+    all.begin = all.end = malloc(room * sizeof *all.begin);
+    if (!all.begin) {
+        return all;
     }
+    read_running(&all, state, step, running, now_us);
     for (struct item *item = all.begin; item != all.end; item++) {
         item->note.count = step;
         if (aka_since(item->note.stamp_us, now_us) >= AKA_LONG_US) {
             add_long_running(top, &item->note);
         }
     }
-    for (unsigned i = 0; all.begin && i < AKA_GATEWAY_ROWS; i++) {
+    for (unsigned i = 0; i < AKA_GATEWAY_ROWS; i++) {
         for (unsigned n = 0; n < waiting[i]; n++) {
             read_item(&all, &gateways->waiting[i][n], WAITING, now_us);
         }
     }
-    for (unsigned i = 0; all.begin && i < AKA_ENDED_NOTES; i++) {
+    for (unsigned i = 0; i < AKA_ENDED_NOTES; i++) {
         read_item(&all, &notes->ended[i], ENDED, now_us);
     }
     return all;

@@ -8,6 +8,7 @@ static void clear(struct aka_worker_record *record)
     AKA_STORE(&record->quota, 0);
     AKA_STORE(&record->has_room, 0);
     AKA_STORE(&record->queued, 0);
+    AKA_STORE(&record->request.stamp_us, 0);
 }
 
 static bool claim(const struct aka_group *group, uint32_t index)
@@ -26,14 +27,15 @@ static bool claim(const struct aka_group *group, uint32_t index)
 }
 
 /* Low ones are preferred, which keeps a census short. */
-static struct aka_worker_record *claim_any(const struct aka_group *group)
+static struct aka_worker_record *claim_any(const struct aka_group *group,
+                                           uint32_t below)
 {
     uint32_t hint = AKA_LOAD(&group->head->last_released);
 
-    if (hint < aka_group_used(group) && claim(group, hint)) {
+    if (hint < aka_min(aka_group_used(group), below) && claim(group, hint)) {
         return &group->records[hint];
     }
-    for (uint32_t i = 0; i < group->state->shape.records; i++) {
+    for (uint32_t i = 0; i < below; i++) {
         if (claim(group, i)) {
             return &group->records[i];
         }
@@ -47,9 +49,16 @@ void aka_worker_take(struct aka_worker *worker, const struct aka_group *group,
     if (aka_record_of(worker)) {
         return;
     }
-    *worker = (struct aka_worker){group, claim_any(group)};
+    *worker = (struct aka_worker){
+        group, claim_any(group, group->state->shape.records)};
     aka_worker_set_state(worker, state);
     aka_worker_set_threads(worker, 1);
+}
+
+void aka_worker_borrow(struct aka_worker *worker, const struct aka_group *group)
+{
+    *worker = (struct aka_worker){
+        group, claim_any(group, group->state->shape.records / 2)};
 }
 
 /* The claim goes last, so that nobody takes the record halfway through. */
@@ -81,9 +90,10 @@ void aka_worker_set_state(const struct aka_worker *worker,
     }
     AKA_STORE(&record->state, (uint8_t)state);
     AKA_STORE(&record->idle_since_us, 0);
-    /* Under mpm_itk, a connection's process may die with this set. */
+    /* Under mpm_itk, a connection's process may die with these set. */
     if (state == AKA_WORKER_FREE) {
         AKA_STORE(&record->quota, 0);
+        AKA_STORE(&record->request.stamp_us, 0);
     }
 }
 

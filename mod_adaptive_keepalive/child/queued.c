@@ -18,8 +18,7 @@
 /* Under prefork, a connection's id is its child's slot. */
 static void note_backend(const conn_rec *c, uint64_t backend)
 {
-    AKA_STORE(&aka_gateways.slots.slots[c->id].backend,
-              backend);
+    AKA_STORE(&aka_gateways.slots.slots[c->id].backend, backend);
 }
 
 /* Only the first request of an exchange has been in the queue. */

@@ -61,8 +61,7 @@ void aka_gateways_weigh(struct aka_usage *own, aka_us now_us)
         && !aka_gateways.forks_per_request) {
         weighed_us = now_us;
         if (aka_footprint_read_sharing("/proc", &sharing_kb)) {
-            AKA_STORE(&own->sharing_kb,
-                      (int32_t)sharing_kb);
+            AKA_STORE(&own->sharing_kb, (int32_t)sharing_kb);
         }
     }
 }

@@ -84,7 +84,4 @@ void aka_status_register(void);
 /* Logs that requests wait long, with the verdict that the status would give. */
 void aka_status_warn(void);
 
-/* top.c: which request each worker runs. */
-void aka_top_register(void);
-
 #endif

@@ -59,7 +59,7 @@ void aka_budget_share(void *memory)
 void aka_budget_forget(uint32_t gateway)
 {
     aka_usage_note(&aka_gateways.slots.head->gateways[gateway].usage,
-        &(struct aka_footprint){0});
+                   &(struct aka_footprint){0});
 }
 
 static void warn_unreadable(const char *file)
@@ -82,7 +82,8 @@ bool aka_budget_measure(uint32_t slot, struct aka_footprint *footprint)
 /* Its buffers are part of that. With no /proc, the children fail too. */
 static void measure_self(int fd)
 {
-    struct aka_usage *usage = &aka_gateways.slots.head->gateways[aka_gateway.index].usage;
+    struct aka_usage *usage =
+        &aka_gateways.slots.head->gateways[aka_gateway.index].usage;
     struct aka_footprint footprint;
 
     if (aka_footprint_read(fd, &footprint)) {

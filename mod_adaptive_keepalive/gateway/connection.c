@@ -444,7 +444,8 @@ static aka_us step_closing(struct aka_held *held)
         return aka_held_write_due_us(held, held->vhost);
     }
     if (held->then == AKA_THEN_DROP || wire->write_error
-        || !aka_linger_begin(&held->linger, wire->fd, longest_us, aka_loop_now_us)) {
+        || !aka_linger_begin(&held->linger, wire->fd, longest_us,
+                             aka_loop_now_us)) {
         destroy(held);
     }
     else {

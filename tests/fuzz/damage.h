@@ -62,7 +62,7 @@ static inline void damage(const struct aka_state *state, struct input *input)
                                &header->gateway.waiting,
                                &header->gateway.reasons,
                                &header->notes,
-                               state->running,
+                               &group.records->request,
                                &header->memory,
                                &header->history.incidents};
     char *end = (char *)header + aka_state_bytes(state->shape);

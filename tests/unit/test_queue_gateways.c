@@ -111,14 +111,15 @@ static int set_up(void **state)
     pool.budget_kb = AKA_MEMORY_MAX_KB;
     pool.shared = memset(aligned_alloc(64, bytes), 0, bytes);
     for (uint32_t i = 0; i < GATEWAYS; i++) {
-        pool.queues[i] = aka_queue_create(
-            &(struct aka_queue_options){.host = &host,
-                                        .shared = pool.shared,
-                                        .hasher.hash = hash,
-                                        .slots = aka_slots_view((char *)pool.shared + aka_queue_shared_bytes(), WORKERS),
-                                        .gateway = i,
-                                        .workers = WORKERS,
-                                        .timeout_us = 60 * AKA_SECOND});
+        pool.queues[i] = aka_queue_create(&(struct aka_queue_options){
+            .host = &host,
+            .shared = pool.shared,
+            .hasher.hash = hash,
+            .slots = aka_slots_view(
+                (char *)pool.shared + aka_queue_shared_bytes(), WORKERS),
+            .gateway = i,
+            .workers = WORKERS,
+            .timeout_us = 60 * AKA_SECOND});
     }
     return 0;
 }

@@ -63,14 +63,14 @@ static enum aka_state_check attach(size_t bytes)
 static void the_layout_is_the_one_that_its_version_names(void **state)
 {
     (void)state;
-    assert_int_equal(AKA_LAYOUT, 4);
+    assert_int_equal(AKA_LAYOUT, 5);
     assert_int_equal(AKA_COUNTERS, 16);
     assert_int_equal(offsetof(struct aka_header, layout), 8);
-    assert_int_equal(sizeof(struct aka_header), 1933888);
+    assert_int_equal(sizeof(struct aka_header), 1933824);
     assert_int_equal(sizeof(struct aka_vhost), 384);
     assert_int_equal(sizeof(struct aka_learned), 12288);
     assert_int_equal(sizeof(struct aka_group_head), 320);
-    assert_int_equal(sizeof(struct aka_worker_record), 64);
+    assert_int_equal(sizeof(struct aka_worker_record), 320);
 }
 
 static void other_layouts_and_wrong_sizes_are_told_apart(void **state)

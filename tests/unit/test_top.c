@@ -11,6 +11,7 @@
 #define WORKERS 16U
 
 static struct aka_state state;
+static struct aka_group group;
 static struct aka_top top;
 
 static int set_up(void **unused)
@@ -24,6 +25,7 @@ static int set_up(void **unused)
     }
     memset(memory, 0, aka_state_bytes(shape));
     aka_state_init(&state, memory, shape, UNIT_EPOCH_US);
+    group = aka_group_join(&state, 1, 0, 1, UNIT_EPOCH_US);
     return 0;
 }
 
@@ -74,8 +76,11 @@ static void run(unsigned count, const char *target, const char *address,
 {
     for (unsigned i = 0; i < count; i++) {
         struct aka_note note = varied(target, address, NOW_US - age_us);
+        struct aka_worker worker = {0};
 
-        aka_note_set_flags(aka_note_begin(&state, &note), flags);
+        aka_worker_take(&worker, &group, AKA_WORKER_SERVING);
+        aka_note_begin(&worker, &note);
+        aka_note_set_flags(&worker, &note, flags);
     }
 }
 
@@ -85,7 +90,7 @@ static void serve(unsigned count, const char *target, const char *address,
     for (unsigned i = 0; i < count; i++) {
         struct aka_note note = varied(target, address, ended_us - took_us);
 
-        aka_note_end(&state, aka_note_begin(&state, &note), ended_us);
+        aka_note_end(&state, NULL, &note, ended_us);
     }
 }
 

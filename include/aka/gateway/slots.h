@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* What gateways and children share, across graceful restarts: which children
- * are free, what each takes and runs, how each gateway is doing, and which generation is at work. A slot
- * is a child's place in httpd's scoreboard.
+ * are free, what each takes and runs, how each gateway is doing, and which
+ * generation is at work. A slot is a child's place in httpd's scoreboard.
  *
  * Nothing in it speaks for a client, so whatever is written to it can cost
  * time and nothing else. */

@@ -2,7 +2,8 @@
 /* Where a gateway's requests wait, and which of them gets the next worker.
  * docs/queue.md has the rules. A queue belongs to one thread, does no I/O, and
  * learns of the machine through the calls in struct aka_queue_host. The queues
- * of all gateways, old and new, work together through the slots and one shared block. */
+ * of all gateways, old and new, work together through the slots and one shared
+ * block. */
 #ifndef AKA_QUEUE_H
 #define AKA_QUEUE_H
 

@@ -6,7 +6,7 @@
 #define AKA_NOTES_H
 
 #include "aka/queue/class.h"
-#include "aka/state/state.h"
+#include "aka/state/worker.h"
 
 #define AKA_NOTE_SIZE 200U
 
@@ -36,16 +36,15 @@ struct aka_note {
 void aka_note_init(struct aka_note *note, const struct aka_request *request,
                    aka_us stamp_us);
 
-/* Publishes a worker's note. NULL if there is no room, which the other
- * functions allow for. */
-struct aka_shared_note *aka_note_begin(const struct aka_state *state,
-                                       const struct aka_note *note);
-void aka_note_set_flags(struct aka_shared_note *running, uint32_t flags);
+/* A request that runs is shown in its worker's record. The caller keeps the
+ * note until the end, which uses it up. */
+void aka_note_begin(const struct aka_worker *worker,
+                    const struct aka_note *note);
+void aka_note_set_flags(const struct aka_worker *worker, struct aka_note *note,
+                        uint32_t flags);
 void aka_note_end(const struct aka_state *state,
-                  struct aka_shared_note *running, aka_us now_us);
-
-/* Drops the notes of processes that have died. */
-void aka_notes_sweep(const struct aka_state *state, bool (*is_alive)(int32_t));
+                  const struct aka_worker *worker, struct aka_note *note,
+                  aka_us now_us);
 
 /* Notes the size of a process on the request that it runs, if any. */
 void aka_notes_set_size(const struct aka_state *state, int32_t pid,

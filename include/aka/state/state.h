@@ -9,7 +9,7 @@
 #include "aka/config/settings.h"
 
 /* Raise it with any change to a shared struct or to the counter table. */
-#define AKA_LAYOUT 4U
+#define AKA_LAYOUT 5U
 
 enum aka_variant {
     AKA_VARIANT_MODULE,
@@ -48,7 +48,6 @@ struct aka_state {
     struct aka_vhost *vhosts;
     struct aka_learned *learned;
     char *groups;
-    struct aka_shared_note *running;
     struct aka_shape shape;
 };
 

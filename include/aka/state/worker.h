@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* A worker's record in the shared state: what it is doing.
- * Connections themselves stay private to their process.
+/* A worker's record in the shared state: what it is doing, and for which
+ * request. Connections themselves stay private to their process.
  *
  * A record names its process, so that what a dead one leaves can be swept. */
 #ifndef AKA_WORKER_H
@@ -45,6 +45,11 @@ struct aka_worker {
  * connection. Taking does nothing if the handle's record is still its own. */
 void aka_worker_take(struct aka_worker *worker, const struct aka_group *group,
                      enum aka_worker_state state);
+
+/* For a request whose thread has no record, as on event and under mod_http2.
+ * It counts as no worker, and half of the records are never borrowed. */
+void aka_worker_borrow(struct aka_worker *worker,
+                       const struct aka_group *group);
 void aka_worker_release(struct aka_worker *worker);
 
 void aka_worker_set_state(const struct aka_worker *worker,

@@ -303,7 +303,8 @@ static void start_generation(void)
 
 static size_t shared_bytes(void)
 {
-    return aka_queue_shared_bytes() + aka_slots_bytes((uint32_t)site.options.workers);
+    return aka_queue_shared_bytes()
+           + aka_slots_bytes((uint32_t)site.options.workers);
 }
 
 void site_start(struct site_options options)
@@ -318,7 +319,8 @@ void site_start(struct site_options options)
     site.shared = mmap(NULL, shared_bytes(), PROT_READ | PROT_WRITE,
                        MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     assert_true(site.shared != MAP_FAILED);
-    site.slots = aka_slots_view((char *)site.shared + aka_queue_shared_bytes(), (uint32_t)options.workers);
+    site.slots = aka_slots_view((char *)site.shared + aka_queue_shared_bytes(),
+                                (uint32_t)options.workers);
     aka_list_init(&site.unused);
     aka_list_init(&site.listen_queue);
     start_generation();

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* Notes each request for the top lists, on every MPM, from its head until its
  * worker is done with it. */
-#include "common/child.h"
+#include "top.h"
 
 #include <unistd.h>
 
@@ -11,15 +11,16 @@
 
 #include "aka/os/clock.h"
 #include "aka/state/notes.h"
+#include "direct/connection.h"
 
 /* Below all that makes or paces content, so what is left is the client. */
 #define FILTER_TYPE (AP_FTYPE_CONNECTION - 1)
 
 struct noted {
     const server_rec *server; /* NULL once the request has been counted */
-    aka_us began_us;
-    struct aka_shared_note *running;
-    uint32_t flags; /* all but AKA_NOTE_ON_CLIENT */
+    const struct aka_worker *worker;
+    struct aka_worker borrowed;
+    struct aka_note note;
 };
 
 static ap_filter_rec_t *input_filter;
@@ -30,32 +31,34 @@ static apr_status_t end_note(void *data)
 {
     struct noted *noted = data;
     const struct aka_state *state = &aka_child.process.state;
-    aka_us now_us = aka_now_us();
 
     if (noted->server) {
         uint32_t index = aka_vhosts_usage_index(noted->server);
+        aka_us now_us = aka_now_us();
 
         aka_state_add_usage(state, index, AKA_USAGE_REQUESTS, 1);
         aka_state_add_usage(state, index, AKA_USAGE_WORKER_US,
-                            (uint64_t)(now_us - noted->began_us));
+                            (uint64_t)(now_us - noted->note.stamp_us));
+        aka_note_end(state, noted->worker, &noted->note, now_us);
+        aka_worker_release(&noted->borrowed);
     }
-    aka_note_end(state, noted->running, now_us);
     noted->server = NULL;
-    noted->running = NULL;
+    noted->worker = NULL;
     return APR_SUCCESS;
 }
 
-static void set_on_client(const struct noted *noted, bool is_on_client)
+static void set_on_client(struct noted *noted, bool is_on_client)
 {
-    aka_note_set_flags(noted->running,
-                       noted->flags | (is_on_client ? AKA_NOTE_ON_CLIENT : 0));
+    aka_note_set_flags(noted->worker, &noted->note,
+                       (noted->note.flags & ~(uint32_t)AKA_NOTE_ON_CLIENT)
+                           | (is_on_client ? AKA_NOTE_ON_CLIENT : 0));
 }
 
 static apr_status_t read_from_client(ap_filter_t *f, apr_bucket_brigade *bb,
                                      ap_input_mode_t mode,
                                      apr_read_type_e block, apr_off_t bytes)
 {
-    const struct noted *noted = f->ctx;
+    struct noted *noted = f->ctx;
     apr_status_t status;
 
     set_on_client(noted, true);
@@ -102,26 +105,40 @@ static bool is_via_proxy(const request_rec *r)
            || apr_table_get(r->headers_in, "Via");
 }
 
+static const struct aka_worker *find_worker(const conn_rec *c,
+                                            struct aka_worker *borrowed)
+{
+    const struct aka_direct *conn = aka_direct_of(c);
+
+    if (aka_child.mpm == AKA_MPM_PREFORK) {
+        return &aka_child.worker;
+    }
+    if (aka_child.mpm == AKA_MPM_WORKER && conn) {
+        return &conn->thread;
+    }
+    aka_worker_borrow(borrowed, &aka_child.process.group);
+    return borrowed;
+}
+
 static int begin_note(request_rec *r)
 {
     struct aka_request request = {
         str_of(r->method), str_of(r->hostname), str_of(r->unparsed_uri), {{0}}};
-    struct aka_note note;
     struct noted *noted;
 
-    if (!aka_child.is_wanted || r->prev) {
+    if (!aka_child.is_serving || r->prev) {
         return DECLINED;
     }
     noted = apr_palloc(r->pool, sizeof *noted);
     noted->server = r->server;
-    noted->began_us = aka_now_us();
-    noted->flags = is_via_proxy(r) ? AKA_NOTE_VIA_PROXY : 0;
+    noted->borrowed = (struct aka_worker){0};
+    noted->worker = find_worker(r->connection, &noted->borrowed);
     aka_address_from(&request.client,
                      (const struct sockaddr *)&r->useragent_addr->sa);
-    aka_note_init(&note, &request, noted->began_us);
-    note.flags = noted->flags;
-    note.pid = aka_child.is_fork ? getpid() : child_pid;
-    noted->running = aka_note_begin(&aka_child.process.state, &note);
+    aka_note_init(&noted->note, &request, aka_now_us());
+    noted->note.flags = is_via_proxy(r) ? AKA_NOTE_VIA_PROXY : 0;
+    noted->note.pid = aka_child.is_fork ? getpid() : child_pid;
+    aka_note_begin(noted->worker, &noted->note);
     ap_set_module_config(r->request_config, &adaptive_keepalive_module, noted);
     apr_pool_cleanup_register(r->pool, noted, end_note, apr_pool_cleanup_null);
     ap_add_output_filter_handle(output_filter, noted, r, r->connection);
@@ -145,7 +162,7 @@ static int note_backend(request_rec *r)
         && (r->proxyreq
             || (r->handler
                 && strncmp(r->handler, "proxy:", strlen("proxy:")) == 0))) {
-        noted->flags |= AKA_NOTE_ON_BACKEND;
+        noted->note.flags |= AKA_NOTE_ON_BACKEND;
         set_on_client(noted, false);
     }
     return DECLINED;
