@@ -35,6 +35,10 @@ struct aka_http2_body *aka_http2_body_open(conn_rec *c,
 /* Whether there is no body, or all of it has been read. */
 bool aka_http2_body_has_ended(const struct aka_http2_body *body);
 
+/* Has `on_end` called once a body has been read to its end. */
+void aka_http2_body_watch(struct aka_http2_body *body,
+                          void (*on_end)(void *context), void *context);
+
 /* Adds the filters that read the body. Call once headers_in is complete. */
 void aka_http2_body_attach(struct aka_http2_body *body, request_rec *r,
                            bool is_tunnel);
@@ -49,8 +53,8 @@ const char *aka_http2_fields_read(apr_table_t *table, struct aka_str fields,
 void aka_http2_response_register(void);
 
 /* Call these just before the request is created, and just after. */
-struct aka_http2_response *
-aka_http2_response_open(conn_rec *c, const struct aka_http2_body *body);
+struct aka_http2_response *aka_http2_response_open(conn_rec *c,
+                                                   struct aka_http2_body *body);
 void aka_http2_response_attach(struct aka_http2_response *response,
                                request_rec *r);
 void aka_http2_response_require_http1(struct aka_http2_response *response);

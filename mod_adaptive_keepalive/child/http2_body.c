@@ -15,6 +15,8 @@ struct aka_http2_body {
     struct aka_field_limits limits;
     bool is_absent;
     bool is_chunked;
+    void (*on_end)(void *context);
+    void *context;
 
     /* Of the record under way. A read that would block may stop anywhere. */
     struct aka_record record;
@@ -22,6 +24,7 @@ struct aka_http2_body {
     size_t payload_got;
     char *fields;
     bool has_ended;
+    bool is_read; /* up to its Content-Length, which the END may follow */
 
     apr_bucket_brigade *framing; /* of chunks, which HTTP_IN has yet to read */
 };
@@ -212,8 +215,12 @@ static apr_status_t trailers_filter(ap_filter_t *f, apr_bucket_brigade *bb,
     if (!body->has_ended && !is_within_data(body)) {
         begin_record(body, APR_NONBLOCK_READ);
     }
-    return !body->has_ended || take_trailers(body, f->r) ? APR_SUCCESS
-                                                         : APR_ENOSPC;
+    if (body->has_ended && !take_trailers(body, f->r)) {
+        return APR_ENOSPC;
+    }
+    body->is_read = true;
+    body->on_end(body->context);
+    return APR_SUCCESS;
 }
 
 struct aka_http2_body *aka_http2_body_open(conn_rec *c,
@@ -248,7 +255,14 @@ struct aka_http2_body *aka_http2_body_open(conn_rec *c,
 
 bool aka_http2_body_has_ended(const struct aka_http2_body *body)
 {
-    return body->has_ended;
+    return body->has_ended || body->is_read;
+}
+
+void aka_http2_body_watch(struct aka_http2_body *body,
+                          void (*on_end)(void *context), void *context)
+{
+    body->on_end = on_end;
+    body->context = context;
 }
 
 void aka_http2_body_attach(struct aka_http2_body *body, request_rec *r,

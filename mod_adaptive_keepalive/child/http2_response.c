@@ -21,6 +21,9 @@
 /* A bucket's length may not fit in a record's. */
 #define DATA_MAX (1U << 30)
 
+/* The most of a response that is kept back until its upload has ended. */
+#define KEPT_BYTES_MAX 65536
+
 enum part {
     HEAD,
     BODY,
@@ -36,13 +39,15 @@ enum chunking {
 
 struct aka_http2_response {
     conn_rec *c;
-    const struct aka_http2_body *body;
+    ap_filter_t *records;
+    struct aka_http2_body *body;
     apr_bucket_brigade *out;
     enum part part;
     enum chunking chunking;
     struct ap_varbuf text; /* of the head or of such a line, so far */
     apr_table_t *trailers;
     bool needs_http1;
+    bool is_kept_back;
     apr_off_t left_bytes; /* of the announced body or chunk, or else below 0 */
 };
 
@@ -312,12 +317,57 @@ static void take_metadata(struct aka_http2_response *response, apr_bucket *b)
     }
 }
 
-static apr_status_t pass(ap_filter_t *f, struct aka_http2_response *response)
+/* Returns whether what has come so far stays in `out`. */
+static bool keep_back(struct aka_http2_response *response)
 {
-    apr_status_t rv = ap_pass_brigade(f->next, response->out);
+    apr_bucket_brigade *out = response->out;
+    apr_off_t length = 0;
 
+    response->is_kept_back =
+        response->is_kept_back && response->part != OVER
+        && apr_brigade_length(out, 0, &length) == APR_SUCCESS
+        && length <= KEPT_BYTES_MAX;
+    for (apr_bucket *b = APR_BRIGADE_FIRST(out);
+         response->is_kept_back && b != APR_BRIGADE_SENTINEL(out);
+         b = APR_BUCKET_NEXT(b)) {
+        response->is_kept_back =
+            apr_bucket_setaside(b, response->c->pool) == APR_SUCCESS;
+    }
+    return response->is_kept_back;
+}
+
+static apr_status_t pass(struct aka_http2_response *response)
+{
+    apr_status_t rv;
+
+    if (keep_back(response)) {
+        return APR_SUCCESS;
+    }
+    rv = ap_pass_brigade(response->records->next, response->out);
     apr_brigade_cleanup(response->out);
     return rv;
+}
+
+static void add_flush(struct aka_http2_response *response)
+{
+    APR_BRIGADE_INSERT_TAIL(response->out,
+                            apr_bucket_flush_create(response->c->bucket_alloc));
+}
+
+static void on_upload_end(void *context)
+{
+    struct aka_http2_response *response = context;
+
+    if (!response->is_kept_back) {
+        return;
+    }
+    response->is_kept_back = false;
+    if (response->part == BODY && response->left_bytes == 0
+        && !response->trailers && !response->chunking) {
+        put_end(response);
+    }
+    add_flush(response);
+    pass(response);
 }
 
 /* What has come so far is sent before a script's pipe is waited for. */
@@ -331,9 +381,8 @@ static apr_status_t read_bucket(ap_filter_t *f, apr_bucket *b,
     if (!APR_STATUS_IS_EAGAIN(rv)) {
         return rv;
     }
-    APR_BRIGADE_INSERT_TAIL(response->out,
-                            apr_bucket_flush_create(f->c->bucket_alloc));
-    rv = pass(f, response);
+    add_flush(response);
+    rv = pass(response);
     return rv != APR_SUCCESS ? rv
                              : apr_bucket_read(b, &bytes->text, &bytes->length,
                                                APR_BLOCK_READ);
@@ -397,7 +446,7 @@ static apr_status_t take_bucket(ap_filter_t *f, apr_bucket_brigade *bb)
     else {
         apr_bucket_destroy(b);
     }
-    return is_data && is_unread ? pass(f, response) : APR_SUCCESS;
+    return is_data && is_unread ? pass(response) : APR_SUCCESS;
 }
 
 static apr_status_t records_filter(ap_filter_t *f, apr_bucket_brigade *bb)
@@ -416,10 +465,9 @@ static apr_status_t records_filter(ap_filter_t *f, apr_bucket_brigade *bb)
     /* mod_http2 keeps no part of a body back, and handlers that stream rely on
      * that. The end of a response is flushed with its request. */
     if (is_in_body && response->part == BODY) {
-        APR_BRIGADE_INSERT_TAIL(response->out,
-                                apr_bucket_flush_create(f->c->bucket_alloc));
+        add_flush(response);
     }
-    passed = pass(f, response);
+    passed = pass(response);
     return rv != APR_SUCCESS ? rv : passed;
 }
 
@@ -450,16 +498,23 @@ static apr_off_t announced_bytes(const request_rec *r)
     return text && ap_parse_strict_length(&length, text) ? length : -1;
 }
 
+/* Whether the rest of the body is sure to come unasked. The sender of one of
+ * unknown length may be waiting for the response instead. */
+static bool is_uploading(const struct aka_http2_response *response,
+                         const request_rec *r)
+{
+    return !aka_http2_body_has_ended(response->body) && !r->expecting_100
+           && apr_table_get(r->headers_in, "Content-Length");
+}
+
 /* A success ends only after the upload, as over HTTP/1. Once curl 7 has its
- * response it reads no more window updates, and would wait for ever. The sender
- * of a body of unknown length may be waiting for that end instead. */
+ * response it reads no more window updates, and would wait for ever. */
 static void await_upload(const struct aka_http2_response *response,
                          request_rec *r, apr_bucket_brigade *bb)
 {
-    if (!aka_http2_body_has_ended(response->body) && !APR_BRIGADE_EMPTY(bb)
+    if (is_uploading(response, r) && !APR_BRIGADE_EMPTY(bb)
         && APR_BUCKET_IS_EOS(APR_BRIGADE_LAST(bb))
-        && ap_is_HTTP_SUCCESS(r->status) && !r->expecting_100
-        && apr_table_get(r->headers_in, "Content-Length")) {
+        && ap_is_HTTP_SUCCESS(r->status)) {
         r->connection->keepalive = AP_CONN_UNKNOWN;
         ap_discard_request_body(r);
     }
@@ -484,6 +539,11 @@ static apr_status_t request_filter(ap_filter_t *f, apr_bucket_brigade *bb)
         r->chunked = 0;
         apr_table_unset(r->err_headers_out, "Transfer-Encoding");
         response->left_bytes = announced_bytes(r);
+        /* curl 7 also stops its upload at an error, or at the last announced
+         * byte, although a script that has flushed those may yet read it. */
+        response->is_kept_back =
+            is_uploading(response, r) && !is_upload_over(response)
+            && (response->left_bytes >= 0 || !ap_is_HTTP_SUCCESS(r->status));
         /* HTTP_HEADER would send a status that it has no phrase for as 500. */
         if (r->status >= HTTP_OK && ap_is_HTTP_VALID_RESPONSE(r->status)) {
             r->status_line =
@@ -496,8 +556,8 @@ static apr_status_t request_filter(ap_filter_t *f, apr_bucket_brigade *bb)
     return ap_pass_brigade(f->next, bb);
 }
 
-struct aka_http2_response *
-aka_http2_response_open(conn_rec *c, const struct aka_http2_body *body)
+struct aka_http2_response *aka_http2_response_open(conn_rec *c,
+                                                   struct aka_http2_body *body)
 {
     struct aka_http2_response *response = apr_palloc(c->pool, sizeof *response);
 
@@ -508,7 +568,9 @@ aka_http2_response_open(conn_rec *c, const struct aka_http2_body *body)
         .out = apr_brigade_create(c->pool, c->bucket_alloc)};
     ap_varbuf_init(c->pool, &response->text, 512);
     response->text.strlen = 0;
-    ap_add_output_filter_handle(records_handle, response, NULL, c);
+    response->records =
+        ap_add_output_filter_handle(records_handle, response, NULL, c);
+    aka_http2_body_watch(body, on_upload_end, response);
     return response;
 }
 

@@ -228,6 +228,35 @@ def test_an_upload_that_is_answered_early_is_stopped_only_later(site):
     assert (stream.status, stream.is_whole, stream.reset) == (403, True, Error.NONE)
 
 
+@pytest.mark.parametrize(
+    ("status", "field"), [(200, "Content-Length: 4"), (422, "X-A: 1")]
+)
+def test_a_script_may_answer_before_it_reads_a_large_body(site, status, field):
+    server = site()
+    content = gateway.publish_random(server, "big")
+    code = f"""
+        header("{field}", true, {status});
+        echo "done";
+        flush();
+        note(digest());
+    """
+    gateway.publish_script(server, "early.php", code)
+    upload = "--http2", "--upload-file", server.docroot / "big", "--max-time", "30"
+    result = curl(server, "/early.php", *upload, "-w%{http_code}")
+    assert (result.returncode, result.stdout) == (0, b"done%d" % status)
+    wait_for(lambda: gateway.runs(server)[gateway.digest(content)], "the body")
+
+
+def test_an_early_answer_ends_with_its_upload_while_the_script_goes_on(site):
+    server = site()
+    gateway.publish_random(server, "big")
+    code = 'header("Content-Length: 0"); flush(); digest(); await_gate($id);'
+    gateway.publish_script(server, "early.php", code)
+    upload = "--http2", "--upload-file", server.docroot / "big", "--max-time", "30"
+    with Gate(server) as gate:
+        assert curl(server, f"/early.php?{gate.id}", *upload).returncode == 0
+
+
 def test_flushed_output_comes_while_the_script_runs(site):
     server = site()
     code = 'echo "first"; flush(); await_gate($id); echo "last";'
