@@ -601,13 +601,21 @@ static bool has_to_make_room(const struct aka_held *held)
                    && !aka_gateways_have_room()));
 }
 
+/* While another gateway has room, new clients go there. */
+static bool has_to_drop_handshakes(void)
+{
+    return aka_allowance_is_nearly_full()
+           && (!aka_list_is_empty(&unadmitted) || !aka_gateways_have_room());
+}
+
 void aka_connections_review(void)
 {
     int closing = 0;
     struct aka_held *held;
 
-    while (aka_allowance_is_nearly_full() && (held = first_in(&stalled))
-           && aka_loop_now_us - held->listed_us >= STALL_US) {
+    while ((held = first_in(&stalled))
+           && aka_loop_now_us - held->listed_us >= STALL_US
+           && has_to_drop_handshakes()) {
         destroy(held);
     }
     /* A close makes room only in its own event, so a few are begun at once. */

@@ -9,7 +9,7 @@ import time
 import pytest
 
 from support import faults, gateway
-from support.client import SAFARI, request_bytes
+from support.client import SAFARI, SCRIPT, request_bytes
 from support.gateway import (
     BUFFERED_BYTES,
     PLAIN_ASAN,
@@ -176,6 +176,18 @@ def test_the_standby_s_descriptors_are_used_before_closes_are_announced(site):
     assert 128 < len(kept) < len(gateways) * 128
     assert all(client.is_open() for client in kept)
     visit(server)
+
+
+@pytest.mark.parametrize("setup", [gateway.TLS])
+def test_a_slow_handshake_is_kept_while_the_standby_has_room(site):
+    server = site(prefix=["prlimit", "--nofile=128"])
+    slow = server.connect()
+    slow.socket.sendall(slow.advance_handshake())
+    before = {pid: len(descriptors(pid)) for pid in server.gateways()}
+    while any(len(descriptors(pid)) < count + 8 for pid, count in before.items()):
+        server.visit(SCRIPT)
+    time.sleep(2)
+    assert slow.request().status == 200
 
 
 def watch_growth(server):
