@@ -91,9 +91,13 @@ void aka_queue_add(struct aka_queue *queue, struct aka_ticket *ticket,
 {
     const struct aka_request *request = &arrival->request;
     const struct aka_hasher *hasher = &queue->options.hasher;
+    /* One request must not make its path look like one that is in use. */
+    struct aka_classes classes =
+        arrival->is_again ? ticket->classes
+                          : aka_routes_classify(queue, request, now_us);
 
     *ticket = (struct aka_ticket){
-        .classes = aka_routes_classify(queue, request, now_us),
+        .classes = classes,
         .rule = arrival->rule,
         .arrived_us = arrival->arrived_us,
         .rank.tie = ++queue->serial,

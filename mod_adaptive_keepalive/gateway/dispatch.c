@@ -205,7 +205,7 @@ static bool is_local(const struct aka_origin *origin,
 
 void aka_dispatch_add(struct aka_entry *entry)
 {
-    struct aka_arrival arrival = {0};
+    struct aka_arrival arrival = {.is_again = entry->queued_us != 0};
     struct aka_request *request = &arrival.request;
     struct aka_origin origin;
     const server_rec *s = NULL;

@@ -167,6 +167,21 @@ static void run(int ms)
     }
 }
 
+static void a_request_that_is_taken_back_is_seen_only_once(void **state)
+{
+    struct aka_arrival arrival = {
+        .request = {.method = {"GET", 3}, .target = {"/new", 4}}};
+    struct aka_ticket *ticket = pool.tickets;
+
+    (void)state;
+    for (int i = 0; i < SIGHTINGS; i++) {
+        aka_queue_add(pool.queues[0], ticket, &arrival, UNIT_AT(0));
+        aka_queue_remove(pool.queues[0], ticket);
+        arrival.is_again = true;
+    }
+    assert_true(ticket->classes.pooled & 1U << AKA_LEVEL_PATH);
+}
+
 static void give_the_same_child_a_capped_request(void)
 {
     pool.is_busy[0] = false;
@@ -303,6 +318,7 @@ static void a_host_gets_its_last_child_if_that_is_free(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        TEST(a_request_that_is_taken_back_is_seen_only_once),
         TEST(an_end_that_is_heard_late_hides_no_later_request),
         TEST(a_start_that_is_noted_late_hides_no_later_request),
         TEST(a_cap_holds_while_a_gateway_waits_for_a_cpu),

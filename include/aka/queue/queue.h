@@ -69,6 +69,7 @@ struct aka_arrival {
     struct aka_rule rule; /* all zeroes if none matches */
     uint64_t connection;  /* tells HTTP/2 connections apart; 0 in HTTP/1 */
     bool is_local;        /* the connection comes from this machine */
+    bool is_again;        /* the ticket was added before, and no child ran it */
     aka_us arrived_us;
 };
 

@@ -43,6 +43,7 @@ def test_a_visitor_passes_a_flood(start, workers, path, source):
     site = start(workers=workers)
     visit(site)
     flood = fill(site, 3 * workers, path, source=source)
+    assert site.started(path) < workers
     visit(site)
     assert 0.75 * workers <= site.started(path) < workers
     site.open_gates()
