@@ -14,17 +14,6 @@
 #define PROXY_V2_FIXED 16U
 #define PROXY_V2_SIGNATURE "\r\n\r\n\0\r\nQUIT\n"
 
-/* Takes what comes before `stop` off the front, and `stop` with it. */
-static struct aka_str take_until(struct aka_str *word, char stop)
-{
-    const char *end = memchr(word->text, stop, word->length);
-    struct aka_str taken = {word->text,
-                            end ? (size_t)(end - word->text) : word->length};
-
-    *word = aka_str_after(*word, taken.length + (end != NULL));
-    return taken;
-}
-
 static bool is_visible(struct aka_str word)
 {
     for (size_t i = 0; i < word.length; i++) {
@@ -42,15 +31,15 @@ static bool read_number(struct aka_str word, unsigned base, uint64_t *number)
 
 static struct aka_span span_of(struct aka_str word, struct aka_str bytes)
 {
-    return (struct aka_span){(uint32_t)(word.text - bytes.text),
+    return (struct aka_span){word.text ? (uint32_t)(word.text - bytes.text) : 0,
                              (uint32_t)word.length};
 }
 
 static void read_request_line(struct aka_head *head, struct aka_str line,
                               struct aka_str bytes)
 {
-    struct aka_str method = take_until(&line, ' ');
-    struct aka_str target = take_until(&line, ' ');
+    struct aka_str method = aka_str_until(&line, ' ');
+    struct aka_str target = aka_str_until(&line, ' ');
 
     head->method = span_of(method, bytes);
     head->target = span_of(target, bytes);
@@ -71,7 +60,7 @@ static void read_field(struct aka_head *head, struct aka_str line,
                        struct aka_str bytes)
 {
     size_t length = line.length;
-    struct aka_str name = take_until(&line, ':');
+    struct aka_str name = aka_str_until(&line, ':');
 
     head->is_doubtful |= name.length == length || !is_visible(name);
     if (aka_str_is(name, "host")) {
@@ -121,7 +110,7 @@ static void read_chunk_size(struct aka_head *head, struct aka_str line)
 {
     uint64_t size;
 
-    if (!read_number(aka_str_unpadded(take_until(&line, ';')), 16, &size)) {
+    if (!read_number(aka_str_unpadded(aka_str_until(&line, ';')), 16, &size)) {
         head->part = AKA_HEAD_DONE;
     }
     else if (size == 0) {
@@ -211,12 +200,12 @@ struct aka_str aka_head_field(const struct aka_head *head, struct aka_str bytes,
 
     bytes.length = (size_t)aka_min((int64_t)bytes.length, head->head_bytes);
     while (bytes.length > 0) {
-        struct aka_str line = take_until(&bytes, '\n');
-        struct aka_str found = take_until(&line, ':');
+        struct aka_str line = aka_str_until(&bytes, '\n');
+        struct aka_str found = aka_str_until(&line, ':');
 
         if (found.length == strlen(name)
             && strncasecmp(found.text, name, found.length) == 0) {
-            value = aka_str_unpadded(take_until(&line, '\r'));
+            value = aka_str_unpadded(aka_str_until(&line, '\r'));
         }
     }
     return value;
@@ -229,8 +218,8 @@ void aka_proxy_header_source(struct aka_str header, struct aka_address *address)
     size_t size;
 
     if (aka_str_strip(&header, "proxy tcp")) {
-        take_until(&header, ' ');
-        aka_address_parse(address, take_until(&header, ' '));
+        aka_str_until(&header, ' ');
+        aka_address_parse(address, aka_str_until(&header, ' '));
         return;
     }
     /* The 13th byte has the version and the command, and the 14th the family.
