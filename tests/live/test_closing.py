@@ -136,7 +136,8 @@ def test_many_slow_readers_at_once_lose_nothing(serve, setup):
         with client:
             return client.read_body(head) == LARGE_BODY
 
-    assert all(in_parallel(download, range(80)))
+    # Half as many again as one thread keeps lingering.
+    assert all(in_parallel(download, range(48)))
 
 
 @pytest.mark.parametrize("setup", SAMPLE_BLOCKING_MODULE)

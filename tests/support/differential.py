@@ -104,6 +104,10 @@ class Twins:
                 while talk.in_step and len(_log(server)[peer]) < n:
                     assert client.since_send_s() < PATIENCE_S, f"{name}: no log line"
                     client.absorb(0.005)
+                # Stock may look for more input after it has logged, and counts
+                # a byte that it then finds in %I.
+                if talk.in_step and n and server is self.stock:
+                    server.await_rest()
                 client.send(piece)
             if talk.half_close:
                 client.socket.shutdown(socket.SHUT_WR)

@@ -125,13 +125,17 @@ class Httpd:
         os.kill(self.pid, signal.SIGUSR1)
         self._await_start(starts + 1)
 
+    def await_rest(self, timeout_s: float = 30) -> None:
+        """Wait for a moment in which no child has anything to do."""
+        wait_for(self._group.sleeping_threads, "children to rest", timeout_s)
+
     def stop(self) -> None:
         """Stop the server early, keeping its directory and so its logs."""
         # Even a stock child can crash if SIGTERM finds it closing a connection,
         # and a fork of mpm_itk's then finds mod_ssl's lock gone.
         if self._group.running():
             with contextlib.suppress(TimeoutError):
-                wait_for(self._group.sleeping_threads, "children to rest", 3)
+                self.await_rest(3)
             if self.is_init:
                 self.end_by(signal.SIGTERM)
         self._group.stop()

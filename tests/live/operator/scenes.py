@@ -30,10 +30,20 @@ OPTIONS: dict[str, Any] = {
 #: Each takes as long as the file "database" says, in milliseconds.
 PAGES = ("home", "news", "cart", "about")
 
+# By CPU time: a loop on the clock would end as soon on a CPU that is shared.
+_COMPUTE = """
+    function cpu_ms() {
+        $used = getrusage();
+        return ($used["ru_utime.tv_sec"] + $used["ru_stime.tv_sec"]) * 1000
+            + ($used["ru_utime.tv_usec"] + $used["ru_stime.tv_usec"]) / 1000;
+    }
+    function compute($ms) { for ($end = cpu_ms() + $ms; cpu_ms() < $end;); }
+"""
+
 _PAGE = """
     while (file_exists("lock")) usleep(100000);
     usleep(1000 * file_get_contents("database"));
-    if (file_exists("costly")) for ($end = hrtime(true) + 1e8; hrtime(true) < $end;);
+    if (file_exists("costly")) compute(40);
 """
 
 _SCRIPTS = {
@@ -42,7 +52,7 @@ _SCRIPTS = {
     "store": 'while (!file_exists("over")) usleep(250000);',
     "export": 'for ($i = 0; $i < 4000; $i++) echo str_repeat("x", 16000);',
     "report": '$rows = str_repeat("x", 60 << 20); usleep(700000);',
-    "render": "for ($end = hrtime(true) + 4e8; hrtime(true) < $end;);",
+    "render": "compute(150);",
 }
 
 
@@ -59,7 +69,7 @@ class Site:
         self._lock = threading.Lock()
         self.set_database_ms(10)
         for name, code in _SCRIPTS.items():
-            server.publish(f"{name}.php", f"<?php {code}")
+            server.publish(f"{name}.php", f"<?php {_COMPUTE} {code}")
 
     def __enter__(self) -> "Site":
         return self
