@@ -14,6 +14,7 @@ struct aka_load {
     uint32_t reclaimable; /* idle past the learned timeout */
     uint32_t protected;   /* kept by a client that may not be closed */
     uint32_t pausing;     /* of those: not known to be in a burst */
+    uint32_t free;        /* prefork's children that are ready to accept */
     uint32_t with_room;   /* children of the event MPM */
     uint32_t waiting;     /* connections with no worker yet */
 };

@@ -53,7 +53,9 @@ bool aka_reclaim_is_due(struct aka_pressure *pressure,
     /* Every connection passes through the queue. So unless the group is known
      * to be full, only a queue that stands shows a shortage. */
     stood_us = time_queue(pressure, load, now_us);
-    if (!is_full && stood_us < AKA_TICK_US / 2) {
+    if (!is_full
+        && stood_us < (load->free >= load->waiting ? AKA_FREE_PATIENCE_US
+                                                   : AKA_TICK_US / 2)) {
         return false;
     }
     aka_pressure_note_shortage(pressure, now_us);

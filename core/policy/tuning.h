@@ -10,6 +10,10 @@
 #define AKA_CHECK_US (10 * AKA_MS)
 #define AKA_CHECK_SHORT_US (2 * AKA_MS)
 
+/* How long the queue must stand while there are free workers for all of it.
+ * Those are only waiting for a CPU or the accept mutex, as another would. */
+#define AKA_FREE_PATIENCE_US AKA_SECOND
+
 /* Ranks stop here, so that every reclaimable worker checks once a second. */
 #define AKA_RANK_MAX 99U
 

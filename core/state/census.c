@@ -109,6 +109,7 @@ struct aka_load aka_load_of(const struct aka_group *group, uint32_t backlog,
         .reclaimable = census.counts[AKA_CENSUS_RECLAIMABLE],
         .protected = census.counts[AKA_CENSUS_PROTECTED],
         .pausing = census.counts[AKA_CENSUS_PAUSING],
+        .free = census.counts[AKA_WORKER_FREE],
         .with_room = census.counts[AKA_CENSUS_WITH_ROOM],
         .waiting = backlog + census.counts[AKA_CENSUS_QUEUED],
     };

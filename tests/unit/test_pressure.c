@@ -71,6 +71,18 @@ static void the_longest_idle_has_a_tick_to_go_first(void **state)
     assert_true(goes(2, 32, 2, 50));
 }
 
+static void a_free_child_has_a_second_to_accept(void **state)
+{
+    const struct aka_load load = {
+        .capacity = 32, .occupied = 8, .free = 24, .waiting = 1};
+
+    (void)state;
+    for (aka_us at_ms = 0; at_ms < 1000; at_ms += 10) {
+        assert_false(aka_reclaim_is_due(&pressure, &load, 0, UNIT_AT(at_ms)));
+    }
+    assert_true(aka_reclaim_is_due(&pressure, &load, 0, UNIT_AT(1000)));
+}
+
 static void of_two_that_saw_one_client_only_one_goes(void **state)
 {
     const struct aka_load load = {.capacity = 32, .occupied = 32, .waiting = 1};
@@ -154,6 +166,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         TEST(a_full_group_reclaims_as_many_as_wait_and_no_more),
         TEST(the_longest_idle_has_a_tick_to_go_first),
+        TEST(a_free_child_has_a_second_to_accept),
         TEST(of_two_that_saw_one_client_only_one_goes),
         TEST(a_queue_that_free_workers_are_draining_reclaims_nothing),
         TEST(a_group_still_forking_is_full_once_it_stalls),
