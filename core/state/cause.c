@@ -158,6 +158,10 @@ static enum aka_bottleneck blame_queue(const struct aka_sample *sample,
     enum aka_hold hold = sample->workers.wait_reason;
     bool can_limit =
         !route->is_broad && has_other_pages(&top->lists[AKA_TOP_ROUTES]);
+    /* Requests that share full CPUs become slow and overdue too. */
+    enum aka_bottleneck slowness = 2 * gauges->computing > gauges->running
+                                       ? AKA_BOTTLENECK_CPU
+                                       : AKA_BOTTLENECK_BACKEND;
 
     if (hold == AKA_HOLD_RULE) {
         return AKA_BOTTLENECK_RULE;
@@ -167,7 +171,7 @@ static enum aka_bottleneck blame_queue(const struct aka_sample *sample,
         || (hold != AKA_HOLD_CPU && 2 * gauges->overdue > gauges->running)) {
         return can_limit && 3 * route->running > 2 * all->running
                    ? AKA_BOTTLENECK_STUCK
-                   : AKA_BOTTLENECK_BACKEND;
+                   : slowness;
     }
     if (is_flooded(top, hold)) {
         return AKA_BOTTLENECK_ADDRESS;
@@ -182,7 +186,7 @@ static enum aka_bottleneck blame_queue(const struct aka_sample *sample,
     if (hold == AKA_HOLD_CPU || hold == AKA_HOLD_BACKEND) {
         return hold == AKA_HOLD_CPU ? AKA_BOTTLENECK_CPU : AKA_BOTTLENECK_POOL;
     }
-    return 2 * gauges->slow > gauges->running ? AKA_BOTTLENECK_BACKEND
+    return 2 * gauges->slow > gauges->running ? slowness
                                               : AKA_BOTTLENECK_REQUESTS;
 }
 

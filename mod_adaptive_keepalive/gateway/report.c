@@ -51,6 +51,7 @@ static void visit(const struct aka_queue_entry *entry, void *context)
     if (entry->hold == AKA_HOLD_NONE) {
         gauges->running++;
         gauges->overdue += entry->is_overdue;
+        gauges->computing += entry->wants_cpu;
         gauges->slow +=
             aka_max(entry->usual_us, aka_loop_now_us - entry->since_us)
             >= AKA_SLOW_US;

@@ -323,6 +323,19 @@ static void each_scene_has_its_cause(void **unused)
     }
 }
 
+static void overdue_pages_that_compute_lack_cpu(void **unused)
+{
+    const struct aka_sample sample = {
+        .workers.wait_reason = AKA_HOLD_RESERVE,
+        .gateway = {.processes = 1,
+                    .gauges = {.overdue = WORKERS, .computing = WORKERS}}};
+
+    (void)unused;
+    run(WORKERS, "/%s", "10.%u.0.1", 5 * AKA_SECOND, 0);
+    queue(40, "/%s", "10.%u.0.1");
+    assert_int_equal(explained(sample).bottleneck, AKA_BOTTLENECK_CPU);
+}
+
 static void the_only_route_of_a_site_is_not_to_be_limited(void **unused)
 {
     (void)unused;
@@ -447,6 +460,7 @@ int main(void)
         TEST(the_sample_of_ended_requests_adds_up_and_expires),
         TEST(the_ten_oldest_requests_are_listed),
         TEST(each_scene_has_its_cause),
+        TEST(overdue_pages_that_compute_lack_cpu),
         TEST(the_only_route_of_a_site_is_not_to_be_limited),
         TEST(an_office_is_no_flood_while_pages_are_slow_for_all),
         TEST(a_quick_route_behind_long_requests_is_not_blamed),

@@ -53,8 +53,9 @@ struct aka_gateway_gauges {
     uint32_t queued;  /* requests that wait for a worker */
     uint32_t sending; /* responses that it is finishing without a worker */
     uint32_t running;
-    uint32_t overdue; /* of those: they have run far longer than is usual */
-    uint32_t slow;    /* of those: they take AKA_SLOW_US, or usually do */
+    uint32_t overdue;   /* of those: they have run far longer than is usual */
+    uint32_t slow;      /* of those: they take AKA_SLOW_US, or usually do */
+    uint32_t computing; /* of those: on a CPU, or waiting for one */
     uint32_t waiting_for[AKA_HOLDS]; /* of those that are queued */
     aka_us oldest_wait_us;           /* likewise */
 };
