@@ -21,8 +21,10 @@
 /* A bucket's length may not fit in a record's. */
 #define DATA_MAX (1U << 30)
 
-/* The most of a response that is kept back until its upload has ended. */
-#define KEPT_BYTES_MAX 65536
+/* The most memory for a response that is kept back until its upload has ended,
+ * and about what a bucket takes beside its bytes. */
+#define KEPT_BYTES_MAX (16 << 20)
+#define BUCKET_BYTES 256
 
 enum part {
     HEAD,
@@ -42,12 +44,13 @@ struct aka_http2_response {
     ap_filter_t *records;
     struct aka_http2_body *body;
     apr_bucket_brigade *out;
+    apr_bucket_brigade *kept; /* what is kept back of that, or NULL */
+    apr_off_t kept_bytes;
     enum part part;
     enum chunking chunking;
     struct ap_varbuf text; /* of the head or of such a line, so far */
     apr_table_t *trailers;
     bool needs_http1;
-    bool is_kept_back;
     apr_off_t left_bytes; /* of the announced body or chunk, or else below 0 */
 };
 
@@ -303,44 +306,53 @@ static void take_chunk_line(struct aka_http2_response *response, apr_bucket *b,
     }
 }
 
-/* A response that stops short of its EOS, or of its last chunk, must not look
- * complete. */
+/* A response that stops short of its EOS or of its last chunk must not look
+ * complete, nor one whose backend has failed. A fault in the request's body
+ * comes too late to change it, as over HTTP/1. */
 static void take_metadata(struct aka_http2_response *response, apr_bucket *b)
 {
     if (APR_BUCKET_IS_EOS(b) && response->part == BODY
         && response->chunking != SIZES) {
         put_end(response);
     }
-    else if (APR_BUCKET_IS_EOS(b) || AP_BUCKET_IS_ERROR(b)
-             || AP_BUCKET_IS_EOR(b)) {
+    else if (APR_BUCKET_IS_EOS(b) || AP_BUCKET_IS_EOR(b)
+             || (AP_BUCKET_IS_ERROR(b)
+                 && !ap_is_HTTP_CLIENT_ERROR(
+                     ((ap_bucket_error *)b->data)->status))) {
         reset(response, AKA_HTTP2_INTERNAL_ERROR);
     }
 }
 
-/* Returns whether what has come so far stays in `out`. */
-static bool keep_back(struct aka_http2_response *response)
+static void stop_keeping_back(struct aka_http2_response *response)
 {
-    apr_bucket_brigade *out = response->out;
-    apr_off_t length = 0;
+    APR_BRIGADE_PREPEND(response->out, response->kept);
+    response->kept = NULL;
+}
 
-    response->is_kept_back =
-        response->is_kept_back && response->part != OVER
-        && apr_brigade_length(out, 0, &length) == APR_SUCCESS
-        && length <= KEPT_BYTES_MAX;
-    for (apr_bucket *b = APR_BRIGADE_FIRST(out);
-         response->is_kept_back && b != APR_BRIGADE_SENTINEL(out);
-         b = APR_BUCKET_NEXT(b)) {
-        response->is_kept_back =
-            apr_bucket_setaside(b, response->c->pool) == APR_SUCCESS;
+static void keep_back(struct aka_http2_response *response)
+{
+    while (!APR_BRIGADE_EMPTY(response->out)) {
+        apr_bucket *b = APR_BRIGADE_FIRST(response->out);
+
+        response->kept_bytes += (apr_off_t)b->length + BUCKET_BYTES;
+        if (response->part == OVER || response->kept_bytes > KEPT_BYTES_MAX
+            || apr_bucket_setaside(b, response->c->pool) != APR_SUCCESS) {
+            stop_keeping_back(response);
+            return;
+        }
+        APR_BUCKET_REMOVE(b);
+        APR_BRIGADE_INSERT_TAIL(response->kept, b);
     }
-    return response->is_kept_back;
 }
 
 static apr_status_t pass(struct aka_http2_response *response)
 {
     apr_status_t rv;
 
-    if (keep_back(response)) {
+    if (response->kept) {
+        keep_back(response);
+    }
+    if (response->kept) {
         return APR_SUCCESS;
     }
     rv = ap_pass_brigade(response->records->next, response->out);
@@ -358,10 +370,10 @@ static void on_upload_end(void *context)
 {
     struct aka_http2_response *response = context;
 
-    if (!response->is_kept_back) {
+    if (!response->kept) {
         return;
     }
-    response->is_kept_back = false;
+    stop_keeping_back(response);
     if (response->part == BODY && response->left_bytes == 0
         && !response->trailers && !response->chunking) {
         put_end(response);
@@ -498,34 +510,59 @@ static apr_off_t announced_bytes(const request_rec *r)
     return text && ap_parse_strict_length(&length, text) ? length : -1;
 }
 
-/* Whether the rest of the body is sure to come unasked. The sender of one of
- * unknown length may be waiting for the response instead. */
+/* The client of a body that has yet to be read, and whose length it has told,
+ * may have no use for an answer before that. curl 7 and Go stop sending at an
+ * error or at the last announced byte, and curl cannot follow a redirect. The
+ * sender of a body of unknown length may be waiting for the answer instead. */
 static bool is_uploading(const struct aka_http2_response *response,
                          const request_rec *r)
 {
-    return !aka_http2_body_has_ended(response->body) && !r->expecting_100
+    return !aka_http2_body_has_ended(response->body)
            && apr_table_get(r->headers_in, "Content-Length");
 }
 
-/* A success ends only after the upload, as over HTTP/1. Once curl 7 has its
- * response it reads no more window updates, and would wait for ever. */
-static void await_upload(const struct aka_http2_response *response,
-                         request_rec *r, apr_bucket_brigade *bb)
+/* So a response ends only after the upload, in the cases in which it does over
+ * HTTP/1. The rest are those such as a 413, or a client that awaits a 100. */
+static void await_upload(request_rec *r)
 {
-    if (is_uploading(response, r) && !APR_BRIGADE_EMPTY(bb)
-        && APR_BUCKET_IS_EOS(APR_BRIGADE_LAST(bb))
-        && ap_is_HTTP_SUCCESS(r->status)) {
+    if (!r->expecting_100 && !ap_status_drops_connection(r->status)) {
         r->connection->keepalive = AP_CONN_UNKNOWN;
         ap_discard_request_body(r);
     }
+}
+
+/* And what a script sends before it may have read the upload is kept back. */
+static void begin_keeping_back(struct aka_http2_response *response,
+                               request_rec *r)
+{
+    char fields[32];
+
+    if (r->expecting_100) {
+        const char *end = write_field(fields, aka_str_trimmed(":status"),
+                                      aka_str_trimmed("100"));
+
+        r->expecting_100 = 0;
+        put(response,
+            (struct aka_record){AKA_RECORD_HEAD, false,
+                                (uint32_t)(end - fields)},
+            fields);
+        add_flush(response);
+        pass(response);
+    }
+    response->kept =
+        apr_brigade_create(response->c->pool, response->c->bucket_alloc);
 }
 
 static apr_status_t request_filter(ap_filter_t *f, apr_bucket_brigade *bb)
 {
     struct aka_http2_response *response = f->ctx;
     request_rec *r = f->r;
+    bool is_end =
+        !APR_BRIGADE_EMPTY(bb) && APR_BUCKET_IS_EOS(APR_BRIGADE_LAST(bb));
 
-    await_upload(response, r, bb);
+    if (is_end && is_uploading(response, r)) {
+        await_upload(r);
+    }
     /* httpd then neither chunks the response nor reads the rest of the body. */
     r->connection->keepalive = AP_CONN_CLOSE;
     if (response->part == HEAD) {
@@ -539,11 +576,11 @@ static apr_status_t request_filter(ap_filter_t *f, apr_bucket_brigade *bb)
         r->chunked = 0;
         apr_table_unset(r->err_headers_out, "Transfer-Encoding");
         response->left_bytes = announced_bytes(r);
-        /* curl 7 also stops its upload at an error, or at the last announced
-         * byte, although a script that has flushed those may yet read it. */
-        response->is_kept_back =
-            is_uploading(response, r) && !is_upload_over(response)
-            && (response->left_bytes >= 0 || !ap_is_HTTP_SUCCESS(r->status));
+        if (!is_end && !response->kept && is_uploading(response, r)
+            && !is_upload_over(response)
+            && (response->left_bytes >= 0 || !ap_is_HTTP_SUCCESS(r->status))) {
+            begin_keeping_back(response, r);
+        }
         /* HTTP_HEADER would send a status that it has no phrase for as 500. */
         if (r->status >= HTTP_OK && ap_is_HTTP_VALID_RESPONSE(r->status)) {
             r->status_line =

@@ -174,7 +174,8 @@ static void judge_head(struct aka_http2_request *request)
     request->stream->may_be_duplex = !request->has_length;
     request->expects_continue =
         aka_str_is(value_of(fields, "expect"), "100-continue");
-    request->is_doubtful = !request->has_length
+    /* curl's first request with Digest has a length of 0, and no end. */
+    request->is_doubtful = !request->has_length || length == 0
                            || value_of(fields, "expect").length > 0
                            || (limit > 0 && length > (double)limit);
 }

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: Apache-2.0
 """Streams are independent, slow ones hold no worker, and closing loses none."""
 
+import hashlib
 import itertools
 import os
 import signal
@@ -228,23 +229,58 @@ def test_an_upload_that_is_answered_early_is_stopped_only_later(site):
     assert (stream.status, stream.is_whole, stream.reset) == (403, True, Error.NONE)
 
 
-@pytest.mark.parametrize(
-    ("status", "field"), [(200, "Content-Length: 4"), (422, "X-A: 1")]
-)
-def test_a_script_may_answer_before_it_reads_a_large_body(site, status, field):
+@pytest.mark.parametrize("expect", ["Expect:", "Expect: 100-continue"])
+def test_a_script_may_answer_before_it_reads_a_large_body(site, expect):
     server = site()
     content = gateway.publish_random(server, "big")
-    code = f"""
-        header("{field}", true, {status});
-        echo "done";
+    code = """
+        header($id == 200 ? "Content-Length: 200000" : "X-A: 1", true, $id);
+        echo str_repeat("x", 200000);
         flush();
         note(digest());
     """
     gateway.publish_script(server, "early.php", code)
-    upload = "--http2", "--upload-file", server.docroot / "big", "--max-time", "30"
-    result = curl(server, "/early.php", *upload, "-w%{http_code}")
-    assert (result.returncode, result.stdout) == (0, b"done%d" % status)
-    wait_for(lambda: gateway.runs(server)[gateway.digest(content)], "the body")
+    upload = "--http2", "-T", server.docroot / "big", "-m30", "-H", expect
+    for status in (200, 422):
+        result = curl(server, f"/early.php?{status}", *upload, "-w%{http_code}")
+        assert (result.returncode, result.stdout) == (0, b"x" * 200000 + b"%d" % status)
+    wait_for(lambda: gateway.runs(server)[gateway.digest(content)] == 2, "the bodies")
+
+
+def test_curl_sends_its_upload_again_after_a_redirect_or_a_challenge(site):
+    config = """
+        Redirect 307 /moved /post.php?moved
+        <Location /private.php>
+            AuthType Digest
+            AuthName site
+            AuthUserFile ${DOCROOT}/users
+            Require valid-user
+        </Location>
+    """
+    modules = ["alias", "auth_digest", "authn_core", "authn_file", "authz_user"]
+    server = site(config=config, modules=modules)
+    secret = hashlib.md5(b"me:site:word").hexdigest()
+    server.publish("users", f"me:site:{secret}\n")
+    gateway.publish_script(server, "private.php", "echo digest();")
+    expected = gateway.digest(gateway.publish_random(server, "big")).encode()
+    upload = "--http2", "-T", server.docroot / "big", "-m30"
+    assert curl(server, "/moved", *upload, "--location").stdout == expected
+    assert (
+        curl(server, "/private.php", *upload, "--digest", "-ume:word").stdout
+        == expected
+    )
+
+
+def test_a_body_over_its_limit_does_not_cut_a_response_that_has_begun(site):
+    config = (
+        "LimitRequestBody 100000\n<Location /private>\nRequire all denied\n</Location>"
+    )
+    server = site(config=config, logs=["AH01588", "AH01630"])
+    gateway.publish_random(server, "big")
+    gateway.publish_script(server, "early.php", 'echo "do"; flush(); echo "ne";')
+    upload = "--http2", "-T", server.docroot / "big", "-m30", "-w%{http_code}"
+    assert curl(server, "/early.php", *upload).stdout == b"done200"
+    assert curl(server, "/private", *upload).stdout.endswith(b"</html>\n413")
 
 
 def test_an_early_answer_ends_with_its_upload_while_the_script_goes_on(site):
