@@ -163,20 +163,36 @@ static struct aka_lane *lane_for(struct aka_queue *queue, uint64_t key,
     return lane;
 }
 
-static void join_lane(struct aka_lane *lane, struct aka_ticket *ticket)
+/* Tickets change lanes one after another, starting from anywhere in the queue.
+ * So the one that arrived just before is the best guide to a ticket's place. */
+static struct aka_link *place_in(const struct aka_queue *queue,
+                                 struct aka_lane *lane,
+                                 const struct aka_ticket *ticket)
 {
+    const struct aka_ticket *before =
+        (struct aka_ticket *)ticket->link.previous;
     struct aka_link *first = lane->tickets.next;
-    bool is_oldest =
-        lane->count > 0
-        && ticket->rank.tie
-               < AKA_CONTAINER_OF(first, struct aka_ticket, lane_link)
-                     ->rank.tie;
 
+    if (ticket->link.previous != &queue->tickets && before->lane == lane) {
+        return before->lane_link.next;
+    }
+    return lane->count > 0
+                   && ticket->rank.tie < AKA_CONTAINER_OF(first,
+                                                          struct aka_ticket,
+                                                          lane_link)
+                                             ->rank.tie
+               ? first
+               : &lane->tickets;
+}
+
+static void join_lane(const struct aka_queue *queue, struct aka_lane *lane,
+                      struct aka_ticket *ticket)
+{
+    aka_link_before(place_in(queue, lane, ticket), &ticket->lane_link);
+    aka_heap_add(&lane->ranks, &ticket->rank);
     ticket->lane = lane;
     lane->count++;
     lane->joined_us = aka_max(lane->joined_us, ticket->arrived_us);
-    aka_link_before(is_oldest ? first : &lane->tickets, &ticket->lane_link);
-    aka_heap_add(&lane->ranks, &ticket->rank);
 }
 
 static void leave_lane(struct aka_ticket *ticket)
@@ -207,7 +223,8 @@ void aka_order_add(struct aka_queue *queue, struct aka_ticket *ticket,
     }
     ticket->state = AKA_TICKET_WAITING;
     ticket->rank.key = rank_of(queue, ticket);
-    join_lane(lane_for(queue, aka_admit_lane_key(queue, ticket, &need, now_us),
+    join_lane(queue,
+              lane_for(queue, aka_admit_lane_key(queue, ticket, &need, now_us),
                        now_us),
               ticket);
 }
@@ -300,6 +317,6 @@ bool aka_order_review(struct aka_queue *queue, struct aka_ticket *ticket,
     }
     lane->hold = lane->count > 0 ? lane->hold : ticket->lane->hold;
     leave_lane(ticket);
-    join_lane(lane, ticket);
+    join_lane(queue, lane, ticket);
     return true;
 }
