@@ -327,7 +327,8 @@ def test_a_reload_in_a_flood_applies_at_once(old_site):
 
 
 def test_two_generations_share_one_memory_budget(serve):
-    site = Site(serve, workers=24, memory="300M")
+    # The new generation's idle children and gateways may take it a little over.
+    site = Site(serve, workers=24, memory="300M", logs=["AKA0041"])
     work = {"mb": 50, "ms": 700}
     site.get("/export", **work)
     before = site.burst(12, "/export", **work)

@@ -25,6 +25,7 @@ def test_a_client_sees_the_stock_server(serve, host):
         Setup("prefork", host), workers=2, mode="Observe", policy=pinned("100ms")
     )
     client = server.visit()
+    server.await_rest()
     time.sleep(0.6)
     assert visible(client.request()) == visible(stock.visit().request())
 
