@@ -82,7 +82,8 @@ struct aka_shared_run {
     uint8_t is_local;
 };
 
-_Static_assert(sizeof(struct aka_shared_run) <= 8 * AKA_RUN_WORDS,
+_Static_assert(sizeof(struct aka_shared_run)
+                   <= sizeof(uint64_t) * AKA_RUN_WORDS,
                "a slot has room for it");
 
 /* Is added to a slot's token while its `run` describes that run. */
