@@ -6,6 +6,7 @@
  * one. Helpers, such as a local database, work for a child that sleeps, so more
  * requests would get no more done. Neighbours have nothing to do with the site,
  * and take less of the CPUs the more requests run. */
+#include "learn/ewma.h"
 #include "queue/private.h"
 
 /* A request that wants less than this much of a CPU only waits. */
@@ -81,30 +82,33 @@ static int64_t count_other_bidders(const struct aka_queue *queue)
     return count;
 }
 
+/* It rounds up from three quarters, as a rising average is slow to arrive. */
+static int64_t neighbours_of(const struct aka_shared *shared)
+{
+    return ((int64_t)AKA_LOAD(&shared->neighbours_permille) + 250) / 1000;
+}
+
 /* Each helper has a child that sleeps. A child that has yet to be measured may
  * be busy itself, and so may another gateway. Threads beyond those are
- * neighbours if they last, and remain so for as long as that many stay busy. */
-static int64_t count_neighbours(struct aka_queue *queue, int64_t others,
-                                aka_us now_us)
+ * neighbours.
+ *
+ * Their average rises ten times as slowly as it falls, so only threads that are
+ * busy most of the time count. One with little to do is runnable while it waits
+ * for a CPU, and the more requests run, the longer it waits. If it counted, the
+ * limit would raise itself again and again. */
+static void average_neighbours(struct aka_queue *queue, int64_t others,
+                               aka_us interval_us)
 {
     struct aka_shared *shared = queue->shared;
-    int64_t neighbours = aka_min(AKA_LOAD(&shared->neighbours), others);
+    int64_t average = AKA_LOAD(&shared->neighbours_permille);
     int64_t unexplained = others - queue->survey.asleep - queue->survey.starting
                           - queue->brief - count_other_bidders(queue);
-    aka_us lasted_us = aka_since(AKA_LOAD(&shared->unexplained_us), now_us);
+    int64_t sample = aka_clamp(average, 1000 * unexplained, 1000 * others);
+    double weight = (double)aka_min(interval_us, QUICK_US)
+                    / (sample > average ? PATIENCE_US : QUICK_US);
 
-    if (unexplained <= neighbours) {
-        AKA_STORE(&shared->unexplained_us, 0);
-    }
-    else if (lasted_us >= PATIENCE_US) {
-        AKA_STORE(&shared->unexplained_us, now_us);
-    }
-    else if (lasted_us >= QUICK_US / 2) {
-        AKA_STORE(&shared->unexplained_us, 0);
-        neighbours = unexplained;
-    }
-    AKA_STORE(&shared->neighbours, (uint32_t)neighbours);
-    return neighbours;
+    AKA_STORE(&shared->neighbours_permille,
+              (uint32_t)aka_ewma(average, sample, 1 - weight));
 }
 
 /* On a busy site, enough children always sleep to explain a neighbour that has
@@ -124,15 +128,15 @@ static void test_helpers(struct aka_queue *queue, int64_t others, aka_us now_us)
     }
     else if (suspects > 0
              && (is_new_second
-                 || queue->survey.helped + AKA_LOAD(&shared->neighbours)
-                        < suspects)) {
+                 || queue->survey.helped + neighbours_of(shared) < suspects)) {
         if (!is_new_second || 2 * asleep < AKA_LOAD(&shared->tested_asleep)) {
-            AKA_STORE(&shared->neighbours, (uint32_t)suspects);
+            AKA_STORE(&shared->neighbours_permille,
+                      (uint32_t)(1000 * suspects));
             AKA_STORE(&shared->helpers.full_us, 0);
         }
         suspects = 0;
     }
-    else if (is_new_second && steady > AKA_LOAD(&shared->neighbours)
+    else if (is_new_second && steady > neighbours_of(shared)
              && aka_since(AKA_LOAD(&shared->helpers.full_us), now_us) < QUICK_US
              && aka_elect(&shared->tested_us, ENDLESS_US / 2, now_us)) {
         suspects = steady;
@@ -168,7 +172,8 @@ static void sample_helpers(struct aka_queue *queue, int64_t helpers,
     }
 }
 
-static void sample_machine(struct aka_queue *queue, aka_us now_us)
+static void sample_machine(struct aka_queue *queue, aka_us interval_us,
+                           aka_us now_us)
 {
     const struct aka_survey *survey = &queue->survey;
     struct aka_shared *shared = queue->shared;
@@ -182,8 +187,9 @@ static void sample_machine(struct aka_queue *queue, aka_us now_us)
     }
     others = aka_max((int64_t)load.runnable - survey->runnable, 0);
     test_helpers(queue, others, now_us);
-    neighbours = count_neighbours(queue, others, now_us);
-    sample_helpers(queue, others - neighbours,
+    average_neighbours(queue, others, interval_us);
+    neighbours = neighbours_of(shared);
+    sample_helpers(queue, aka_max(others - neighbours, 0),
                    (int64_t)load.cpus * RUNNABLE_PER_CPU
                        + neighbours * RUNNABLE_PER_NEIGHBOUR,
                    now_us);
@@ -262,12 +268,15 @@ static void count_naps(struct aka_queue *queue, aka_us now_us)
 
 void aka_load_sample(struct aka_queue *queue, aka_us now_us)
 {
+    aka_us interval_us =
+        aka_since(AKA_LOAD(&queue->shared->sampled_us), now_us);
+
     if (queue->survey.running == 0) {
         AKA_STORE(&queue->shared->busy_us, now_us);
         return;
     }
     if (aka_elect(&queue->shared->sampled_us, BRIEF_US / 2, now_us)) {
-        sample_machine(queue, now_us);
+        sample_machine(queue, interval_us, now_us);
         for (uint32_t i = 0; i < queue->survey.backend_count; i++) {
             sample_backend(queue, queue->survey.backends[i], now_us);
         }

@@ -145,9 +145,10 @@ struct aka_shared {
 
     _Atomic aka_us sampled_us; /* the machine's load and the backends */
     _Atomic aka_us next_us;    /* when the CPUs will be ready for another */
-    _Atomic aka_us unexplained_us;
-    _Atomic aka_us busy_us;      /* when the site last kept its CPUs so */
-    _Atomic uint32_t neighbours; /* busy threads of unrelated programs */
+    _Atomic aka_us busy_us;    /* when the site last kept its CPUs so */
+
+    /* The average of unrelated programs' busy threads. */
+    _Atomic uint32_t neighbours_permille;
 
     _Atomic uint32_t rivals;   /* of those: that compete for our CPUs */
     _Atomic uint32_t runnable; /* all threads that do */

@@ -243,10 +243,10 @@ static void gateways_with_requests_are_no_busy_neighbours(void **state)
         ask(i % GATEWAYS, 0);
     }
     pool.other_threads = GATEWAYS - 1;
-    run(500);
+    run(2000);
     assert_int_equal(pool.started, CPUS * RUNNABLE_PER_CPU);
     pool.other_threads++;
-    run(500);
+    run(2000);
     assert_int_equal(pool.started,
                      CPUS * RUNNABLE_PER_CPU + RUNNABLE_PER_NEIGHBOUR);
 }

@@ -370,6 +370,29 @@ static void a_busy_neighbour_gets_no_more_than_on_stock(void **state)
     assert_most_within(&pages, 400);
 }
 
+/* The requests that run beside three threads with such bursts. */
+static int most_running_beside(int busy_ms, int idle_ms)
+{
+    START(.workers = 150);
+    FLOW(flood, .path = "/?s=*", .script = {.cpu_ms = 60}, .clients = 100);
+    site_run(10000);
+    site_measure_afresh();
+    for (int i = 0; i < 30; i++) {
+        site_set_neighbours(3);
+        site_run(busy_ms);
+        site_set_neighbours(0);
+        site_run(idle_ms);
+    }
+    return flood.most_running;
+}
+
+static void only_threads_that_are_mostly_busy_lift_the_limit(void **state)
+{
+    (void)state;
+    assert_in_range(most_running_beside(150, 450), 2, 8);
+    assert_in_range(most_running_beside(150, 10), 20, 150);
+}
+
 static void a_neighbour_that_comes_to_a_busy_site_is_no_database(void **state)
 {
     static const struct script scripts[] = {
@@ -1140,6 +1163,7 @@ int main(int argc, char **argv)
         SCENE(pages_start_beside_streams_that_nearly_fill_the_pool),
         SCENE(streams_from_before_a_restart_hold_no_new_ones_back),
         SCENE(a_busy_neighbour_gets_no_more_than_on_stock),
+        SCENE(only_threads_that_are_mostly_busy_lift_the_limit),
         SCENE(a_neighbour_that_comes_to_a_busy_site_is_no_database),
         SCENE(abandoned_posts_go_behind_those_who_wait),
         SCENE(half_closed_gets_run_in_a_lasting_backlog),

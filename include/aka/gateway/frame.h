@@ -24,7 +24,7 @@
 
 /* Raise it with any change to these structs, or to what gateways and children
  * share in memory. Generations that differ in it do not work together. */
-#define AKA_CHANNEL_VERSION 3U
+#define AKA_CHANNEL_VERSION 4U
 
 /* A START that has lain unread this long may have a CANCEL behind it. */
 #define AKA_CANCEL_US (100 * AKA_MS)
