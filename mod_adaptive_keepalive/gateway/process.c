@@ -275,9 +275,8 @@ static void run(pid_t parent)
     }
 }
 
-int aka_gateway_main(uint32_t index, int join_socket)
+int aka_gateway_main(pid_t parent, uint32_t index, int join_socket)
 {
-    pid_t parent = getppid();
     int failure;
 
     prctl(PR_SET_NAME, "aka-gateway");

@@ -15,7 +15,8 @@ enum aka_gateway_failure {
 /* supervisor.c: the parent starts, replaces and stops them. */
 void aka_supervisor_register(void);
 
-/* process.c: a fork of the parent becomes one. Returns its exit status. */
-int aka_gateway_main(uint32_t index, int join_socket);
+/* process.c: a fork of the parent becomes one. Returns its exit status. The
+ * parent gives its own pid, as it may have exited before the fork runs. */
+int aka_gateway_main(pid_t parent, uint32_t index, int join_socket);
 
 #endif

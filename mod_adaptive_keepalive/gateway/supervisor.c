@@ -169,7 +169,7 @@ static void start(uint32_t i)
 
         supervisor.join_sockets[i] = -1;
         close_join_sockets();
-        _exit(aka_gateway_main(index, join_socket));
+        _exit(aka_gateway_main(supervisor.parent, index, join_socket));
     }
     supervisor.is_forking_gateway = false;
     if (pid > 0) {

@@ -9,6 +9,7 @@ import time
 import pytest
 
 from support import faults, gateway
+from support.build import compile_module
 from support.client import SAFARI, SCRIPT, request_bytes
 from support.gateway import (
     BUFFERED_BYTES,
@@ -24,6 +25,7 @@ from support.gateway import (
     slow_script,
     visit,
 )
+from support.httpd import Httpd
 from support.parallel import in_parallel
 from support.process import descriptors, wait_for
 
@@ -32,6 +34,30 @@ MISHAPS = [r"AKA005\d", "exit signal (Killed|Segmentation)"]
 NO_CORE = ["prlimit", "--core=0"]
 #: The last of a crowd waits until all the others have been served.
 CROWD_PATIENCE_S = 120
+#: A fork of httpd's parent does not run until that has exited.
+LATE_FORKS = """
+#include <pthread.h>
+#include <unistd.h>
+#include "httpd.h"
+#include "http_config.h"
+
+static pid_t parent;
+
+static void outwait_parent(void)
+{
+    while (getppid() == parent) {
+        usleep(1000);
+    }
+}
+
+static void register_hooks(apr_pool_t *pool)
+{
+    parent = getpid();
+    pthread_atfork(NULL, NULL, outwait_parent);
+}
+
+module late_forks_module = {STANDARD20_MODULE_STUFF, .register_hooks = register_hooks};
+"""
 
 
 @pytest.mark.parametrize("name", ["SIGKILL", "SIGSEGV", "SIGTERM"])
@@ -98,6 +124,15 @@ def test_a_frozen_gateway_does_not_outlive_the_server(site):
     os.kill(frozen, signal.SIGSTOP)
     os.kill(server.pid, signal.SIGTERM)
     wait_for(lambda: not gateway.is_running(frozen), "it to end")
+
+
+def test_a_start_that_fails_late_leaves_no_gateway_on_the_ports(tmp_path):
+    config = compile_module("late_forks", LATE_FORKS, tmp_path)
+    config += "PidFile missing/httpd.pid\nErrorLog /dev/stdout"
+    # It returns when every process that has the output open has exited.
+    result = Httpd(config=config, tls=False).configtest("-DFOREGROUND")
+    assert result.returncode == 1
+    assert "AH00100" in result.stdout
 
 
 @pytest.mark.parametrize("name", ["SIGKILL", "SIGSEGV"])
