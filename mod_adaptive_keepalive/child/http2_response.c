@@ -307,8 +307,8 @@ static void take_chunk_line(struct aka_http2_response *response, apr_bucket *b,
 }
 
 /* A response that stops short of its EOS or of its last chunk must not look
- * complete, nor one whose backend has failed. A fault in the request's body
- * comes too late to change it, as over HTTP/1. */
+ * complete, nor one whose handler or backend has failed. A request's body that
+ * proves too large comes too late to change it, as over HTTP/1. */
 static void take_metadata(struct aka_http2_response *response, apr_bucket *b)
 {
     if (APR_BUCKET_IS_EOS(b) && response->part == BODY
@@ -317,8 +317,8 @@ static void take_metadata(struct aka_http2_response *response, apr_bucket *b)
     }
     else if (APR_BUCKET_IS_EOS(b) || AP_BUCKET_IS_EOR(b)
              || (AP_BUCKET_IS_ERROR(b)
-                 && !ap_is_HTTP_CLIENT_ERROR(
-                     ((ap_bucket_error *)b->data)->status))) {
+                 && ((ap_bucket_error *)b->data)->status
+                        != HTTP_REQUEST_ENTITY_TOO_LARGE)) {
         reset(response, AKA_HTTP2_INTERNAL_ERROR);
     }
 }

@@ -364,6 +364,24 @@ def test_a_crash_resets_its_own_stream_alone(site):
     assert client.get("/index.html") == b"hello\n"
 
 
+def test_a_response_that_an_http2_backend_cuts_short_is_reset(site):
+    """mod_proxy_http2 reports that with an error of 400, and then ends as usual."""
+    config = (
+        "SSLProxyEngine on\nSSLProxyCheckPeerName off\n"
+        "ProxyPass /far/ h2://${ADDRESS}:${TLS_PORT}/"
+    )
+    modules = ["proxy", "http2", "proxy_http2"]
+    server = site(config=config, modules=modules, logs=["exit signal", "AH10034"])
+    code = 'echo getmypid(), "\\n"; flush(); await_gate($id);'
+    gateway.publish_script(server, "flush.php", code)
+    client = Http2Client(server)
+    with Gate(server) as gate:
+        stream = client.ask(f"/far/flush.php?{gate.id}")
+        client.until(lambda: stream.body.endswith(b"\n"))
+        os.kill(int(stream.body), signal.SIGKILL)
+        assert client.finish(stream).reset == Error.INTERNAL
+
+
 def test_a_gallery_on_one_lock_does_not_make_the_pool_fork_wildly(site):
     server = site(workers=150, on_demand=True)
     code = """
