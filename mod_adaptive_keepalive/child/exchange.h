@@ -147,7 +147,7 @@ void aka_child_input_ask(struct aka_exchange *exchange);
  * for input that was taken in ahead of a read, and for the end of input. */
 void aka_child_input_remind(struct aka_exchange *exchange);
 
-/* Waits for the next request to begin. Returns false if it has not in time. */
+/* Waits for input, or for its end. Returns false if neither comes in time. */
 bool aka_child_input_await(struct aka_exchange *exchange, aka_us timeout_us);
 
 /* What has been taken in and not read: how much, and a copy of it. */

@@ -35,9 +35,14 @@ struct aka_http2_body *aka_http2_body_open(conn_rec *c,
 /* Whether there is no body, or all of it has been read. */
 bool aka_http2_body_has_ended(const struct aka_http2_body *body);
 
-/* Has `on_end` called once a body has been read to its end. */
+/* Has `on_end` called once a body has been read to its end, and `on_pause`
+ * whenever a read has waited for 3 s. That read then goes on waiting. */
 void aka_http2_body_watch(struct aka_http2_body *body,
-                          void (*on_end)(void *context), void *context);
+                          void (*on_end)(void *context),
+                          void (*on_pause)(void *context), void *context);
+
+/* Whether there is a body, and its length was not told. */
+bool aka_http2_body_is_chunked(const struct aka_http2_body *body);
 
 /* Adds the filters that read the body. Call once headers_in is complete. */
 void aka_http2_body_attach(struct aka_http2_body *body, request_rec *r,

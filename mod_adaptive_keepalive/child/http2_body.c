@@ -8,6 +8,10 @@
 
 #include <http_core.h>
 
+#include "child/exchange.h"
+
+#define PAUSE_US (3 * AKA_SECOND)
+
 struct aka_http2_body {
     conn_rec *c;
     ap_filter_t *below;
@@ -16,6 +20,7 @@ struct aka_http2_body {
     bool is_absent;
     bool is_chunked;
     void (*on_end)(void *context);
+    void (*on_pause)(void *context);
     void *context;
 
     /* Of the record under way. A read that would block may stop anywhere. */
@@ -37,10 +42,15 @@ static apr_status_t take(struct aka_http2_body *body, apr_bucket_brigade *bb,
                          ap_input_mode_t mode, apr_read_type_e block,
                          size_t wanted, size_t *got)
 {
-    apr_status_t rv = ap_get_brigade(body->below, body->scratch, mode, block,
-                                     (apr_off_t)wanted);
     apr_off_t length = 0;
+    apr_status_t rv;
 
+    if (block == APR_BLOCK_READ && body->on_pause
+        && !aka_child_input_await(aka_exchange_of(body->c), PAUSE_US)) {
+        body->on_pause(body->context);
+    }
+    rv = ap_get_brigade(body->below, body->scratch, mode, block,
+                        (apr_off_t)wanted);
     if (rv == APR_SUCCESS) {
         rv = apr_brigade_length(body->scratch, 1, &length);
     }
@@ -259,10 +269,17 @@ bool aka_http2_body_has_ended(const struct aka_http2_body *body)
 }
 
 void aka_http2_body_watch(struct aka_http2_body *body,
-                          void (*on_end)(void *context), void *context)
+                          void (*on_end)(void *context),
+                          void (*on_pause)(void *context), void *context)
 {
     body->on_end = on_end;
+    body->on_pause = on_pause;
     body->context = context;
+}
+
+bool aka_http2_body_is_chunked(const struct aka_http2_body *body)
+{
+    return body->is_chunked;
 }
 
 void aka_http2_body_attach(struct aka_http2_body *body, request_rec *r,

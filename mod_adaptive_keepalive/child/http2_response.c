@@ -366,20 +366,39 @@ static void add_flush(struct aka_http2_response *response)
                             apr_bucket_flush_create(response->c->bucket_alloc));
 }
 
-static void on_upload_end(void *context)
+/* Sends what has waited for the upload: what is kept back, and the end. */
+static void release(struct aka_http2_response *response)
 {
-    struct aka_http2_response *response = context;
-
-    if (!response->kept) {
-        return;
+    if (response->kept) {
+        stop_keeping_back(response);
     }
-    stop_keeping_back(response);
     if (response->part == BODY && response->left_bytes == 0
         && !response->trailers && !response->chunking) {
         put_end(response);
     }
     add_flush(response);
     pass(response);
+}
+
+static void on_upload_end(void *context)
+{
+    struct aka_http2_response *response = context;
+
+    if (response->kept) {
+        release(response);
+    }
+}
+
+/* The sender of a body of unknown length may be waiting for the answer, and a
+ * client that has all the announced bytes may be waiting for their end. */
+static void on_upload_pause(void *context)
+{
+    struct aka_http2_response *response = context;
+
+    if (response->kept ? aka_http2_body_is_chunked(response->body)
+                       : response->part == BODY && response->left_bytes == 0) {
+        release(response);
+    }
 }
 
 /* What has come so far is sent before a script's pipe is waited for. */
@@ -510,22 +529,25 @@ static apr_off_t announced_bytes(const request_rec *r)
     return text && ap_parse_strict_length(&length, text) ? length : -1;
 }
 
-/* The client of a body that has yet to be read, and whose length it has told,
- * may have no use for an answer before that. curl 7 and Go stop sending at an
- * error or at the last announced byte, and curl cannot follow a redirect. The
- * sender of a body of unknown length may be waiting for the answer instead. */
+/* The client of a body that has yet to be read may have no use for an answer
+ * before that. curl 7 and Go stop sending at an error or at the last announced
+ * byte, and curl cannot follow a redirect. */
 static bool is_uploading(const struct aka_http2_response *response,
                          const request_rec *r)
 {
     return !aka_http2_body_has_ended(response->body)
-           && apr_table_get(r->headers_in, "Content-Length");
+           && (aka_http2_body_is_chunked(response->body)
+               || apr_table_get(r->headers_in, "Content-Length"));
 }
 
 /* So a response ends only after the upload, in the cases in which it does over
- * HTTP/1. The rest are those such as a 413, or a client that awaits a 100. */
-static void await_upload(request_rec *r)
+ * HTTP/1. The rest are those such as a 413, and clients that may be waiting:
+ * for a 100, or for the answer to a body of unknown length. */
+static void await_upload(const struct aka_http2_response *response,
+                         request_rec *r)
 {
-    if (!r->expecting_100 && !ap_status_drops_connection(r->status)) {
+    if (!r->expecting_100 && !aka_http2_body_is_chunked(response->body)
+        && !ap_status_drops_connection(r->status)) {
         r->connection->keepalive = AP_CONN_UNKNOWN;
         ap_discard_request_body(r);
     }
@@ -561,7 +583,7 @@ static apr_status_t request_filter(ap_filter_t *f, apr_bucket_brigade *bb)
         !APR_BRIGADE_EMPTY(bb) && APR_BUCKET_IS_EOS(APR_BRIGADE_LAST(bb));
 
     if (is_end && is_uploading(response, r)) {
-        await_upload(r);
+        await_upload(response, r);
     }
     /* httpd then neither chunks the response nor reads the rest of the body. */
     r->connection->keepalive = AP_CONN_CLOSE;
@@ -607,7 +629,7 @@ struct aka_http2_response *aka_http2_response_open(conn_rec *c,
     response->text.strlen = 0;
     response->records =
         ap_add_output_filter_handle(records_handle, response, NULL, c);
-    aka_http2_body_watch(body, on_upload_end, response);
+    aka_http2_body_watch(body, on_upload_end, on_upload_pause, response);
     return response;
 }
 

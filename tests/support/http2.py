@@ -3,15 +3,17 @@
 
 import contextlib
 import struct
+import subprocess
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
-from typing import Any
+from typing import IO, Any
 
 import hpack
 
 from support import gateway
 from support.client import Client
+from support.process import find_program
 from support.setups import Server
 
 PROTOCOLS = "Protocols h2 http/1.1\n"
@@ -79,6 +81,16 @@ def start(serve: Callable[..., Server], **options: Any) -> Server:
     """A PHP site behind the gateway, with HTTP/2. The options are Server's."""
     options["config"] = PROTOCOLS + options.get("config", "")
     return gateway.start(serve, gateway.TLS, **options)
+
+
+def curl(
+    server: Server, path: str, *options: Any, stdin: IO[bytes] | None = None
+) -> subprocess.CompletedProcess[bytes]:
+    command = [find_program("curl"), "-sS", "--cacert", server.certificate, *options]
+    command.append(server.url(path, tls=True))
+    return subprocess.run(
+        command, stdin=stdin, stdout=subprocess.PIPE, timeout=60, check=False
+    )
 
 
 class Http2Client:
