@@ -105,7 +105,7 @@ static void average_neighbours(struct aka_queue *queue, int64_t others,
                           - queue->brief - count_other_bidders(queue);
     int64_t sample = aka_clamp(average, 1000 * unexplained, 1000 * others);
     double weight = (double)aka_min(interval_us, QUICK_US)
-                    / (sample > average ? PATIENCE_US : QUICK_US);
+                    / (double)(sample > average ? PATIENCE_US : QUICK_US);
 
     AKA_STORE(&shared->neighbours_permille,
               (uint32_t)aka_ewma(average, sample, 1 - weight));

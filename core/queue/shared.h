@@ -132,6 +132,8 @@ struct aka_shared_gateway {
     _Atomic uint32_t loads[AKA_BUCKETS];
 };
 
+/* Every start writes the first two fields, so they have their own cache line.
+ * NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding) */
 struct aka_shared {
     _Alignas(64) _Atomic uint32_t starts;
     _Atomic uint32_t credit; /* the weight that the oldest are owed */

@@ -86,8 +86,8 @@ def start(serve: Callable[..., Server], **options: Any) -> Server:
 def curl(
     server: Server, path: str, *options: Any, stdin: IO[bytes] | None = None
 ) -> subprocess.CompletedProcess[bytes]:
-    command = [find_program("curl"), "-sS", "--cacert", server.certificate, *options]
-    command.append(server.url(path, tls=True))
+    command = [find_program("curl"), "-sS", "--cacert", str(server.certificate)]
+    command += [*options, server.url(path, tls=True)]
     return subprocess.run(
         command, stdin=stdin, stdout=subprocess.PIPE, timeout=60, check=False
     )
