@@ -10,6 +10,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <sys/mman.h>
 #include <sys/sendfile.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -22,6 +23,9 @@
 
 /* httpd's own filter keeps less than this back until more comes. */
 #define WRITE_MIN 4096U
+
+/* How much of a file is mapped at once, as in APR. */
+#define MAPPED_MAX (4L << 20)
 
 /* Of a script's forks. One may run on long after anybody reads its output. */
 #define FORKS_BYTES_MAX (64L << 20)
@@ -196,25 +200,50 @@ static size_t read_file(struct aka_exchange *exchange, int fd, off_t offset,
     return (size_t)aka_max(got, 0);
 }
 
-/* Returns false once the client's socket is full. */
-static bool write_file(struct aka_exchange *exchange, int fd,
-                       struct aka_frame *frame)
+/* Saves a copy, as on stock. Only the kernel reads the mapping, so a file that
+ * shrinks raises no SIGBUS. Its last page would be filled with zeros, though,
+ * so the last byte is left to a read, which then fails. Returns how much was
+ * tried, which is 0 if the file cannot be mapped. */
+static size_t write_mapped(struct aka_exchange *exchange, int fd,
+                           const struct aka_file_range *range, size_t *done)
 {
-    off_t offset = (off_t)frame->file.offset;
-    size_t tried = (size_t)frame->file.length;
-    size_t done;
+    size_t skipped = (size_t)(range->offset % sysconf(_SC_PAGESIZE));
+    size_t length = (size_t)aka_min(range->length - 1, MAPPED_MAX);
+    char *map = mmap(NULL, skipped + length, PROT_READ, MAP_SHARED, fd,
+                     (off_t)range->offset - (off_t)skipped);
 
-    if (frame->file.may_sendfile) {
+    if (map == MAP_FAILED) {
+        return 0;
+    }
+    *done =
+        note_written(exchange, send(exchange->socket, map + skipped, length,
+                                    MSG_DONTWAIT | MSG_NOSIGNAL | MSG_MORE));
+    munmap(map, skipped + length);
+    return length;
+}
+
+/* Returns false once the client's socket is full. */
+static bool write_file(struct aka_exchange *exchange, int fd, bool may_map,
+                       struct aka_file_range *range)
+{
+    off_t offset = (off_t)range->offset;
+    size_t tried = 0;
+    size_t done = 0;
+
+    if (range->may_sendfile) {
+        tried = (size_t)range->length;
         done = note_written(exchange,
                             sendfile(exchange->socket, fd, &offset, tried));
     }
-    else {
-        tried = read_file(exchange, fd, offset, frame->file.length);
-        done = write_gathered(exchange, tried,
-                              (int64_t)tried < frame->file.length);
+    else if (may_map && range->length > (int64_t)sizeof gathered) {
+        tried = write_mapped(exchange, fd, range, &done);
     }
-    frame->file.offset += (int64_t)done;
-    frame->file.length -= (int64_t)done;
+    if (tried == 0) {
+        tried = read_file(exchange, fd, offset, range->length);
+        done = write_gathered(exchange, tried, (int64_t)tried < range->length);
+    }
+    range->offset += (int64_t)done;
+    range->length -= (int64_t)done;
     return done == tried;
 }
 
@@ -249,18 +278,19 @@ static bool may_leave_file(const struct aka_exchange *exchange,
                && errno != ENOENT);
 }
 
-static void send_file(struct aka_exchange *exchange, apr_file_t *file, int fd,
+static void send_file(struct aka_exchange *exchange,
+                      const apr_bucket_file *file, int fd,
                       struct aka_frame *frame)
 {
     flush(exchange, true);
     while (frame->file.length > 0 && may_write(exchange)
-           && write_file(exchange, fd, frame)) {
+           && write_file(exchange, fd, file->can_mmap, &frame->file)) {
     }
     if (frame->file.length > 0) {
         relay(exchange, frame, (struct iovec){NULL, 0}, fd);
     }
     if (frame->file.length > 0 && !exchange->out.failure) {
-        wait_for(exchange, may_leave_file(exchange, file, fd)
+        wait_for(exchange, may_leave_file(exchange, file->fd, fd)
                                ? AKA_WAIT_FOR_LOG
                                : AKA_WAIT_FOR_ALL);
     }
@@ -312,7 +342,7 @@ static bool take_file(struct aka_exchange *exchange, const apr_bucket *b)
     }
     apr_os_file_get(&fd, file);
     if (b->length > sizeof gathered && !aka_work_is_disowned()) {
-        send_file(exchange, file, fd, &frame);
+        send_file(exchange, b->data, fd, &frame);
     }
     else {
         gather_file(exchange, fd, (off_t)b->start, (int64_t)b->length);

@@ -176,6 +176,33 @@ def test_a_file_that_is_truncated_harms_only_its_download(site, way):
     assert server.gateways() == gateways
 
 
+SHORTENING_HOOK = """
+function shorten(r)
+    local rest = io.open(r.filename, "rb"):read(99990)
+    local file = io.open(r.filename, "wb")
+    file:write(rest)
+    file:close()
+    return apache2.DECLINED
+end
+"""
+
+
+@every_way
+def test_a_file_that_loses_its_end_before_it_is_sent_arrives_short(site, way):
+    hook = "LuaHookFixups ${DOCROOT}/hook.lua shorten"
+    config = f"{way}\nSendBufferSize 200000\n<Files file>\n{hook}\n</Files>"
+    server = site(workers=1, modules=["lua"], config=config)
+    server.publish("hook.lua", SHORTENING_HOOK)
+    content = publish_random(server, "file", 100_000)
+    (server.docroot / "file").chmod(0o666)
+    client = server.connect()
+    client.send(request_bytes("/file"))
+    head, _, body = client.read_to_end().partition(b"\r\n\r\n")
+    assert b"Content-Length: 100000" in head
+    assert len(body) < len(content)
+    assert content.startswith(body[:99_990])
+
+
 @every_way
 def test_with_workers_to_spare_the_log_has_the_bytes_really_sent(site, way):
     server = site(workers=8, config=way)
