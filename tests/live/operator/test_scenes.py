@@ -71,7 +71,7 @@ def check_other_views(server, state, route):
     assert abs(state["incidents"][0]["began"] - time.time()) < 100
     metrics = report(server, "prometheus")
     assert f'aka_advice{{verdict="{state["verdict"]}"' in metrics
-    assert not re.search(r"\.php|127\.\d", metrics)
+    assert not re.search(r"\.php|127\.\d+\.\d", metrics)
     assert "KeepAliveWorkersExhausted" in fired_alerts(metrics, server.dir)
     line = rf"AKA0010: .*{re.escape(route)}.*{re.escape(state['advice'])}"
     wait_for(lambda: re.search(line, server.error_log()), "the line in the log")
