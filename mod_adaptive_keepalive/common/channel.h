@@ -38,6 +38,7 @@ struct aka_gateways {
 
     int wakeup;           /* an eventfd that wakes every gateway */
     int demand;           /* one that is readable while requests are queued */
+    int notices[2];       /* the sockets of gateway/notices.h */
     const int *listeners; /* of every bucket */
     size_t listener_count;
     uint32_t workers; /* MaxRequestWorkers */

@@ -1,9 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "gateway/gateway.h"
 
-#include <apr_strings.h>
-#include <http_main.h>
-
 /* Two beats missed, and then some. */
 #define STALL_US (5 * AKA_BEAT_US / 2)
 
@@ -23,15 +20,4 @@ bool aka_gateways_have_room(void)
         }
     }
     return false;
-}
-
-/* httpd's log escapes the text. */
-void aka_log_short_download(struct aka_str name, int64_t body_bytes,
-                            int64_t lost_bytes)
-{
-    ap_log_error(APLOG_MARK, APLOG_NOTICE, 0, ap_server_conf,
-                 "AKA0058: a download that was logged as whole has ended after "
-                 "%" APR_INT64_T_FMT " of %" APR_INT64_T_FMT " bytes: %.*s",
-                 aka_max(body_bytes - lost_bytes, 0), body_bytes,
-                 (int)name.length, name.text);
 }

@@ -42,8 +42,4 @@ bool aka_gateway_has_room(uint32_t index);
 /* Whether any of this generation has, the standby included. */
 bool aka_gateways_have_room(void);
 
-/* For a download that the access log has as whole. `name` is a child's text. */
-void aka_log_short_download(struct aka_str name, int64_t body_bytes,
-                            int64_t lost_bytes);
-
 #endif

@@ -22,6 +22,7 @@ struct retained {
     uint32_t generation;
     int wakeup;
     int demand;
+    int notices[2];
     struct {
         int join_socket; /* -1 for an index that is free */
         pid_t pid;
@@ -57,11 +58,20 @@ void aka_generation_announce(void)
     }
 }
 
+void aka_generation_close_notices(void)
+{
+    if (kept->memory) {
+        aka_close(&kept->notices[0]);
+        aka_close(&kept->notices[1]);
+    }
+}
+
 void aka_generation_close_sockets(void)
 {
     if (!kept->memory) {
         return;
     }
+    aka_generation_close_notices();
     aka_close(&kept->wakeup);
     aka_close(&kept->demand);
     for (size_t i = 0; i < AKA_COUNT_OF(kept->gateways); i++) {
@@ -94,11 +104,13 @@ static int make_shared(size_t bytes)
         .memory = memory,
         .bytes = bytes,
         .wakeup = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
-        .demand = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK | EFD_SEMAPHORE)};
+        .demand = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK | EFD_SEMAPHORE),
+        .notices = {-1, -1}};
     for (size_t i = 0; i < AKA_COUNT_OF(kept->gateways); i++) {
         kept->gateways[i].join_socket = -1;
     }
-    if (kept->wakeup < 0 || kept->demand < 0) {
+    if (kept->wakeup < 0 || kept->demand < 0
+        || aka_channel_make(kept->notices) != 0) {
         return errno;
     }
     return APR_TO_OS_ERROR(
@@ -181,6 +193,7 @@ int aka_generation_open(uint32_t wanted, int *inner_ends)
     memcpy(aka_gateways.secret, kept->secret, sizeof kept->secret);
     aka_gateways.wakeup = kept->wakeup;
     aka_gateways.demand = kept->demand;
+    memcpy(aka_gateways.notices, kept->notices, sizeof kept->notices);
     aka_budget_share((char *)kept->memory + aka_slots_bytes(count));
     /* Those that have exited while the configuration was read. */
     for (uint32_t index = 0; index < AKA_GATEWAYS_MAX; index++) {

@@ -22,6 +22,9 @@ int aka_generation_open(uint32_t wanted, int *inner_ends);
  * with the children that they have. */
 void aka_generation_end_all(void);
 
+/* For a fork of the parent that is no gateway. */
+void aka_generation_close_notices(void);
+
 /* For a fork of the parent that is neither a child nor a gateway. */
 void aka_generation_close_sockets(void);
 

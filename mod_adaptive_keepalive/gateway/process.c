@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/signalfd.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -19,6 +20,7 @@
 #include "gateway/handshake.h"
 #include "gateway/http1.h"
 #include "gateway/http2.h"
+#include "gateway/notices.h"
 #include "gateway/report.h"
 #include "gateway/stream.h"
 
@@ -40,10 +42,11 @@
 
 static const struct aka_slots *const slots = &aka_gateways.slots;
 
+/* They wait for the event loop, which has something to log first. */
+static sigset_t ending_signals;
+
 static void set_signals(void)
 {
-    sigset_t none;
-
     ap_fatal_signal_child_setup(ap_server_conf);
     signal(SIGTERM, SIG_DFL);
     signal(SIGHUP, SIG_DFL);
@@ -51,8 +54,28 @@ static void set_signals(void)
     signal(SIGPIPE, SIG_IGN);
     signal(AP_SIG_GRACEFUL, SIG_IGN);
     signal(AP_SIG_GRACEFUL_STOP, SIG_IGN);
-    sigemptyset(&none);
-    pthread_sigmask(SIG_SETMASK, &none, NULL);
+    sigemptyset(&ending_signals);
+    sigaddset(&ending_signals, SIGTERM);
+    sigaddset(&ending_signals, SIGHUP);
+    pthread_sigmask(SIG_SETMASK, &ending_signals, NULL);
+}
+
+/* The signal is still pending, and ends the process once it is unblocked. */
+static void on_ending_signal(struct aka_source *source, uint32_t events)
+{
+    (void)source;
+    (void)events;
+    aka_notices_stop();
+    aka_streams_cut_off();
+    pthread_sigmask(SIG_UNBLOCK, &ending_signals, NULL);
+}
+
+static bool watch_signals(void)
+{
+    static struct aka_source source = {.on_event = on_ending_signal};
+
+    return aka_loop_watch(&source, signalfd(-1, &ending_signals, SFD_CLOEXEC),
+                          EPOLLIN);
 }
 
 static uint32_t raise_descriptor_limit(void)
@@ -136,7 +159,8 @@ static int set_up(int join_socket)
 
     aka_connections_start(protocols);
     aka_accept_start();
-    return aka_loop_start() && aka_dispatch_start() && aka_files_start()
+    return aka_loop_start() && watch_signals() && aka_notices_start()
+                   && aka_dispatch_start() && aka_files_start()
                    && aka_handshakes_start() && aka_pool_start(join_socket)
                    && aka_loop_watch(&wakeup, aka_gateways.wakeup,
                                      EPOLLIN | EPOLLET)

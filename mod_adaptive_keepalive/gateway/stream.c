@@ -7,6 +7,7 @@
 #include <errno.h>
 
 #include "gateway/allowance.h"
+#include "gateway/notices.h"
 
 /* Children that wait for a download's end, and those that were given a request
  * before it was whole, may each be one in this many of the pool. */
@@ -19,6 +20,9 @@ static uint32_t in_state[AKA_STREAM_STATES];
 
 /* Those whose children wait only for the log's sake, oldest first. */
 static struct aka_link downloads = AKA_EMPTY_LIST(downloads);
+
+/* Those whose children were let go, and have logged them as whole. */
+static struct aka_link let_go = AKA_EMPTY_LIST(let_go);
 
 /* Those that would be early, if it were their turn. */
 static struct aka_link unfinished = AKA_EMPTY_LIST(unfinished);
@@ -105,15 +109,28 @@ void aka_streams_review(void)
     }
 }
 
-static void destroy(struct aka_stream *stream)
+static void drop_output(struct aka_stream *stream)
 {
-    aka_unlink(&stream->link);
-    end_early(stream);
     aka_output_fail(&stream->output, ECONNABORTED);
     if (stream->was_let_go && stream->output.lost_bytes > 0) {
         aka_log_short_download(aka_buffer_bytes(&stream->name),
                                stream->body_bytes, stream->output.lost_bytes);
     }
+}
+
+void aka_streams_cut_off(void)
+{
+    for (struct aka_link *link = let_go.next; link != &let_go;
+         link = link->next) {
+        drop_output(AKA_CONTAINER_OF(link, struct aka_stream, link));
+    }
+}
+
+static void destroy(struct aka_stream *stream)
+{
+    aka_unlink(&stream->link);
+    end_early(stream);
+    drop_output(stream);
     aka_buffer_clear(&stream->name, &aka_holdings.input_bytes);
     aka_buffer_clear(&stream->input, &aka_holdings.input_bytes);
     aka_buffer_clear(&stream->memo, &aka_holdings.input_bytes);
@@ -256,6 +273,7 @@ static void let_go_down_to(uint32_t count)
         if (may_let_go(&stream->output)) {
             stream->was_let_go = true;
             reply(stream, AKA_FRAME_GO_ON);
+            aka_link_before(&let_go, &stream->link);
         }
     }
 }
@@ -342,6 +360,7 @@ static void start_waiting(struct aka_stream *stream,
         aka_buffer_clear(&stream->name, &aka_holdings.input_bytes);
         aka_buffer_append(&stream->name, name, &aka_holdings.input_bytes);
         stream->body_bytes = frame->wait.body_bytes;
+        aka_unlink(&stream->link);
         aka_link_before(&downloads, &stream->link);
         add_to(AKA_TALLY_DOWNLOADS, 1);
     }

@@ -133,6 +133,9 @@ void aka_streams_review(void);
 /* Frees the children that only wait for a download's end. */
 void aka_streams_let_go(void);
 
+/* Logs the true sizes of those downloads, as the process is about to end. */
+void aka_streams_cut_off(void);
+
 /* The stream that an entry of the queue is part of. */
 static inline const struct aka_stream *
 aka_stream_of(const struct aka_entry *entry)

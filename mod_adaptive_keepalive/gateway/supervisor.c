@@ -50,6 +50,9 @@
 #define OLD_CHILDREN_US (30 * AKA_MS)
 #define IDLE_CHILDREN_US AKA_SECOND
 
+/* How long gateways are given to log the downloads that a stop cuts short. */
+#define TERMINATE_US AKA_SECOND
+
 /* Of all configurations, for as long as downloads keep the old ones. */
 #define PROCESSES_MAX 1024
 
@@ -111,6 +114,7 @@ static void after_fork(void)
 {
     if (!supervisor.is_forking_gateway) {
         close_join_sockets();
+        aka_generation_close_notices();
     }
     if (supervisor.is_forking_daemon) {
         aka_generation_close_sockets();
@@ -295,12 +299,30 @@ static void on_child(server_rec *s, pid_t pid, ap_generation_t generation,
     }
 }
 
+/* Reaps one that has exited, and frees its place. */
+static bool is_alive(apr_proc_t *process)
+{
+    if (process->pid > 0 && waitpid(process->pid, NULL, WNOHANG) != 0) {
+        process->pid = 0;
+    }
+    return process->pid > 0;
+}
+
 /* One that is frozen would not heed the signal, and would keep the ports. */
 static void end_all(void)
 {
+    aka_us until_us = aka_now_us() + TERMINATE_US;
+
     for (size_t i = 0; i < PROCESSES_MAX; i++) {
-        if (processes[i].pid > 0
-            && waitpid(processes[i].pid, NULL, WNOHANG) == 0) {
+        if (is_alive(&processes[i])) {
+            kill(processes[i].pid, SIGTERM);
+        }
+    }
+    for (size_t i = 0; i < PROCESSES_MAX; i++) {
+        while (is_alive(&processes[i]) && aka_now_us() < until_us) {
+            apr_sleep(AKA_MS);
+        }
+        if (is_alive(&processes[i])) {
             kill(processes[i].pid, SIGKILL);
             waitpid(processes[i].pid, NULL, 0);
         }
@@ -473,10 +495,7 @@ static void adopt_old_gateways(void)
                                             PROCESSES_MAX * sizeof *processes);
     }
     for (size_t i = 0; i < PROCESSES_MAX; i++) {
-        if (processes[i].pid > 0 && waitpid(processes[i].pid, NULL, WNOHANG)) {
-            processes[i].pid = 0;
-        }
-        else if (processes[i].pid > 0) {
+        if (is_alive(&processes[i])) {
             watch(&processes[i]);
         }
     }

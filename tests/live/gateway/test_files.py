@@ -5,6 +5,7 @@ import email
 import gzip
 import os
 import re
+import signal
 import time
 
 import pytest
@@ -252,6 +253,11 @@ def test_downloads_leave_no_descriptor_behind(site):
     wait_for(lambda: str(server.docroot / "file") not in open_files(), "it to close")
 
 
+def short_downloads(server):
+    pattern = rf"AKA0058: .* after (\d+) of {DOWNLOAD_BYTES} bytes: 127.0.0.1 GET (\S+)"
+    return wait_for(lambda: re.findall(pattern, server.error_log()), "AKA0058")
+
+
 def test_a_download_that_was_let_go_and_ends_short_has_its_true_size_logged(site):
     server = site(workers=1)
     publish_random(server, "file")
@@ -261,7 +267,32 @@ def test_a_download_that_was_let_go_and_ends_short_has_its_true_size_logged(site
     whole.read_body(head)
     short.read(500_000)
     short.reset()
-    pattern = rf"AKA0058: .* after (\d+) of {DOWNLOAD_BYTES} bytes: 127.0.0.1 GET (\S+)"
-    [(size, target)] = wait_for(lambda: re.findall(pattern, server.error_log()), "it")
+    [(size, target)] = short_downloads(server)
     assert target == "/file?short"
     assert 500_000 <= int(size) < 900_000
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP])
+def test_the_true_size_is_logged_at_a_stop_or_a_hard_restart(site, number):
+    server = site(workers=1)
+    publish_random(server, "file")
+    client, _ = begin_download(server, "/file?cut")
+    visit(server)
+    server.await_rest()
+    os.kill(server.pid, number)
+    [(size, target)] = short_downloads(server)
+    assert target == "/file?cut"
+    assert len(client.read_to_end()) <= int(size) < 400_000
+
+
+def test_the_true_size_reaches_a_piped_error_log_after_a_restart(site):
+    server = site(workers=2)
+    server.config += f'\nErrorLog "|$exec cat >> {server.error_log_path}"'
+    server.graceful()
+    publish_random(server, "file")
+    client, _ = begin_download(server, "/file?short")
+    server.graceful()
+    entry(server, "/file?short")
+    client.reset()
+    [(_, target)] = short_downloads(server)
+    assert target == "/file?short"
