@@ -8,6 +8,7 @@
 #include <errno.h>
 
 #include "gateway/allowance.h"
+#include "gateway/notices.h"
 #include "gateway/stream.h"
 
 #define DESCRIPTOR 7
